@@ -1,0 +1,1 @@
+"""Carries out the intents that the log holds."""

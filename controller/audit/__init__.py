@@ -1,0 +1,1 @@
+"""Answers questions from a log. Nothing here can reach a cluster."""

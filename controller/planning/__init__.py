@@ -1,0 +1,1 @@
+"""Decides. Pure: the same state, settings and time give the same decisions."""

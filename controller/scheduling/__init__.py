@@ -1,0 +1,1 @@
+"""Whether a pod fits a node and, if not, why. Pure."""

@@ -1,0 +1,1 @@
+"""Numbered SQL that brings a log up to the current format."""
