@@ -1,0 +1,231 @@
+"""List, then watch, for ever, and say at each moment whether the view can be trusted.
+
+A view is fresh from `ListFinished` or `Resumed` until the next `Interrupted`.
+
+An open watch does not prove that we have seen what happened during an interruption. So we ask the
+server for its newest version, and call the view fresh once the watch has reached it. A quiet
+resource may never get there, since versions count the changes of every resource and bookmarks are
+optional. Then we list again.
+"""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from controller.kube.api import Api, ApiError, Expired, Query, Refused, Unreachable, refusal
+
+PAGE_SIZE = 1000
+# An `Api` ends a watch, or sends a bookmark, at least this often. Longer silence is a fault.
+WATCH_SECONDS = 45
+SILENCE_SECONDS = WATCH_SECONDS + 20
+ACCEPT_SECONDS = 10
+CATCH_UP_SECONDS = 2
+
+_HEALTHY_WATCH_SECONDS = 1
+_FIRST_BACKOFF_SECONDS = 0.25
+_MAX_BACKOFF_SECONDS = 15
+_MAX_RETRY_AFTER_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class ListStarted:
+    """Forget the pages of any list that did not finish."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The items share the page's memory: decode or copy them rather than keep them."""
+
+    items: Sequence[msgspec.Raw]
+
+
+@dataclass(frozen=True, slots=True)
+class ListFinished:
+    """The view is fresh, and whatever was in no page is gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    raw: msgspec.Raw
+
+
+@dataclass(frozen=True, slots=True)
+class Deleted:
+    raw: msgspec.Raw
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupted:
+    """The view is stale from now on. Repeated for each failed attempt to recover."""
+
+    error: ApiError
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """The view is fresh again: every missed change has been delivered."""
+
+
+Notice = ListStarted | Page | ListFinished | Changed | Deleted | Interrupted | Resumed
+
+
+async def follow(api: Api, query: Query, rng: random.Random) -> AsyncGenerator[Notice, None]:
+    """Never ends and raises no `ApiError`. Nothing is read ahead of the caller."""
+    follower = _Follower(api, query)
+    while True:
+        try:
+            async with aclosing(follower.advance()) as notices:
+                async for notice in notices:
+                    yield notice
+        except ApiError as error:
+            follower.interrupt(error)
+            yield Interrupted(error)
+            await asyncio.sleep(_backoff_seconds(follower.failures, error, rng))
+
+
+def _backoff_seconds(failures: int, error: ApiError, rng: random.Random) -> float:
+    ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 16), _MAX_BACKOFF_SECONDS)
+    asked = error.retry_after_seconds if isinstance(error, Refused) else None
+    return min(asked or 0, _MAX_RETRY_AFTER_SECONDS) + rng.uniform(ceiling / 2, ceiling)
+
+
+class _Metadata(msgspec.Struct, frozen=True, gc=False):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    continue_token: str | None = msgspec.field(default=None, name="continue")
+
+
+class _Object(msgspec.Struct, gc=False):
+    metadata: _Metadata
+
+
+class _List(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: float | None = None
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+    details: _Details | None = None
+
+
+class _Garbled(Unreachable):
+    """Asking for the same stretch of history would bring the same bytes again."""
+
+
+_T = TypeVar("_T")
+
+
+def _decode(data: bytes | msgspec.Raw, shape: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise _Garbled(f"the answer is not what an API server sends: {error}") from None
+
+
+class _Follower:
+    """Where we stand in the history of one query."""
+
+    def __init__(self, api: Api, query: Query) -> None:
+        self._api = api
+        self._query = query
+        self._version = ""  # Empty while a list is needed.
+        self._continue_token = ""
+        self._fresh = False
+        self._brief_watches = 0
+        self.failures = 0
+
+    def interrupt(self, error: ApiError) -> None:
+        self._fresh = False
+        self.failures += 1
+        if isinstance(error, Expired | _Garbled):
+            self._version = self._continue_token = ""
+
+    def advance(self) -> AsyncGenerator[Notice, None]:
+        return self._watch() if self._version else self._list()
+
+    async def _list(self) -> AsyncGenerator[Notice, None]:
+        while not self._version:
+            token = self._continue_token
+            data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
+            page = _decode(data, _List)
+            if not page.metadata.version:
+                raise _Garbled("the list has no resourceVersion")
+            if not token:
+                yield ListStarted()
+            yield Page(page.items or ())
+            self._continue_token = page.metadata.continue_token or ""
+            if not self._continue_token:
+                self._version = page.metadata.version
+        self._fresh = True
+        yield ListFinished()
+
+    async def _watch(self) -> AsyncGenerator[Notice, None]:
+        goal = 0 if self._fresh else await self._newest_version()
+        if goal is None:
+            self._version = ""
+            return
+        loop = asyncio.get_running_loop()
+        opened_at, opened_version = loop.time(), self._version
+        patience = ACCEPT_SECONDS
+        async with aclosing(self._api.watch(self._query, self._version)) as lines:
+            while (line := await self._next_line(lines, patience)) is not None:
+                if line and (change := self._read(line)):
+                    yield change
+                if not self._fresh and self._version.isdecimal() and int(self._version) >= goal:
+                    self._fresh = True
+                    yield Resumed()
+                patience = SILENCE_SECONDS if self._fresh else CATCH_UP_SECONDS
+        useful = self._version != opened_version
+        self._note_end(healthy=useful or loop.time() - opened_at >= _HEALTHY_WATCH_SECONDS)
+
+    async def _newest_version(self) -> int | None:
+        """None if a watch cannot lead there, as after etcd was restored from a backup."""
+        newest = _decode(await self._api.list(self._query, limit=1), _List).metadata.version
+        if newest.isdecimal() and self._version.isdecimal() and int(newest) >= int(self._version):
+            return int(newest)
+        return None
+
+    async def _next_line(self, lines: AsyncGenerator[bytes, None], patience: int) -> bytes | None:
+        try:
+            async with asyncio.timeout(patience):
+                return await anext(lines, None)
+        except TimeoutError:
+            if patience == CATCH_UP_SECONDS:
+                return None
+            raise Unreachable(f"the watch was silent for {patience} s") from None
+
+    def _read(self, line: bytes) -> Changed | Deleted | None:
+        event = _decode(line, _Event)
+        if event.type == "ERROR":
+            status = _decode(event.object, _Status)
+            wait = status.details.retry_after_seconds if status.details else None
+            raise refusal(status.code, status.message, wait)
+        self._version = _decode(event.object, _Object).metadata.version or self._version
+        self.failures = 0
+        if event.type == "BOOKMARK":
+            return None
+        return Deleted(event.object) if event.type == "DELETED" else Changed(event.object)
+
+    def _note_end(self, *, healthy: bool) -> None:
+        self._brief_watches = 0 if healthy else self._brief_watches + 1
+        if self._brief_watches > 1:
+            raise Unreachable("the server keeps closing the watch at once")
+        if not self._fresh:
+            self._version = ""
+        elif healthy:
+            self.failures = 0
