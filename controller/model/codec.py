@@ -1,0 +1,74 @@
+"""Events to the bytes of the log and back."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from controller.model import events, facts, reasons
+from controller.model.event import Event, Fact, Gone
+
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
+
+UPGRADES: Mapping[tuple[str, int], Upgrade] = {}
+"""By type and old version: turns that version's JSON into the next version's."""
+
+
+class UnreadableEvent(ValueError):
+    pass
+
+
+def _modules(*packages: ModuleType) -> Iterator[ModuleType]:
+    for package in packages:
+        for found in iter_modules(package.__path__):
+            yield import_module(f"{package.__name__}.{found.name}")
+
+
+# Importing the reasons registers them. A log can name only the classes found here.
+EVENT_TYPES: Mapping[str, type[Event]] = {"Gone": Gone} | {
+    name: value
+    for module in _modules(facts, events, reasons)
+    for name, value in vars(module).items()
+    if isinstance(value, type) and issubclass(value, Event) and value.__module__ == module.__name__
+}
+
+
+@cache
+def _adapter(type_name: str) -> TypeAdapter[Event]:
+    return TypeAdapter(EVENT_TYPES[type_name])
+
+
+def encode(event: Event) -> bytes:
+    # Facts are nearly all of a log, and most of their fields have the default value.
+    terse = isinstance(event, Fact)
+    return _adapter(type(event).__name__).dump_json(event, exclude_defaults=terse)
+
+
+def to_json(event: Event) -> dict[str, Any]:
+    """Every field, defaults included, as plain values."""
+    dumped: dict[str, Any] = _adapter(type(event).__name__).dump_python(event, mode="json")
+    return dumped
+
+
+def decode(type_name: str, version: int, body: bytes) -> Event:
+    known = EVENT_TYPES.get(type_name)
+    if known is None or version > known.version:
+        raise UnreadableEvent(
+            f"event type {type_name[:80]!r} version {version} is unknown to this release. "
+            "Use the release that wrote the log, or a newer one."
+        )
+    try:
+        for old in range(version, known.version):
+            body = json.dumps(UPGRADES[type_name, old](json.loads(body))).encode()
+        return _adapter(type_name).validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))[:80]
+        raise UnreadableEvent(f"a {type_name} event is malformed: {where}: {first['msg']}") from None
+    except (KeyError, ValueError, RecursionError):
+        raise UnreadableEvent(f"a {type_name} event of version {version} is malformed") from None

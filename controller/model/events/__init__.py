@@ -1,0 +1,1 @@
+"""Decisions, outcomes and the life of the controller."""

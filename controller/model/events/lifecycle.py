@@ -1,0 +1,83 @@
+"""The controller's own life: its starts, what it can see, and its planning passes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Event
+from controller.model.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerStarted(Event):
+    """From here the view is stale until a ViewSynced."""
+
+    build: str
+    settings: Settings
+
+    def describe(self) -> str:
+        return f"Capstan {self.build} started{' as a dry run' if self.settings.dry_run else ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerStopped(Event):
+    def describe(self) -> str:
+        return "Capstan stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class ViewSynced(Event):
+    """Every watch is current, and the facts before this event are complete."""
+
+    def describe(self) -> str:
+        return "The view of the cluster is current"
+
+
+@dataclass(frozen=True, slots=True)
+class ViewLost(Event):
+    source: str
+    error: str
+
+    def describe(self) -> str:
+        return f"The view of {self.source} is stale, so nothing is written: {self.error}"
+
+
+@dataclass(frozen=True, slots=True)
+class StillWatching(Event):
+    """Logged now and then while an idle timer runs, so that a crash shows when sight was lost."""
+
+    def describe(self) -> str:
+        return "Still watching"
+
+
+class Scope(StrEnum):
+    """Judging every node costs far more than placing pending pods, so it is done less often."""
+
+    GROWTH = "growth"
+    ALL = "all"
+
+
+@dataclass(frozen=True, slots=True)
+class PassPlanned(Event):
+    """The planner saw the log up to `position`, at `now`, and made the next `decisions` events."""
+
+    position: int
+    now: AwareDatetime
+    scope: Scope
+    decisions: int
+
+    def describe(self) -> str:
+        return f"A planning pass made {self.decisions} decisions"
+
+
+@dataclass(frozen=True, slots=True)
+class EventsDropped(Event):
+    """Retention dropped the oldest events of one class."""
+
+    retention: str
+    through: int
+    count: int
+
+    def describe(self) -> str:
+        return f"Retention dropped {self.count} {self.retention} events, up to #{self.through}"

@@ -1,0 +1,1 @@
+"""What Capstan knows about each kind of object."""

@@ -1,0 +1,150 @@
+"""Cluster API's Clusters, node groups and infrastructure templates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal
+
+from controller.model.event import Fact
+from controller.model.facts.selectors import Amounts, Labels, Taint
+from controller.model.reason import Reason
+
+
+def group_subject(key: str) -> str:
+    return f"group/{key}"
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster(Fact):
+    """Keyed by `namespace/name`."""
+
+    paused: bool = False
+    labels: Labels = field(default_factory=dict)
+    fixed_replicas: tuple[str, ...] = ()
+    """The entries of `spec.topology.workers` that set replicas, as `Kind/entry name`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """What a group says of its nodes, in its annotations and its Machine template."""
+
+    capacity: Amounts = field(default_factory=dict)
+    reserved: Amounts = field(default_factory=dict)
+    """The part of capacity that is not allocatable."""
+    labels: Labels = field(default_factory=dict)
+    """The template's labels that reach a Node, overlaid with the annotation's."""
+    taints: tuple[Taint, ...] = ()
+    volume_limits: Mapping[str, int] = field(default_factory=dict)
+    failure_domain: str = ""
+    zone_labels: Labels = field(default_factory=dict)
+    """The node labels that the failure domain is declared to stand for."""
+
+
+@dataclass(frozen=True, slots=True)
+class GroupOptions:
+    """A group's overrides of the settings with the same names."""
+
+    scale_down_utilization_threshold: float | None = None
+    scale_down_gpu_utilization_threshold: float | None = None
+    scale_down_unneeded_time: timedelta | None = None
+    scale_down_unready_time: timedelta | None = None
+    scale_down_min_node_age: timedelta | None = None
+    scale_down_during_rollout: bool | None = None
+    drain_by: Literal["cluster-api", "autoscaler"] | None = None
+    max_node_provision_time: timedelta | None = None
+    max_node_startup_time: timedelta | None = None
+    template_source: Literal["auto", "declared"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Group(Fact):
+    """A MachineDeployment, standalone MachineSet or MachinePool, keyed by `Kind/namespace/name`.
+
+    One that is not ours to scale has a fact too, so that we can say why not.
+    """
+
+    uid: str
+    cluster: str
+    generation: int
+    replicas: int
+    minimum: int = 0
+    maximum: int = 0
+    excluded: Reason | None = None
+    """Why it is not a node group: no bounds, not selected, malformed bounds, being deleted."""
+    mistakes: tuple[Reason, ...] = ()
+    """Annotations that were ignored."""
+    replicas_manager: str = ""
+    """The field manager that last set replicas."""
+    topology_entry: str = ""
+    """Its entry in the Cluster's topology, in the form of `Cluster.fixed_replicas`."""
+    pause: str | None = None
+    """The value of the paused annotation, which may be ours."""
+    rollout_paused: bool = False
+    """A MachineDeployment's `spec.paused`."""
+    revision: str = ""
+    """A digest of the template fields whose change replaces or updates Machines."""
+    on_delete: bool = False
+    max_surge: int | str = 1
+    max_unavailable: int | str = 0
+    """Like `max_surge`, a count or a percentage such as `25%`."""
+    infrastructure: str = ""
+    """The key of its InfraTemplate; empty for a MachinePool."""
+    declaration: Declaration = Declaration()
+    options: GroupOptions = GroupOptions()
+    price: float | None = None
+    provider_ids: tuple[str, ...] = ()
+    """The instances of a MachinePool."""
+    receipt: tuple[str, ...] = ()
+    """The removals for which we have already lowered replicas."""
+
+    @property
+    def kind(self) -> str:
+        return self.key.partition("/")[0]
+
+    def subjects(self) -> tuple[str, ...]:
+        return (group_subject(self.key),)
+
+    def describe(self) -> str:
+        if self.excluded:
+            return f"{self.key} is not a node group: {self.excluded.explain()}"
+        return f"{self.key} has {self.replicas} replicas, from {self.minimum} to {self.maximum}"
+
+
+@dataclass(frozen=True, slots=True)
+class InfraTemplate(Fact):
+    """An infrastructure machine template, keyed by `Kind.group/namespace/name`."""
+
+    capacity: Amounts = field(default_factory=dict)
+    architecture: str = ""
+    operating_system: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class InfraKind(Fact):
+    """We have tried to list one kind of template in one namespace: `Kind.group/namespace`.
+
+    Until then, the absence of an InfraTemplate means nothing.
+    """
+
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Priorities(Fact):
+    """The priority expander's ConfigMap, keyed by `namespace/name`."""
+
+    tiers: tuple[tuple[int, tuple[str, ...]], ...] = ()
+    """Each priority with its RE2 patterns, highest first."""
+    problem: Reason | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable(Fact):
+    """An object that could not be turned into its fact, keyed by `Kind/[namespace/]name`."""
+
+    problem: str
+    node: str = ""
+    """The node that it is bound to, whose load is therefore unknown."""
+
+    def describe(self) -> str:
+        return f"{self.key} is ignored: {self.problem}"

@@ -1,0 +1,95 @@
+"""MachineSets, Machines and the rules for draining them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Fact
+from controller.model.facts.selectors import Labels, Selector
+
+
+@dataclass(frozen=True, slots=True)
+class MachineSet(Fact):
+    """Keyed by `MachineSet/namespace/name`. A standalone one is also a Group with that key."""
+
+    uid: str
+    group: str
+    """The key of its MachineDeployment, or its own."""
+    replicas: int
+    revision: str
+    """Comparable with `Group.revision`."""
+    ordinal: int = 0
+    """Cluster API's revision number: of two sets with one template, the higher is current."""
+    paused: bool = False
+    moves_machines: bool = False
+    """It shrinks by handing its Machines to another set, to be updated in place."""
+    preflight_hold: str = ""
+    """Cluster API's message while a preflight check keeps it from creating Machines."""
+    creation_error: str = ""
+    receipt: tuple[str, ...] = ()
+    """The removals for which we have already lowered replicas."""
+
+
+@dataclass(frozen=True, slots=True)
+class Machine(Fact):
+    """Keyed by `namespace/name`."""
+
+    uid: str
+    cluster: str
+    created: AwareDatetime
+    owner: str = ""
+    """The key of the MachineSet or MachinePool that controls it."""
+    labels: Labels = field(default_factory=dict)
+    provider_id: str = ""
+    node: str = ""
+    available: bool = False
+    """It counts towards a rollout's availability."""
+    unhealthy: bool = False
+    """A health check has failed it."""
+    failure: str = ""
+    """The provider's terminal failure message."""
+    progress: str = ""
+    """While it has no node, what its conditions say is missing."""
+    updating: bool = False
+    """An in-place update is running or about to."""
+    paused: bool = False
+    marked: bool = False
+    """It has the delete-machine annotation."""
+    hooks: tuple[str, ...] = ()
+    """The annotation keys of its pre-drain and pre-terminate hooks, ours included."""
+    skips_drain: bool = False
+    drain_timeout_seconds: int = 0
+    deleting: AwareDatetime | None = None
+    deletion_phase: str = ""
+    """The reason of its Deleting condition."""
+    deletion_message: str = ""
+
+    def subjects(self) -> tuple[str, ...]:
+        machine = f"machine/{self.key}"
+        return (machine, f"node/{self.node}") if self.node else (machine,)
+
+    def describe(self) -> str:
+        if self.deleting:
+            return f"Machine {self.key} is being deleted {self.deletion_phase}".rstrip()
+        if self.node:
+            return f"Machine {self.key} has node {self.node}"
+        detail = self.failure or self.progress
+        return f"Machine {self.key} has no node{': ' if detail else ''}{detail}"
+
+
+@dataclass(frozen=True, slots=True)
+class ScopedSelector:
+    """Selects by an object's own labels and by those of its Cluster or Namespace."""
+
+    own: Selector = Selector()
+    scope: Selector = Selector()
+
+
+@dataclass(frozen=True, slots=True)
+class DrainRule(Fact):
+    """A MachineDrainRule, keyed by `namespace/name`. No selectors means all."""
+
+    behavior: Literal["Drain", "Skip", "WaitCompleted"]
+    machines: tuple[ScopedSelector, ...] = ()
+    pods: tuple[ScopedSelector, ...] = ()

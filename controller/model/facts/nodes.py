@@ -1,0 +1,38 @@
+"""Nodes."""
+
+from dataclasses import dataclass, field
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Fact
+from controller.model.facts.selectors import Amounts, Labels, Taint
+
+
+@dataclass(frozen=True, slots=True)
+class Node(Fact):
+    """Keyed by name. The planner also makes these for nodes that do not exist yet."""
+
+    uid: str
+    created: AwareDatetime
+    provider_id: str = ""
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    capacity: Amounts = field(default_factory=dict)
+    allocatable: Amounts = field(default_factory=dict)
+    ready: bool = True
+    """Ready is True, and neither DiskPressure nor NetworkUnavailable is."""
+    cordoned: bool = False
+    deleting: bool = False
+    cluster: str = ""
+    """The Cluster that Cluster API's annotations name, as `namespace/name`."""
+    scale_down_disabled: bool = False
+    deletion_delayed: bool = False
+
+    def subjects(self) -> tuple[str, ...]:
+        return (f"node/{self.key}",)
+
+    def describe(self) -> str:
+        notes = ["ready" if self.ready else "not ready"]
+        notes += ["cordoned"] if self.cordoned else []
+        notes += [f"tainted {taint}" for taint in self.taints]
+        return f"Node {self.key} is {', '.join(notes)}"

@@ -1,0 +1,102 @@
+"""Pods, the shapes that they share, and the objects that govern them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Fact
+from controller.model.facts.selectors import Amounts, Labels, Selector, Toleration
+
+
+@dataclass(frozen=True, slots=True)
+class Shape(Fact):
+    """What the pods of one workload have in common. The key is a digest of the other fields."""
+
+    namespace: str
+    workload: str = ""
+    """As a subject, such as `deployment/shop/web`; empty for a pod without a controller."""
+    controller: str = ""
+    """The key of its PodController or DaemonSet: `Kind/namespace/name`."""
+    labels: Labels = field(default_factory=dict)
+    requests: Amounts = field(default_factory=dict)
+    """Effective requests, including one of `pods`."""
+    tolerations: tuple[Toleration, ...] = ()
+    priority: int = 0
+    preempts: bool = True
+    scheduler: str = "default-scheduler"
+    daemon: bool = False
+    mirror: bool = False
+    uses_dra: bool = False
+    scale_up_delay_seconds: float = 0
+    safe_to_evict: Literal["true", "false", "on-completion"] | None = None
+    evict_daemon: bool | None = None
+    local_volumes: tuple[str, ...] = ()
+    """The hostPath and disk-backed emptyDir volumes that are not declared safe to lose."""
+    grace_seconds: int = 30
+
+    def subjects(self) -> tuple[str, ...]:
+        return (self.workload,) if self.workload else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pod(Fact):
+    """Keyed by `namespace/name`. A pod that has finished has no fact."""
+
+    uid: str
+    shape: str
+    created: AwareDatetime
+    node: str = ""
+    unschedulable: str | None = None
+    """The scheduler's message, while it reports the pod as Unschedulable."""
+    gated: bool = False
+    nominated: str = ""
+    deleting: AwareDatetime | None = None
+    """When its grace period ends."""
+    own_labels: tuple[tuple[str, str], ...] = ()
+    """Labels that differ between the pods of one workload, such as a StatefulSet's index."""
+    claims: tuple[str, ...] = ()
+    """The keys of its PersistentVolumeClaims."""
+
+    def subjects(self) -> tuple[str, ...]:
+        return (f"pod/{self.key}", f"node/{self.node}") if self.node else (f"pod/{self.key}",)
+
+    def describe(self) -> str:
+        if self.deleting:
+            return f"Pod {self.key} is terminating"
+        if self.node:
+            return f"Pod {self.key} is on node {self.node}"
+        if self.unschedulable is not None:
+            return f"Pod {self.key} is unschedulable: {self.unschedulable}"
+        return f"Pod {self.key} waits for {'its gates' if self.gated else 'the scheduler'}"
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonSet(Fact):
+    """Keyed by `DaemonSet/namespace/name`."""
+
+    shape: Shape
+    """Its pod, with the tolerations that the DaemonSet controller adds."""
+    critical: bool = False
+    """Its pod is `system-node-critical` and may preempt others."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodController(Fact):
+    """A ReplicaSet, ReplicationController, StatefulSet or Job, keyed by `Kind/namespace/name`."""
+
+    replicas: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Budget(Fact):
+    """A PodDisruptionBudget, keyed by `namespace/name`."""
+
+    namespace: str
+    selector: Selector | None
+    allowed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace(Fact):
+    labels: Labels = field(default_factory=dict)

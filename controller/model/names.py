@@ -1,0 +1,24 @@
+"""The labels, taints and annotations that more than one layer must agree on."""
+
+FIELD_MANAGER = "capstan"
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+ARCH_LABEL = "kubernetes.io/arch"
+OS_LABEL = "kubernetes.io/os"
+ACCELERATOR_LABEL = "cluster-api/accelerator"
+
+GPU_RESOURCES = (
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "gpu.intel.com/xe",
+    "habana.ai/gaudi",
+    "microsoft.com/directx",
+)
+
+# Cluster Autoscaler's keys, because other tools already react to them.
+FENCE_TAINT = "ToBeDeletedByClusterAutoscaler"
+SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
+
+OUR_PAUSE = "capstan"
+"""The value of the paused annotation when we set it."""

@@ -1,0 +1,79 @@
+"""Typed reasons: the evidence for a decision, from which its prose is rendered."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
+from pydantic_core import CoreSchema, core_schema
+
+if TYPE_CHECKING:
+    from dataclasses import Field
+
+
+class Reason:
+    """Subclasses are frozen dataclasses. The log holds one as its fields plus `code`."""
+
+    __slots__ = ()
+    __pydantic_config__ = ConfigDict(extra="forbid")
+    __dataclass_fields__: ClassVar[dict[str, "Field[Any]"]]
+
+    by_code: ClassVar[dict[str, type["Reason"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        # dataclass(slots=True) builds each class twice, so only another module's is a clash.
+        earlier = Reason.by_code.get(cls.__name__, cls)
+        if earlier.__module__ != cls.__module__:
+            raise TypeError(f"Reason {cls.__name__} is already defined in {earlier.__module__}.")
+        Reason.by_code[cls.__name__] = cls
+
+    @property
+    def code(self) -> str:
+        return type(self).__name__
+
+    def explain(self) -> str:
+        """A clause in lower case and without a full stop, to follow "because"."""
+        raise NotImplementedError
+
+    def remedy(self) -> str:
+        """A sentence that says what would change the answer; empty if only waiting would."""
+        return ""
+
+    def gist(self) -> tuple[str, ...]:
+        """What must differ for a refusal to be logged again: the kinds, not their numbers."""
+        return (self.code, *(code for cause in self.causes() for code in cause.gist()))
+
+    def causes(self) -> Iterator["Reason"]:
+        """The reasons that this one holds."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Reason):
+                    yield item
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        if cls is not Reason:
+            return handler(source)
+        return core_schema.no_info_plain_validator_function(
+            _load, serialization=core_schema.plain_serializer_function_ser_schema(_dump)
+        )
+
+
+@cache
+def _adapter(code: str) -> TypeAdapter[Reason]:
+    return TypeAdapter(Reason.by_code[code])
+
+
+def _dump(reason: Reason) -> dict[str, Any]:
+    return {"code": reason.code, **_adapter(reason.code).dump_python(reason, mode="json")}
+
+
+def _load(value: object) -> Reason:
+    if isinstance(value, Reason):
+        return value
+    code = value.get("code") if isinstance(value, dict) else None
+    if not isinstance(value, dict) or not isinstance(code, str) or code not in Reason.by_code:
+        raise ValueError(f"unknown reason {str(code)[:80]!r}")
+    return _adapter(code).validate_python({k: v for k, v in value.items() if k != "code"})

@@ -1,0 +1,1 @@
+"""Every reason that a decision can give."""
