@@ -1,0 +1,84 @@
+"""Renders the table of settings, for `--help` and as docs/flags.md."""
+
+import textwrap
+from itertools import groupby
+
+from controller.cli.flag_table import Flag, flag_table
+from controller.cli.foreign_flags import IGNORED, UNSUPPORTED, ForeignFlags
+
+_INTRODUCTION = """\
+# Flags
+
+<!-- Generated from controller/model/settings by `UPDATE_GOLDEN=1 pytest tests/cli`. -->
+
+`capstan run` and `capstan check` take these flags. `capstan replay` applies them on top of the
+settings recorded in the log. The last column compares each with Cluster Autoscaler 1.36.
+
+| Syntax | Rule |
+|---|---|
+| `--flag=value`, `--flag value` | The last one wins, unless the flag is repeatable. `_` equals `-`. |
+| `--flag`, `--flag=false` | A switch never takes its value after a space. |
+| `DURATION` | As in Go: `90s`, `1h30m`, `1.5s` or `0`. There is no unit for days. |
+| `SIZE` | A Kubernetes quantity: `500Mi`, `4Gi`, `10G`. |
+
+An unknown flag or a bad value is an error, with exit code 2.
+"""
+
+
+def flag_help() -> str:
+    """The list of flags that follows a command's usage line."""
+    lines = []
+    for section, flags in groupby(flag_table(), key=lambda flag: flag.section):
+        lines += ["", f"{section}:"]
+        for flag in flags:
+            notes = f" (default {flag.default})" if flag.default not in ("", "false") else ""
+            lines.append(f"  {_usage(flag)}{notes}")
+            indent = " " * 6
+            lines += textwrap.wrap(
+                _meaning(flag),
+                width=80,
+                initial_indent=indent,
+                subsequent_indent=indent,
+                break_on_hyphens=False,
+            )
+    lines += ["", "Cluster Autoscaler's other flags are accepted and have no effect."]
+    return "\n".join(lines)
+
+
+def flag_reference() -> str:
+    lines = [_INTRODUCTION.rstrip()]
+    for section, flags in groupby(flag_table(), key=lambda flag: flag.section):
+        lines += [
+            "",
+            f"## {section}",
+            "",
+            "| Name | Default | Meaning | Compared |",
+            "|---" * 4 + "|",
+        ]
+        for flag in flags:
+            default = f"`{flag.default}`" if flag.default else ""
+            parity = f"**Different.** {flag.how}" if flag.how else flag.parity.capitalize()
+            lines.append(_row(f"`{_usage(flag)}`", default, _meaning(flag), parity))
+    lines += _foreign("Unsupported", "Turning one of these on logs a warning.", UNSUPPORTED)
+    lines += _foreign("Ignored", "These are accepted, and named in one line at start.", IGNORED)
+    return "\n".join(lines) + "\n"
+
+
+def _foreign(title: str, lead: str, groups: tuple[ForeignFlags, ...]) -> list[str]:
+    lines = ["", f"## {title}", "", lead, "", "| Flags | Why |", "|---|---|"]
+    for group in groups:
+        names = sorted(f"{group.switches} {group.valued}".split())
+        lines.append(_row(", ".join(f"`--{name}`" for name in names), group.reason))
+    return lines
+
+
+def _usage(flag: Flag) -> str:
+    return f"{flag.spelling}={flag.syntax.placeholder}" if flag.syntax else flag.spelling
+
+
+def _meaning(flag: Flag) -> str:
+    return flag.meaning + (" Repeatable." if flag.syntax and flag.syntax.repeatable else "")
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

@@ -1,0 +1,81 @@
+"""Cluster Autoscaler's flags that set nothing here, but are accepted so that its arguments work."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignFlags:
+    """Flags that share a reason. A switch takes no separate value; the others do."""
+
+    reason: str
+    switches: str = ""
+    valued: str = ""
+
+
+IGNORED = (
+    ForeignFlags(
+        "Capstan works with Cluster API only.",
+        switches="""regional aws-use-static-instance-list bulk-mig-instances-listing-enabled
+            async-node-groups""",
+        valued="""cloud-provider cloud-provider-gce-l7lb-src-cidrs cloud-provider-gce-lb-src-cidrs
+            nodes cluster-name gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time""",
+    ),
+    ForeignFlags(
+        "They tune Cluster Autoscaler's loop and simulation, which Capstan does not share.",
+        switches="""fastpath-binpacking-enabled parallel-scale-up salvo-scale-up
+            dynamic-node-delete-delay-after-taint-enabled frequent-loops-enabled
+            scaleup-simulation-for-skipped-node-groups-enabled""",
+        valued="""estimator max-binpacking-time max-nodegroup-binpacking-duration
+            salvo-scale-up-budget predicate-parallelism cluster-snapshot-parallelism
+            scale-down-candidates-pool-min-count scale-down-candidates-pool-ratio
+            scale-down-non-empty-candidates-count scale-down-simulation-timeout
+            max-bulk-soft-taint-time max-empty-bulk-delete node-deletion-batcher-interval
+            node-deletion-candidate-ttl""",
+    ),
+    ForeignFlags(
+        "No removal takes a group below its minimum size.",
+        switches="force-delete-unregistered-nodes force-delete-failed-nodes",
+    ),
+    ForeignFlags(
+        "They configure Go libraries and Cluster Autoscaler's own diagnostics.",
+        switches="""profiling debugging-snapshot-enabled record-duplicated-events
+            node-removal-latency-tracking-enabled max-node-skip-eval-time-tracker-enabled""",
+        valued="kube-api-content-type user-agent feature-gates leader-elect-resource-lock",
+    ),
+    ForeignFlags(
+        "Messages always go to standard error.",
+        switches="""logtostderr alsologtostderr add-dir-header one-output skip-headers
+            skip-log-headers legacy-stderr-threshold-behavior log-json-split-stream
+            log-text-split-stream""",
+        valued="""stderrthreshold alsologtostderrthreshold log-backtrace-at log-dir log-file
+            log-file-max-size log-flush-frequency log-json-info-buffer-size
+            log-text-info-buffer-size vmodule""",
+    ),
+    ForeignFlags(
+        "They tune features that are unsupported.",
+        switches="check-capacity-batch-processing capacity-buffer-pod-dry-run-enabled",
+        valued="""provisioning-request-initial-backoff-time provisioning-request-max-backoff-time
+            provisioning-request-max-backoff-cache-size check-capacity-processor-instance
+            check-capacity-provisioning-request-max-batch-size pod-injection-limit
+            check-capacity-provisioning-request-batch-timebox grpc-expander-cert
+            grpc-expander-url""",
+    ),
+    ForeignFlags(
+        "CSI attach limits are always checked.", switches="enable-csi-node-aware-scheduling"
+    ),
+)
+
+UNSUPPORTED = (
+    ForeignFlags("ProvisioningRequests are not read.", switches="enable-provisioning-requests"),
+    ForeignFlags("Only pods that exist are demand.", switches="enable-proactive-scaleup"),
+    ForeignFlags(
+        "CapacityBuffers are not read.",
+        switches="capacity-buffer-controller-enabled capacity-buffer-pod-injection-enabled",
+    ),
+    ForeignFlags("CapacityQuotas are not read.", switches="capacity-quotas-enabled"),
+    ForeignFlags(
+        "Pods with resource claims are not modelled, and are never moved.",
+        switches="enable-dynamic-resource-allocation",
+    ),
+    ForeignFlags("The scheduler's default filters are assumed.", valued="scheduler-config-file"),
+)

@@ -1,0 +1,87 @@
+"""The `capstan` command. It imports only the command that was asked for, so help is instant."""
+
+import difflib
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from controller.cli.errors import CommandError, UsageError
+from store.errors import StoreError
+
+# Each is a module of this package with a `main(args: list[str]) -> int`.
+COMMANDS: dict[str, str] = {
+    # Listed in the order in which a new user meets them.
+}
+
+_FAILURE = 1
+_BAD_USAGE = 2
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except UsageError as error:
+        return _fail(error, _BAD_USAGE)
+    except (CommandError, StoreError) as error:
+        return _fail(error, _FAILURE)
+    except BrokenPipeError:
+        # The reader has seen enough. Python flushes again on exit, and that must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _dispatch(args: list[str]) -> int:
+    match args:
+        case []:
+            print(_overview(), file=sys.stderr)
+            return _BAD_USAGE
+        case ["help", command, *_] if not command.startswith("-"):
+            return _run(command, ["--help"])
+        case ["help" | "--help" | "-h", *_]:
+            print(_overview())
+            return 0
+        case ["version" | "--version", *_]:
+            metadata = importlib.import_module("importlib.metadata")
+            print("capstan", metadata.version("capstan-autoscaler"))
+            return 0
+        case _:
+            return _run(args[0], args[1:])
+
+
+def _run(command: str, args: list[str]) -> int:
+    if command.startswith("-"):
+        raise UsageError("the command comes before its flags, as in 'capstan run --dry-run'.")
+    if command not in COMMANDS:
+        nearest = difflib.get_close_matches(command, COMMANDS, n=1)
+        remedy = f"Did you mean '{nearest[0]}'?" if nearest else "See 'capstan --help'."
+        raise UsageError(f"unknown command {command!r}. {remedy}")
+    code: int = importlib.import_module(f"controller.cli.{command}").main(args)
+    return code
+
+
+def _overview() -> str:
+    return "\n".join(
+        [
+            "Capstan is a node autoscaler for Cluster API that can say why it did anything.",
+            "",
+            "usage: capstan COMMAND [FLAGS]",
+            "",
+            *(f"  {command:<9}{summary}" for command, summary in COMMANDS.items()),
+            "",
+            "'capstan COMMAND --help' describes a command; 'capstan --version' names the release.",
+        ]
+    )
+
+
+def _fail(error: Exception, code: int) -> int:
+    # A message can quote a name from a cluster or a log, which must not steer the terminal.
+    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(error))
+    print(f"capstan: {line}", file=sys.stderr)
+    return code

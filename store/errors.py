@@ -1,0 +1,33 @@
+"""What can go wrong with a log. Every message is one line that names the file and the remedy."""
+
+
+class StoreError(Exception):
+    """The log cannot be read or written."""
+
+
+class LogMissingError(StoreError):
+    """There is no such file."""
+
+
+class NotALogError(StoreError):
+    """The file is empty, or something other than a Capstan log."""
+
+
+class LogDamagedError(StoreError):
+    """The file was a log, but is truncated, corrupt or altered."""
+
+
+class NewerLogError(StoreError):
+    """The log is in a format that only a later release knows."""
+
+
+class LogLockedError(StoreError):
+    """Another process is writing the log."""
+
+
+class LogFullError(StoreError):
+    """The disk is full. Nothing was written, and the same call can be tried again."""
+
+
+class RecordError(StoreError):
+    """The caller gave a record or checkpoint that the log cannot take. Nothing was written."""
