@@ -1,0 +1,1 @@
+"""A model of the core controllers of Cluster API."""

@@ -1,0 +1,69 @@
+"""The in-memory API server."""
+
+import math
+from collections.abc import Callable, Sequence
+from random import Random
+
+from controller.kube.api import Json, Resource
+from controller.kube.follow import WATCH_SECONDS
+from controller.model.clock import Clock
+from controller.simulation.documents import key_of
+from controller.simulation.kinds import CORE_KINDS, PROVIDER_KINDS
+from controller.simulation.server.connection import Connection
+from controller.simulation.server.registry import Registry
+from controller.simulation.server.storage import Write
+
+
+class ApiServer:
+    """Serves the built-in kinds, Cluster API and the simulated provider."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        *,
+        seed: int | str = 0,
+        cluster_api_versions: Sequence[str] = ("v1beta2", "v1beta1"),
+    ) -> None:
+        self._registry = Registry(clock, Random(seed))
+        self._connections: dict[str, Connection] = {}
+        self._versions = dict.fromkeys((*CORE_KINDS, *PROVIDER_KINDS), cluster_api_versions)
+
+    @property
+    def history(self) -> Sequence[Write]:
+        return self._registry.storage.history
+
+    def subscribe(self, subscriber: Callable[[Write], None]) -> None:
+        """Have each write reported as it happens, before any client can know of it."""
+        self._registry.storage.subscribers.append(subscriber)
+
+    def objects(self, resource: Resource) -> list[Json]:
+        """What is stored right now, by namespace and name. Read-only."""
+        return sorted(self._registry.table(resource).objects.values(), key=key_of)
+
+    def client(self, name: str) -> Connection:
+        """The connection of this name, opened on first use."""
+        return self._connect(name, self._served_versions, WATCH_SECONDS)
+
+    def model_client(self, name: str) -> Connection:
+        """A connection that always gets the stored versions, and costs nothing while idle."""
+        return self._connect(name, lambda stored: (stored.version,), math.inf)
+
+    def serve(self, resource: Resource, versions: Sequence[str] | None = None) -> None:
+        """Add a kind, or change the versions that serve it. With none, it is not installed."""
+        self._registry.add_kind(resource)
+        stored = self._registry.table(resource).resource
+        self._versions[stored] = (resource.version,) if versions is None else versions
+
+    def compact(self) -> None:
+        """Forget the past: resuming a watch or a list from before now gets a 410."""
+        self._registry.storage.compacted_revision = self._registry.storage.revision
+
+    def _served_versions(self, stored: Resource) -> Sequence[str]:
+        return self._versions.get(stored, (stored.version,))
+
+    def _connect(
+        self, name: str, versions: Callable[[Resource], Sequence[str]], bookmark_seconds: float
+    ) -> Connection:
+        if name not in self._connections:
+            self._connections[name] = Connection(name, self._registry, versions, bookmark_seconds)
+        return self._connections[name]

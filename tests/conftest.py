@@ -1,0 +1,9 @@
+import asyncio
+
+from controller.simulation.virtual_time import VirtualLoop
+
+
+def pytest_asyncio_loop_factories(item):
+    if item.get_closest_marker("virtual_time"):
+        return {"virtual": VirtualLoop}
+    return {"real": asyncio.new_event_loop}
