@@ -1,0 +1,184 @@
+"""`Api` over HTTP. Nothing is retried here: only the caller knows whether that is safe."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+from aiohttp import ClientTimeout
+
+from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, refusal
+from controller.kube.follow import SILENCE_SECONDS, WATCH_SECONDS
+from controller.kube.rate_limit import RateLimit
+from controller.kube.resources import LEASES
+from controller.kube.transport import Request, Transport
+
+REQUEST_TIMEOUT = ClientTimeout(total=30, connect=10)
+LIST_TIMEOUT = ClientTimeout(total=120, connect=10, sock_read=60)
+WATCH_TIMEOUT = ClientTimeout(total=None, connect=10, sock_read=SILENCE_SECONDS)
+
+_T = TypeVar("_T")
+
+
+class _Version(msgspec.Struct):
+    version: str
+
+
+class _Group(msgspec.Struct, rename="camel"):
+    versions: list[_Version]
+    preferred_version: _Version
+
+
+class _Kind(msgspec.Struct):
+    name: str
+    kind: str
+    namespaced: bool
+
+
+class _Kinds(msgspec.Struct):
+    resources: list[_Kind] | None = None
+
+
+class Client:
+    def __init__(self, transport: Transport, limit: RateLimit, field_manager: str) -> None:
+        self._transport = transport
+        self._limit = limit
+        self._field_manager = field_manager
+
+    async def discover(self, group: str) -> Sequence[Resource]:
+        found: list[Resource] = []
+        for version in await self._versions(group):
+            request = Request("GET", _root(group, version), REQUEST_TIMEOUT)
+            found += (
+                Resource(group, version, kind.kind, kind.name, kind.namespaced)
+                for kind in _decode(await self._read(request), _Kinds).resources or ()
+                if "/" not in kind.name
+            )
+        return found
+
+    async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
+        parameters = _selectors(query) | _given({"limit": limit, "continue": continue_token})
+        path = _collection(query.resource, query.namespace)
+        return await self._read(Request("GET", path, LIST_TIMEOUT, parameters))
+
+    async def watch(self, query: Query, resource_version: str) -> AsyncGenerator[bytes, None]:
+        # Not rate limited, as in client-go: a watch that waits its turn leaves the view stale.
+        parameters = _selectors(query) | {
+            "watch": "true",
+            "resourceVersion": resource_version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        path = _collection(query.resource, query.namespace)
+        async with self._transport.send(Request("GET", path, WATCH_TIMEOUT, parameters)) as answer:
+            yield b""
+            unfinished = bytearray()
+            async for chunk in answer.content.iter_any():
+                *lines, rest = chunk.split(b"\n")
+                if lines:
+                    lines[0] = bytes(unfinished) + lines[0]
+                    unfinished.clear()
+                unfinished += rest
+                for line in filter(None, lines):
+                    yield line
+        if unfinished:
+            raise Unreachable(f"the watch of {path} ended in the middle of an event")
+
+    async def get(self, ref: Ref) -> Json:
+        return await self._call(ref.resource, Request("GET", _path(ref), REQUEST_TIMEOUT))
+
+    async def create(self, resource: Resource, body: Json) -> Json:
+        path = _collection(resource, body.get("metadata", {}).get("namespace"))
+        typed = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        return await self._write(resource, "POST", path, typed)
+
+    async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
+        path = f"{_path(ref)}/{_segment(subresource)}" if subresource else _path(ref)
+        return await self._write(ref.resource, "PATCH", path, patch)
+
+    async def delete(
+        self,
+        ref: Ref,
+        *,
+        uid: str = "",
+        resource_version: str = "",
+        grace_seconds: int | None = None,
+    ) -> None:
+        options = _delete_options(uid, resource_version, grace_seconds)
+        await self._call(ref.resource, Request("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
+
+    async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": _delete_options(uid, "", grace_seconds),
+        }
+        await self._write(pod.resource, "POST", f"{_path(pod)}/eviction", eviction)
+
+    async def _versions(self, group: str) -> Sequence[str]:
+        if not group:
+            return ["v1"]
+        try:
+            answer = await self._read(Request("GET", f"/apis/{_segment(group)}", REQUEST_TIMEOUT))
+        except NotFound:
+            return []
+        served = _decode(answer, _Group)
+        ordered = sorted(served.versions, key=lambda each: each != served.preferred_version)
+        return [each.version for each in ordered]
+
+    async def _write(self, resource: Resource, method: str, path: str, body: Json) -> Json:
+        parameters = {"fieldManager": self._field_manager}
+        return await self._call(resource, Request(method, path, REQUEST_TIMEOUT, parameters, body))
+
+    async def _call(self, resource: Resource, request: Request) -> Json:
+        # However busy we are, waiting for our own rate limit must not cost us the Lease.
+        return _decode(await self._read(request, limited=resource != LEASES), Json)
+
+    async def _read(self, request: Request, *, limited: bool = True) -> bytes:
+        if limited:
+            await self._limit.wait()
+        async with self._transport.send(request) as answer:
+            return await answer.read()
+
+
+def _decode(data: bytes, shape: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise Unreachable(f"the answer is not what an API server sends: {error}") from None
+
+
+def _given(values: dict[str, str | int]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items() if value}
+
+
+def _selectors(query: Query) -> dict[str, str]:
+    return _given({"labelSelector": query.label_selector, "fieldSelector": query.field_selector})
+
+
+def _delete_options(uid: str, resource_version: str, grace_seconds: int | None) -> Json:
+    options: Json = {"preconditions": _given({"uid": uid, "resourceVersion": resource_version})}
+    if grace_seconds is not None:
+        options["gracePeriodSeconds"] = grace_seconds
+    return options
+
+
+def _segment(name: str) -> str:
+    # Such a name would address something else: with an empty one, a delete takes the collection.
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise refusal(400, f"{name!r} cannot be the name of anything in Kubernetes")
+    return quote(name, safe="")
+
+
+def _root(group: str, version: str) -> str:
+    return f"/apis/{_segment(group)}/{_segment(version)}" if group else f"/api/{_segment(version)}"
+
+
+def _collection(resource: Resource, namespace: str | None) -> str:
+    scope = f"/namespaces/{_segment(namespace)}" if namespace and resource.namespaced else ""
+    return f"{_root(resource.group, resource.version)}{scope}/{_segment(resource.plural)}"
+
+
+def _path(ref: Ref) -> str:
+    return f"{_collection(ref.resource, ref.namespace)}/{_segment(ref.name)}"

@@ -1,0 +1,76 @@
+"""Which credentials reach the workload cluster, and which the management cluster.
+
+| kubeconfig | cloud_config | authoritative | Workload   | Management   |
+|------------|--------------|---------------|------------|--------------|
+|            |              |               | in-cluster | in-cluster   |
+| given      |              |               | kubeconfig | kubeconfig   |
+| given      |              | true          | kubeconfig | in-cluster   |
+|            | given        |               | in-cluster | cloud_config |
+| given      | given        |               | kubeconfig | cloud_config |
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from controller.kube.access import AccessSource, ConnectionConfigError
+from controller.kube.api import Api
+from controller.kube.client import Client
+from controller.kube.kubeconfig import Kubeconfig
+from controller.kube.rate_limit import RateLimit
+from controller.kube.service_account import ServerUrl, ServiceAccount
+from controller.kube.transport import Transport
+
+
+@dataclass(frozen=True, slots=True)
+class Connections:
+    """Each side has a rate limit of its own, so that Events never hold up a scale-up."""
+
+    workload: Api
+    management: Api
+    workload_description: str
+    management_description: str
+
+
+@asynccontextmanager
+async def connect(
+    *,
+    environ: Mapping[str, str],
+    kubeconfig: str = "",
+    cloud_config: str = "",
+    cloud_config_authoritative: bool = False,
+    kubernetes_url: str = "",
+    qps: float = 5,
+    burst: int = 10,
+    field_manager: str = "capstan",
+) -> AsyncIterator[Connections]:
+    """Raises `ConnectionConfigError` for unusable files. No server is contacted yet."""
+    source: AccessSource = ServiceAccount(environ)
+    if kubeconfig:
+        source = Kubeconfig(Path(kubeconfig), environ)
+    elif kubernetes_url:
+        source = ServerUrl(kubernetes_url, environ)
+    async with AsyncExitStack() as stack:
+        workload = management = await _open(stack, "workload", source)
+        if cloud_config:
+            management = await _open(stack, "management", Kubeconfig(Path(cloud_config), environ))
+        elif cloud_config_authoritative:
+            management = await _open(stack, "management", ServiceAccount(environ))
+        yield Connections(
+            Client(workload, RateLimit(qps, burst), field_manager),
+            Client(management, RateLimit(qps, burst), field_manager),
+            str(workload),
+            str(management),
+        )
+
+
+async def _open(stack: AsyncExitStack, role: str, source: AccessSource) -> Transport:
+    try:
+        transport = Transport(source, await source.load(rejected=False))
+    except ConnectionConfigError as error:
+        raise ConnectionConfigError(
+            f"Cannot connect to the {role} cluster with {source}: {error}"
+        ) from None
+    stack.push_async_callback(transport.close)
+    return transport

@@ -1,0 +1,182 @@
+"""Access through the current context of a kubeconfig file.
+
+The library's loader is not used: it leaves keys in temporary files, waits for ever on a plugin,
+and quotes the file, tokens included, in its errors.
+"""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import yaml
+
+from controller.kube.access import (
+    Access,
+    ConnectionConfigError,
+    Tls,
+    bearer,
+    header,
+    proxy_for,
+    read_file,
+    server_url,
+)
+from controller.kube.api import Json
+from controller.kube.exec_plugin import Credential, ExecPlugin
+
+
+class _Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
+    server: str
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+
+
+class _User(msgspec.Struct, rename="kebab"):
+    token: str = ""
+    token_file: str = msgspec.field(default="", name="tokenFile")
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    username: str = ""
+    password: str = ""
+    acts_as: str = msgspec.field(default="", name="as")
+    as_groups: list[str] | None = None
+    exec: ExecPlugin | None = None
+    auth_provider: Json | None = None
+
+
+class _Context(msgspec.Struct):
+    cluster: str
+    user: str = ""
+
+
+class _Config(msgspec.Struct, rename="kebab"):
+    """Entries stay untyped until chosen, so that a flaw in an unused one does no harm."""
+
+    current_context: str = ""
+    contexts: list[Json] | None = None
+    clusters: list[Json] | None = None
+    users: list[Json] | None = None
+
+
+class Kubeconfig:
+    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+        self._path = path
+        self._environ = environ
+        self._issued: tuple[ExecPlugin, Credential] | None = None
+
+    def __str__(self) -> str:
+        return f"kubeconfig {self._path}"
+
+    async def load(self, *, rejected: bool) -> Access:
+        cluster, user = _current_context(read_file(self._path, "the file"))
+        server = server_url(cluster.server)
+        proxy = cluster.proxy_url or proxy_for(server, self._environ)
+        if proxy and not proxy.startswith(("http://", "https://")):
+            raise ConnectionConfigError("the proxy's URL must start with http:// or https://.")
+        if server.startswith("http:"):
+            # As in kubectl, credentials never travel in the clear.
+            return Access(server, proxy=proxy)
+        authority = self._pem(
+            "certificate-authority",
+            cluster.certificate_authority_data,
+            cluster.certificate_authority,
+        )
+        issued = await self._run_plugin(user.exec, cluster, authority, rejected=rejected)
+        tls = Tls(
+            authority,
+            issued.client_certificate_data.encode()
+            or self._pem(
+                "client-certificate", user.client_certificate_data, user.client_certificate
+            ),
+            issued.client_key_data.encode()
+            or self._pem("client-key", user.client_key_data, user.client_key),
+            cluster.tls_server_name,
+            cluster.insecure_skip_tls_verify,
+        )
+        return Access(server, tls, self._headers(user, issued.token), proxy)
+
+    def _pem(self, field: str, inline: str, file: str) -> bytes:
+        if not inline:
+            return read_file(self._path.parent / file, f"its {field}") if file else b""
+        try:
+            return base64.b64decode("".join(inline.split()), validate=True)
+        except ValueError:
+            raise ConnectionConfigError(
+                f"{field}-data is not base64. Encode the PEM text with `base64`."
+            ) from None
+
+    def _headers(self, user: _User, issued_token: str) -> tuple[tuple[str, str], ...]:
+        if user.auth_provider or user.as_groups:
+            raise ConnectionConfigError(
+                "auth-provider and as-groups are not supported. "
+                "Give the user a token, a client certificate or an exec plugin."
+            )
+        headers = [header("Impersonate-User", user.acts_as)] if user.acts_as else []
+        if user.token_file:
+            token = read_file(self._path.parent / user.token_file, "its tokenFile")
+            headers.append(bearer(token.decode(errors="replace")))
+        elif user.token or issued_token:
+            headers.append(bearer(user.token or issued_token))
+        elif user.username:
+            pair = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+            headers.append(header("Authorization", f"Basic {pair}"))
+        return tuple(headers)
+
+    async def _run_plugin(
+        self, plugin: ExecPlugin | None, cluster: _Cluster, authority: bytes, *, rejected: bool
+    ) -> Credential:
+        if plugin is None:
+            return Credential()
+        if self._issued and not rejected:
+            issuer, credential = self._issued
+            if issuer == plugin and not credential.expires_soon():
+                return credential
+        described = msgspec.to_builtins(cluster) | {"certificate-authority-data": authority}
+        described.pop("certificate-authority", None)
+        credential = await plugin.run(self._path.absolute().parent, described, self._environ)
+        self._issued = plugin, credential
+        return credential
+
+
+def _current_context(text: bytes) -> tuple[_Cluster, _User]:
+    try:
+        document = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise ConnectionConfigError(f"the file is not valid YAML{where}. Correct it.") from None
+    config = _convert(document, _Config, "the file")
+    if not config.current_context:
+        raise ConnectionConfigError(
+            "current-context is not set. Choose one with `kubectl config use-context`."
+        )
+    context = _entry(config.contexts, "context", config.current_context, _Context)
+    cluster = _entry(config.clusters, "cluster", context.cluster, _Cluster)
+    return cluster, _entry(config.users, "user", context.user, _User) if context.user else _User()
+
+
+_T = TypeVar("_T")
+
+
+def _entry(entries: Sequence[Json] | None, kind: str, name: str, shape: type[_T]) -> _T:
+    for entry in entries or ():
+        if entry.get("name") == name:
+            return _convert(entry.get(kind) or {}, shape, f"the {kind} {name!r}")
+    raise ConnectionConfigError(f"there is no {kind} named {name!r}. Add it under {kind}s.")
+
+
+def _convert(value: object, shape: type[_T], what: str) -> _T:
+    if isinstance(value, dict):
+        value = {key: field for key, field in value.items() if field is not None}
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise ConnectionConfigError(
+            f"{what} is malformed: {error}. Compare it with `kubectl config view`."
+        ) from None

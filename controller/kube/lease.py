@@ -1,0 +1,165 @@
+"""Leader election on a Lease, by the same rules as client-go, so that either can follow the other.
+
+Clocks of different machines are never compared. A rival waits one whole lease duration on its own
+clock from the moment it saw the record change. The leader counts the shorter renew deadline from
+before it sent its last successful renewal. So the leader stops first, by the difference at least.
+"""
+
+import asyncio
+import logging
+import math
+from dataclasses import dataclass
+
+from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref
+from controller.kube.resources import LEASES
+from controller.model.clock import Clock
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class LeaseTiming:
+    duration_seconds: float = 15
+    renew_deadline_seconds: float = 10
+    retry_seconds: float = 2
+
+    def __post_init__(self) -> None:
+        if not 0 < self.retry_seconds < self.renew_deadline_seconds < self.duration_seconds:
+            raise ValueError(
+                f"--leader-elect-retry-period ({self.retry_seconds:g}s), "
+                f"--leader-elect-renew-deadline ({self.renew_deadline_seconds:g}s) and "
+                f"--leader-elect-lease-duration ({self.duration_seconds:g}s) must be above zero "
+                "and each longer than the one before. The defaults are 2s, 10s and 15s."
+            )
+
+
+class Lease:
+    """`identity` must differ between any two processes, also across restarts."""
+
+    def __init__(
+        self,
+        api: Api,
+        clock: Clock,
+        *,
+        namespace: str,
+        name: str,
+        identity: str,
+        timing: LeaseTiming,
+    ) -> None:
+        self._api = api
+        self._clock = clock
+        self._ref = Ref(LEASES, namespace, name)
+        self._identity = identity
+        self._timing = timing
+        self._deadline = -math.inf
+        self._record: Json = {}
+        self._record_seen_at = -math.inf
+        self._releases = 0
+        self._turn = asyncio.Lock()
+
+    @property
+    def seconds_left(self) -> float:
+        """Check this before every write, and give the write no longer."""
+        return max(0.0, self._deadline - self._clock.monotonic())
+
+    @property
+    def held(self) -> bool:
+        return self.seconds_left > 0
+
+    @property
+    def holder(self) -> str:
+        """Who held the Lease when we last looked."""
+        return str(self._record.get("holderIdentity") or "")
+
+    async def acquire(self) -> None:
+        """Returns once we lead, however long that takes."""
+        while True:
+            await self._attempt(self._timing.renew_deadline_seconds)
+            if self.held:
+                return
+            await asyncio.sleep(self._timing.retry_seconds)
+
+    async def keep(self) -> None:
+        """Renews the Lease, and returns when it is lost or released."""
+        while self.held:
+            await asyncio.sleep(min(self._timing.retry_seconds, self.seconds_left))
+            if self.held:
+                # One request that hangs must leave time for another.
+                await self._attempt(min(self.seconds_left, self._timing.renew_deadline_seconds / 2))
+
+    async def release(self) -> None:
+        """Lets a rival start at once, so call it only when no write of ours is under way."""
+        self._releases += 1
+        self._deadline = -math.inf
+        try:
+            async with asyncio.timeout(self._timing.renew_deadline_seconds / 2), self._turn:
+                version = await self._look()
+                if version and self.holder == self._identity:
+                    await self._write(version, {"holderIdentity": "", "leaseDurationSeconds": 1})
+        except (ApiError, TimeoutError) as error:
+            _log.warning("%s was not released and will expire: %s", self._ref, _why(error))
+
+    async def _attempt(self, patience_seconds: float) -> None:
+        started_at, was_held, releases = self._clock.monotonic(), self.held, self._releases
+        try:
+            async with asyncio.timeout(patience_seconds), self._turn:
+                ours = await self._claim()
+        except Conflict:
+            return
+        except (ApiError, TimeoutError) as error:
+            _log.warning("Cannot take or renew %s: %s", self._ref, _why(error))
+            return
+        # A term that has lapsed or been given up stays over, even if a late renewal got through.
+        if ours and releases == self._releases and (self.held or not was_held):
+            self._deadline = started_at + self._timing.renew_deadline_seconds
+        else:
+            self._deadline = -math.inf
+
+    async def _claim(self) -> bool:
+        version = await self._look()
+        if self._held_by_rival():
+            return False
+        now = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._timing.duration_seconds),
+            "renewTime": now,
+        }
+        if self.holder != self._identity or not version:
+            transitions = (self._record.get("leaseTransitions") or 0) + 1 if version else 0
+            spec |= {"acquireTime": now, "leaseTransitions": transitions}
+        await self._write(version, spec)
+        return True
+
+    def _held_by_rival(self) -> bool:
+        duration = self._record.get("leaseDurationSeconds") or self._timing.duration_seconds
+        expired = self._clock.monotonic() >= self._record_seen_at + duration
+        return self.holder not in ("", self._identity) and not expired
+
+    async def _look(self) -> str:
+        """The Lease's resourceVersion, or nothing if it does not exist."""
+        try:
+            lease = await self._api.get(self._ref)
+        except NotFound:
+            # The last record stands: a leader does not stop at once because its Lease was deleted.
+            return ""
+        self._remember(lease)
+        return str(lease["metadata"]["resourceVersion"])
+
+    async def _write(self, version: str, spec: Json) -> None:
+        if version:
+            patch = {"metadata": {"resourceVersion": version}, "spec": spec}
+            self._remember(await self._api.patch(self._ref, patch))
+        else:
+            metadata = {"namespace": self._ref.namespace, "name": self._ref.name}
+            body = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}
+            self._remember(await self._api.create(LEASES, {**body, "spec": spec}))
+
+    def _remember(self, lease: Json) -> None:
+        record = lease.get("spec") or {}
+        if record != self._record:
+            self._record, self._record_seen_at = record, self._clock.monotonic()
+
+
+def _why(error: Exception) -> str:
+    return str(error) or "timed out"

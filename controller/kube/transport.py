@@ -1,0 +1,215 @@
+"""Authenticated HTTP to one API server, with credentials that are kept current."""
+
+import asyncio
+import logging
+import os
+import ssl
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+import msgspec
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from controller.kube.access import Access, AccessSource, ConnectionConfigError
+from controller.kube.api import Json, Refused, Unreachable, refusal
+
+RELOAD_SECONDS = 10
+_MAX_ERROR_BYTES = 64 * 1024
+_MAX_MESSAGE_CHARACTERS = 1000
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    timeout: aiohttp.ClientTimeout
+    parameters: dict[str, str] = field(default_factory=dict)
+    body: Json | None = None
+
+
+class Transport:
+    """Credentials are read again in the background while in use, and at once after a 401."""
+
+    def __init__(self, source: AccessSource, access: Access) -> None:
+        self._source = source
+        self._access = access
+        self._pool = _open_pool(access)
+        self._requests_under_way: Counter[RESTClientObject] = Counter()
+        self._loaded_at = asyncio.get_running_loop().time()
+        self._reload: asyncio.Task[None] | None = None
+
+    def __str__(self) -> str:
+        return f"{self._access.server} ({self._source})"
+
+    async def close(self) -> None:
+        if self._reload:
+            self._reload.cancel()
+            await asyncio.wait([self._reload])
+        for pool in {self._pool, *self._requests_under_way}:
+            await pool.pool_manager.close()
+
+    @asynccontextmanager
+    async def send(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yields a successful response. Any failure, also in reading it, is an `ApiError`."""
+        if asyncio.get_running_loop().time() - self._loaded_at >= RELOAD_SECONDS:
+            self._start_reload(rejected=False)
+        for may_retry in (True, False):
+            access = self._access
+            async with self._exchange(request) as response:
+                if 200 <= response.status < 300:
+                    yield response
+                    return
+                error = await _read_refusal(response, access)
+            if not (error.status == 401 and may_retry and await self._replace(access)):
+                raise error
+
+    @asynccontextmanager
+    async def _exchange(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
+        access, pool = self._access, self._pool
+        patching = request.method == "PATCH"
+        headers = {
+            "Accept": "application/json",
+            # Compressing a large list takes the server longer than sending it.
+            "Accept-Encoding": "identity",
+            "Content-Type": "application/merge-patch+json" if patching else "application/json",
+            "User-Agent": "capstan",
+            **dict(access.headers),
+        }
+        send: Any = pool.request
+        self._requests_under_way[pool] += 1
+        try:
+            async with await send(
+                request.method,
+                access.server + request.path,
+                query_params=request.parameters,
+                headers=headers,
+                body=request.body,
+                _preload_content=False,
+                _request_timeout=request.timeout,
+            ) as response:
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            where = f"{request.method} {access.server}{request.path}"
+            raise Unreachable(f"{where}: {_describe(error)}") from None
+        finally:
+            self._requests_under_way[pool] -= 1
+            await self._close_if_retired(pool)
+
+    async def _close_if_retired(self, pool: RESTClientObject) -> None:
+        if pool is not self._pool and not self._requests_under_way[pool]:
+            del self._requests_under_way[pool]
+            await pool.pool_manager.close()
+
+    async def _replace(self, refused: Access) -> bool:
+        """Whether there are other credentials to try."""
+        # A routine reload that is under way may keep a plugin's cached answer, so it is not enough.
+        if self._reload and not self._reload.done():
+            await asyncio.wait([self._reload])
+        if self._access == refused:
+            await asyncio.wait([self._start_reload(rejected=True)])
+        return self._access != refused
+
+    def _start_reload(self, *, rejected: bool) -> asyncio.Task[None]:
+        # A task of its own, so that a slow plugin outlives the impatient request that started it.
+        if self._reload is None or self._reload.done():
+            self._reload = asyncio.create_task(self._load(rejected=rejected))
+        return self._reload
+
+    async def _load(self, *, rejected: bool) -> None:
+        old, old_pool = self._access, self._pool
+        try:
+            new = await self._source.load(rejected=rejected)
+            if new.server != old.server:
+                # It may be another cluster, of which everything we have seen would be untrue.
+                raise ConnectionConfigError(f"the server is now {new.server}. Restart to use it.")
+            if (new.tls, new.proxy) != (old.tls, old.proxy):
+                self._pool = _open_pool(new)
+            self._access = new
+        except ConnectionConfigError as error:
+            _log.warning("Keeping the previous credentials from %s: %s", self._source, error)
+        self._loaded_at = asyncio.get_running_loop().time()
+        await self._close_if_retired(old_pool)
+
+
+def _open_pool(access: Access) -> RESTClientObject:
+    tls = access.tls
+    if bool(tls.certificate) != bool(tls.key):
+        raise ConnectionConfigError("a client certificate and its key go together. Give both.")
+    if b"ENCRYPTED" in tls.key:
+        raise ConnectionConfigError("the client key has a passphrase. Give it decrypted.")
+    configuration: Any = Configuration()
+    configuration.verify_ssl = not tls.insecure
+    configuration.tls_server_name = tls.server_name or None
+    # Many cluster authorities lack the extensions that Python 3.13 began to insist on.
+    configuration.disable_strict_ssl_verification = True
+    configuration.proxy = access.proxy or None
+    configuration.trust_env = False
+    # Unlimited, so that no number of watches can keep a Lease renewal waiting for a connection.
+    configuration.connection_pool_maxsize = 0
+    with ExitStack() as files:
+        configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file = (
+            files.enter_context(_as_file(pem)) if pem else None
+            for pem in (tls.authority, tls.certificate, tls.key)
+        )
+        try:
+            return RESTClientObject(configuration)
+        except ssl.SSLError as error:
+            raise ConnectionConfigError(
+                f"cannot load the certificates ({error.reason or 'not PEM'}). The authority, the "
+                "client certificate and its key must be PEM, and the last two must match."
+            ) from None
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """OpenSSL wants a path. On Linux it gets one that needs no writable file system."""
+    if sys.platform == "linux":
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
+            memory.write(content)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(content)
+            yield file.name
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientOSError):
+        return str(error)
+    # The text of the others can hold request headers, or a proxy's URL with its password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    return f"no complete answer ({type(error).__name__})"
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+async def _read_refusal(response: aiohttp.ClientResponse, access: Access) -> Refused:
+    try:
+        body = await response.content.readexactly(_MAX_ERROR_BYTES)
+    except asyncio.IncompleteReadError as short:
+        body = short.partial
+    try:
+        message = msgspec.json.decode(body, type=_Status).message
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        message = body.decode(errors="replace")
+    # A gateway's error page may quote the request.
+    if secret := dict(access.headers).get("Authorization", "").partition(" ")[2]:
+        message = message.replace(secret, "[redacted]")
+    message = "".join(c if c.isprintable() else " " for c in message[:_MAX_MESSAGE_CHARACTERS])
+    wait = response.headers.get("Retry-After", "")
+    seconds = float(wait) if wait.isdecimal() else None
+    return refusal(response.status, message.strip() or "no reason given", seconds)
