@@ -3,6 +3,8 @@
 Every mapping here is in the order of its facts' latest observation. A checkpoint stores the facts
 in that order, so a view rebuilt from one iterates exactly as the original does. That does not hold
 for the outer keys of an index: sort those before iterating.
+
+A pod's shape must be put before the pod, and removed only after the last pod that has it.
 """
 
 from collections import defaultdict
@@ -10,10 +12,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from controller.model.event import Fact
-from controller.model.facts.groups import Cluster, Group
+from controller.model.facts.groups import Cluster, Group, Unreadable
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
+from controller.model.facts.selectors import Amounts
+from controller.model.facts.storage import Attachment, StorageCapacity, Volume
+from controller.state.shape_index import ShapeIndex
 
 F = TypeVar("F", bound=Fact)
 
@@ -52,6 +57,14 @@ class View:
         self.pods_by_shape = Index[Pod]()
         self.sets_by_group = Index[MachineSet]()
         self.machines_by_owner = Index[Machine]()
+        self.pods_by_claim = Index[Pod]()
+        self.unreadable_by_node = Index[Unreadable]()
+        self.attachments_by_node = Index[Attachment]()
+        self.capacities_by_class = Index[StorageCapacity]()
+        self.volumes_by_claim = Index[Volume]()
+        """Under the empty key are the volumes that no claim has reserved."""
+        self.shape_index = ShapeIndex(self.shapes)
+        self._requested: dict[str, dict[str, int]] = {}
         self.unbound_at: dict[str, int] = {}
         """For each pod without a node, the sequence number of its latest observation."""
 
@@ -71,6 +84,10 @@ class View:
     def unbound_pods(self) -> Mapping[str, Pod]:
         return self.pods_by_node[""]
 
+    def requested(self, node: str) -> Amounts:
+        """The sum of the requests of the pods bound to a node, in no particular order."""
+        return self._requested.get(node, {})
+
     def put(self, fact: Fact, seq: int) -> None:
         facts = self._facts[type(fact).__name__]
         previous = facts.pop(fact.key, None)
@@ -85,24 +102,60 @@ class View:
             self._unindex(previous)
 
     def _index(self, fact: Fact, seq: int) -> None:
-        match fact:
-            case Pod():
-                self.pods_by_node.add(fact.node, fact)
-                self.pods_by_shape.add(fact.shape, fact)
-                if not fact.node:
-                    self.unbound_at[fact.key] = seq
-            case MachineSet():
-                self.sets_by_group.add(fact.group, fact)
-            case Machine():
-                self.machines_by_owner.add(fact.owner, fact)
+        if isinstance(fact, Pod):
+            self._index_pod(fact, seq)
+        elif isinstance(fact, Shape):
+            self.shape_index.add(fact)
+        elif filed := self._filing(fact):
+            filed[0].add(filed[1], fact)
 
     def _unindex(self, fact: Fact) -> None:
+        if isinstance(fact, Pod):
+            self._unindex_pod(fact)
+        elif isinstance(fact, Shape):
+            self.shape_index.discard(fact)
+        elif filed := self._filing(fact):
+            filed[0].discard(filed[1], fact)
+
+    def _filing(self, fact: Fact) -> tuple[Index[Any], str] | None:
         match fact:
-            case Pod():
-                self.pods_by_node.discard(fact.node, fact)
-                self.pods_by_shape.discard(fact.shape, fact)
-                self.unbound_at.pop(fact.key, None)
             case MachineSet():
-                self.sets_by_group.discard(fact.group, fact)
+                return self.sets_by_group, fact.group
             case Machine():
-                self.machines_by_owner.discard(fact.owner, fact)
+                return self.machines_by_owner, fact.owner
+            case Unreadable():
+                return self.unreadable_by_node, fact.node
+            case Attachment():
+                return self.attachments_by_node, fact.node
+            case StorageCapacity():
+                return self.capacities_by_class, fact.storage_class
+            case Volume():
+                return self.volumes_by_claim, fact.claim
+        return None
+
+    def _index_pod(self, pod: Pod, seq: int) -> None:
+        self.pods_by_node.add(pod.node, pod)
+        self.pods_by_shape.add(pod.shape, pod)
+        for claim in pod.claims:
+            self.pods_by_claim.add(claim, pod)
+        if not pod.node:
+            self.unbound_at[pod.key] = seq
+            return
+        totals = self._requested.setdefault(pod.node, {})
+        for resource, amount in self.shapes[pod.shape].requests.items():
+            totals[resource] = totals.get(resource, 0) + amount
+
+    def _unindex_pod(self, pod: Pod) -> None:
+        self.pods_by_node.discard(pod.node, pod)
+        self.pods_by_shape.discard(pod.shape, pod)
+        for claim in pod.claims:
+            self.pods_by_claim.discard(claim, pod)
+        if not pod.node:
+            del self.unbound_at[pod.key]
+        elif not self.pods_by_node[pod.node]:
+            del self._requested[pod.node]
+        else:
+            totals = self._requested[pod.node]
+            for resource, amount in self.shapes[pod.shape].requests.items():
+                if left := totals.pop(resource, 0) - amount:
+                    totals[resource] = left

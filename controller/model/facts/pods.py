@@ -6,7 +6,42 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from controller.model.event import Fact
-from controller.model.facts.selectors import Amounts, Labels, Selector, Toleration
+from controller.model.facts.selectors import (
+    Amounts,
+    Labels,
+    NodeTerm,
+    PodTerm,
+    Selector,
+    Spread,
+    Toleration,
+)
+
+OWN_LABELS = (
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/job-completion-index",
+    "statefulset.kubernetes.io/pod-name",
+)
+"""The labels that are kept in a Pod and not in its Shape."""
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+
+@dataclass(frozen=True, slots=True)
+class Disk:
+    """A disk that a pod names directly, without a claim."""
+
+    name: str
+    exclusive: bool = False
+    """No other pod on the node may use it."""
+    driver: str = ""
+    """The CSI driver against whose attach limit it counts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +69,26 @@ class Shape(Fact):
     local_volumes: tuple[str, ...] = ()
     """The hostPath and disk-backed emptyDir volumes that are not declared safe to lose."""
     grace_seconds: int = 30
+    node_selector: Selector = Selector()
+    node_affinity: tuple[NodeTerm, ...] = ()
+    """A node must match one of these, if there are any."""
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    disks: tuple[Disk, ...] = ()
+    mistakes: tuple[str, ...] = ()
+    """Why each annotation that could not be read was ignored."""
+
+    def pod_terms(self) -> tuple[PodTerm, ...]:
+        return (*self.affinity, *self.anti_affinity, *(rule.term for rule in self.spread))
 
     def subjects(self) -> tuple[str, ...]:
         return (self.workload,) if self.workload else ()
+
+    def describe(self) -> str:
+        owner = self.workload or f"namespace {self.namespace}"
+        return " ".join((f"Pods of {owner} have shape {self.key}.", *self.mistakes)).rstrip(".")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +109,10 @@ class Pod(Fact):
     """Labels that differ between the pods of one workload, such as a StatefulSet's index."""
     claims: tuple[str, ...] = ()
     """The keys of its PersistentVolumeClaims."""
+    ephemeral_claims: tuple[str, ...] = ()
+    """Those of `claims` that are made for this pod and deleted with it."""
+    pinned: str = ""
+    """The one node that its affinity names, as with the pods of a DaemonSet."""
 
     def subjects(self) -> tuple[str, ...]:
         return (f"pod/{self.key}", f"node/{self.node}") if self.node else (f"pod/{self.key}",)

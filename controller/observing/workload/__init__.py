@@ -1,0 +1,1 @@
+"""Objects of the workload cluster, from JSON to facts."""

@@ -1,0 +1,69 @@
+"""Every kind that is watched in the workload cluster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from controller.kube import resources
+from controller.kube.api import Resource
+from controller.model.event import Fact
+from controller.model.facts import storage
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
+from controller.observing.workload import drivers
+from controller.observing.workload.daemon_sets import decode_daemon_set
+from controller.observing.workload.governors import (
+    decode_budget,
+    decode_namespace,
+    decode_pod_controller,
+)
+from controller.observing.workload.nodes import decode_node
+from controller.observing.workload.pods import decode_pod
+from controller.observing.workload.volumes import decode_claim, decode_volume
+from controller.observing.workload.wire import Json
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadKind:
+    resource: Resource
+    fact: type[Fact]
+    decode: Callable[[Json], Fact | tuple[Pod, Shape] | None]
+    """Raises Malformed. Only pods give a pair, or None."""
+    optional: bool = False
+    """Without it we may misjudge where a volume fits, but can still work."""
+
+    @property
+    def key_prefix(self) -> str:
+        """Tells apart the kinds that share a class of fact."""
+        return f"{self.resource.kind}/" if self.fact in (DaemonSet, PodController) else ""
+
+    def key(self, namespace: str, name: str) -> str:
+        return f"{self.key_prefix}{namespace}/{name}" if self.resource.namespaced else name
+
+
+def _pod_controller(resource: Resource) -> WorkloadKind:
+    return WorkloadKind(resource, PodController, partial(decode_pod_controller, resource.kind))
+
+
+_optional = partial(WorkloadKind, optional=True)
+
+WORKLOAD_KINDS = (
+    WorkloadKind(resources.NODES, Node, decode_node),
+    WorkloadKind(resources.PODS, Pod, decode_pod),
+    WorkloadKind(resources.NAMESPACES, Namespace, decode_namespace),
+    WorkloadKind(resources.DAEMON_SETS, DaemonSet, decode_daemon_set),
+    _pod_controller(resources.REPLICA_SETS),
+    _pod_controller(resources.REPLICATION_CONTROLLERS),
+    _pod_controller(resources.STATEFUL_SETS),
+    _pod_controller(resources.JOBS),
+    WorkloadKind(resources.BUDGETS, Budget, decode_budget),
+    WorkloadKind(resources.CLAIMS, storage.Claim, decode_claim),
+    WorkloadKind(resources.VOLUMES, storage.Volume, decode_volume),
+    WorkloadKind(resources.STORAGE_CLASSES, storage.StorageClass, drivers.decode_storage_class),
+    _optional(resources.CSI_NODES, storage.CsiNode, drivers.decode_csi_node),
+    _optional(resources.CSI_DRIVERS, storage.CsiDriver, drivers.decode_csi_driver),
+    _optional(
+        resources.STORAGE_CAPACITIES, storage.StorageCapacity, drivers.decode_storage_capacity
+    ),
+    _optional(resources.ATTACHMENTS, storage.Attachment, drivers.decode_attachment),
+)

@@ -1,0 +1,141 @@
+"""The fields of a pod that we read. Environment, commands and arguments are not among them."""
+
+from msgspec import field
+
+from controller.observing.workload.disks import DiskSources
+from controller.observing.workload.selectors import LabelSelector, NodeSelector
+from controller.observing.workload.wire import Quantities, Wire
+
+_PREFIX = "cluster-autoscaler.kubernetes.io/"
+SAFE_TO_EVICT = _PREFIX + "safe-to-evict"
+SCALE_UP_DELAY = _PREFIX + "pod-scale-up-delay"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class Annotations(Wire, frozen=True):
+    safe_to_evict: str | None = field(default=None, name=SAFE_TO_EVICT)
+    safe_volumes: str = field(default="", name=_PREFIX + "safe-to-evict-local-volumes")
+    evict_daemon: str | None = field(default=None, name=_PREFIX + "enable-ds-eviction")
+    daemon: str | None = field(default=None, name=_PREFIX + "daemonset-pod")
+    scale_up_delay: str | None = field(default=None, name=SCALE_UP_DELAY)
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+
+
+class Present(Wire, frozen=True):
+    """An object whose content does not matter."""
+
+
+class Resources(Wire, frozen=True):
+    requests: Quantities = field(default_factory=dict)
+    limits: Quantities = field(default_factory=dict)
+
+
+class Port(Wire, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Quantities = field(default_factory=dict)
+
+
+class TolerationSpec(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+
+
+class AffinityTerm(Wire, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Wire, frozen=True):
+    required: tuple[AffinityTerm, ...] = field(default=(), name=_REQUIRED)
+
+
+class Affinity(Wire, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Wire, frozen=True):
+    topology_key: str
+    max_skew: int
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class EmptyDir(Wire, frozen=True):
+    medium: str = ""
+
+
+class ClaimSource(Wire, frozen=True):
+    claim_name: str
+
+
+class PodVolume(DiskSources, frozen=True):
+    name: str = ""
+    host_path: Present | None = None
+    empty_dir: EmptyDir | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Quantities = field(default_factory=dict)
+    node_selector: dict[str, str] = field(default_factory=dict)
+    affinity: Affinity = Affinity()
+    tolerations: tuple[TolerationSpec, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[PodVolume, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    scheduling_gates: tuple[Present, ...] = ()
+    host_network: bool = False
+    priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    scheduler_name: str = ""
+    termination_grace_period_seconds: int = 30
+
+
+class Traits(Wire, frozen=True):
+    """All that a shape is made from, and nothing that tells one pod of a workload from another."""
+
+    namespace: str
+    owner_kind: str
+    owner_name: str
+    labels: dict[str, str]
+    annotations: Annotations
+    spec: PodSpec
+    statuses: tuple[ContainerStatus, ...] = ()
+    resize_infeasible: bool = False
+    spread_labels: tuple[tuple[str, str], ...] = ()
+    """The pod's own labels, if a spread constraint names one in `matchLabelKeys`."""

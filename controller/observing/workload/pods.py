@@ -1,0 +1,148 @@
+"""Pods."""
+
+from sys import intern
+
+from msgspec.structs import replace
+
+from controller.model.facts.pods import OWN_LABELS, Pod, Shape
+from controller.model.facts.selectors import NODE_NAME_FIELD
+from controller.observing.workload.pod_spec import (
+    Annotations,
+    ContainerStatus,
+    NodeAffinity,
+    PodSpec,
+    Traits,
+)
+from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
+from controller.observing.workload.shapes import shape_of
+from controller.observing.workload.wire import (
+    UNKNOWN_TIME,
+    Condition,
+    Json,
+    Labelled,
+    Owner,
+    Reader,
+    Time,
+    Wire,
+    controller_of,
+)
+
+_MESSAGE_LENGTH = 1000
+
+
+class _Metadata(Labelled, frozen=True):
+    creation_timestamp: Time = UNKNOWN_TIME
+    annotations: Annotations = Annotations()
+    owner_references: tuple[Owner, ...] = ()
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class _Pod(Wire, frozen=True):
+    metadata: _Metadata
+    spec: PodSpec
+    status: _Status = _Status()
+
+
+_read = Reader(_Pod)
+
+
+def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
+    """None for a pod that has finished, since it holds nothing on its node."""
+    found = _read(raw)
+    metadata, spec, status = found.metadata, found.spec, found.status
+    if status.phase in ("Succeeded", "Failed"):
+        return None
+    labels = metadata.labels
+    own_labels = tuple([(key, labels.pop(key)) for key in OWN_LABELS if key in labels])
+    pinned = _pinned_node(spec)
+    shape = shape_of(_traits(found, own_labels, pinned))
+    claims, ephemeral = _claims(found)
+    pod = Pod(
+        key=metadata.key,
+        uid=metadata.uid,
+        shape=shape.key,
+        created=metadata.creation_timestamp,
+        node=intern(spec.node_name),
+        unschedulable=None if spec.node_name else _refusal(status),
+        gated=bool(spec.scheduling_gates),
+        nominated="" if spec.node_name else status.nominated_node_name,
+        deleting=metadata.deletion_timestamp,
+        own_labels=own_labels,
+        claims=claims,
+        ephemeral_claims=ephemeral,
+        pinned=intern(pinned),
+    )
+    return pod, shape
+
+
+def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> Traits:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    annotations, owner = metadata.annotations, controller_of(metadata.owner_references)
+    if annotations.mirror is not None:
+        # Both the annotation's value and the owner, a Node, differ from node to node.
+        annotations, owner = replace(annotations, mirror=""), None
+    spreads_by_own_label = own_labels and any(
+        key in OWN_LABELS
+        for constraint in spec.topology_spread_constraints
+        for key in constraint.match_label_keys
+    )
+    common = replace(
+        spec,
+        node_name="",
+        scheduling_gates=(),
+        affinity=replace(spec.affinity, node_affinity=NodeAffinity()) if pinned else spec.affinity,
+        # Among those left out is the token volume, whose name is random.
+        volumes=tuple([v for v in spec.volumes if v.host_path or v.empty_dir or v.disks()]),
+    )
+    return Traits(
+        metadata.namespace,
+        owner.kind if owner else "",
+        owner.name if owner else "",
+        metadata.labels,
+        annotations,
+        common,
+        status.container_statuses + status.init_container_statuses,
+        _resize_is_infeasible(status),
+        own_labels if spreads_by_own_label else (),
+    )
+
+
+def _pinned_node(spec: PodSpec) -> str:
+    match spec.affinity.node_affinity.required:
+        case NodeSelector([NodeSelectorTerm([], [Expression(key, "In", [name])])]):
+            return name if key == NODE_NAME_FIELD else ""
+    return ""
+
+
+def _claims(pod: _Pod) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    claims, ephemeral = [], []
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            claims.append(f"{pod.metadata.namespace}/{volume.persistent_volume_claim.claim_name}")
+        elif volume.ephemeral:
+            ephemeral.append(f"{pod.metadata.key}-{volume.name}")
+    if not claims and not ephemeral:
+        return (), ()
+    return tuple(dict.fromkeys(claims + ephemeral)), tuple(ephemeral)
+
+
+def _refusal(status: _Status) -> str | None:
+    for condition in status.conditions:
+        if condition.type == "PodScheduled":
+            refused = condition.status == "False" and condition.reason == "Unschedulable"
+            return intern(condition.message[:_MESSAGE_LENGTH]) if refused else None
+    return None
+
+
+def _resize_is_infeasible(status: _Status) -> bool:
+    for condition in status.conditions:
+        if condition.type == "PodResizePending":
+            return condition.reason == "Infeasible"
+    return False

@@ -1,0 +1,64 @@
+"""A pod's effective requests, as kube-scheduler computes them."""
+
+from collections import Counter
+from sys import intern
+
+from controller.observing.workload.pod_spec import Container, Resources, Traits
+from controller.observing.workload.wire import Quantities, quantity
+
+# Thousandths of every resource: the scheduler adds first and rounds up last. On Counters `+` adds
+# and `|` takes the larger, resource by resource.
+Millis = Counter[str]
+
+
+def effective_requests(traits: Traits) -> dict[str, int]:
+    spec = traits.spec
+    total = _container_peak(traits)
+    if spec.resources:
+        limits = _millis("spec.resources.limits", spec.resources.limits)
+        stated = _millis("spec.resources.requests", spec.resources.requests)
+        # As the API server does, let a limit stand in where no container asks for the resource.
+        for resource, value in {**limits, **total, **stated}.items():
+            if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
+                total[resource] = value
+    total += _millis("spec.overhead", spec.overhead)
+    total["pods"] = 1000
+    return {
+        intern(resource): value if resource == "cpu" else -(-value // 1000)
+        for resource, value in sorted(total.items())
+    }
+
+
+def _container_peak(traits: Traits) -> Millis:
+    sidecars, starting = Millis(), Millis()
+    for container in traits.spec.init_containers:
+        if container.restart_policy == "Always":
+            sidecars += _held(container, traits)
+        else:
+            starting |= sidecars + _asked(container)
+    running = sum((_held(container, traits) for container in traits.spec.containers), sidecars)
+    return running | starting
+
+
+def _asked(container: Container) -> Millis:
+    resources = container.resources or Resources()
+    # The API server fills a missing request from the limit in a pod, but not in a template.
+    field = f"container {container.name[:63]!r} resources"
+    return _millis(field, resources.limits | resources.requests)
+
+
+def _held(container: Container, traits: Traits) -> Millis:
+    """During a resize a container holds the larger of what it has and what it may get."""
+    for status in traits.statuses:
+        if status.name == container.name and status.resources:
+            field = f"status of container {status.name[:63]!r}"
+            has = _millis(field, status.resources.requests)
+            has |= _millis(field, status.allocated_resources)
+            return has if traits.resize_infeasible else has | _asked(container)
+    return _asked(container)
+
+
+def _millis(field: str, quantities: Quantities) -> Millis:
+    return Millis(
+        {name: quantity(f"{field}: {name[:80]}", "cpu", text) for name, text in quantities.items()}
+    )

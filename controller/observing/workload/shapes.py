@@ -1,0 +1,175 @@
+"""From a pod's traits to the shape that it shares with its siblings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import blake2b
+from sys import intern
+from typing import Literal
+
+import msgspec
+
+from controller.model.durations import DurationError, parse_duration
+from controller.model.facts.pods import ANY_ADDRESS, HostPort, Shape
+from controller.model.facts.selectors import PodTerm, Spread, Toleration
+from controller.observing.workload.pod_spec import (
+    SAFE_TO_EVICT,
+    SCALE_UP_DELAY,
+    AffinityTerm,
+    Annotations,
+    PodSpec,
+    SpreadConstraint,
+    Traits,
+)
+from controller.observing.workload.requests import effective_requests
+from controller.observing.workload.selectors import all_of, equalities, label_selector, node_terms
+from controller.observing.workload.wire import interned, is_true
+
+_CACHED_SHAPES = 8192
+_EVICTION_VALUES: dict[str, Literal["true", "false", "on-completion"]] = {
+    "true": "true",
+    "false": "false",
+    "on-completion": "on-completion",
+}
+
+
+def shape_of(traits: Traits) -> Shape:
+    # Encoding makes a hashable key several times faster than building a shape would.
+    return _shape_of_encoded(msgspec.msgpack.encode(traits))
+
+
+@lru_cache(maxsize=_CACHED_SHAPES)
+def _shape_of_encoded(encoded: bytes) -> Shape:
+    shape = _build(msgspec.msgpack.decode(encoded, type=Traits))
+    digest = blake2b(msgspec.json.encode(shape), digest_size=10).hexdigest()
+    # Different traits can give one shape, as before and after a pod's containers start.
+    shared = _cell(digest)
+    if not shared:
+        shared.append(replace(shape, key=intern(digest)))
+    return shared[0]
+
+
+@lru_cache(maxsize=_CACHED_SHAPES)
+def _cell(digest: str) -> list[Shape]:
+    return []
+
+
+def _build(traits: Traits) -> Shape:
+    spec, notes, namespace = traits.spec, traits.annotations, intern(traits.namespace)
+    affinity = spec.affinity
+    mistakes: list[str] = []
+    return Shape(
+        key="",
+        namespace=namespace,
+        workload=_workload(traits),
+        controller=traits.owner_kind and f"{traits.owner_kind}/{namespace}/{traits.owner_name}",
+        labels=interned(traits.labels),
+        requests=effective_requests(traits),
+        tolerations=tuple(
+            _toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations
+        ),
+        priority=spec.priority,
+        preempts=spec.preemption_policy != "Never",
+        scheduler=intern(spec.scheduler_name or "default-scheduler"),
+        daemon=traits.owner_kind == "DaemonSet" or is_true(notes.daemon),
+        mirror=notes.mirror is not None,
+        uses_dra=bool(spec.resource_claims),
+        scale_up_delay_seconds=_delay_seconds(notes, mistakes),
+        safe_to_evict=_safe_to_evict(notes, mistakes),
+        evict_daemon=None if notes.evict_daemon is None else is_true(notes.evict_daemon),
+        local_volumes=_local_volumes(traits),
+        grace_seconds=spec.termination_grace_period_seconds,
+        node_selector=all_of(equalities(spec.node_selector)),
+        node_affinity=node_terms(affinity.node_affinity.required),
+        host_ports=tuple(_host_ports(spec)),
+        affinity=tuple(_term(t, namespace) for t in affinity.pod_affinity.required),
+        anti_affinity=tuple(_term(t, namespace) for t in affinity.pod_anti_affinity.required),
+        spread=tuple(
+            _spread(constraint, traits)
+            for constraint in spec.topology_spread_constraints
+            if constraint.when_unsatisfiable == "DoNotSchedule"
+        ),
+        disks=tuple(disk for volume in spec.volumes for disk in volume.disks()),
+        mistakes=tuple(mistakes),
+    )
+
+
+# Nearly every pod has the same two tolerations.
+_toleration = lru_cache(maxsize=1024)(Toleration)
+
+
+def _workload(traits: Traits) -> str:
+    kind, name = traits.owner_kind, traits.owner_name
+    suffix = "-" + traits.labels.get("pod-template-hash", "")
+    if kind == "ReplicaSet" and name.endswith(suffix):
+        kind, name = "Deployment", name.removesuffix(suffix)
+    return kind and f"{kind.lower()}/{traits.namespace}/{name}"
+
+
+def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
+    if notes.scale_up_delay is None:
+        return 0
+    try:
+        return max(parse_duration(notes.scale_up_delay).total_seconds(), 0)
+    except DurationError as error:
+        mistakes.append(f"{SCALE_UP_DELAY} is ignored: {error}")
+        return 0
+
+
+def _safe_to_evict(
+    notes: Annotations, mistakes: list[str]
+) -> Literal["true", "false", "on-completion"] | None:
+    if notes.safe_to_evict is None:
+        return None
+    value = _EVICTION_VALUES.get(notes.safe_to_evict.strip().lower())
+    if value is None:
+        mistakes.append(
+            f"{SAFE_TO_EVICT} is ignored: {notes.safe_to_evict[:40]!r} is not a known value. "
+            "Write true, false or on-completion."
+        )
+    return value
+
+
+def _local_volumes(traits: Traits) -> tuple[str, ...]:
+    safe = {name.strip() for name in traits.annotations.safe_volumes.split(",")}
+    return tuple(
+        volume.name
+        for volume in traits.spec.volumes
+        if volume.host_path or (volume.empty_dir and volume.empty_dir.medium != "Memory")
+        if volume.name not in safe
+    )
+
+
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    sidecars = [c for c in spec.init_containers if c.restart_policy == "Always"]
+    for container in (*sidecars, *spec.containers):
+        for port in container.ports:
+            number = port.host_port or (port.container_port if spec.host_network else 0)
+            if number > 0:
+                yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+
+
+def _term(term: AffinityTerm, namespace: str) -> PodTerm:
+    # The API server has already merged matchLabelKeys and mismatchLabelKeys into the selector.
+    own = () if term.namespace_selector else (namespace,)
+    return PodTerm(
+        term.topology_key,
+        label_selector(term.label_selector),
+        tuple(sorted(set(term.namespaces))) or own,
+        label_selector(term.namespace_selector),
+    )
+
+
+def _spread(constraint: SpreadConstraint, traits: Traits) -> Spread:
+    labels = traits.labels | dict(traits.spread_labels)
+    alike = {key: labels[key] for key in constraint.match_label_keys if key in labels}
+    selector = label_selector(constraint.label_selector, *equalities(alike))
+    if selector and not selector.requirements:
+        selector = None  # In a spread constraint an empty selector counts no pod.
+    return Spread(
+        PodTerm(constraint.topology_key, selector, (traits.namespace,)),
+        constraint.max_skew,
+        constraint.min_domains,
+        honors_affinity=constraint.node_affinity_policy == "Honor",
+        honors_taints=constraint.node_taints_policy == "Honor",
+    )

@@ -1,0 +1,160 @@
+"""PersistentVolumeClaims and PersistentVolumes."""
+
+from collections.abc import Iterator
+from sys import intern
+
+from msgspec import field
+
+from controller.model.facts.selectors import Labels, Requirement, Selector
+from controller.model.facts.storage import ZONE_LABELS, Claim, Volume
+from controller.observing.workload.disks import DiskSources
+from controller.observing.workload.selectors import (
+    LabelSelector,
+    NodeSelector,
+    label_selector,
+    node_terms,
+)
+from controller.observing.workload.wire import (
+    Identity,
+    Json,
+    Labelled,
+    Owner,
+    Quantity,
+    Reader,
+    Wire,
+    controller_of,
+    interned,
+    quantity,
+)
+
+
+class _Annotations(Wire, frozen=True):
+    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
+    selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
+
+    def class_or(self, stated: str) -> str:
+        return intern(stated if self.storage_class is None else self.storage_class)
+
+
+class _Size(Wire, frozen=True):
+    storage: Quantity = 0
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+
+
+class _ClaimMetadata(Identity, frozen=True):
+    annotations: _Annotations = _Annotations()
+    owner_references: tuple[Owner, ...] = ()
+
+
+class _ClaimResources(Wire, frozen=True):
+    requests: _Size = _Size()
+
+
+class _ClaimSpec(Wire, frozen=True):
+    storage_class_name: str = ""
+    volume_name: str = ""
+    resources: _ClaimResources = _ClaimResources()
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = ""
+    volume_attributes_class_name: str = ""
+    selector: LabelSelector | None = None
+
+
+class _Claim(Wire, frozen=True):
+    metadata: _ClaimMetadata
+    spec: _ClaimSpec = _ClaimSpec()
+    status: _Status = _Status()
+
+
+class _VolumeMetadata(Labelled, frozen=True):
+    annotations: _Annotations = _Annotations()
+
+
+class _Csi(Wire, frozen=True):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class _VolumeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = None
+
+
+class _VolumeSpec(DiskSources, frozen=True):
+    storage_class_name: str = ""
+    claim_ref: Identity | None = None
+    capacity: _Size = _Size()
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = ""
+    volume_attributes_class_name: str = ""
+    node_affinity: _VolumeAffinity = _VolumeAffinity()
+    csi: _Csi = _Csi()
+
+
+class _Volume(Wire, frozen=True):
+    metadata: _VolumeMetadata
+    spec: _VolumeSpec = _VolumeSpec()
+    status: _Status = _Status()
+
+
+_read_claim = Reader(_Claim)
+_read_volume = Reader(_Volume)
+
+
+def decode_claim(raw: Json) -> Claim:
+    found = _read_claim(raw)
+    metadata, spec, notes = found.metadata, found.spec, found.metadata.annotations
+    owner = controller_of(metadata.owner_references)
+    size = spec.resources.requests.storage
+    return Claim(
+        key=metadata.key,
+        uid=metadata.uid,
+        storage_class=notes.class_or(spec.storage_class_name),
+        volume=spec.volume_name,
+        bound=bool(spec.volume_name) and notes.bind_completed is not None,
+        lost=found.status.phase == "Lost",
+        deleting=metadata.deletion_timestamp is not None,
+        owner_uid=owner.uid if owner else "",
+        selected_node=intern(notes.selected_node),
+        size_bytes=quantity("spec.resources.requests.storage", "storage", size),
+        access_modes=tuple(map(intern, spec.access_modes)),
+        block=spec.volume_mode == "Block",
+        attributes_class=spec.volume_attributes_class_name,
+        selector=label_selector(spec.selector) or Selector(),
+    )
+
+
+def decode_volume(raw: Json) -> Volume:
+    found = _read_volume(raw)
+    metadata, spec = found.metadata, found.spec
+    driver, handle = next(
+        ((disk.driver, disk.name) for disk in spec.disks() if disk.driver),
+        (spec.csi.driver, spec.csi.volume_handle),
+    )
+    return Volume(
+        key=metadata.name,
+        storage_class=metadata.annotations.class_or(spec.storage_class_name),
+        claim=spec.claim_ref.key if spec.claim_ref else "",
+        claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
+        available=found.status.phase == "Available",
+        deleting=metadata.deletion_timestamp is not None,
+        size_bytes=quantity("spec.capacity.storage", "storage", spec.capacity.storage),
+        access_modes=tuple(map(intern, spec.access_modes)),
+        block=spec.volume_mode == "Block",
+        attributes_class=spec.volume_attributes_class_name,
+        labels=interned(metadata.labels),
+        node_affinity=node_terms(spec.node_affinity.required),
+        zones=tuple(_zones(metadata.labels)),
+        driver=intern(driver),
+        handle=handle,
+    )
+
+
+def _zones(labels: Labels) -> Iterator[Requirement]:
+    for key in ZONE_LABELS:
+        zones = tuple(zone.strip() for zone in labels.get(key, "").split("__"))
+        if all(zones):
+            yield Requirement(key, "In", zones)

@@ -1,0 +1,143 @@
+"""Reading Kubernetes JSON into structs that name only the fields we need."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from sys import intern
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from controller.model.quantities import QuantityError, amount
+from controller.observing.malformed import Malformed
+
+Json = bytes | msgspec.Raw
+Quantity = str | int | float
+Quantities = dict[str, Quantity]
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
+
+T = TypeVar("T")
+
+
+class Wire(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    """Part of an object. Fields that are not declared are skipped without being built."""
+
+
+class Owner(Wire, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Identity(Wire, frozen=True):
+    name: Name
+    namespace: str = ""
+    uid: str = ""
+    deletion_timestamp: Time | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Labelled(Identity, frozen=True):
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Reader(Generic[T]):
+    def __init__(self, struct: type[T]) -> None:
+        self._struct = struct
+        self._decoder = msgspec.json.Decoder(struct)
+
+    def __call__(self, raw: Json) -> T:
+        try:
+            return self._decoder.decode(raw)
+        except (ValueError, RecursionError):
+            return self._read_slowly(raw)
+
+    def _read_slowly(self, raw: Json) -> T:
+        """To Kubernetes a null is an absent field. They are rare, so only this path allows them."""
+        try:
+            plain = _without_nulls(msgspec.json.decode(raw))
+        except (ValueError, RecursionError) as error:
+            raise Malformed(
+                f"the object is not readable JSON ({error}). "
+                "Check what stands between Capstan and the API server."
+            ) from None
+        try:
+            return msgspec.convert(plain, self._struct)
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `$")
+            path = where.rstrip("`")
+            raise Malformed(
+                f"{path.lstrip('.') or 'the object'} is {_shown(plain, path)}: {problem}. "
+                "Correct that field, or recreate the object."
+            ) from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value if item is not None]
+    return value
+
+
+def _shown(value: Any, path: str) -> str:
+    for name, index in re.findall(r"\.([^.\[]+)|\[(\d+|\.\.\.)\]", path):
+        if index == "...":
+            # msgspec does not say which entry of a map. The maps that we read hold text.
+            value = next(item for item in value.values() if not isinstance(item, str))
+        else:
+            value = value[name] if name else value[int(index)]
+    # A nested value may hold environment variables, which must stay out of the log.
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return repr(value)[:60]
+
+
+def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
+    for owner in owners:
+        if owner.controller:
+            return owner
+    return None
+
+
+def is_true(annotation: str | None) -> bool:
+    return annotation is not None and annotation.strip().lower() == "true"
+
+
+def interned(labels: Mapping[str, str]) -> dict[str, str]:
+    """Sorted too, so that equal facts are logged as equal bytes."""
+    return {intern(key): intern(value) for key, value in sorted(labels.items())}
+
+
+def quantity(field: str, resource: str, value: Quantity) -> int:
+    try:
+        parsed = amount(resource, str(value))
+    except QuantityError as error:
+        raise Malformed(f"{field}: {error}") from None
+    if parsed < 0:
+        raise Malformed(f"{field}: {str(value)[:40]!r} is negative. Use zero or more.")
+    return min(parsed, 2**63 - 1)
+
+
+def amounts(field: str, quantities: Quantities) -> Mapping[str, int]:
+    return _shared_amounts(field, tuple(sorted(quantities.items())))
+
+
+@lru_cache(maxsize=1024)
+def _shared_amounts(field: str, items: tuple[tuple[str, Quantity], ...]) -> Mapping[str, int]:
+    return {intern(name): quantity(f"{field}.{name[:80]}", name, value) for name, value in items}
