@@ -2,9 +2,10 @@ import asyncio
 
 from controller.simulation.virtual_time import VirtualLoop
 
+pytest_plugins = ["tests.testbed.fixtures"]
+
 
 def pytest_asyncio_loop_factories(item):
     if item.get_closest_marker("virtual_time"):
         return {"virtual": VirtualLoop}
     return {"real": asyncio.new_event_loop}
-pytest_plugins = ["tests.testbed.fixtures"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import aiohttp
 
-from controller.kube.api import Query, Resource
+from controller.kube.api import Query, Resource, refusal
 from controller.kube.connections import connect
 from tests.testbed.credentials import Certificates
 from tests.testbed.etcd import Etcd
@@ -117,14 +117,15 @@ class ControlPlane:
             yield connections.workload
 
     async def request(self, method, path, body=None, *, content_type="application/json"):
-        """For what `Api` does not offer. Returns the decoded answer, and fails on a refusal."""
+        """For what `Api` does not offer. Returns the decoded answer, or raises `Refused`."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
         context = self.certificates.client_context()
         async with (
             aiohttp.ClientSession(headers=headers) as session,
             session.request(method, self.url + path, json=body, ssl=context) as answer,
         ):
-            assert answer.ok, f"{method} {path}: {await answer.text()}"
+            if not answer.ok:
+                raise refusal(answer.status, f"{method} {path}: {await answer.text()}")
             return await answer.json()
 
     async def apply(self, manifests, *, namespace="default"):

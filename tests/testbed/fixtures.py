@@ -5,7 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.testbed.capstan import Capstan
 from tests.testbed.control_plane import ControlPlane
+from tests.testbed.definitions import definitions
+from tests.testbed.real_cluster_api import real_cluster_api_from_environment
 
 
 def pytest_itemcollected(item):
@@ -14,8 +17,17 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture(scope="session")
-def shared_control_plane(tmp_path_factory):
-    plane = ControlPlane(tmp_path_factory.mktemp("control-plane"))
+def real_cluster_api(tmp_path_factory):
+    """Cluster API's own manager if the environment names one, or else None."""
+    return real_cluster_api_from_environment(tmp_path_factory.mktemp("cluster-api"))
+
+
+@pytest.fixture(scope="session")
+def shared_control_plane(tmp_path_factory, real_cluster_api):
+    plane = ControlPlane(
+        tmp_path_factory.mktemp("control-plane"),
+        definitions=real_cluster_api.definitions() if real_cluster_api else definitions(),
+    )
     with closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(plane.start())
     yield plane
@@ -33,3 +45,11 @@ async def control_plane(shared_control_plane):
 async def real_api(control_plane):
     async with control_plane.connect() as api:
         yield api
+
+
+@pytest.fixture
+def capstan(control_plane, tmp_path):
+    """Its processes are killed before the control plane is emptied."""
+    command = Capstan(tmp_path)
+    yield command
+    command.stop()
