@@ -31,3 +31,11 @@ class LogFullError(StoreError):
 
 class RecordError(StoreError):
     """The caller gave a record or checkpoint that the log cannot take. Nothing was written."""
+
+
+class DamageError(Exception):
+    """Raised inside the store, where the path is not known. Callers see `LogDamagedError`."""
+
+    def __init__(self, finding: str, seq: int | None = None) -> None:
+        super().__init__(finding)
+        self.seq = seq

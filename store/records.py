@@ -44,3 +44,11 @@ class Head:
 
     seq: int
     time: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a checkpoint stands."""
+
+    seq: int
+    time: datetime

@@ -16,7 +16,7 @@ settings recorded in the log. The last column compares each with Cluster Autosca
 
 | Syntax | Rule |
 |---|---|
-| `--flag=value`, `--flag value` | The last one wins, unless the flag is repeatable. `_` equals `-`. |
+| `--flag=value`, `--flag value` | The last wins, unless it is repeatable. `_` equals `-`. |
 | `--flag`, `--flag=false` | A switch never takes its value after a space. |
 | `DURATION` | As in Go: `90s`, `1h30m`, `1.5s` or `0`. There is no unit for days. |
 | `SIZE` | A Kubernetes quantity: `500Mi`, `4Gi`, `10G`. |

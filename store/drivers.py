@@ -1,0 +1,83 @@
+"""Where the writer's SQL runs. A unit of work is a whole transaction, never part of one."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
+
+import aiosqlite
+
+T = TypeVar("T")
+
+Connect = Callable[[], sqlite3.Connection]
+
+
+class Driver(Protocol):
+    durable: bool
+    """Whether a commit waits for the disk."""
+
+    async def open(self, connect: Connect) -> None: ...
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run work in the order given. When this returns or raises, the work is over."""
+
+    async def close(self) -> None: ...
+
+
+class ThreadDriver:
+    """Runs on aiosqlite's thread, so that the event loop never waits for the disk."""
+
+    durable = True
+    _worker: "_Worker"
+
+    async def open(self, connect: Connect) -> None:
+        self._worker = _Worker(connect, iter_chunk_size=64)
+        try:
+            await _to_the_end(self._worker)
+        except asyncio.CancelledError:
+            await self.close()
+            raise
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return await _to_the_end(self._worker.call(work))
+
+    async def close(self) -> None:
+        await _to_the_end(self._worker.close())
+
+
+class InlineDriver:
+    """Runs in the caller's thread. Under virtual time, a thread would make runs differ."""
+
+    _db: sqlite3.Connection
+
+    def __init__(self, *, durable: bool = False) -> None:
+        self.durable = durable
+
+    async def open(self, connect: Connect) -> None:
+        self._db = connect()
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return work(self._db)
+
+    async def close(self) -> None:
+        self._db.close()
+
+
+class _Worker(aiosqlite.Connection):
+    async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+async def _to_the_end(work: Awaitable[T]) -> T:
+    """Cancelling cannot stop the thread, so hold a cancellation back until the work is over."""
+    task = asyncio.ensure_future(work)
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation from None if task.cancelled() else task.exception()
+    return task.result()

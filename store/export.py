@@ -1,0 +1,74 @@
+"""Writes chosen events as a new log, with their sequence numbers and chains of its own."""
+
+import os
+import sqlite3
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from store import appending, schema
+from store import checkpoints as checkpoint_table
+from store.database import connect, explained, transaction
+from store.errors import StoreError
+from store.names import NameIds
+from store.records import Checkpoint, Record
+
+_BATCH_BYTES = 2**20
+
+
+def write_export(
+    path: Path, records: Iterable[Record], checkpoints: Iterable[Checkpoint] = (), *, origin: str
+) -> None:
+    """Create the file whole or not at all. `origin` is the id of the log that the events are from.
+
+    Records are in order, and may skip numbers. An existing file is never replaced.
+    """
+    with explained(path):
+        # A WAL left by another log would be applied to this one.
+        for taken in (path, Path(f"{path}-wal")):
+            if os.path.lexists(taken):
+                raise StoreError(f"{taken} already exists. Remove it, or choose another name.")
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".capstan-") as folder:
+            draft = Path(folder, "export").absolute()
+            with closing(connect(draft.as_uri())) as db:
+                _fill(db, records, checkpoints, origin)
+            draft.rename(path)
+
+
+def export_bytes(
+    records: Iterable[Record], checkpoints: Iterable[Checkpoint] = (), *, origin: str
+) -> bytes:
+    """The same file as `write_export` makes, built in memory."""
+    with explained("the export"), closing(connect(":memory:")) as db:
+        _fill(db, records, checkpoints, origin)
+        return db.serialize()
+
+
+def _fill(
+    db: sqlite3.Connection,
+    records: Iterable[Record],
+    checkpoints: Iterable[Checkpoint],
+    origin: str,
+) -> None:
+    schema.migrate(db, schema.migrations(), uuid.uuid4().hex)
+    ids = NameIds()
+    with transaction(db, write=True):
+        db.execute("UPDATE log SET origin = ?", (origin,))
+        for batch in _batches(records):
+            appending.append(db, ids, batch)
+        for checkpoint in checkpoints:
+            checkpoint_table.save(db, checkpoint)
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.body) + 100 * (1 + len(record.subjects))
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch

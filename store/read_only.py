@@ -1,0 +1,117 @@
+"""Opens a log without creating or changing any file.
+
+Left to itself, even a read-only SQLite connection creates `-wal` and `-shm` files. So the way of
+opening depends on which of them exist, and is chosen again when a writer comes or goes.
+"""
+
+import os
+import sqlite3
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from store import schema
+from store.database import as_damage, connect, transaction
+from store.errors import DamageError, LogMissingError, NotALogError, StoreError
+
+T = TypeVar("T")
+
+_ATTEMPTS = 5
+_WAL_HEADER = struct.Struct(">4xII4x8s8x")
+_FRAME_HEADER = struct.Struct(">4xI8s8x")
+
+
+class _Files(NamedTuple):
+    """What must stay the same for a connection to remain valid."""
+
+    shared: bool
+    """The `-wal` and `-shm` files exist, so SQLite's locks keep a snapshot steady."""
+    identity: tuple[int, ...]
+
+
+class ReadOnlyFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._real = Path(os.path.realpath(path))
+        self._wal, self._shm = Path(f"{self._real}-wal"), Path(f"{self._real}-shm")
+        self._db: sqlite3.Connection | None = None
+        self._opened: _Files | None = None
+        self.format = 0
+
+    @property
+    def has_wal(self) -> bool:
+        return self._wal.exists()
+
+    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `work` on one snapshot. It is run again if the files changed under it."""
+        for _ in range(_ATTEMPTS):
+            files = self._files()
+            try:
+                with as_damage():
+                    db = self._connection(files)
+                    with transaction(db, write=False):
+                        result = work(db)
+            except (sqlite3.Error, DamageError, FileNotFoundError):
+                if files == self._files():
+                    raise
+            else:
+                if files.shared or files == self._files():
+                    return result
+        raise StoreError(f"{self._path} keeps changing. If it is being copied, wait for that.")
+
+    def close(self) -> None:
+        if self._db is not None:
+            self._db.close()
+        self._db = self._opened = None
+
+    def _files(self) -> _Files:
+        if not self._real.exists():
+            raise LogMissingError(
+                f"{self._path} does not exist. Name the log with --store or CAPSTAN_STORE."
+            )
+        if not self._real.is_file():
+            raise NotALogError(f"{self._path} is not a regular file. Name the log file itself.")
+        main = self._real.stat()
+        with suppress(FileNotFoundError):
+            if self._wal.is_file():
+                return _Files(True, (main.st_ino, self._shm.stat().st_ino))
+        return _Files(False, (main.st_ino, main.st_size, main.st_mtime_ns, self.has_wal))
+
+    def _connection(self, files: _Files) -> sqlite3.Connection:
+        if self._db is not None and files == self._opened:
+            return self._db
+        self.close()
+        uri = f"{self._real.as_uri()}?mode=ro"
+        # SQLite deletes the WAL of an empty database.
+        has_pages = self._real.stat().st_size > 0
+        if has_pages and files.shared:
+            self._db = connect(f"{uri}&readonly_shm=1")
+        elif has_pages and _holds_a_commit(self._wal):
+            # Without locks and in exclusive mode, SQLite indexes the WAL in memory.
+            self._db = connect(f"{uri}&vfs=unix-none")
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        else:
+            self._db = connect(f"{uri}&immutable=1")
+        self.format = schema.recognise(self._db, self._path)
+        # The file's header can ask for a cache of any size.
+        self._db.execute("PRAGMA cache_size = -16384")
+        self._opened = files
+        return self._db
+
+
+def _holds_a_commit(wal: Path) -> bool:
+    """A WAL that holds none adds nothing, and SQLite would delete it on closing."""
+    if not wal.is_file():
+        return False
+    with wal.open("rb") as file, suppress(struct.error):
+        _, page_size, salt = _WAL_HEADER.unpack(file.read(_WAL_HEADER.size))
+        size = wal.stat().st_size
+        while page_size >= 512:
+            pages_after_commit, frame_salt = _FRAME_HEADER.unpack(file.read(_FRAME_HEADER.size))
+            if frame_salt != salt or file.seek(page_size, os.SEEK_CUR) > size:
+                break
+            if pages_after_commit:
+                return True
+    return False

@@ -1,0 +1,216 @@
+"""Runs a query in short pages, so that no reader holds the WAL or much memory for long."""
+
+import sqlite3
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from store import postings
+from store.chains import LogState, from_micros, last_seq_until, to_micros
+from store.database import id_list, number
+from store.errors import DamageError, StoreError
+from store.limits import MAX_BODY_BYTES, MAX_SEQ, MAX_SUBJECTS
+from store.names import NameTexts, Role, find_name
+from store.query import Query, has_subject
+from store.records import Record, Retention
+
+_PAGE_EVENTS = 1000
+_PAGE_BYTES = 2 * 2**20
+# A subject id takes at least a byte and its name at most 1 KiB, which bounds a page's names.
+_PAGE_SUBJECT_ID_BYTES = 12 * 2**10
+_PAGE_SEGMENTS = 64
+_MAX_IDS_MATCHED_IN_SQL = 32
+_MAX_SUBJECT_ID_BYTES = 9 * MAX_SUBJECTS + 5
+
+_Row = tuple[int, int, int, int, Retention, bytes, int | None, str | None, bytes, bytes]
+
+
+class Page(NamedTuple):
+    records: list[Record]
+    links: list[bytes]
+    remaining: range
+    """The sequence numbers that are still to be looked at."""
+
+
+class Scan:
+    """One run of a query, over the events that were in the log when it began."""
+
+    def __init__(
+        self, db: sqlite3.Connection, state: LogState, texts: NameTexts, query: Query
+    ) -> None:
+        self._query = query
+        self._texts = texts
+        self._began = state
+        self._retentions = list(Retention) if query.retention is None else [query.retention]
+        self._type_ids = _ids(db, [(Role.TYPE, name) for name in query.types])
+        self._subject_lists = [frozenset(names) for names in query.subject_lists]
+        self._subject_ids = [
+            _ids(
+                db, [(Role.PREFIX if name.endswith("/") else Role.SUBJECT, name) for name in names]
+            )
+            for names in self._subject_lists
+        ]
+        self._indexed = [*self._subject_ids, *([self._type_ids] if query.types else [])]
+        self.span = self._span(db, state)
+
+    def _span(self, db: sqlite3.Connection, state: LogState) -> range:
+        query = self._query
+        dropped = min(state.chains[each].dropped_through for each in self._retentions)
+        after = max(query.after, dropped)
+        through = min(state.head.seq, MAX_SEQ if query.through is None else query.through)
+        if query.since is not None:
+            after = max(after, last_seq_until(db, state, to_micros(query.since) - 1))
+        if query.until is not None:
+            through = min(through, last_seq_until(db, state, to_micros(query.until)))
+        if query.decision is not None and not 0 <= query.decision <= MAX_SEQ:
+            return range(0)
+        return range(after + 1, through + 1)
+
+    def page(self, db: sqlite3.Connection, state: LogState, span: range) -> Page:
+        """The next matches in `span`. There may be none although some of the span remains."""
+        self._check_not_overtaken(state, span)
+        if not self._indexed or self._query.decision is not None:
+            return self._read(db, span, span, "1", [])
+        for _ in range(_PAGE_SEGMENTS):
+            edge = "max" if self._query.newest_first else "min"
+            seq = number(
+                db,
+                f"SELECT {edge}(seq) FROM events WHERE seq >= ? AND seq < ?",
+                span.start,
+                span.stop,
+            )
+            if seq is None or seq not in span:
+                return Page([], [], range(0))
+            segment = postings.segment_of(seq)
+            start = postings.first_seq(segment)
+            part = range(max(span.start, start), min(span.stop, start + postings.SEGMENT_EVENTS))
+            if segment >= postings.segment_of(self._began.head.seq):
+                return self._read(db, span, part, *self._open_segment_filter())
+            if seqs := self._members(db, segment, part):
+                condition = "seq IN (SELECT value FROM json_each(?))"
+                return self._read(db, span, part, condition, [id_list(seqs)], by_key=True)
+            span = self._beyond(span, part[0] if self._query.newest_first else part[-1])
+        return Page([], [], span)
+
+    def _check_not_overtaken(self, state: LogState, span: range) -> None:
+        # Going backwards merely ends sooner; going forwards would leave a hole.
+        for retention in () if self._query.newest_first else self._retentions:
+            dropped = state.chains[retention].dropped_through
+            if dropped > self._began.chains[retention].dropped_through and dropped >= span.start:
+                raise StoreError(
+                    f"retention dropped the events up to {dropped} while they were being read. "
+                    "Try again."
+                )
+
+    def _members(self, db: sqlite3.Connection, segment: int, part: range) -> list[int]:
+        start = postings.first_seq(segment)
+        bits = (1 << part.stop - start) - (1 << part.start - start)
+        for ids in self._indexed:
+            bits = bits and bits & postings.members_of(db, segment, self._retentions, ids)
+        return [start + offset for offset in postings.offsets(bits)]
+
+    def _open_segment_filter(self) -> tuple[str, list[object]]:
+        """Spares decoding most rows. It lets some through that do not match."""
+        conditions, values = ["1"], list[object]()
+        for names, ids in zip(self._subject_lists, self._subject_ids, strict=True):
+            if len(ids) <= _MAX_IDS_MATCHED_IN_SQL and not any(n.endswith("/") for n in names):
+                conditions.append(f"({' OR '.join(['0', *['instr(subjects, ?)'] * len(ids)])})")
+                values += [msgspec.msgpack.encode(each) for each in ids]
+        return " AND ".join(conditions), values
+
+    def _read(
+        self,
+        db: sqlite3.Connection,
+        span: range,
+        part: range,
+        condition: str,
+        values: list[object],
+        by_key: bool = False,
+    ) -> Page:
+        query = self._query
+        conditions = [condition]
+        if not by_key:
+            conditions.append(f"seq >= {part.start} AND seq < {part.stop}")
+        if query.retention is not None:
+            conditions.append(f"retention = {query.retention:d}")
+        if query.decision is not None:
+            conditions.append(f"decision = {query.decision:d}")
+        if query.types:
+            conditions.append(f"type IN ({', '.join(map(str, self._type_ids))})")
+        observations, decisions = (chain.dropped_through for chain in self._began.chains)
+        conditions.append(f"+seq > CASE retention WHEN 0 THEN {observations} ELSE {decisions} END")
+        rows, is_full = _fetch_page(
+            db,
+            "SELECT seq, time, type, version, retention, subjects, decision, trace, link, body "
+            f"FROM events {'INDEXED BY events_by_decision' if query.decision is not None else ''} "
+            f"WHERE {' AND '.join(conditions)} "
+            f"ORDER BY seq {'DESC' if query.newest_first else 'ASC'}",
+            values,
+        )
+        seqs = [row[0] for row in rows]
+        if seqs != sorted({seq for seq in seqs if seq in part}, reverse=query.newest_first):
+            raise DamageError("its events are out of order")
+        records, links = _decode(db, self._texts, rows), [row[8] for row in rows]
+        for names in self._subject_lists:
+            kept = [index for index, record in enumerate(records) if has_subject(record, names)]
+            records, links = [records[index] for index in kept], [links[index] for index in kept]
+        last = seqs[-1] if is_full else part[0] if query.newest_first else part[-1]
+        return Page(records, links, self._beyond(span, last))
+
+    def _beyond(self, span: range, seq: int) -> range:
+        return range(span.start, seq) if self._query.newest_first else range(seq + 1, span.stop)
+
+
+def _ids(db: sqlite3.Connection, names: list[tuple[Role, str]]) -> list[int]:
+    found = (find_name(db, role, name) for role, name in names)
+    return [each for each in found if each is not None]
+
+
+def _fetch_page(db: sqlite3.Connection, sql: str, values: list[object]) -> tuple[list[_Row], bool]:
+    rows, size, subject_size, is_full = [], 0, 0, False
+    with closing(db.execute(sql, values)) as cursor:
+        for row in cursor:
+            rows.append(row)
+            try:
+                subject_size += len(row[5])
+                size += len(row[9]) + len(row[8]) + len(row[7] or "")
+            except TypeError:
+                raise DamageError(f"event {row[0]} is malformed", row[0]) from None
+            if (
+                len(rows) == _PAGE_EVENTS
+                or size > _PAGE_BYTES
+                or subject_size > _PAGE_SUBJECT_ID_BYTES
+            ):
+                is_full = True
+                break
+    return msgspec.convert(rows, list[_Row], builtin_types=(bytes,)), is_full
+
+
+def _decode(db: sqlite3.Connection, texts: NameTexts, rows: list[_Row]) -> list[Record]:
+    subject_ids = [_subject_ids(row) for row in rows]
+    names = texts.covering(db, {row[2] for row in rows}.union(*subject_ids))
+    records = []
+    for row, ids in zip(rows, subject_ids, strict=True):
+        seq, micros, type_id, version, retention, _, decision, trace, _, body = row
+        try:
+            type_name, subjects = names[type_id], tuple([names[each] for each in ids])
+        except KeyError:
+            raise DamageError(f"event {seq} refers to a name that is missing", seq) from None
+        time = from_micros(micros)
+        records.append(
+            Record(seq, time, type_name, version, retention, subjects, decision, trace, body)
+        )
+    return records
+
+
+def _subject_ids(row: _Row) -> list[int]:
+    seq, packed, body = row[0], row[5], row[9]
+    if len(body) <= MAX_BODY_BYTES and len(packed) <= _MAX_SUBJECT_ID_BYTES:
+        try:
+            ids = postings.decode_subject_ids(packed)
+        except msgspec.DecodeError:
+            raise DamageError(f"event {seq} is malformed", seq) from None
+        if len(ids) <= MAX_SUBJECTS:
+            return ids
+    raise DamageError(f"event {seq} is larger than the format allows", seq)

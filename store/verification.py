@@ -1,0 +1,183 @@
+"""Recomputes the chains, and checks checkpoints and indexes against them."""
+
+import sqlite3
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeVar
+
+from store import checkpoints, postings
+from store.chains import load_state, next_link
+from store.database import checkpoint_sized_rows
+from store.errors import DamageError
+from store.names import NameTexts, Role, find_name, prefixes
+from store.query import Query
+from store.records import Record, Retention
+from store.scan import Page, Scan
+
+T = TypeVar("T")
+
+_MAX_NAMES_AWAITING_CHECK = 20_000
+
+
+class Snapshots(Protocol):
+    def __call__(self, work: Callable[[sqlite3.Connection], T], /) -> T: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    seq: int | None
+    """The first bad event, or None if the damage is not in an event."""
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    events: int
+    checkpoints: int
+    """How many of each were found sound."""
+    problem: Problem | None
+
+
+class Verifier:
+    """One pass over a log, up to the head that it had at the start."""
+
+    def __init__(self, read: Snapshots, progress: Callable[[int], None] = lambda seq: None) -> None:
+        self._read = read
+        self._progress = progress
+        self._state, positions = read(lambda db: (load_state(db), checkpoints.positions(db)))
+        self._due = deque(position.seq for position in positions)
+        self._links = [chain.base_link for chain in self._state.chains]
+        self._last_seq = 0
+        self._events = self._checkpoints = 0
+        self._unchecked: dict[tuple[Retention, Role, str], int] = defaultdict(int)
+
+    def verify(self) -> Verification:
+        problem = None
+        try:
+            base = self._state.complete_after
+            if base and base not in self._due:
+                raise DamageError(f"the checkpoint at event {base} is missing", base)
+            self._follow_chains(with_index=True)
+            self._read(lambda db: check_pages(db, "integrity_check"))
+        except DamageError as damage:
+            problem = Problem(damage.seq, str(damage))
+        return Verification(self._events, self._checkpoints, problem)
+
+    def check_tail(self) -> None:
+        """Raise `DamageError` unless the events after the last checkpoint are sound."""
+        if self._due:
+            self._last_seq = self._due[-1]
+            self._links = self._read(lambda db: checkpoints.links_at(db, self._last_seq)) or []
+        self._follow_chains(with_index=False)
+
+    def _follow_chains(self, *, with_index: bool) -> None:
+        query = Query(after=self._last_seq)
+        scan = self._read(lambda db: Scan(db, self._state, NameTexts(), query))
+        span = scan.span
+        while span:
+            page = self._next_page(scan, span)
+            for record, link in zip(page.records, page.links, strict=True):
+                self._check_checkpoints(before=record.seq)
+                self._check_event(record, link)
+                if with_index:
+                    self._note_names(record)
+                self._last_seq = record.seq
+            span = page.remaining
+            self._progress(self._last_seq)
+        self._check_index()
+        head = self._state.head.seq
+        if self._links != [chain.head_link for chain in self._state.chains] or (
+            max(self._last_seq, self._state.complete_after) != head
+        ):
+            seq = min(max(self._last_seq, self._state.complete_after) + 1, head)
+            raise DamageError(f"events are missing from the end, from {seq} up to {head}", seq)
+        self._check_checkpoints(before=2**63)
+
+    def _next_page(self, scan: Scan, span: range) -> Page:
+        """If a page cannot be read, go on with its sound beginning, to find the first bad event."""
+        part = span
+        while True:
+            try:
+                page = self._read(partial(self._page, scan, part))
+            except DamageError as damage:
+                if part.stop - part.start == 1:
+                    raise DamageError(
+                        f"event {part.start} cannot be read: {damage}", part.start
+                    ) from damage
+                part = range(part.start, (part.start + part.stop) // 2)
+            else:
+                return page._replace(remaining=range(page.remaining.start, span.stop))
+
+    @staticmethod
+    def _page(scan: Scan, span: range, db: sqlite3.Connection) -> Page:
+        return scan.page(db, load_state(db), span)
+
+    def _check_event(self, record: Record, link: bytes) -> None:
+        seq = record.seq
+        expected = max(self._last_seq, self._state.complete_after) + 1
+        has_gaps = self._state.origin is not None or seq <= self._state.complete_after
+        if not has_gaps and seq != expected:
+            raise DamageError(f"event {expected} is missing", expected)
+        if next_link(self._links[record.retention], record) != link:
+            alternative = ", or one before it is missing" if has_gaps else ""
+            raise DamageError(f"event {seq} was changed or moved{alternative}", seq)
+        self._links[record.retention] = link
+        self._events += 1
+
+    def _check_checkpoints(self, before: int) -> None:
+        while self._due and self._due[0] < before:
+            seq = self._due.popleft()
+            if seq < self._last_seq:
+                continue
+            links = self._read(partial(checkpoints.links_at, seq=seq))
+            if links is None:  # The writer has thinned it out since we began.
+                continue
+            self._read(partial(checkpoints.load, at_or_before=seq))
+            if links != self._links:
+                raise DamageError(f"the checkpoint at event {seq} belongs to other events", seq)
+            self._checkpoints += 1
+
+    def _note_names(self, record: Record) -> None:
+        segment = postings.segment_of(record.seq)
+        if (
+            segment != postings.segment_of(self._last_seq)
+            or len(self._unchecked) > _MAX_NAMES_AWAITING_CHECK
+        ):
+            self._check_index()
+        if segment == postings.segment_of(self._state.head.seq):
+            return
+        bit = 1 << record.seq - postings.first_seq(segment)
+        self._unchecked[record.retention, Role.TYPE, record.type] |= bit
+        for subject in record.subjects:
+            self._unchecked[record.retention, Role.SUBJECT, subject] |= bit
+
+    def _check_index(self) -> None:
+        """An index that lacks an event would hide it from queries while the chain holds."""
+        if not self._unchecked:
+            return
+        for (retention, role, name), bits in list(self._unchecked.items()):
+            for prefix in prefixes(name) if role is Role.SUBJECT else ():
+                self._unchecked[retention, Role.PREFIX, prefix] |= bits
+        segment = postings.segment_of(self._last_seq)
+        if absent := self._read(partial(self._absent_from_index, segment)):
+            seq = postings.first_seq(segment) + min(postings.offsets(absent))
+            raise DamageError(f"event {seq} is missing from the index", seq)
+        self._unchecked.clear()
+
+    def _absent_from_index(self, segment: int, db: sqlite3.Connection) -> int:
+        absent = 0
+        chains = load_state(db).chains
+        for (retention, role, name), bits in self._unchecked.items():
+            if chains[retention].dropped_through < self._last_seq:
+                name_id = find_name(db, role, name) or 0
+                absent |= bits & ~postings.members_of(db, segment, [retention], [name_id])
+        return absent
+
+
+def check_pages(db: sqlite3.Connection, pragma: str) -> None:
+    with checkpoint_sized_rows(db):
+        (verdict,) = db.execute(f"PRAGMA {pragma}(1)").fetchone()
+    if verdict != "ok":
+        raise DamageError(f"SQLite finds its pages corrupt ({' '.join(verdict.split())[:120]})")
