@@ -1,6 +1,7 @@
 """`Api` over HTTP. Nothing is retried here: only the caller knows whether that is safe."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -49,11 +50,13 @@ class Client:
         found: list[Resource] = []
         for version in await self._versions(group):
             request = Request("GET", _root(group, version), REQUEST_TIMEOUT)
-            found += (
-                Resource(group, version, kind.kind, kind.name, kind.namespaced)
-                for kind in _decode(await self._read(request), _Kinds).resources or ()
-                if "/" not in kind.name
-            )
+            # While a definition is being added or removed, a listed version may not be served.
+            with suppress(NotFound):
+                found += (
+                    Resource(group, version, kind.kind, kind.name, kind.namespaced)
+                    for kind in _decode(await self._read(request), _Kinds).resources or ()
+                    if "/" not in kind.name
+                )
         return found
 
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:

@@ -135,6 +135,19 @@ async def cut_at_once(request):
     return response
 
 
+async def test_discovery_puts_the_preferred_version_first_and_skips_one_not_yet_served(server):
+    async def handler(request):
+        if request.path == "/apis/g":
+            versions = [{"version": name} for name in ("v3", "v2", "v1")]
+            return web.json_response({"versions": versions, "preferredVersion": versions[2]})
+        kinds = [{"name": "things", "kind": "Thing", "namespaced": True}]
+        return web.json_response({"resources": kinds}, status=404 if "v3" in request.path else 200)
+
+    server.handler = handler
+    async with server.client() as api:
+        assert [each.version for each in await api.discover("g")] == ["v1", "v2"]
+
+
 async def test_a_custom_object_gets_a_merge_patch_under_our_name(server):
     async with server.client() as api:
         await api.patch(Ref(MACHINES, "ns", "a?b"), {"spec": {}}, subresource="status")

@@ -41,7 +41,8 @@ async def names_until(notices, kind):
 async def test_nothing_is_missed_across_a_restart_and_a_compaction(control_plane, real_api):
     async with aclosing(follow(real_api, MAPS, Random(0))) as notices:
         assert await names_until(notices, ListFinished) == []
-        await add_map(real_api, "large", data={"text": "\0" * 1_000_000})
+        # The server escapes each of these, which makes an event of 6 MB.
+        await add_map(real_api, "large", data={"text": "<" * 1_000_000})
         assert await names_until(notices, Changed) == ["large"]
         first_page = json.loads(await real_api.list(Query(CONFIG_MAPS), limit=1))
 
