@@ -1,0 +1,192 @@
+"""Counts of pods by topology domain, for spread and inter-pod affinity.
+
+A count is made when a rule first asks for it, from the shapes that can match, and from then on is
+kept up to date. Rules that ask the same question share one count.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import OWN_LABELS, Namespace, Pod, Shape
+from controller.model.facts.selectors import Labels, PodTerm, Spread
+from controller.scheduling.domains import Domains, NodeScope, Tally
+from controller.scheduling.host import Host
+from controller.scheduling.layout import Layout
+from controller.state.shape_index import SelectorIndex, selected_keys
+
+OwnLabels = tuple[tuple[str, str], ...]
+
+
+def labels_of(pod: Pod, shape: Shape) -> Labels:
+    return _merged(shape, pod.own_labels)
+
+
+def _merged(shape: Shape, own: OwnLabels) -> Labels:
+    return {**shape.labels, **dict(own)} if own else shape.labels
+
+
+@dataclass(frozen=True, slots=True)
+class _Question:
+    """How many pods match all the terms, in each domain of the key?"""
+
+    terms: tuple[PodTerm, ...]
+    topology_key: str
+    scope: NodeScope | None = None
+    """Given for spread, which counts only some nodes and no terminating pod."""
+
+
+class Census:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._view = layout.view
+        self._answers: dict[_Question, Tally] = {}
+        self._questions = SelectorIndex[tuple[_Question, Tally]]()
+        self._holders: dict[PodTerm, Tally] = {}
+        self._domains: dict[NodeScope, Domains] = {}
+        self._tallies_of: dict[Hashable, list[Tally]] = {}
+        # By identity, because a resident's shape need not be in the view, nor have a key.
+        self._residents: dict[int, tuple[Shape, Counter[str]]] = {}
+        self._resident_terms = SelectorIndex[PodTerm]()
+        self._resident_keys: set[str] = set()
+        self.rules_version = 0
+        """Rises when a resident brings anti-affinity terms, which any pod may have to obey."""
+
+    def visible_labels(self, pod: Pod) -> OwnLabels:
+        """Those of a pod's own labels that some rule selects by. Nearly always there are none."""
+        if not pod.own_labels:
+            return ()
+        selects_by, extra = self._view.shape_index.selects_by, self._resident_keys
+        return tuple(item for item in pod.own_labels if selects_by(item[0]) or item[0] in extra)
+
+    def selects(self, terms: Sequence[PodTerm], namespace: str, labels: Labels) -> bool:
+        return all(
+            term.selector and self._covers(term, namespace) and term.selector.matches(labels)
+            for term in terms
+        )
+
+    def matching(self, terms: tuple[PodTerm, ...], topology_key: str) -> Tally:
+        return self._answer(_Question(terms, topology_key))
+
+    def spreading(self, rule: Spread, scope: NodeScope) -> Tally:
+        return self._answer(_Question((rule.term,), rule.term.topology_key, scope))
+
+    def domains(self, scope: NodeScope) -> Domains:
+        if scope not in self._domains:
+            self._domains[scope] = Domains(scope, self._layout.nodes())
+        return self._domains[scope]
+
+    def repelling(self, namespace: str, labels: Labels) -> list[tuple[PodTerm, Tally]]:
+        """The anti-affinity terms that select such a pod, each with a count of its holders."""
+        terms = {
+            *self._view.shape_index.anti_affinities.candidates(labels),
+            *self._resident_terms.candidates(labels),
+        }
+        return [
+            (term, self._holding(term))
+            for term in sorted(terms, key=repr)
+            if self.selects((term,), namespace, labels)
+        ]
+
+    def count_pod(self, pod: Pod, name: str, sign: int) -> None:
+        if (self._answers or self._holders) and (node := self._layout.node(name)):
+            shape = self._view.shapes[pod.shape]
+            for tally in self._tallies(shape, self.visible_labels(pod), bool(pod.deleting)):
+                tally.add(node, sign)
+
+    def count_host(self, host: Host, sign: int) -> None:
+        """Count a node in or out, with all that runs on it."""
+        if not host.guise:
+            return
+        # A tally ignores nodes outside its domains, so the node comes in first and goes out last.
+        if sign > 0:
+            for domains in self._domains.values():
+                domains.add(host.node)
+        for pod in host.pods.values():
+            self.count_pod(pod, host.name, sign)
+        for shape in host.residents:
+            self._register(shape)[host.name] += sign
+            for tally in self._tallies(shape, (), terminating=False):
+                tally.add(host.node, sign)
+        if sign < 0:
+            for domains in self._domains.values():
+                domains.discard(host.node)
+
+    def _register(self, resident: Shape) -> Counter[str]:
+        if id(resident) not in self._residents:
+            self._residents[id(resident)] = (resident, Counter())
+            self._resident_keys.update(selected_keys(resident))
+            for term in resident.anti_affinity:
+                if term.selector:
+                    self._resident_terms.add(term.selector, term)
+                    self.rules_version += 1
+        return self._residents[id(resident)][1]
+
+    def _covers(self, term: PodTerm, namespace: str) -> bool:
+        if namespace in term.namespaces:
+            return True
+        if term.namespace_selector is None:
+            return False
+        known = self._view.all(Namespace).get(namespace)
+        return term.namespace_selector.matches(known.labels if known else {})
+
+    def _tallies(self, shape: Shape, own: OwnLabels, terminating: bool) -> list[Tally]:
+        """Those in which such a pod counts."""
+        key = (id(shape), own, terminating)
+        if key not in self._tallies_of:
+            labels = _merged(shape, own)
+            found = [
+                tally
+                for question, tally in self._questions.candidates(labels)
+                if not (terminating and question.scope)
+                and self.selects(question.terms, shape.namespace, labels)
+            ]
+            found += [self._holders[t] for t in set(shape.anti_affinity) if t in self._holders]
+            self._tallies_of[key] = found
+        return self._tallies_of[key]
+
+    def _answer(self, question: _Question) -> Tally:
+        tally = self._answers.get(question)
+        if tally is None:
+            domains = self.domains(question.scope) if question.scope else None
+            tally = self._answers[question] = Tally(question.topology_key, domains)
+            if selector := question.terms[0].selector:
+                self._questions.add(selector, (question, tally))
+                self._tallies_of.clear()
+                for key in self._view.shape_index.candidates(selector):
+                    tally.add_each(self._nodes_of_matches(question, self._view.shapes[key]))
+                for shape, homes in self._residents.values():
+                    if self.selects(question.terms, shape.namespace, shape.labels):
+                        tally.add_each(self._nodes(homes))
+        return tally
+
+    def _nodes_of_matches(self, question: _Question, shape: Shape) -> Iterator[Node]:
+        terms = question.terms
+        pod_by_pod = any(
+            requirement.key in OWN_LABELS
+            for term in terms
+            for requirement in (term.selector.requirements if term.selector else ())
+        )
+        if not pod_by_pod and not self.selects(terms, shape.namespace, shape.labels):
+            return
+        for pod, node in self._layout.placements(shape.key):
+            if pod.deleting and question.scope:
+                continue
+            if not pod_by_pod or self.selects(terms, shape.namespace, labels_of(pod, shape)):
+                yield node
+
+    def _holding(self, term: PodTerm) -> Tally:
+        tally = self._holders.get(term)
+        if tally is None:
+            tally = self._holders[term] = Tally(term.topology_key)
+            self._tallies_of.clear()
+            for key in self._view.shape_index.holders(term):
+                tally.add_each(node for _, node in self._layout.placements(key))
+            for shape, homes in self._residents.values():
+                if term in shape.anti_affinity:
+                    tally.add_each(self._nodes(homes))
+        return tally
+
+    def _nodes(self, homes: Counter[str]) -> Iterable[Node]:
+        return (self._layout.hosts[name].node for name in homes.elements())

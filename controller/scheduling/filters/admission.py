@@ -1,0 +1,49 @@
+"""NodeUnschedulable, TaintToleration and NodeAffinity: the filters that ignore a node's load."""
+
+from dataclasses import dataclass
+
+from controller.model.facts.nodes import Node
+from controller.model.facts.selectors import NodeTerm, Selector, Taint, Toleration
+from controller.model.reason import Reason
+from controller.model.reasons.fit import NodeCordoned, PinnedElsewhere, TaintNotTolerated
+from controller.scheduling.filters.base import Filter
+from controller.scheduling.host import Host
+from controller.scheduling.node_rules import selected, tolerated, unmet, untolerated
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+@dataclass(frozen=True)
+class Admission(Filter):
+    selector: Selector
+    affinity: tuple[NodeTerm, ...]
+    tolerations: tuple[Toleration, ...]
+    pinned: str
+
+    def misfit(self, host: Host) -> Reason | None:
+        node = host.node
+        if self.pinned not in ("", node.key):
+            return PinnedElsewhere(self.pinned)
+        if self._kept_out_by_cordon(node):
+            return NodeCordoned()
+        if taint := untolerated(self.tolerations, node):
+            return TaintNotTolerated(taint)
+        if not self.selector.matches(node.labels):
+            return unmet((NodeTerm(self.selector),), node, "the pod's node selector")
+        return unmet(self.affinity, node, "the pod's node affinity")
+
+    def allows(self, host: Host) -> bool:
+        # A sandbox keeps one instance for all the workloads with the same rules.
+        verdict = host.admitted.get(id(self))
+        if verdict is None:
+            node = host.node
+            verdict = host.admitted[id(self)] = (
+                self.pinned in ("", node.key)
+                and selected(self.selector, self.affinity, node)
+                and untolerated(self.tolerations, node) is None
+                and not self._kept_out_by_cordon(node)
+            )
+        return verdict
+
+    def _kept_out_by_cordon(self, node: Node) -> bool:
+        return node.cordoned and not tolerated(self.tolerations, _CORDON)

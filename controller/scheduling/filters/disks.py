@@ -1,0 +1,23 @@
+"""VolumeRestrictions, for disks that pods name directly. Its rule for claims is in claims.py."""
+
+from dataclasses import dataclass
+
+from controller.model.facts.pods import Disk
+from controller.model.reason import Reason
+from controller.model.reasons.fit import DiskInUse
+from controller.scheduling.filters.base import Filter
+from controller.scheduling.host import Host
+
+
+@dataclass
+class DiskConflicts(Filter):
+    wanted: tuple[Disk, ...]
+
+    def misfit(self, host: Host) -> Reason | None:
+        used = [disk for shape in host.shapes() for disk in shape.disks]
+        for disk in self.wanted:
+            for other in used:
+                same = (disk.driver, disk.name) == (other.driver, other.name)
+                if same and (disk.exclusive or other.exclusive):
+                    return DiskInUse(disk.name)
+        return None

@@ -1,0 +1,30 @@
+"""VolumeZone: the zone and region labels of a volume, an older form of node affinity."""
+
+from dataclasses import dataclass
+
+from controller.model.facts.storage import ZONE_LABELS, Volume
+from controller.model.reason import Reason
+from controller.model.reasons.fit import LabelMismatch, LabelMissing
+from controller.scheduling.filters.base import Filter
+from controller.scheduling.host import Host, Prospect
+
+
+@dataclass
+class VolumeZone(Filter):
+    bound: list[Volume]
+
+    def misfit(self, host: Host) -> Reason | None:
+        labels = host.node.labels
+        # The scheduler lets a node without any such label pass. A node that has yet to start is
+        # likely to get them, though, and it may be in the wrong zone.
+        if labels.keys().isdisjoint(ZONE_LABELS) and not isinstance(host.guise, Prospect):
+            return None
+        for volume in self.bound:
+            for zones in volume.zones:
+                current_key = ZONE_LABELS[zones.key]
+                found = labels.get(zones.key, labels.get(current_key))
+                if found is None:
+                    return LabelMissing(current_key, f"volume {volume.key}")
+                if found not in zones.values:
+                    return LabelMismatch(zones, found, f"volume {volume.key}")
+        return None
