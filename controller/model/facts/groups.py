@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
+from pydantic import AwareDatetime
+
 from controller.model.event import Fact
 from controller.model.facts.selectors import Amounts, Labels, Taint
 from controller.model.reason import Reason
@@ -83,6 +85,8 @@ class Group(Fact):
     """A MachineDeployment's `spec.paused`."""
     revision: str = ""
     """A digest of the template fields whose change replaces or updates Machines."""
+    rollout_after: AwareDatetime | None = None
+    """Once this has passed, every set created before it is old, whatever its revision."""
     on_delete: bool = False
     max_surge: int | str = 1
     max_unavailable: int | str = 0
@@ -127,6 +131,22 @@ class InfraKind(Fact):
     """
 
     error: str = ""
+
+    def describe(self) -> str:
+        return f"Templates of {self.key} are {f'not read: {self.error}' if self.error else 'read'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Unwatched(Fact):
+    """An optional kind that we may not read, keyed by `Kind[/namespace]`.
+
+    Its objects may exist, but they have no facts.
+    """
+
+    error: str
+
+    def describe(self) -> str:
+        return f"{self.key} is not watched: {self.error}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ class MachineSet(Fact):
     """Comparable with `Group.revision`."""
     ordinal: int = 0
     """Cluster API's revision number: of two sets with one template, the higher is current."""
+    created: AwareDatetime | None = None
     paused: bool = False
     moves_machines: bool = False
     """It shrinks by handing its Machines to another set, to be updated in place."""
@@ -82,8 +83,8 @@ class Machine(Fact):
 class ScopedSelector:
     """Selects by an object's own labels and by those of its Cluster or Namespace."""
 
-    own: Selector = Selector()
-    scope: Selector = Selector()
+    own: Selector = field(default_factory=Selector)
+    scope: Selector = field(default_factory=Selector)
 
 
 @dataclass(frozen=True, slots=True)

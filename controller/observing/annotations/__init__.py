@@ -1,0 +1,1 @@
+"""The annotations that Capstan reads and writes."""

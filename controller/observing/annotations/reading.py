@@ -1,0 +1,100 @@
+"""Reads a group's annotations, so that each mistake disables only itself."""
+
+from collections.abc import Mapping
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any
+
+from controller.model.reason import Reason
+from controller.model.reasons.discovery import MalformedAnnotation, MisspeltAnnotation
+from controller.observing.annotations import table
+from controller.observing.annotations.table import ANNOTATIONS, Topic, with_group
+from controller.observing.annotations.values import Unusable
+from controller.observing.management.messages import cut
+
+_ALIKE = 0.8
+_QUOTED_LENGTH = 120
+_MAX_MISSPELLINGS = 10
+
+
+class Names:
+    """The keys that Capstan writes, with the API group in use as their prefix."""
+
+    def __init__(self, group: str) -> None:
+        self.group = group
+        self.paused = self.of("paused")
+        self.delete_machine = self.of("delete_machine")
+        self.pre_drain_hook = self.of("pre_drain_hook")
+        self.pre_terminate_hook = self.of("pre_terminate_hook")
+        self.group_receipt = self.of("group_receipt")
+        self.set_receipt = self.of("set_receipt")
+
+    def of(self, row: str) -> str:
+        return ANNOTATIONS[row].key_in(self.group)
+
+    def pause(self, annotations: Mapping[str, str]) -> str | None:
+        # A pause counts under either prefix. We write only the group's, so the other goes first.
+        value = annotations.get(ANNOTATIONS["paused"].key, annotations.get(self.paused))
+        return value and cut(value, _QUOTED_LENGTH)
+
+
+class Reading:
+    """One group's annotations, by the names of the table's rows."""
+
+    def __init__(self, annotations: Mapping[str, str], names: Names) -> None:
+        self._annotations = annotations
+        self._names = names
+        self.values: dict[str, Any] = {}
+        self.malformed: dict[str, MalformedAnnotation] = {}
+        for name, row in ANNOTATIONS.items():
+            text = annotations.get(names.of(name))
+            if row.parse and text is not None:
+                try:
+                    self.values[name] = row.parse(text.strip())
+                except Unusable as error:
+                    self.reject(name, str(error))
+
+    def reject(self, name: str, advice: str) -> None:
+        key = self._names.of(name)
+        self.values.pop(name, None)
+        value = cut(self._annotations[key], _QUOTED_LENGTH)
+        self.malformed[name] = MalformedAnnotation(key, value, advice)
+
+    def is_set(self, name: str) -> bool:
+        return name in self.values or name in self.malformed
+
+    def about(self, topic: Topic) -> dict[str, Any]:
+        return {name: v for name, v in self.values.items() if ANNOTATIONS[name].topic is topic}
+
+    def mistakes(self) -> tuple[Reason, ...]:
+        misspelt = [
+            MisspeltAnnotation(cut(key, 320), cut(value, _QUOTED_LENGTH), nearest)
+            for key, value in sorted(self._annotations.items())
+            if (nearest := _meant_by(key[:320], self._names.group))
+        ]
+        return (*self.malformed.values(), *misspelt[:_MAX_MISSPELLINGS])
+
+
+@lru_cache(maxsize=1024)
+def _meant_by(key: str, group: str) -> str | None:
+    """The group annotation that an unknown key was probably meant to be."""
+    known = [row.key_in(group) for row in ANNOTATIONS.values() if row.parse]
+    if key in known or key == ANNOTATIONS["paused"].key:
+        return None
+    families = (table.SIZE, table.OPTION, table.CAPACITY, table.OURS)
+    if not key.startswith(tuple(with_group(family, group) for family in families)):
+        known = [candidate for candidate in known if _resembles(key, candidate)]
+    return max(known, key=lambda candidate: _likeness(key, candidate), default=None)
+
+
+def _resembles(key: str, known: str) -> bool:
+    # Compared whole, any two keys with the same long prefix would look alike.
+    prefix, _, name = key.rpartition("/")
+    known_prefix, _, known_name = known.rpartition("/")
+    return _likeness(name, known_name) >= _ALIKE and (
+        "autoscal" in known_name or _likeness(prefix, known_prefix) >= _ALIKE
+    )
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one.lower(), other.lower()).ratio()

@@ -1,0 +1,150 @@
+"""What is watched, where, and how its objects become facts."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+
+import msgspec
+
+from controller.kube.api import Resource
+from controller.kube.resources import CONFIG_MAPS
+from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
+from controller.model.facts.machines import DrainRule, Machine, MachineSet
+from controller.model.settings import Settings
+from controller.observing.annotations.reading import Names
+from controller.observing.discovery import Discovery
+from controller.observing.inbox import Facts, Home
+from controller.observing.management.clusters import cluster_fact
+from controller.observing.management.drain_rules import drain_rule_fact
+from controller.observing.management.groups import group_fact
+from controller.observing.management.machines import machine_fact
+from controller.observing.management.objects import read_machine, read_scalable
+from controller.observing.management.sets import set_fact
+from controller.observing.management.templates import template_fact
+from controller.observing.priorities import CONFIG_MAP, priorities_fact
+from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
+
+_KNOWN_VERSIONS = ("v1beta2", "v1beta1")
+
+Decoder = Callable[[msgspec.Raw], Facts]
+
+
+class Need(Enum):
+    REQUIRED = auto()
+    OPTIONAL = auto()
+    """Like a required one while we may read it. Otherwise we do without."""
+    TEMPLATES = auto()
+    """Its errors concern only the groups that use it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Feed:
+    """One kind, in one namespace or in all."""
+
+    kind: str
+    cluster: str
+    """For messages: workload or management."""
+    need: Need
+    locate: Callable[[], Awaitable[Resource]]
+    homes: tuple[Home, ...]
+    decode: Decoder
+    """Its first fact belongs in the first home."""
+    namespace: str | None = None
+    field_selector: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}/{self.namespace}" if self.namespace else self.kind
+
+    @property
+    def unreadable(self) -> Home:
+        return Home(Unreadable, f"{self.kind}/")
+
+
+def workload_feeds(settings: Settings) -> Iterator[Feed]:
+    for row in WORKLOAD_KINDS:
+        yield Feed(
+            kind=row.resource.kind,
+            cluster="workload",
+            need=Need.OPTIONAL if row.optional else Need.REQUIRED,
+            locate=partial(_built_in, row.resource),
+            homes=(Home(row.fact, row.key_prefix),),
+            decode=partial(_workload_facts, row),
+        )
+    if "priority" in settings.expander:
+        yield Feed(
+            kind=CONFIG_MAPS.kind,
+            cluster="workload",
+            need=Need.REQUIRED,
+            locate=partial(_built_in, CONFIG_MAPS),
+            homes=(Home(Priorities),),
+            decode=lambda raw: (priorities_fact(raw),),
+            namespace=settings.namespace,
+            field_selector=f"metadata.name={CONFIG_MAP}",
+        )
+
+
+async def _built_in(resource: Resource) -> Resource:
+    return resource
+
+
+def _workload_facts(row: WorkloadKind, raw: msgspec.Raw) -> Facts:
+    decoded = row.decode(raw)
+    if decoded is None:
+        return ()
+    return decoded if isinstance(decoded, tuple) else (decoded,)
+
+
+def cluster_api_feeds(discovery: Discovery, settings: Settings) -> Iterator[Feed]:
+    names, selectors = Names(settings.capi_group), settings.node_group_auto_discovery
+    versions = (settings.capi_version,) if settings.capi_version else _KNOWN_VERSIONS
+
+    def group(raw: msgspec.Raw) -> Facts:
+        return (group_fact(read_scalable(raw), names, selectors),)
+
+    def machine_set(raw: msgspec.Raw) -> Facts:
+        source = read_scalable(raw)
+        fact = set_fact(source, names)
+        return (fact, group_fact(source, names, selectors)) if fact.group == fact.key else (fact,)
+
+    def machine(raw: msgspec.Raw) -> Facts:
+        return (machine_fact(read_machine(raw), names),)
+
+    set_homes = (Home(MachineSet, "MachineSet/"), Home(Group, "MachineSet/"))
+    rows: tuple[tuple[str, Need, tuple[Home, ...], Decoder], ...] = (
+        ("Cluster", Need.REQUIRED, (Home(Cluster),), lambda raw: (cluster_fact(raw, names),)),
+        ("MachineDeployment", Need.REQUIRED, (Home(Group, "MachineDeployment/"),), group),
+        ("MachineSet", Need.REQUIRED, set_homes, machine_set),
+        ("Machine", Need.REQUIRED, (Home(Machine),), machine),
+        ("MachinePool", Need.OPTIONAL, (Home(Group, "MachinePool/"),), group),
+        (
+            "MachineDrainRule",
+            Need.OPTIONAL,
+            (Home(DrainRule),),
+            lambda raw: (drain_rule_fact(raw),),
+        ),
+    )
+    for namespace in _watched_namespaces(settings):
+        for kind, need, homes, decoder in rows:
+            locate = partial(discovery.locate, kind, versions)
+            yield Feed(kind, "management", need, locate, homes, decoder, namespace)
+
+
+def _watched_namespaces(settings: Settings) -> list[str | None]:
+    """Where Cluster API's objects are watched. None stands for everywhere."""
+    named = {selector.namespace for selector in settings.node_group_auto_discovery}
+    return [None] if not named or None in named else sorted(named, key=str)
+
+
+def template_feed(discovery: Discovery, kind: str, namespace: str) -> Feed:
+    """`kind` is written `Kind.group`."""
+    return Feed(
+        kind=kind,
+        cluster="management",
+        need=Need.TEMPLATES,
+        locate=partial(discovery.locate, kind.partition(".")[0]),
+        homes=(Home(InfraTemplate, f"{kind}/"),),
+        decode=lambda raw: (template_fact(raw, kind),),
+        namespace=namespace,
+    )

@@ -1,0 +1,54 @@
+"""Clusters to facts."""
+
+from controller.model.facts.groups import Cluster
+from controller.observing.annotations.reading import Names
+from controller.observing.management.objects import Metadata
+from controller.observing.workload.wire import Json, Reader, Wire
+
+
+class _Entry(Wire, frozen=True):
+    name: str = ""
+    replicas: int | None = None
+
+
+class _Workers(Wire, frozen=True):
+    machine_deployments: tuple[_Entry, ...] = ()
+    machine_pools: tuple[_Entry, ...] = ()
+
+
+class _Topology(Wire, frozen=True):
+    workers: _Workers = _Workers()
+
+
+class _Spec(Wire, frozen=True):
+    paused: bool = False
+    topology: _Topology = _Topology()
+
+
+class _Cluster(Wire, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+
+
+_read = Reader(_Cluster)
+
+
+def cluster_fact(document: Json, names: Names) -> Cluster:
+    source = _read(document)
+    workers = source.spec.topology.workers
+    entries = {
+        "MachineDeployment": workers.machine_deployments,
+        "MachinePool": workers.machine_pools,
+    }
+    return Cluster(
+        key=source.metadata.key,
+        # The annotation stops fewer controllers than the field, but whoever set it wants quiet.
+        paused=source.spec.paused or names.pause(source.metadata.annotations) is not None,
+        labels=source.metadata.labels,
+        fixed_replicas=tuple(
+            f"{kind}/{entry.name}"
+            for kind, listed in entries.items()
+            for entry in listed
+            if entry.replicas is not None
+        ),
+    )

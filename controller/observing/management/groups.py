@@ -1,0 +1,140 @@
+"""MachineDeployments, standalone MachineSets and MachinePools to Group facts."""
+
+from collections.abc import Sequence
+
+from controller.model.facts.groups import Declaration, Group, GroupOptions
+from controller.model.facts.selectors import Labels, Taint
+from controller.model.reason import Reason
+from controller.model.reasons import discovery
+from controller.model.settings.values import AutoDiscovery
+from controller.observing.annotations.reading import Names, Reading
+from controller.observing.annotations.table import Topic
+from controller.observing.management.messages import cut
+from controller.observing.management.objects import Metadata, Scalable, cluster_name
+from controller.observing.management.sets import revision
+
+_TOPOLOGY_LABELS = {
+    "MachineDeployment": "topology.cluster.x-k8s.io/deployment-name",
+    "MachinePool": "topology.cluster.x-k8s.io/pool-name",
+}
+_NODE_ROLE_DOMAIN = "node-role.kubernetes.io"
+_SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
+
+
+def group_fact(source: Scalable, names: Names, selectors: Sequence[AutoDiscovery]) -> Group:
+    metadata, spec = source.metadata, source.spec
+    reading = Reading(metadata.annotations, names)
+    declaration = _declaration(source, reading)
+    strategy = spec.strategy or spec.rollout.strategy
+    cluster = cluster_name(source, names.group)
+    selected = not selectors or any(_selects(each, metadata, cluster) for each in selectors)
+    entry = metadata.labels.get(_TOPOLOGY_LABELS.get(source.kind, ""))
+    return Group(
+        key=source.key,
+        uid=metadata.uid,
+        cluster=f"{metadata.namespace}/{cluster}",
+        generation=metadata.generation,
+        replicas=spec.replicas or 0,
+        minimum=reading.values.get("minimum", 0),
+        maximum=reading.values.get("maximum", 0),
+        excluded=_exclusion(source, reading, names) if selected else discovery.NotSelected(),
+        mistakes=reading.mistakes(),
+        replicas_manager=_replicas_manager(metadata),
+        topology_entry=f"{source.kind}/{entry}" if entry else "",
+        pause=names.pause(metadata.annotations),
+        rollout_paused=spec.paused,
+        revision=revision(source),
+        rollout_after=spec.rollout.after or spec.rollout_after,
+        on_delete=strategy.type == "OnDelete",
+        max_surge=strategy.rolling_update.max_surge,
+        max_unavailable=strategy.rolling_update.max_unavailable,
+        infrastructure=_infrastructure(source),
+        declaration=declaration,
+        options=GroupOptions(**reading.about(Topic.OPTIONS)),
+        price=reading.values.get("price"),
+        provider_ids=tuple(sorted(spec.provider_ids)),
+        receipt=reading.values.get("group_receipt", ()),
+    )
+
+
+def _selects(selector: AutoDiscovery, metadata: Metadata, cluster: str) -> bool:
+    return (
+        selector.namespace in (None, metadata.namespace)
+        and selector.cluster_name in (None, cluster)
+        and all(metadata.labels.get(key) == value for key, value in selector.labels)
+    )
+
+
+def _exclusion(source: Scalable, reading: Reading, names: Names) -> Reason | None:
+    if source.metadata.deletion_timestamp:
+        return discovery.GroupBeingDeleted()
+    # Cluster API takes every other spelling, even "False", to mean that there is such an owner.
+    owner = source.metadata.annotations.get(names.of("managed_by"), "false")
+    if owner != "false":
+        return discovery.ExternallyScaled(names.of("managed_by"), cut(owner, 120))
+    if malformed := reading.malformed.get("minimum") or reading.malformed.get("maximum"):
+        return malformed
+    minimum, maximum = reading.values.get("minimum", 0), reading.values.get("maximum")
+    if maximum is None:
+        return discovery.NoBounds(names.of("maximum"))
+    if minimum > maximum:
+        return discovery.InvertedBounds(minimum, maximum, names.of("minimum"), names.of("maximum"))
+    if maximum == 0:
+        return discovery.ZeroMaximum(names.of("maximum"))
+    return discovery.ReplicasUnset() if source.spec.replicas is None else None
+
+
+def _replicas_manager(metadata: Metadata) -> str:
+    owners = [entry for entry in metadata.managed_fields if entry.fields.spec.replicas is not None]
+    return max(owners, key=lambda entry: entry.time).manager if owners else ""
+
+
+def _infrastructure(source: Scalable) -> str:
+    reference = source.spec.template.spec.infrastructure_ref
+    if source.kind == "MachinePool" or not (reference.kind and reference.name):
+        return ""
+    parts = (f"{reference.kind}.{reference.group}", source.metadata.namespace, reference.name)
+    # v1beta1 does not validate references. One with a slash names nothing, and would split badly.
+    return "" if any("/" in part for part in parts) else "/".join(parts)
+
+
+def _declaration(source: Scalable, reading: Reading) -> Declaration:
+    template = source.spec.template
+    taints = [Taint(taint.key, taint.effect, taint.value) for taint in template.spec.taints]
+    taints += reading.values.get("taints", ())
+    labels = {key: value for key, value in template.metadata.labels.items() if _reaches_node(key)}
+    domains = source.spec.failure_domains or (template.spec.failure_domain,)
+    failure_domain = domains[0] if len(domains) == 1 else ""
+    return Declaration(
+        capacity=reading.about(Topic.CAPACITY) | _gpus(reading),
+        reserved=reading.values.get("reserved", {}),
+        labels=labels | reading.values.get("labels", {}),
+        taints=tuple({(taint.key, taint.effect): taint for taint in taints}.values()),
+        volume_limits=reading.values.get("volume_limits", {}),
+        failure_domain=failure_domain,
+        zone_labels=_zone_labels(reading, failure_domain),
+    )
+
+
+def _reaches_node(label: str) -> bool:
+    domain = label.partition("/")[0]
+    return domain == _NODE_ROLE_DOMAIN or f".{domain}".endswith(_SYNCED_DOMAINS)
+
+
+def _gpus(reading: Reading) -> dict[str, int]:
+    count, resource = reading.values.get("gpu_count"), reading.values.get("gpu_type")
+    if count and not (reading.is_set("gpu_type") or reading.is_set("dra_driver")):
+        reading.reject(
+            "gpu_count", "Add the annotation gpu-type, with a value like nvidia.com/gpu."
+        )
+    if resource and not reading.is_set("gpu_count"):
+        reading.reject("gpu_type", "Add the annotation gpu-count, with the GPUs of one node.")
+    return {resource: count} if count is not None and resource else {}
+
+
+def _zone_labels(reading: Reading, failure_domain: str) -> Labels:
+    declared: dict[str, str | None] = reading.values.get("zone_labels", {})
+    if not failure_domain and None in declared.values():
+        reading.reject("zone_labels", "Give the group one failure domain, or write key=value.")
+        return {}
+    return {key: failure_domain if value is None else value for key, value in declared.items()}

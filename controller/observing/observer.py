@@ -1,0 +1,158 @@
+"""Watches both clusters and says how they differ from a view. It changes neither log nor view."""
+
+import asyncio
+import random
+from collections.abc import Iterable
+
+from controller.kube.api import Api
+from controller.model.event import Event, Fact, Gone
+from controller.model.events.lifecycle import ViewLost
+from controller.model.facts import groups
+from controller.model.facts.groups import Group
+from controller.model.facts.machines import DrainRule, Machine, MachineSet
+from controller.model.settings import Settings
+from controller.observing import feeds
+from controller.observing.batch import Batch
+from controller.observing.cluster_api import ClusterApi
+from controller.observing.discovery import Discovery
+from controller.observing.feeds import Feed, Need
+from controller.observing.source import BACKLOG, LISTING, Source
+from controller.state.view import View
+
+MAX_BACKLOG_SECONDS = 10
+
+# The facts that can outlive their source, when settings or groups change.
+_ORPHANABLE: tuple[type[Fact], ...] = (
+    Machine,
+    MachineSet,
+    Group,
+    DrainRule,
+    groups.Cluster,
+    groups.InfraKind,
+    groups.InfraTemplate,
+    groups.Priorities,
+    groups.Unreadable,
+    groups.Unwatched,
+)
+
+
+class Observer:
+    """Keep calling `changes` while the view is stale, too: a long list waits for that."""
+
+    def __init__(
+        self, workload: Api, management: Api, settings: Settings, rng: random.Random
+    ) -> None:
+        self.changed = asyncio.Event()
+        """Set when there is something to drain or `stale` has changed. The caller clears it."""
+        self._management = management
+        self._settings = settings
+        self._rng = rng
+        discovery = Discovery(management, settings.capi_group)
+        self._cluster_api = self._sources(management, feeds.cluster_api_feeds(discovery, settings))
+        self._permanent = self._cluster_api + self._sources(
+            workload, feeds.workload_feeds(settings)
+        )
+        self._templates: dict[str, Source] = {}
+        self._templates_changed = asyncio.Event()
+        self._knows_view = False
+        self._orphans_due = True
+
+    def _sources(self, api: Api, wanted: Iterable[Feed]) -> list[Source]:
+        return [Source(api, feed, self._rng, self.changed) for feed in wanted]
+
+    @property
+    def _all(self) -> list[Source]:
+        return [*self._permanent, *self._templates.values()]
+
+    async def run(self) -> None:
+        """For ever. Raises no `ApiError`."""
+        running: dict[Source, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self._templates_changed.clear()
+                wanted = self._all
+                for source in [source for source in running if source not in wanted]:
+                    running.pop(source).cancel()
+                for source in wanted:
+                    if source not in running:
+                        running[source] = tasks.create_task(source.run())
+                await self._templates_changed.wait()
+
+    @property
+    def stale(self) -> ViewLost | None:
+        """Why nothing may be written now. The view is current if None and `drained`."""
+        troubled = [source for source in self._permanent if source.problem]
+        if troubled:
+            source = min(troubled, key=lambda source: source.problem == LISTING)
+            return ViewLost(source.feed.name, source.problem or "")
+        for source in self._permanent:
+            oldest = source.inbox.oldest
+            if oldest is not None and _now() - oldest > MAX_BACKLOG_SECONDS:
+                return ViewLost(source.feed.name, BACKLOG)
+        return None
+
+    @property
+    def drained(self) -> bool:
+        return not self._orphans_due and all(source.drained for source in self._all)
+
+    @property
+    def cluster_api(self) -> ClusterApi | None:
+        """Known whenever `stale` is None. Ask for it at each use: an upgrade changes versions."""
+        if any(s.resource is None and s.feed.need is Need.REQUIRED for s in self._cluster_api):
+            return None
+        resources = {s.feed.kind: s.resource for s in self._cluster_api if s.resource}
+        settings = self._settings
+        return ClusterApi(settings.capi_group, resources, settings.node_group_auto_discovery)
+
+    def changes(self, view: View, limit: int = 2000) -> list[Event]:
+        """What differs from `view`. Fold it all before the next call: nothing is given twice."""
+        if not self._knows_view:
+            self._knows_view = True
+            self._follow_templates(view.groups.values())
+        batch, now = Batch(view, limit), _now()
+        if self._orphans_due:
+            self._remove_orphans(batch)
+        # The shortest inboxes go first, so that a flood of pods holds up no other kind.
+        for source in sorted(self._all, key=lambda source: len(source.inbox)):
+            source.drain(batch, now)
+        events = batch.events()
+        self._note_groups(view, events)
+        if not self.drained:
+            self.changed.set()
+        return events
+
+    def _remove_orphans(self, batch: Batch) -> None:
+        sources = self._all
+        for kind in _ORPHANABLE:
+            for key in batch.view.all(kind):
+                if not any(source.owns(kind, key) for source in sources):
+                    if batch.full:
+                        return
+                    batch.remove(kind.__name__, key)
+        self._orphans_due = False
+
+    def _note_groups(self, view: View, events: list[Event]) -> None:
+        changed = {event.key: event for event in events if isinstance(event, Group)}
+        gone = {event.key for event in events if isinstance(event, Gone) and event.kind == "Group"}
+        if changed or gone:
+            after = {**view.groups, **changed}
+            self._follow_templates(group for key, group in after.items() if key not in gone)
+
+    def _follow_templates(self, known: Iterable[Group]) -> None:
+        used = (group.infrastructure for group in known if not group.excluded)
+        wanted = {key.rpartition("/")[0] for key in used if key}
+        if wanted == self._templates.keys():
+            return
+        for name in self._templates.keys() - wanted:
+            del self._templates[name]
+            self._orphans_due = True
+        for name in sorted(wanted - self._templates.keys()):
+            kind, _, namespace = name.rpartition("/")
+            discovery = Discovery(self._management, kind.partition(".")[2])
+            feed = feeds.template_feed(discovery, kind, namespace)
+            self._templates[name] = Source(self._management, feed, self._rng, self.changed)
+        self._templates_changed.set()
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

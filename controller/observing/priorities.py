@@ -1,0 +1,98 @@
+"""The priority expander's ConfigMap to its fact."""
+
+import re
+
+import re2
+import yaml
+from msgspec import field
+
+from controller.model.facts.groups import Priorities
+from controller.model.reasons.discovery import MalformedPriorities
+from controller.observing.management.messages import cut
+from controller.observing.workload.wire import Identity, Json, Reader, Wire
+
+CONFIG_MAP = "cluster-autoscaler-priority-expander"
+
+# The YAML parser runs on the event loop, and aliases can repeat a list at no cost in length.
+_MAX_LENGTH = 64 * 1024
+_MAX_PATTERNS = 2000
+_FORMAT = 'Map each whole number to a list of quoted patterns, like 10: [".*-spot-.*"].'
+
+
+class _ConfigMap(Wire, frozen=True):
+    metadata: Identity
+    data: dict[str, str] = field(default_factory=dict)
+
+
+class _Invalid(Exception):
+    def __init__(self, problem: str, advice: str = _FORMAT) -> None:
+        self.reason = MalformedPriorities(cut(problem), advice)
+
+
+_read = Reader(_ConfigMap)
+
+
+def priorities_fact(document: Json) -> Priorities:
+    source = _read(document)
+    try:
+        tiers = _tiers(_parse(source.data.get("priorities", "")))
+    except _Invalid as invalid:
+        return Priorities(source.metadata.key, problem=invalid.reason)
+    return Priorities(
+        source.metadata.key,
+        tuple((priority, tuple(tiers[priority])) for priority in sorted(tiers, reverse=True)),
+    )
+
+
+def _parse(text: str) -> yaml.MappingNode:
+    """Nodes, not values: a pattern such as `on` stays text, and a repeated key is not lost."""
+    if len(text) > _MAX_LENGTH:
+        raise _Invalid(f"it has {len(text)} characters", f"Use at most {_MAX_LENGTH}.")
+    try:
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _Invalid(f"line {line} is not YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise _Invalid("it is not YAML") from None
+    if root is None:
+        raise _Invalid("its key 'priorities' is missing or empty")
+    if not isinstance(root, yaml.MappingNode):
+        raise _Invalid("it is not a map")
+    return root
+
+
+def _tiers(root: yaml.MappingNode) -> dict[int, list[str]]:
+    tiers: dict[int, list[str]] = {}
+    total = 0
+    for key, listed in root.value:
+        priority = _text(key)
+        if not re.fullmatch(r"[+-]?[0-9]{1,18}", priority):
+            raise _Invalid(f"priority {priority!r} is not a whole number")
+        nodes = listed.value if isinstance(listed, yaml.SequenceNode) else [listed]
+        total += len(nodes)
+        if total > _MAX_PATTERNS:
+            raise _Invalid("it has too many patterns", f"Use at most {_MAX_PATTERNS}.")
+        # An entry left blank would be the empty pattern, which matches every group.
+        patterns = [_checked(pattern) for node in nodes if (pattern := _text(node))]
+        tiers.setdefault(int(priority), []).extend(patterns)
+    return tiers
+
+
+def _text(node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise _Invalid(f"line {node.start_mark.line + 1} has a list or a map in place of text")
+    return str(node.value).strip()
+
+
+def _checked(pattern: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(pattern, options)
+    except (re2.error, UnicodeError):
+        raise _Invalid(
+            f"pattern {pattern!r} is not a regular expression",
+            "Use RE2 syntax: .* for any text, and no lookaround or backreference.",
+        ) from None
+    return pattern

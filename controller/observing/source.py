@@ -1,0 +1,231 @@
+"""Follows one feed into its inbox, and knows whether what it has seen is current."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from contextlib import aclosing
+
+import msgspec
+
+from controller.kube import follow
+from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource
+from controller.model.event import Fact
+from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
+from controller.observing.batch import Batch
+from controller.observing.discovery import NotServed
+from controller.observing.feeds import Feed, Need
+from controller.observing.inbox import Facts, Inbox
+from controller.observing.malformed import Malformed
+from controller.observing.management.messages import cut, steady
+
+LISTING = "it is being listed"
+BACKLOG = "changes arrive faster than they are logged"
+
+# A list waits for room. A watch cannot: it would fall behind by an unknown time. So it has far
+# more room, and when that runs out it is dropped for a new list.
+LIST_AHEAD = 5_000
+WATCH_AHEAD = 25_000
+
+_OBJECTS_PER_TURN = 200
+_FIRST_RETRY_SECONDS = 0.5
+_MAX_RETRY_SECONDS = 15
+_MAX_OPTIONAL_RETRY_SECONDS = 120
+# An API server that has just started refuses everyone until it has loaded its roles.
+_REFUSALS_TO_GIVE_UP = 5
+
+
+class Source:
+    def __init__(self, api: Api, feed: Feed, rng: random.Random, changed: asyncio.Event) -> None:
+        self.feed = feed
+        self.inbox = Inbox((*feed.homes, feed.unreadable), feed.namespace)
+        self.resource: Resource | None = None
+        self.problem: str | None = LISTING
+        """Why its facts may be out of date."""
+        self._api = api
+        self._rng = rng
+        self._changed = changed
+        self._room = asyncio.Event()
+        self._report_kind: type[Fact] = InfraKind if feed.need is Need.TEMPLATES else Unwatched
+        self._report: Fact | None = None
+        self._report_due = False
+        self._has_listed = False
+        self._given_up = False
+        self._failures = 0
+        self._objects = 0
+
+    @property
+    def drained(self) -> bool:
+        return self.inbox.empty and not self._report_due
+
+    def owns(self, kind: type[Fact], key: str) -> bool:
+        reports = self.feed.need is not Need.REQUIRED and kind is self._report_kind
+        return (reports and key == self.feed.name) or self.inbox.owns(kind, key)
+
+    def drain(self, batch: Batch, now: float) -> None:
+        self.inbox.drain(batch, now)
+        if len(self.inbox) < LIST_AHEAD:
+            self._room.set()
+        # Last, because an InfraKind says that a template without a fact does not exist.
+        if self._report_due and self.inbox.empty and not batch.full:
+            self._report_due = False
+            if self._report:
+                batch.put(self._report)
+            else:
+                batch.remove(self._report_kind.__name__, self.feed.name)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                self.resource = await self.feed.locate()
+                await self._follow(self.resource)
+            except ApiError as error:
+                self._fail(error)
+                most = _MAX_OPTIONAL_RETRY_SECONDS if self._given_up else _MAX_RETRY_SECONDS
+                ceiling = min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 16), most)
+                await asyncio.sleep(self._rng.uniform(ceiling / 2, ceiling))
+
+    async def _follow(self, resource: Resource) -> None:
+        """Returns when a new list is needed. Raises when the resource must be located again."""
+        query = Query(resource, self.feed.namespace, field_selector=self.feed.field_selector)
+        async with aclosing(follow.follow(self._api, query, self._rng)) as notices:
+            async for notice in notices:
+                match notice:
+                    case follow.Changed() | follow.Deleted():
+                        if self._given_up or len(self.inbox) >= WATCH_AHEAD:
+                            break
+                        await self._take(notice.raw, exists=isinstance(notice, follow.Changed))
+                    case follow.ListStarted():
+                        self._given_up = False
+                        self._set_problem(LISTING)
+                        self.inbox.start_list()
+                    case follow.Page(items):
+                        await self._take_page(items)
+                    case follow.ListFinished():
+                        self.inbox.finish_list()
+                        self._recover()
+                    case follow.Resumed():
+                        if self._given_up:
+                            break
+                        self._recover()
+                    case follow.Interrupted(NotFound() as error):
+                        raise error
+                    case follow.Interrupted(error):
+                        self._fail(error)
+        self._set_problem(LISTING if self._given_up else BACKLOG)
+
+    async def _take_page(self, items: Sequence[msgspec.Raw]) -> None:
+        for raw in items:
+            while len(self.inbox) >= LIST_AHEAD:
+                self._room.clear()
+                await self._room.wait()
+            await self._take(raw, exists=True)
+
+    async def _take(self, raw: msgspec.Raw, *, exists: bool) -> None:
+        name, facts = self._decode(raw) if exists else (_identify(raw)[0], ())
+        if name:
+            self.inbox.put(name, facts, asyncio.get_running_loop().time())
+            self._changed.set()
+        self._objects += 1
+        if self._objects % _OBJECTS_PER_TURN == 0:
+            await asyncio.sleep(0)
+
+    def _decode(self, raw: msgspec.Raw) -> tuple[str, Facts]:
+        try:
+            facts = self.feed.decode(raw)
+        except Malformed as error:
+            problem = str(error)
+        except Exception as error:
+            # A fault of ours in one object must not blind us to the others. The error's text is
+            # left out because it could quote any part of the object, secrets included.
+            problem = f"Capstan failed to read it ({type(error).__name__}). Please report this."
+        else:
+            if facts:
+                return facts[0].key.removeprefix(self.feed.homes[0].prefix), facts
+            return _identify(raw)[0], ()
+        name, node = _identify(raw)
+        bound_to = node if self.feed.kind == "Pod" else ""
+        return name, (Unreadable(self.feed.unreadable.prefix + name, cut(problem), bound_to),)
+
+    def _recover(self) -> None:
+        self._has_listed = True
+        self._failures = 0
+        self._set_problem(None)
+        self._set_report("")
+
+    def _fail(self, error: ApiError) -> None:
+        self._failures += 1
+        text = self._explain(error)
+        lasting = isinstance(error, Forbidden | NotFound | NotServed) and (
+            not self._has_listed or self._failures >= _REFUSALS_TO_GIVE_UP
+        )
+        if self.feed.need is Need.OPTIONAL and lasting:
+            self._give_up(text if isinstance(error, Forbidden) else "")
+        elif not self._given_up:
+            self._set_problem(text)
+            if self.feed.need is Need.TEMPLATES and (lasting or not self._has_listed):
+                self._set_report(text)
+
+    def _give_up(self, error: str) -> None:
+        """What we cannot follow must not look current, so it is treated as an empty list."""
+        if not self._given_up:
+            self._given_up = True
+            self.inbox.start_list()
+            self.inbox.finish_list()
+        self._set_problem(None)
+        self._set_report(error)
+
+    def _set_problem(self, problem: str | None) -> None:
+        if problem != self.problem:
+            self.problem = problem
+            self._changed.set()
+
+    def _set_report(self, error: str) -> None:
+        if self.feed.need is Need.TEMPLATES:
+            self._report = InfraKind(self.feed.name, error)
+        else:
+            self._report = Unwatched(self.feed.name, error) if error else None
+        self._report_due = True
+        self._changed.set()
+
+    def _explain(self, error: ApiError) -> str:
+        cluster, namespace = f"the {self.feed.cluster} cluster", self.feed.namespace
+        if isinstance(error, Forbidden) and self.resource:
+            role = f"Role in namespace {namespace}" if namespace else "ClusterRole"
+            return (
+                f"{cluster} forbids reading {self.resource.plural}. Add to Capstan's {role} the "
+                f'rule {{apiGroups: ["{self.resource.group}"], '
+                f"resources: [{self.resource.plural}], verbs: [get, list, watch]}}."
+            )
+        if isinstance(error, NotFound) and self.resource:
+            return (
+                f"{cluster} does not serve {self.resource.plural} as {self.resource.api_version}. "
+                "Install their CRD, or upgrade the cluster."
+            )
+        if isinstance(error, Refused) and error.status == 401:
+            return f"{cluster} rejects our credentials. Renew the token or the kubeconfig."
+        return steady(str(error))
+
+
+class _Name(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    namespace: str | None = None
+
+
+class _Placement(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    node_name: str = ""
+
+
+class _Identity(msgspec.Struct, gc=False):
+    metadata: _Name
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def _identify(raw: msgspec.Raw) -> tuple[str, str]:
+    """An object's `[namespace/]name` and its node, as far as they can be read."""
+    name = ""
+    try:
+        identity = msgspec.json.decode(raw, type=_Identity)
+        name = "/".join(filter(None, (identity.metadata.namespace, identity.metadata.name)))
+        return name, msgspec.json.decode(identity.spec, type=_Placement).node_name
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        return name, ""
