@@ -13,7 +13,7 @@ _NOISE = tuple(
         (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[+-]\d\d:?\d\d( UTC)?)?", "<time>"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{24,}\b", "<id>"),
         (r"(?<![\w./-])(\d+(\.\d+)?(h|ms|m|s))*\d+(\.\d+)?m?s(?![\w/-])", "<duration>"),
-        (r"\b(for|after|in|since) (\d+h)?\d+[hm](?![\w/-])", r"\1 <duration>"),
+        (r"\b(for|after|in|since|than) (\d+h)?\d+[hm](?![\w/-])", r"\1 <duration>"),
         (r"\b\d+ (seconds|minutes|times|attempts|retries)\b", r"<n> \1"),
         (r"\b(attempts?|retry|retries)(:? #?|=)\d+", r"\1\2<n>"),
         (r"\b\d+( of \d+ completed|%)", r"<n>\1"),

@@ -1,0 +1,44 @@
+import json
+
+import pytest
+
+from controller.observing.priorities import priorities_fact
+
+
+def read(text):
+    config_map = {"metadata": {"name": "p", "namespace": "n"}, "data": {"priorities": text}}
+    return priorities_fact(json.dumps(config_map).encode())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10:\n  - .*\n50:\n  - spot\n  - on\n",
+        "10:\r\n  - .* \r\n50:\r\n  - spot\r\n  - on\r\n  -\r\n",
+        '"10": .*\n50: [spot]\n50: [on]',
+    ],
+)
+def test_priorities_are_read_highest_first(text):
+    assert read(text).tiers == ((50, ("spot", "on")), (10, (".*",)))
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("", "missing or empty"),
+        ("- a", "not a map"),
+        ("high: [a]", "'high' is not a whole number"),
+        ("10: [a]\n20:\n  - *gpu*", "line 3 is not YAML"),
+        ("10: ['(?!spot)']", "'(?!spot)' is not a regular expression"),
+        ("10: [[a]]", "line 1 has a list"),
+        pytest.param("[" * 600, "not YAML", id="deep"),
+        pytest.param("#" * 70_000, "70000 characters", id="long"),
+        pytest.param(f"1: &a [{'a,' * 99}]\n" + "2: *a\n" * 99, "too many patterns", id="aliases"),
+    ],
+)
+def test_a_bad_map_has_no_priorities_and_says_why(text, problem, capfd):
+    fact = read(text)
+
+    assert fact.tiers == ()
+    assert problem in fact.problem.explain()
+    assert capfd.readouterr().err == ""
