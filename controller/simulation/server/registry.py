@@ -67,6 +67,10 @@ class Registry:
             after = {**before, "status": wanted.get("status", {})}
         else:
             after = self._with_new_content(client, before, wanted)
+        if ref.resource == PODS and dig(after, "spec.nodeName") != dig(before, "spec.nodeName"):
+            # `Api` has no binding subresource, so here the scheduler binds with a patch.
+            bound = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
+            after = merge(after, {"status": bound | {"nominatedNodeName": None}})
         if after == before:
             return before
         metadata = after["metadata"]

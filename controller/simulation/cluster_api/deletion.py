@@ -1,0 +1,86 @@
+"""The steps from a Machine's deletion timestamp to its end. None can be taken back."""
+
+from dataclasses import dataclass, field
+
+from controller.kube.api import Json
+from controller.simulation import names
+from controller.simulation.cluster_api.context import Context
+from controller.simulation.cluster_api.drain import drain
+from controller.simulation.documents import (
+    annotations_of,
+    dig,
+    is_deleting,
+    seconds_since,
+    timestamp,
+)
+
+_RETRY_SECONDS = 20
+_JUST_EVICTED_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Where a deletion stands, as the Deleting condition reports it."""
+
+    reason: str
+    message: str
+    retry_seconds: float | None = None
+    status: Json = field(default_factory=dict)
+    is_last: bool = False
+
+
+class Deletion:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    async def advance(self, machine: Json, infra: Json | None, node: Json | None) -> Step:
+        if node and (step := await self._vacate(machine, node)):
+            return step
+        if hooks := _hooks(machine, names.PRE_TERMINATE_HOOK):
+            message = f"Waiting for pre-terminate hooks to succeed (hooks: {hooks})"
+            return Step("WaitingForPreTerminateHook", message)
+        if infra:
+            if not is_deleting(infra):
+                await self._context.infra_machines.delete(infra)
+            message = f"Waiting for {infra['kind']} to be deleted"
+            return Step("WaitingForInfrastructureDeletion", message)
+        if node:
+            await self._context.nodes.delete(node)
+        return Step("DeletionCompleted", "Deletion completed", is_last=True)
+
+    async def _vacate(self, machine: Json, node: Json) -> Step | None:
+        if hooks := _hooks(machine, names.PRE_DRAIN_HOOK):
+            message = f"Waiting for pre-drain hooks to succeed (hooks: {hooks})"
+            return Step("WaitingForPreDrainHook", message)
+        started = self._running_since(machine, names.SKIP_DRAIN, "nodeDrain", "nodeDrain")
+        if started and (remaining := await drain(self._context, machine, node)):
+            return Step(
+                "DrainingNode",
+                f"Drain not completed yet (started at {started}):\n{remaining.description}",
+                _JUST_EVICTED_SECONDS if remaining.just_evicted else _RETRY_SECONDS,
+                {"deletion": {"nodeDrainStartTime": started}},
+            )
+        started = self._running_since(
+            machine, names.SKIP_VOLUME_DETACH, "waitForNodeVolumeDetach", "nodeVolumeDetach"
+        )
+        if started and dig(node, "status.volumesAttached"):
+            return Step(
+                "WaitingForVolumeDetach",
+                f"Waiting for Node volumes to be detached (started at {started})",
+                _RETRY_SECONDS,
+                {"deletion": {"waitForNodeVolumeDetachStartTime": started}},
+            )
+        return None
+
+    def _running_since(self, machine: Json, skip: str, start: str, timeout: str) -> str | None:
+        """When a step began, or None if it is skipped or has timed out."""
+        now = self._context.clock.now()
+        started: str = dig(machine, f"status.deletion.{start}StartTime", timestamp(now))
+        limit = dig(machine, f"spec.deletion.{timeout}TimeoutSeconds")
+        if skip in annotations_of(machine) or (limit and seconds_since(started, now) >= limit):
+            return None
+        return started
+
+
+def _hooks(machine: Json, prefix: str) -> str:
+    return ",".join(sorted(key for key in annotations_of(machine) if key.startswith(prefix)))

@@ -1,0 +1,231 @@
+"""The MachineDeployment controller: it creates sets and sizes them, and never touches a Machine."""
+
+import zlib
+
+from msgspec.json import encode
+
+from controller.kube.api import Json
+from controller.simulation import names
+from controller.simulation.cluster_api.context import (
+    Context,
+    counters,
+    fits_template,
+    flag,
+    name_list,
+    revision_of,
+    scaling_conditions,
+)
+from controller.simulation.cluster_api.rollout import Rollout, Share
+from controller.simulation.documents import (
+    Key,
+    annotations_of,
+    by_age,
+    count_or_percent,
+    dig,
+    is_deleting,
+    is_false,
+    key_of,
+    labels_of,
+    merge,
+    name_of,
+    owned_by,
+    owner_keys,
+    random_suffix,
+    seconds_since,
+    timestamp,
+)
+from controller.simulation.kinds import MACHINE_DEPLOYMENTS
+
+_FINALIZER = "cluster.x-k8s.io/machinedeployment"
+
+
+class Deployments:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        queue = context.controller(context.deployments, self._reconcile)
+        queue.follow(context.sets, lambda found: owner_keys(found, "MachineDeployment"))
+
+    async def _reconcile(self, key: Key) -> float | None:
+        context = self._context
+        deployment, sets = context.deployments.objects[key], context.sets_of(key)
+        if is_deleting(deployment):
+            for machine_set in sets:
+                await context.sets.delete(machine_set)
+            await context.deployments.set_finalizer(deployment, _FINALIZER, present=bool(sets))
+            return None
+        if not deployment["metadata"].get("finalizers"):
+            await context.deployments.set_finalizer(deployment, _FINALIZER, present=True)
+            return None
+        await self._divide(deployment, sorted(sets, key=by_age))
+        await self._report(deployment)
+        forced_at = dig(deployment, "spec.rollout.after")
+        wait_seconds = -seconds_since(forced_at, context.clock.now()) if forced_at else 0
+        return wait_seconds if wait_seconds > 0 else None
+
+    async def _divide(self, deployment: Json, sets: list[Json]) -> None:
+        now = timestamp(self._context.clock.now())
+        fitting = [found for found in sets if fits_template(deployment, found, now)]
+        if dig(deployment, "spec.paused") and not sets:
+            return
+        new = fitting[-1] if fitting else None
+        if dig(deployment, "spec.paused"):
+            new = new or sets[-1]
+        old = [found for found in sets if found is not new]
+        arrived = self._arrived(new) if new else []
+        rollout = _rollout(deployment, new, old, arrived)
+        sources = _plan(deployment, rollout, old)
+
+        revision = max(revision_of(new) if new else 0, max(map(revision_of, old), default=0) + 1)
+        notes = {
+            names.REVISION: str(revision),
+            names.DISABLE_CREATE: "false",
+            names.RECEIVE_FROM: name_list(sources),
+            names.MOVE_ACKNOWLEDGED: name_list(arrived),
+        }
+        new = await self._write_new(deployment, new, rollout, notes)
+        for machine_set, share in zip(old, rollout.old, strict=True):
+            move_to = name_of(new) if machine_set in sources else None
+            await self._write_old(deployment, machine_set, share, move_to)
+        note = {"metadata": {"annotations": {names.REVISION: str(revision)}}}
+        await self._context.deployments.patch(deployment, note)
+        is_done = all(share.is_settled and not share.machines for share in rollout.old)
+        if is_done and rollout.new.available == rollout.new.machines == rollout.replicas:
+            for machine_set in old:
+                await self._context.sets.delete(machine_set)
+
+    def _arrived(self, machine_set: Json) -> list[Json]:
+        machines = self._context.machines_of_set(key_of(machine_set))
+        return [machine for machine in machines if names.MOVE_PENDING in annotations_of(machine)]
+
+    async def _write_new(
+        self, deployment: Json, machine_set: Json | None, rollout: Rollout, notes: Json
+    ) -> Json:
+        context = self._context
+        annotations = {
+            **annotations_of(deployment),
+            names.DESIRED_REPLICAS: str(rollout.replicas),
+            names.MAX_REPLICAS: str(rollout.replicas + rollout.surge),
+            names.MOVE_TO: None,
+            **notes,
+        }
+        replicas = {"replicas": rollout.new.planned}
+        if machine_set is None:
+            body = _new_set(deployment, random_suffix(context.random))
+            patch = {"metadata": {"annotations": annotations}, "spec": replicas}
+            return await context.sets.create(merge(body, patch))
+        patch = self._inherited(deployment, machine_set, annotations)
+        return await context.sets.patch(machine_set, patch | {"spec": patch["spec"] | replicas})
+
+    async def _write_old(
+        self, deployment: Json, machine_set: Json, share: Share, move_to: str | None
+    ) -> None:
+        annotations = {
+            **annotations_of(deployment),
+            names.REVISION: str(revision_of(machine_set)),
+            names.DISABLE_CREATE: "false" if _is_rolling(deployment) else "true",
+            names.MOVE_TO: move_to,
+            names.RECEIVE_FROM: None,
+            names.MOVE_ACKNOWLEDGED: None,
+        }
+        patch = self._inherited(deployment, machine_set, annotations)
+        patch["spec"]["replicas"] = share.planned
+        await self._context.sets.patch(machine_set, patch)
+
+    def _inherited(self, deployment: Json, machine_set: Json, annotations: Json) -> Json:
+        """The patch for all that reaches a set without a rollout."""
+        wanted, present = (dig(d, "spec.template") for d in (deployment, machine_set))
+        metadata = {
+            field: dict.fromkeys(dig(present, f"metadata.{field}", {}))
+            | dig(wanted, f"metadata.{field}", {})
+            for field in ("labels", "annotations")
+        }
+        metadata["labels"].pop(names.TEMPLATE_HASH, None)
+        machine = {field: wanted["spec"].get(field) for field in ("deletion", "taints")}
+        return {
+            "metadata": {
+                "annotations": self._context.propagate(machine_set, "annotations", annotations)
+            },
+            "spec": {
+                "deletion": dig(deployment, "spec.deletion"),
+                "template": {"metadata": metadata, "spec": machine},
+            },
+        }
+
+    async def _report(self, deployment: Json) -> None:
+        machines = self._context.machines_of_deployment(key_of(deployment))
+        status, replicas = counters(machines), deployment["spec"]["replicas"]
+        outdated = sum(is_false(machine, "UpToDate") for machine in machines)
+        legacy = status["deprecated"]["v1beta1"]
+        legacy["updatedReplicas"] = len(machines) - outdated
+        legacy["unavailableReplicas"] = max(replicas - legacy["availableReplicas"], 0)
+        scaling = scaling_conditions(len(machines), replicas)
+        status["phase"] = next((c["type"] for c in scaling if c["status"] == "True"), "Running")
+        await self._context.report(
+            self._context.deployments,
+            deployment,
+            status,
+            *scaling,
+            flag("RollingOut", outdated > 0, f"Rolling out {outdated} not up-to-date replicas"),
+            flag("Remediating", any(is_false(machine, "OwnerRemediated") for machine in machines)),
+            flag("Deleting", False),
+        )
+
+
+def _is_rolling(deployment: Json) -> bool:
+    return bool(dig(deployment, "spec.rollout.strategy.type") != "OnDelete")
+
+
+def _share(machine_set: Json | None) -> Share:
+    paths = ("spec.replicas", "status.replicas", "status.availableReplicas")
+    return Share(*(dig(machine_set, path, 0) for path in paths))
+
+
+def _rollout(deployment: Json, new: Json | None, old: list[Json], arrived: list[Json]) -> Rollout:
+    replicas, share = deployment["spec"]["replicas"], _share(new)
+    if new:
+        # A moved Machine brings its slot along, once.
+        counted = annotations_of(new).get(names.MOVE_ACKNOWLEDGED, "").split(",")
+        share.replicas += sum(name_of(machine) not in counted for machine in arrived)
+        share.planned = share.replicas
+    surge = unavailable = 0
+    if _is_rolling(deployment):
+        limits = dig(deployment, "spec.rollout.strategy.rollingUpdate", {})
+        surge = count_or_percent(limits.get("maxSurge", 1), replicas, round_up=True)
+        unavailable = count_or_percent(limits.get("maxUnavailable", 0), replicas, round_up=False)
+        unavailable = unavailable or int(not surge)
+    return Rollout(replicas, surge, unavailable, share, [_share(found) for found in old])
+
+
+def _plan(deployment: Json, rollout: Rollout, old: list[Json]) -> list[Json]:
+    """Size the sets, and return those that are to hand their Machines to the new one."""
+    sources: list[Json] = []
+    if dig(deployment, "spec.paused"):
+        rollout.scale_only(rolling=_is_rolling(deployment))
+    elif _is_rolling(deployment):
+        can_move = names.IN_PLACE_SECONDS in annotations_of(deployment)
+        if can_move and rollout.new.replicas < rollout.replicas:
+            sources = [found for found in old if dig(found, "status.replicas")]
+        rollout.roll(in_place=bool(sources))
+    else:
+        rollout.replace_on_delete()
+    return sources
+
+
+def _new_set(deployment: Json, suffix: str) -> Json:
+    spec, name = deployment["spec"], name_of(deployment)
+    unique = {names.TEMPLATE_HASH: f"{zlib.crc32(encode(spec['template']))}-{suffix}"}
+    labels = {names.CLUSTER_NAME: spec["clusterName"], names.DEPLOYMENT_NAME: name, **unique}
+    return {
+        "metadata": {
+            "name": f"{name}-{suffix}",
+            "namespace": key_of(deployment)[0],
+            "labels": labels_of(spec["template"]) | labels,
+            "ownerReferences": owned_by(MACHINE_DEPLOYMENTS, deployment),
+        },
+        "spec": {
+            "clusterName": spec["clusterName"],
+            "deletion": spec.get("deletion"),
+            "selector": merge(spec["selector"], {"matchLabels": unique}),
+            "template": merge(spec["template"], {"metadata": {"labels": unique}}),
+        },
+    }

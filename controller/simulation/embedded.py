@@ -1,0 +1,103 @@
+"""A whole cluster within this process: API servers in memory, and every model running on them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from random import Random
+
+from controller.kube.resources import NAMESPACES
+from controller.simulation import names
+from controller.simulation.cluster_api.core import ClusterApiModel
+from controller.simulation.kubelet import Kubelets
+from controller.simulation.kubernetes.controllers import WorkloadControllers
+from controller.simulation.kubernetes.scheduler import Scheduler
+from controller.simulation.provider import Provider
+from controller.simulation.reconciling import Model
+from controller.simulation.scenario import Scenario
+from controller.simulation.server.server import ApiServer
+from controller.simulation.virtual_time import VirtualClock
+
+
+class EmbeddedCluster(Scenario):
+    """A scenario that also gives access to its servers and models."""
+
+    clock: VirtualClock
+
+    def __init__(
+        self,
+        management_server: ApiServer,
+        workload_server: ApiServer,
+        clock: VirtualClock,
+        seed: int,
+        cluster: str,
+    ) -> None:
+        servers = (management_server, workload_server)
+        management, workload = (server.model_client("kubectl") for server in servers)
+        super().__init__(management, workload, clock, cluster=cluster)
+        self.management_server = management_server
+        self.workload_server = workload_server
+        self.seed = seed
+        self.cluster_api_connection = management_server.model_client("capi-controller-manager")
+        """Lag its watches to let Cluster API learn of writes in the wrong order."""
+        self.scheduler = Scheduler(workload_server.model_client("kube-scheduler"), clock)
+
+    def neighbour(self, cluster: str) -> AbstractAsyncContextManager["EmbeddedCluster"]:
+        """Another Cluster on the same management server, with a workload server of its own."""
+        workload = ApiServer(self.clock, seed=f"{self.seed}/{cluster}")
+        return EmbeddedCluster(
+            self.management_server, workload, self.clock, self.seed, cluster
+        ).run()
+
+    @asynccontextmanager
+    async def run(self) -> AsyncIterator["EmbeddedCluster"]:
+        management, workload = (
+            self.management_server.model_client,
+            self.workload_server.model_client,
+        )
+        own, core = f"{names.CLUSTER_NAME}={self.cluster}", self.cluster_api_connection
+        random = Random(f"{self.seed}/{own}")
+        async with running(
+            ClusterApiModel(core, workload(core.name), self.clock, random, own),
+            Kubelets(management("kubelet"), workload("kubelet"), self.clock, own),
+            WorkloadControllers(workload("kube-controller-manager")),
+            self.scheduler,
+        ):
+            await self.create(NAMESPACES, "kube-system")
+            await self.add_cluster()
+            yield self
+
+
+@asynccontextmanager
+async def embedded_cluster(
+    *,
+    seed: int = 0,
+    cluster: str = "demo",
+    separate_servers: bool = False,
+    cluster_api_versions: Sequence[str] = ("v1beta2", "v1beta1"),
+) -> AsyncIterator[EmbeddedCluster]:
+    """A Cluster without groups or workloads. It needs the virtual-time loop."""
+    clock = VirtualClock()
+    management = workload = ApiServer(clock, seed=seed, cluster_api_versions=cluster_api_versions)
+    if separate_servers:
+        workload = ApiServer(clock, seed=f"{seed}/{cluster}", cluster_api_versions=())
+    async with (
+        running(Provider(management.model_client("provider"), clock)),
+        EmbeddedCluster(management, workload, clock, seed, cluster).run() as embedded,
+    ):
+        yield embedded
+
+
+@asynccontextmanager
+async def running(*models: Model) -> AsyncIterator[None]:
+    """Run models in the background. If one of them broke, leaving raises its error."""
+    # No TaskGroup: a test fixture enters and leaves in different tasks.
+    tasks = [asyncio.create_task(model.run()) for model in models]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in tasks:
+            with suppress(asyncio.CancelledError):
+                task.result()

@@ -1,0 +1,44 @@
+"""The taints that follow a Node's state, and the end of pods whose Node is gone."""
+
+from controller.simulation import names
+from controller.simulation.documents import Key, condition_of, dig, key_of, name_of
+from controller.simulation.reconciling import Cache, Model, Stopwatches
+
+_ORPHAN_SECONDS = 40
+
+
+class NodeLifecycle:
+    def __init__(self, model: Model, nodes: Cache, pods: Cache) -> None:
+        self._nodes = nodes
+        self._pods = pods
+        self._stopwatches = Stopwatches()
+        pods_on = pods.index(lambda pod: [dig(pod, "spec.nodeName")])
+        model.queue(self._taint).follow(nodes)
+        orphans = model.queue(self._collect)
+        orphans.follow(pods, part=lambda pod: dig(pod, "spec.nodeName"))
+        orphans.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=name_of)
+
+    async def _taint(self, key: Key) -> None:
+        node = self._nodes.get(key)
+        if node is None:
+            return
+        ready = condition_of(node, "Ready").get("status")
+        due = {
+            names.NOT_READY_TAINT: ready == "False",
+            "node.kubernetes.io/unreachable": ready == "Unknown",
+            "node.kubernetes.io/unschedulable": bool(dig(node, "spec.unschedulable")),
+        }
+        taints = [taint for taint in dig(node, "spec.taints", []) if due.get(taint["key"], True)]
+        present = [taint["key"] for taint in taints]
+        taints += [{"key": k, "effect": "NoSchedule"} for k in due if due[k] and k not in present]
+        await self._nodes.patch(node, {"spec": {"taints": taints or None}}, if_unchanged=True)
+
+    async def _collect(self, key: Key) -> float | None:
+        pod = self._pods.get(key)
+        node_name = dig(pod, "spec.nodeName")
+        if pod is None or not node_name or self._nodes.get(("", node_name)):
+            return None
+        if left := self._stopwatches.remaining(pod, "orphaned", _ORPHAN_SECONDS):
+            return left
+        await self._pods.delete(pod, grace_seconds=0)
+        return None

@@ -1,0 +1,50 @@
+"""Labels, annotations and taints that the models read and write.
+
+They are spelled here apart from the controller's own, so that a misspelling there shows.
+"""
+
+CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
+DEPLOYMENT_NAME = "cluster.x-k8s.io/deployment-name"
+SET_NAME = "cluster.x-k8s.io/set-name"
+POOL_NAME = "cluster.x-k8s.io/pool-name"
+TEMPLATE_HASH = "machine-template-hash"
+TOPOLOGY_OWNED = "topology.cluster.x-k8s.io/owned"
+TOPOLOGY_NAME = "topology.cluster.x-k8s.io/deployment-name"
+DRAIN = "cluster.x-k8s.io/drain"
+
+MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
+MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+CAPACITY_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
+PAUSED = "cluster.x-k8s.io/paused"
+DELETE_MACHINE = "cluster.x-k8s.io/delete-machine"
+DISABLE_CREATE = "cluster.x-k8s.io/disable-machine-create"
+REMEDIATE = "cluster.x-k8s.io/remediate-machine"
+SKIP_REMEDIATION = "cluster.x-k8s.io/skip-remediation"
+REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+DESIRED_REPLICAS = "machinedeployment.clusters.x-k8s.io/desired-replicas"
+MAX_REPLICAS = "machinedeployment.clusters.x-k8s.io/max-replicas"
+PRE_DRAIN_HOOK = "pre-drain.delete.hook.machine.cluster.x-k8s.io"
+PRE_TERMINATE_HOOK = "pre-terminate.delete.hook.machine.cluster.x-k8s.io"
+SKIP_DRAIN = "machine.cluster.x-k8s.io/exclude-node-draining"
+SKIP_VOLUME_DETACH = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"
+PENDING_HOOKS = "runtime.cluster.x-k8s.io/pending-hooks"
+
+_IN_PLACE = "in-place-updates.internal.cluster.x-k8s.io/"
+MOVE_TO = _IN_PLACE + "move-machines-to-machineset"
+RECEIVE_FROM = _IN_PLACE + "receive-machines-from-machinesets"
+MOVE_PENDING = _IN_PLACE + "pending-acknowledge-move"
+MOVE_ACKNOWLEDGED = _IN_PLACE + "acknowledged-move"
+UPDATE_IN_PROGRESS = _IN_PLACE + "update-in-progress"
+
+MACHINE_FINALIZER = "machine.cluster.x-k8s.io"
+UNINITIALIZED_TAINT = "node.cluster.x-k8s.io/uninitialized"
+OUTDATED_TAINT = "node.cluster.x-k8s.io/outdated-revision"
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+
+# The rest exist only in the simulation.
+GROUP = "simulation.capstan/group"
+IN_PLACE_SECONDS = "simulation.capstan/in-place-update-seconds"
+"""On a MachineDeployment: its template changes can be made in place, and take this long."""
+POD_START_SECONDS = "simulation.capstan/start-seconds"
+POD_RUN_SECONDS = "simulation.capstan/run-seconds"
+POD_STOP_SECONDS = "simulation.capstan/stop-seconds"
