@@ -1,0 +1,9 @@
+import pytest
+
+from controller.simulation.embedded import embedded_cluster
+
+
+@pytest.fixture
+async def cluster():
+    async with embedded_cluster() as cluster:
+        yield cluster
