@@ -69,6 +69,8 @@ def decode(type_name: str, version: int, body: bytes) -> Event:
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))[:80]
-        raise UnreadableEvent(f"a {type_name} event is malformed: {where}: {first['msg']}") from None
+        raise UnreadableEvent(
+            f"a {type_name} event is malformed: {where}: {first['msg']}"
+        ) from None
     except (KeyError, ValueError, RecursionError):
         raise UnreadableEvent(f"a {type_name} event of version {version} is malformed") from None

@@ -73,11 +73,12 @@ class PassPlanned(Event):
 
 @dataclass(frozen=True, slots=True)
 class EventsDropped(Event):
-    """Retention dropped the oldest events of one class."""
+    """Retention dropped the oldest events of each class, up to these sequence numbers."""
 
-    retention: str
-    through: int
-    count: int
+    observations: int
+    observations_through: int
+    decisions: int
+    decisions_through: int
 
     def describe(self) -> str:
-        return f"Retention dropped {self.count} {self.retention} events, up to #{self.through}"
+        return f"Retention dropped {self.observations} observations and {self.decisions} decisions"

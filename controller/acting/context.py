@@ -1,0 +1,88 @@
+"""What an action has to work with."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from controller.acting.guard import GuardedApi, WritesSuspended
+from controller.kube.api import Api
+from controller.kube.lease import Lease
+from controller.model.event import Entry, Event
+from controller.model.settings import Settings
+from controller.observing.cluster_api import ClusterApi
+from controller.observing.observer import Observer
+from controller.state.state import State
+from store.errors import StoreError
+
+RETRY_SECONDS = 1.0
+
+
+class Recorder(Protocol):
+    """The journal, as far as an action may use it."""
+
+    state: State
+    failure: StoreError | None
+
+    def now(self) -> datetime: ...
+
+    async def record(self, events: Sequence[Event]) -> list[Entry]: ...
+
+    async def until(self, condition: Callable[[], object]) -> None: ...
+
+
+class Context:
+    def __init__(
+        self,
+        workload: Api,
+        management: Api,
+        journal: Recorder,
+        observer: Observer,
+        lease: Lease | None,
+        settings: Settings,
+    ) -> None:
+        self.journal = journal
+        self.settings = settings
+        self._observer = observer
+        self._lease = lease
+        self.workload = GuardedApi(workload, self._permit_action)
+        self.management = GuardedApi(management, self._permit_action)
+        # Removing our own traces, and reporting, need neither a log nor a fresh view.
+        self.workload_upkeep = GuardedApi(workload, self._permit_upkeep)
+        self.management_upkeep = GuardedApi(management, self._permit_upkeep)
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @property
+    def cluster_api(self) -> ClusterApi:
+        if found := self._observer.cluster_api:
+            return found
+        raise WritesSuspended("Cluster API's resources have not been discovered")
+
+    async def conclude(self, *outcomes: Event) -> None:
+        """Logs the outcomes, however long the log takes to accept them."""
+        while True:
+            try:
+                await self.journal.record(outcomes)
+            except StoreError:
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                return
+
+    def _permit_upkeep(self) -> float | None:
+        if self.settings.dry_run:
+            raise WritesSuspended("this is a dry run")
+        if self._lease is None:
+            return None
+        if not self._lease.held:
+            raise WritesSuspended("we do not hold the Lease")
+        return self._lease.seconds_left
+
+    def _permit_action(self) -> float | None:
+        if self.journal.failure:
+            raise WritesSuspended(f"the log cannot be written: {self.journal.failure}")
+        if self._observer.stale or not self.state.ledger.synced:
+            raise WritesSuspended("the view of the cluster is stale")
+        return self._permit_upkeep()

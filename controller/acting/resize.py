@@ -1,0 +1,100 @@
+"""Raises a group's replicas, once.
+
+Every attempt starts by reading the group. So a write whose reply was lost, or whose process was
+killed, is found to have happened, and one that did not happen is made only to the spec that the
+decision saw.
+"""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+from http import HTTPStatus
+
+from controller.acting.context import RETRY_SECONDS, Context
+from controller.kube.api import ApiError, Conflict, NotFound, Refused
+from controller.model.event import Outcome
+from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
+from controller.model.facts.groups import Group
+from controller.model.reason import Reason
+from controller.model.reasons.promises import (
+    GroupVanished,
+    IntentTooOld,
+    Superseded,
+    WriteRejected,
+)
+from controller.observing.malformed import Malformed
+from controller.planning.gates import pause_of
+from controller.state.growth import Resize
+
+INTENT_LIFETIME = timedelta(seconds=30)
+"""After this long the pods may be gone, so the planner decides afresh."""
+CONFLICT_PAUSE_SECONDS = 0.02
+CATCH_UP_SECONDS = 10
+
+
+async def raise_replicas(context: Context, resize: Resize) -> None:
+    await context.conclude(await _settle(context, resize))
+
+
+async def _settle(context: Context, resize: Resize) -> Outcome:
+    too_late: Reason = IntentTooOld()
+    while True:
+        try:
+            return await _attempt(context, resize, too_late)
+        except Conflict:
+            # Usually only the status changed, which is no failure of the group.
+            await asyncio.sleep(CONFLICT_PAUSE_SECONDS)
+        except NotFound:
+            await _let_view_catch_up(context, resize.intent.group, None)
+            return ScaleUpAbandoned(resize.id, resize.intent.group, GroupVanished())
+        except Malformed as error:
+            return ScaleUpAbandoned(resize.id, resize.intent.group, WriteRejected(0, str(error)))
+        except Refused as refusal:
+            too_late = WriteRejected(refusal.status, refusal.message)
+            if not _may_pass(refusal):
+                return ScaleUpAbandoned(resize.id, resize.intent.group, too_late)
+            await asyncio.sleep(refusal.retry_after_seconds or RETRY_SECONDS)
+        except ApiError:
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+def _may_pass(refusal: Refused) -> bool:
+    passing = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
+    return refusal.status in passing or refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+async def _attempt(context: Context, resize: Resize, too_late: Reason) -> Outcome:
+    intent, cluster_api = resize.intent, context.cluster_api
+    ref = cluster_api.ref(intent.group)
+    live = await context.management.get(ref)
+    group = cluster_api.group(live)
+    if group.uid != intent.group_uid or group.replicas != intent.replicas_after:
+        if objection := _objection(context, intent, group):
+            await _let_view_catch_up(context, intent.group, group)
+            return ScaleUpAbandoned(resize.id, intent.group, objection)
+        if abs(context.journal.now() - resize.decided) > INTENT_LIFETIME:
+            return ScaleUpAbandoned(resize.id, intent.group, too_late)
+        patch = {
+            "metadata": {"resourceVersion": cluster_api.standing(live).resource_version},
+            "spec": {"replicas": intent.replicas_after},
+        }
+        group = cluster_api.group(await context.management.patch(ref, patch))
+    return ReplicasWritten(resize.id, intent.group, group.replicas, group.generation)
+
+
+def _objection(context: Context, intent: ScaleUpDecided, group: Group) -> Reason | None:
+    expected = intent.group_uid, intent.group_generation, intent.replicas_before
+    if (group.uid, group.generation, group.replicas) != expected:
+        return Superseded(group.replicas, group.replicas_manager)
+    if blocker := group.excluded or pause_of(group, context.state.view.clusters.get(group.cluster)):
+        return blocker
+    if intent.replicas_after > group.maximum:
+        return Superseded(group.replicas, group.replicas_manager)
+    return None
+
+
+async def _let_view_catch_up(context: Context, key: str, live: Group | None) -> None:
+    """Planning again from the view that was just proved old would repeat the same decision."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CATCH_UP_SECONDS):
+            await context.journal.until(lambda: context.state.view.groups.get(key) == live)

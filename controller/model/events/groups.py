@@ -1,0 +1,59 @@
+"""What the planner concludes about a group, apart from scaling it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Decision
+from controller.model.facts.groups import group_subject
+from controller.model.facts.pods import Shape
+from controller.model.facts.selectors import Amounts, Labels, Taint
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class GroupAssessed(Decision):
+    """Logged when what keeps a group from growing, or what is amiss with it, changes."""
+
+    group: str
+    blocker: Reason | None
+    warnings: tuple[Reason, ...]
+
+    def subjects(self) -> tuple[str, ...]:
+        return (group_subject(self.group),)
+
+    def describe(self) -> str:
+        verdict = f"cannot grow: {self.blocker.explain()}" if self.blocker else "can grow"
+        return "; ".join([f"{self.group} {verdict}", *(item.explain() for item in self.warnings)])
+
+
+@dataclass(frozen=True, slots=True)
+class NodeShape:
+    """What a real node offered, without what belongs to that node alone."""
+
+    labels: Labels
+    taints: tuple[Taint, ...]
+    capacity: Amounts
+    allocatable: Amounts
+    volume_limits: Mapping[str, int]
+    static_pods: tuple[Shape, ...]
+    """Pods that come with every node and have no DaemonSet, such as mirror pods."""
+    absent_daemons: tuple[str, ...]
+    """DaemonSets that match the node and have never been seen to run in this group."""
+    born_with_taints: bool
+    """We saw the node start. Otherwise its taints may be a one-off, and do not outlive it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeLearned(Decision):
+    group: str
+    node: str
+    node_created: AwareDatetime
+    shape: NodeShape
+
+    def subjects(self) -> tuple[str, ...]:
+        return (group_subject(self.group), f"node/{self.node}")
+
+    def describe(self) -> str:
+        return f"Learned what nodes of {self.group} offer from {self.node}"

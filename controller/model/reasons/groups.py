@@ -1,0 +1,198 @@
+"""Why a group may not be written to, or may not grow."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from controller.model.prose import counted, listed, moment
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class ForGroup(Reason):
+    group: str
+    reason: Reason
+
+    def explain(self) -> str:
+        return f"{self.group}: {self.reason.explain()}"
+
+    def remedy(self) -> str:
+        return self.reason.remedy()
+
+
+@dataclass(frozen=True, slots=True)
+class OtherCluster(Reason):
+    cluster: str
+    ours: str
+
+    def explain(self) -> str:
+        return f"it belongs to Cluster {self.cluster}, and the Nodes we see are {self.ours}'s"
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterMismatch(Reason):
+    cluster: str
+    machines: int
+    matching: int
+
+    def explain(self) -> str:
+        return (
+            f"Cluster {self.cluster} has {counted(self.machines, 'Machine')} with a node, "
+            f"and only {self.matching} of those nodes are in the cluster we watch"
+        )
+
+    def remedy(self) -> str:
+        return "Point --kubeconfig and --node-group-auto-discovery at the same Cluster."
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterUnproven(Reason):
+    cluster: str
+    candidates: tuple[str, ...]
+
+    def explain(self) -> str:
+        return (
+            f"nothing shows that the Nodes we see are those of Cluster {self.cluster}; "
+            f"they could be those of {listed(self.candidates)}"
+        )
+
+    def remedy(self) -> str:
+        return (
+            "Select this cluster alone, with "
+            "--node-group-auto-discovery=clusterapi:namespace=NAMESPACE,clusterName=NAME."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterMissing(Reason):
+    cluster: str
+
+    def explain(self) -> str:
+        return f"its Cluster {self.cluster} does not exist"
+
+    def remedy(self) -> str:
+        return "Create the Cluster, or correct spec.clusterName."
+
+
+@dataclass(frozen=True, slots=True)
+class Paused(Reason):
+    by: Literal["annotation", "spec.paused", "cluster"]
+
+    def explain(self) -> str:
+        if self.by == "cluster":
+            return "its Cluster is paused"
+        return f"it is paused by its {self.by}"
+
+    def remedy(self) -> str:
+        return "Lift the pause."
+
+
+@dataclass(frozen=True, slots=True)
+class TopologyOwnsReplicas(Reason):
+    cluster: str
+    entry: str
+
+    def explain(self) -> str:
+        return (
+            f"Cluster {self.cluster} sets replicas for {self.entry} in spec.topology.workers, "
+            "so the topology controller would undo any change"
+        )
+
+    def remedy(self) -> str:
+        return "Remove replicas from that entry."
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicasContested(Reason):
+    manager: str
+    reverts: int
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return (
+            f"{self.manager!r} has undone our change of replicas {counted(self.reverts, 'time')}, "
+            f"so we leave them alone until {moment(self.until)}"
+        )
+
+    def remedy(self) -> str:
+        return f"Remove spec.replicas from what {self.manager!r} applies."
+
+
+@dataclass(frozen=True, slots=True)
+class BackingOff(Reason):
+    until: AwareDatetime
+    cause: Reason
+
+    def explain(self) -> str:
+        return f"it is backing off until {moment(self.until)}, since {self.cause.explain()}"
+
+    def remedy(self) -> str:
+        return self.cause.remedy()
+
+
+@dataclass(frozen=True, slots=True)
+class GroupUnhealthy(Reason):
+    unready: int
+    size: int
+
+    def explain(self) -> str:
+        return f"{self.unready} of its {counted(self.size, 'Machine')} have no ready node"
+
+    def remedy(self) -> str:
+        return "Repair them, or raise --ok-total-unready-count or --max-total-unready-percentage."
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutStalled(Reason):
+    machine: str
+    waiting_for: Reason
+
+    def explain(self) -> str:
+        return f"its rollout has stalled on Machine {self.machine}: {self.waiting_for.explain()}"
+
+    def remedy(self) -> str:
+        return "Repair the new Machine template, or roll it back."
+
+
+@dataclass(frozen=True, slots=True)
+class WriteUnfinished(Reason):
+    decision: int
+
+    def explain(self) -> str:
+        return f"the writes of decision #{self.decision} have not finished"
+
+
+@dataclass(frozen=True, slots=True)
+class NoReadyNodes(Reason):
+    def explain(self) -> str:
+        return "the cluster has no ready node, and --scale-up-from-zero is false"
+
+    def remedy(self) -> str:
+        return "Set --scale-up-from-zero=true."
+
+
+@dataclass(frozen=True, slots=True)
+class AtMaximum(Reason):
+    maximum: int
+
+    def explain(self) -> str:
+        return f"it has reached its maximum size of {self.maximum}"
+
+    def remedy(self) -> str:
+        return "Raise its cluster-api-autoscaler-node-group-max-size annotation."
+
+
+@dataclass(frozen=True, slots=True)
+class LimitReached(Reason):
+    flag: str
+    limit: int
+    used: int
+    """Includes what is on its way."""
+    needed: int
+
+    def explain(self) -> str:
+        return f"--{self.flag} allows {self.limit}, {self.used} are taken and a node adds {self.needed}"
+
+    def remedy(self) -> str:
+        return f"Raise --{self.flag}."

@@ -1,0 +1,152 @@
+"""What promised capacity is waiting for, and why a promise ends without it."""
+
+from dataclasses import dataclass
+
+from controller.model.prose import listed
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class NoMachineYet(Reason):
+    error: str = ""
+
+    def explain(self) -> str:
+        return f"Cluster API has not created the Machine{': ' if self.error else ''}{self.error}"
+
+
+@dataclass(frozen=True, slots=True)
+class NoNodeYet(Reason):
+    progress: str = ""
+
+    def explain(self) -> str:
+        return f"the Machine has no node{': ' if self.progress else ''}{self.progress}"
+
+
+@dataclass(frozen=True, slots=True)
+class MachineFailed(Reason):
+    message: str
+
+    def explain(self) -> str:
+        return f"the Machine failed: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeNotReady(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"node {self.node} is not ready"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStartedCordoned(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"node {self.node} is cordoned"
+
+
+@dataclass(frozen=True, slots=True)
+class StartupTaintPresent(Reason):
+    node: str
+    taint: str
+
+    def explain(self) -> str:
+        return f"node {self.node} still has the startup taint {self.taint}"
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceNotAdvertised(Reason):
+    node: str
+    resource: str
+
+    def explain(self) -> str:
+        return f"node {self.node} does not offer {self.resource} yet"
+
+
+@dataclass(frozen=True, slots=True)
+class UpdatingInPlace(Reason):
+    machine: str
+
+    def explain(self) -> str:
+        return f"Machine {self.machine} is being updated in place"
+
+
+@dataclass(frozen=True, slots=True)
+class HeldByPreflight(Reason):
+    message: str
+
+    def explain(self) -> str:
+        return f"a preflight check of Cluster API holds the Machine back: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class SlotBlocked(Reason):
+    machines: tuple[str, ...]
+
+    def explain(self) -> str:
+        return f"Cluster API creates no Machine in the place of {listed(self.machines)} until that is gone"
+
+    def remedy(self) -> str:
+        return "Let the deletion finish."
+
+
+@dataclass(frozen=True, slots=True)
+class TimedOut(Reason):
+    waiting_for: Reason
+
+    def explain(self) -> str:
+        return f"a new node was not usable in time: {self.waiting_for.explain()}"
+
+    def remedy(self) -> str:
+        return "Look at the Machine's provider, or raise --max-node-provision-time."
+
+
+@dataclass(frozen=True, slots=True)
+class NoLongerRequested(Reason):
+    replicas: int
+    manager: str
+
+    def explain(self) -> str:
+        setter = f", as set by {self.manager!r}," if self.manager else ""
+        return f"replicas of {self.replicas}{setter} ask for no more Machines"
+
+
+@dataclass(frozen=True, slots=True)
+class DryRunLapsed(Reason):
+    def explain(self) -> str:
+        return "this is a dry run, so nothing was requested"
+
+
+@dataclass(frozen=True, slots=True)
+class Superseded(Reason):
+    replicas: int
+    manager: str
+
+    def explain(self) -> str:
+        setter = f", as set by {self.manager!r}" if self.manager else ""
+        return f"the group changed before we wrote; it has {self.replicas} replicas{setter}"
+
+
+@dataclass(frozen=True, slots=True)
+class GroupVanished(Reason):
+    def explain(self) -> str:
+        return "the group was deleted before we wrote"
+
+
+@dataclass(frozen=True, slots=True)
+class IntentTooOld(Reason):
+    def explain(self) -> str:
+        return "the decision grew too old to act on without looking again"
+
+
+@dataclass(frozen=True, slots=True)
+class WriteRejected(Reason):
+    status: int
+    message: str
+
+    def explain(self) -> str:
+        return f"the API server did not accept our write: {self.message}"
+
+    def remedy(self) -> str:
+        return "Run `capstan check` to see which rule to add." if self.status == 403 else ""

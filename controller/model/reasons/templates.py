@@ -1,0 +1,78 @@
+"""Where the picture of a group's next node came from, and what is wrong with it."""
+
+from dataclasses import dataclass
+
+from controller.model.prose import listed
+from controller.model.reason import Reason
+
+_DECLARE = "Set its capacity.cluster-autoscaler.kubernetes.io/cpu and /memory annotations."
+
+
+@dataclass(frozen=True, slots=True)
+class FromLiveNode(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"live node {self.node}"
+
+
+@dataclass(frozen=True, slots=True)
+class FromLearnedShape(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"what was learned from node {self.node}"
+
+
+@dataclass(frozen=True, slots=True)
+class FromDeclaration(Reason):
+    def explain(self) -> str:
+        return "what the group declares"
+
+
+@dataclass(frozen=True, slots=True)
+class FromFallbackNode(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"node {self.node}, which is cordoned or not ready, for want of a better one"
+
+
+@dataclass(frozen=True, slots=True)
+class NoTemplate(Reason):
+    missing: tuple[str, ...]
+    declared_only: bool
+    infrastructure_error: str = ""
+
+    def explain(self) -> str:
+        nodes = "its template source is 'declared'" if self.declared_only else "no node shows it"
+        error = f" ({self.infrastructure_error})" if self.infrastructure_error else ""
+        return f"it does not declare the {' and '.join(self.missing)} of a new node{error}, and {nodes}"
+
+    def remedy(self) -> str:
+        return _DECLARE
+
+
+@dataclass(frozen=True, slots=True)
+class DeclarationContradicted(Reason):
+    node: str
+    differences: tuple[str, ...]
+    """Each as `label KEY`, `taint KEY` or the name of a resource that falls short."""
+
+    def explain(self) -> str:
+        return f"node {self.node} differs from what the group declares in {listed(self.differences, 6)}"
+
+    def remedy(self) -> str:
+        return "Correct the group's capacity annotations, or use the template source 'auto'."
+
+
+@dataclass(frozen=True, slots=True)
+class NewNodeDidNotHelp(Reason):
+    node: str
+    cause: Reason
+
+    def explain(self) -> str:
+        return f"node {self.node} was added for such a pod and did not help: {self.cause.explain()}"
+
+    def remedy(self) -> str:
+        return "Correct what the group declares; any change to it allows another try."

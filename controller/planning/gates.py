@@ -1,0 +1,120 @@
+"""What forbids a write to a group, and what further forbids it to grow."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from controller.model.events.groups import GroupAssessed
+from controller.model.facts.groups import Cluster, Group
+from controller.model.names import OUR_PAUSE
+from controller.model.reason import Reason
+from controller.model.reasons.groups import (
+    BackingOff,
+    ClusterMissing,
+    GroupUnhealthy,
+    NoReadyNodes,
+    Paused,
+    ReplicasContested,
+    RolloutStalled,
+    TopologyOwnsReplicas,
+    WriteUnfinished,
+)
+from controller.model.reasons.templates import NoTemplate
+from controller.planning import taints
+from controller.planning.census import Census
+from controller.planning.members import Standing
+from controller.planning.roster import Roster
+
+TOLERATED_REVERTS = 3
+WRITE_PATIENCE = timedelta(seconds=30)
+"""Pods wait this long for a group's turn to be written, before they go to another."""
+
+
+def pause_of(group: Group, cluster: Cluster | None) -> Paused | None:
+    if cluster and cluster.paused:
+        return Paused("cluster")
+    if group.pause not in (None, OUR_PAUSE):
+        return Paused("annotation")
+    return Paused("spec.paused") if group.rollout_paused else None
+
+
+def write_blocker(census: Census, group: Group) -> Reason | None:
+    """Why the group may be neither grown nor shrunk."""
+    if blocker := group.excluded or census.pairing.objection(group.cluster):
+        return blocker
+    cluster = census.view.clusters.get(group.cluster)
+    if cluster is None:
+        return ClusterMissing(group.cluster)
+    if paused := pause_of(group, cluster):
+        return paused
+    if group.topology_entry and group.topology_entry in cluster.fixed_replicas:
+        return TopologyOwnsReplicas(cluster.key, group.topology_entry)
+    reverts = census.rosters[group.key].record.reverts
+    if reverts and reverts.count >= TOLERATED_REVERTS:
+        until = reverts.last + census.settings.node_group_backoff_reset_timeout
+        if not census.agenda.has_passed(until):
+            return ReplicasContested(reverts.manager, reverts.count, until)
+    return None
+
+
+def growth_blocker(census: Census, group: Group) -> Reason | None:
+    if blocker := write_blocker(census, group):
+        return blocker
+    roster = census.rosters[group.key]
+    if blocker := _stalled_rollout(roster) or ill_health(roster):
+        return blocker
+    backoff = roster.record.backoff
+    if backoff and not census.agenda.has_passed(backoff.until):
+        return BackingOff(backoff.until, backoff.cause)
+    if (write := roster.write_under_way) and census.agenda.has_passed(write.since + WRITE_PATIENCE):
+        return WriteUnfinished(write.decision)
+    nodes = census.view.nodes.values()
+    if not census.settings.scale_up_from_zero and not any(map(taints.is_ready, nodes)):
+        return NoReadyNodes()
+    template = census.templates.of(roster)
+    return template if isinstance(template, NoTemplate) else None
+
+
+def ill_health(roster: Roster) -> GroupUnhealthy | None:
+    overdue = sum(promise.outstanding for promise in roster.record.promises if promise.broken)
+    unready = len(roster.having(Standing.UNREADY)) + overdue
+    size = max(roster.replicas, unready)
+    tolerated = max(
+        roster.settings.ok_total_unready_count,
+        size * roster.settings.max_total_unready_percentage / 100,
+    )
+    return GroupUnhealthy(unready, size) if unready > tolerated else None
+
+
+def _stalled_rollout(roster: Roster) -> RolloutStalled | None:
+    """More replicas would only make more Machines from the template that does not work."""
+    broken = [promise for promise in roster.record.promises if promise.broken]
+    for key in (key for promise in broken if roster.is_rolling for key in promise.machines):
+        member = roster.by_key.get(key)
+        updating = member and member.machine and member.machine.updating
+        if member and member.current and member.waiting_for and not updating:
+            return RolloutStalled(key, member.waiting_for)
+    return None
+
+
+def assessment_of(census: Census, group: Group) -> GroupAssessed:
+    warnings = list(group.mistakes)
+    roster = census.rosters.get(group.key)
+    declared = roster and not group.excluded and roster.settings.template_source == "declared"
+    if roster and declared and (contradiction := census.templates.contradiction(roster)):
+        warnings.append(contradiction)
+    return GroupAssessed(group.key, growth_blocker(census, group), tuple(warnings))
+
+
+def assess(census: Census) -> Iterator[GroupAssessed]:
+    """The groups whose assessment differs from the one last logged."""
+    for key, group in sorted(census.view.groups.items()):
+        if not group.excluded and census.templates.is_loading(group):
+            continue
+        current = assessment_of(census, group)
+        logged = census.state.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())
+        if _gist(current) != _gist(logged):
+            yield current
+
+
+def _gist(assessment: GroupAssessed) -> object:
+    return assessment.blocker and assessment.blocker.gist(), [w.gist() for w in assessment.warnings]

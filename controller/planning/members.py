@@ -1,0 +1,144 @@
+"""The members of a group: each Machine joined with its Node, and how far along it is."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from functools import cached_property
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
+from controller.model.reason import Reason
+from controller.model.reasons.promises import (
+    MachineFailed,
+    NodeNotReady,
+    NodeStartedCordoned,
+    NoNodeYet,
+    ResourceNotAdvertised,
+    StartupTaintPresent,
+    UpdatingInPlace,
+)
+from controller.model.settings import Settings
+from controller.planning import taints
+from controller.planning.agenda import Agenda
+from controller.planning.pairing import is_same_instance
+from controller.state.view import View
+
+
+class Standing(Enum):
+    STARTING = auto()
+    """Capacity on its way, which a promise must account for. Includes an in-place update."""
+    USABLE = auto()
+    UNREADY = auto()
+    LEAVING = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    key: str
+    """The Machine's key. Only in a MachinePool without Machines is it the node's name."""
+    machine: Machine | None
+    node: Node | None
+    created: datetime
+    current: bool
+    """It was made from, or updated to, the group's present template."""
+    standing: Standing
+    waiting_for: Reason | None
+    ambiguous: bool = False
+    """Its Node may be another Machine's."""
+
+
+class NodeFinder:
+    """Joins on the nodeRef first and on the whole providerID second, never on a part of it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @cached_property
+    def _by_provider_id(self) -> dict[str, list[Node]]:
+        found = defaultdict(list)
+        for node in self._view.nodes.values():
+            if node.provider_id:
+                found[node.provider_id.casefold()].append(node)
+        return found
+
+    @cached_property
+    def _claims(self) -> dict[tuple[str, str], int]:
+        claims: dict[tuple[str, str], int] = defaultdict(int)
+        for machine in self._view.machines.values():
+            claims[machine.cluster, machine.node] += 1
+        return claims
+
+    def with_id(self, provider_id: str) -> list[Node]:
+        return self._by_provider_id.get(provider_id.casefold(), [])
+
+    def of(self, machine: Machine) -> tuple[Node | None, bool]:
+        """The Machine's Node, and whether that is in doubt."""
+        same_id = self.with_id(machine.provider_id)
+        if node := self._view.nodes.get(machine.node):
+            shared = len(same_id) > 1 or self._claims[machine.cluster, machine.node] > 1
+            return node, shared or not is_same_instance(machine, node)
+        if len(same_id) == 1:
+            return same_id[0], bool(machine.node)
+        return None, bool(same_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Expectations:
+    """What the members of one group are held to."""
+
+    settings: Settings
+    resources: tuple[str, ...]
+    """The extended resources that a node of the current template must advertise."""
+    awaited: frozenset[str]
+    agenda: Agenda
+
+    def judge(
+        self, machine: Machine | None, node: Node | None, current: bool
+    ) -> tuple[Standing, Reason | None]:
+        if (machine and machine.deleting) or (node and node.deleting):
+            return Standing.LEAVING, None
+        if machine and machine.updating:
+            return Standing.STARTING, UpdatingInPlace(machine.key)
+        awaited = machine is not None and machine.key in self.awaited
+        if node is None:
+            return self._judge_nodeless(machine, awaited)
+
+        fault = self._fault(node)
+        newcomer_fault = self._missing_resource(node) if current else None
+        if awaited and node.cordoned:
+            newcomer_fault = NodeStartedCordoned(node.key)
+        if (fault or newcomer_fault) and (awaited or self._is_new(node)):
+            return Standing.STARTING, fault or newcomer_fault
+        return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
+
+    def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[Standing, Reason]:
+        if machine and machine.node:
+            # It did register. Either our watch of Nodes lags, or the Node has been deleted.
+            deadline = machine.created + self.settings.max_node_provision_time
+            starting = awaited or not self.agenda.has_passed(deadline)
+            return (Standing.STARTING if starting else Standing.UNREADY), NodeNotReady(machine.node)
+        if machine and machine.failure:
+            return Standing.STARTING, MachineFailed(machine.failure)
+        return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
+
+    def _is_new(self, node: Node) -> bool:
+        deadline = node.created + self.settings.max_node_startup_time
+        return not node.cordoned and not self.agenda.has_passed(deadline)
+
+    def _fault(self, node: Node) -> Reason | None:
+        if not taints.is_ready(node):
+            return NodeNotReady(node.key)
+        for taint in node.taints:
+            if taints.is_startup(taint, self.settings):
+                return StartupTaintPresent(node.key, taint.key)
+        if ACCELERATOR_LABEL in node.labels and not any(map(node.allocatable.get, GPU_RESOURCES)):
+            return self._missing_resource(node) or ResourceNotAdvertised(node.key, "a GPU")
+        return None
+
+    def _missing_resource(self, node: Node) -> Reason | None:
+        for resource in self.resources:
+            if not node.allocatable.get(resource):
+                return ResourceNotAdvertised(node.key, resource)
+        return None

@@ -1,0 +1,50 @@
+"""One planning pass.
+
+A pass first brings the ledger up to date, and stops there if that took any decision: the loop
+plans again at once, so scaling always starts from a ledger that agrees with the cluster.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from controller.model.event import Decision
+from controller.model.events.lifecycle import Scope
+from controller.model.events.promises import NodeArrived
+from controller.model.settings import Settings
+from controller.planning import gates, promises
+from controller.planning.census import Census
+from controller.planning.learning import lesson
+from controller.planning.scale_up.decide import scale_up
+from controller.planning.scale_up.futility import futile
+from controller.state.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    decisions: tuple[Decision, ...]
+    next_deadline: datetime | None
+    """When the same state would first give another answer."""
+
+
+def plan(state: State, settings: Settings, now: datetime, scope: Scope) -> Plan:
+    if not state.ledger.synced:
+        return Plan((), None)
+    census = Census(state, settings, now)
+    decisions = [*_settle_ledger(census)]
+    if not decisions:
+        decisions = [*gates.assess(census), *scale_up(census)]
+    return Plan(tuple(decisions), census.agenda.next_deadline)
+
+
+def _settle_ledger(census: Census) -> Iterator[Decision]:
+    for roster in census.node_groups:
+        if learned := lesson(roster, census.view, census.agenda):
+            yield learned
+        matched = [*promises.match(census, roster)]
+        for decision in matched:
+            if isinstance(decision, NodeArrived):
+                yield from futile(census, decision)
+            yield decision
+        if not matched:
+            yield from promises.time(census, roster)

@@ -1,0 +1,182 @@
+"""Keeps a group's promises in step with its Machines.
+
+Afterwards every Machine that is starting and every slot without a Machine belongs to exactly one
+promise, whether we asked for it or not. That is why a lost log costs no safety: the same capacity
+is adopted from the live objects, with a deadline.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from controller.model.event import Decision
+from controller.model.events.promises import (
+    CapacityAdopted,
+    MachineAwaited,
+    NodeArrived,
+    PromiseBroken,
+    PromiseHeld,
+    PromiseReduced,
+    PromiseResumed,
+)
+from controller.model.reason import Reason
+from controller.model.reasons.promises import (
+    DryRunLapsed,
+    HeldByPreflight,
+    MachineFailed,
+    NoLongerRequested,
+    NoMachineYet,
+    SlotBlocked,
+    TimedOut,
+    UpdatingInPlace,
+)
+from controller.planning.census import Census
+from controller.planning.gates import pause_of
+from controller.planning.members import Member, Standing
+from controller.planning.roster import Roster
+from controller.state.growth import Promise
+
+
+def by_precedence(promises: list[Promise]) -> list[Promise]:
+    """The order in which promises get new Machines: ours first, broken ones last."""
+    return sorted(promises, key=lambda item: (bool(item.broken), not item.nodes, item.id))
+
+
+def match(census: Census, roster: Roster) -> Iterator[Decision]:
+    """Accounts for Machines and slots that have come or gone."""
+    promises = by_precedence(roster.record.promises)
+    awaited = {key: promise for promise in promises for key in promise.machines}
+    vacancies = {promise.id: promise.vacancies for promise in promises}
+    strays = []
+    for member in roster.members:
+        if member.key in awaited:
+            if member.standing is Standing.USABLE and member.node:
+                yield NodeArrived(awaited[member.key].id, roster.key, member.key, member.node.key)
+        elif member.standing is Standing.STARTING:
+            promise = _promise_for(member, promises, vacancies)
+            if promise:
+                vacancies[promise.id] -= 1
+                yield MachineAwaited(promise.id, roster.key, member.key)
+            else:
+                strays.append(member)
+    yield from _adopt(census, roster, strays)
+
+    # While a write is under way, replicas and Machines are known to disagree.
+    if roster.write_under_way:
+        return
+    real = [promise for promise in promises if not promise.dry_run]
+    surplus = sum(vacancies[item.id] for item in real) - roster.slots(roster.replicas).total
+    if surplus < 0:
+        deadline = census.now + roster.settings.max_node_provision_time
+        yield CapacityAdopted(roster.key, (), -surplus, deadline)
+    elif surplus > 0:
+        yield from _close_vacancies(roster, real, vacancies, surplus)
+
+
+def _promise_for(
+    member: Member, promises: list[Promise], vacancies: dict[int, int]
+) -> Promise | None:
+    """A node that is restarting or updating is not the new node that a promise waits for."""
+    return next(
+        (item for item in promises if vacancies[item.id] and _is_newer(member, item)),
+        None,
+    )
+
+
+def _is_newer(member: Member, promise: Promise) -> bool:
+    updating = isinstance(member.waiting_for, UpdatingInPlace)
+    # Creation times are whole seconds, and come from another clock than ours.
+    return member.created >= promise.made - timedelta(seconds=5) or not (member.node or updating)
+
+
+def _adopt(census: Census, roster: Roster, strays: list[Member]) -> Iterator[CapacityAdopted]:
+    def deadline(member: Member) -> datetime:
+        if isinstance(member.waiting_for, UpdatingInPlace):
+            return census.now + roster.settings.max_node_provision_time
+        return member.created + roster.settings.max_node_provision_time
+
+    # Machines of one minute share a promise. An old one must not take a new one down with it.
+    for _, batch in groupby(strays, key=lambda member: deadline(member).timestamp() // 60):
+        members = list(batch)
+        keys = tuple(member.key for member in members)
+        yield CapacityAdopted(roster.key, keys, 0, max(map(deadline, members)))
+
+
+def _close_vacancies(
+    roster: Roster, promises: list[Promise], vacancies: dict[int, int], surplus: int
+) -> Iterator[Decision]:
+    """A slot that has closed either got a node while we were not looking, or was taken away."""
+    awaited = {key for promise in promises for key in promise.machines}
+    unseen = [
+        member
+        for member in roster.having(Standing.USABLE)
+        if member.node
+        and member.key not in awaited
+        and member.node.key not in roster.record.delivered
+    ]
+    for member in unseen:
+        promise = _promise_for(member, promises, vacancies)
+        if surplus and promise and member.node:
+            vacancies[promise.id] -= 1
+            surplus -= 1
+            machine = member.key if member.machine else ""
+            yield NodeArrived(promise.id, roster.key, machine, member.node.key)
+    reason = NoLongerRequested(roster.replicas, roster.group.replicas_manager)
+    for promise in reversed(promises):
+        if closed := min(surplus, vacancies[promise.id]):
+            surplus -= closed
+            yield PromiseReduced(promise.id, roster.key, closed, reason)
+
+
+def time(census: Census, roster: Roster) -> Iterator[Decision]:
+    """Stops and restarts each promise's clock, and breaks the promise when it runs out."""
+    open_slots = roster.slots(roster.replicas).open
+    for promise in by_precedence(roster.record.promises):
+        has_open_slot = open_slots > 0
+        open_slots -= 0 if promise.dry_run else promise.vacancies
+        if promise.broken or (roster.write_under_way and not promise.machines):
+            continue
+        if promise.dry_run and not promise.machines:
+            if census.agenda.has_passed(promise.deadline):
+                yield PromiseReduced(promise.id, roster.key, promise.vacancies, DryRunLapsed())
+        elif hold := _hold(census, roster, promise, has_open_slot):
+            if not promise.held or promise.held.gist() != hold.gist():
+                yield PromiseHeld(promise.id, roster.key, hold)
+        elif promise.held_since:
+            deadline = promise.deadline + (census.now - promise.held_since)
+            yield PromiseResumed(promise.id, roster.key, deadline)
+        elif broken := _breach(census, roster, promise):
+            yield broken
+
+
+def _hold(census: Census, roster: Roster, promise: Promise, has_open_slot: bool) -> Reason | None:
+    """Why the time that passes now says nothing about the group's provider."""
+    if paused := pause_of(roster.group, census.view.clusters.get(roster.group.cluster)):
+        return paused
+    if promise.machines:
+        return None
+    if roster.current_set and roster.current_set.preflight_hold:
+        return HeldByPreflight(roster.current_set.preflight_hold)
+    leaving = tuple(member.key for member in roster.having(Standing.LEAVING))
+    return SlotBlocked(leaving) if leaving and not has_open_slot else None
+
+
+def _breach(census: Census, roster: Roster, promise: Promise) -> PromiseBroken | None:
+    members = [roster.by_key[key] for key in promise.machines if key in roster.by_key]
+    waits = [member.waiting_for for member in members if member.waiting_for]
+    failures = [wait for wait in waits if isinstance(wait, MachineFailed)]
+    # While one Machine of the promise may yet come, its pods stay covered.
+    if failures and len(failures) == len(members):
+        return PromiseBroken(promise.id, roster.key, failures[0], tuple(promise.machines), True)
+
+    deadline = promise.deadline
+    registered = [member.node.created for member in members if member.node]
+    if len(registered) == promise.outstanding:
+        deadline = max(deadline, min(registered) + roster.settings.max_node_startup_time)
+    if not census.agenda.has_passed(deadline):
+        return None
+    error = roster.current_set.creation_error if roster.current_set else ""
+    waiting_for = [*failures, *waits, NoMachineYet(error)][0]
+    backs_off = not isinstance(waiting_for, UpdatingInPlace)
+    machines = tuple(promise.machines)
+    return PromiseBroken(promise.id, roster.key, TimedOut(waiting_for), machines, backs_off)

@@ -1,0 +1,201 @@
+"""One group as the planner sees it: its size, its members and its open slots."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from functools import cached_property
+
+from controller.model.facts.groups import Group, InfraTemplate
+from controller.model.facts.machines import MachineSet
+from controller.model.facts.selectors import Amounts
+from controller.model.reasons.promises import SlotBlocked
+from controller.model.settings import Settings
+from controller.planning.agenda import Agenda
+from controller.planning.members import Expectations, Member, NodeFinder, Standing
+from controller.state.growth import GroupRecord
+from controller.state.state import State
+from controller.state.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """Replicas that have no Machine."""
+
+    open: int
+    """Cluster API is free to create these now."""
+    blocked: int
+    """These wait until a deleting Machine, which still counts against replicas, is gone."""
+
+    @property
+    def total(self) -> int:
+        return self.open + self.blocked
+
+
+@dataclass(frozen=True, slots=True)
+class WriteUnderWay:
+    decision: int
+    since: datetime
+
+
+def declared_capacity(group: Group, view: View) -> Amounts:
+    infrastructure = view.all(InfraTemplate).get(group.infrastructure)
+    return {**(infrastructure.capacity if infrastructure else {}), **group.declaration.capacity}
+
+
+def _with_options(settings: Settings, group: Group) -> Settings:
+    options = {item.name: getattr(group.options, item.name) for item in fields(group.options)}
+    overrides = {name: value for name, value in options.items() if value is not None}
+    return settings.model_copy(update=overrides) if overrides else settings
+
+
+class Roster:
+    def __init__(
+        self, group: Group, state: State, settings: Settings, agenda: Agenda, nodes: NodeFinder
+    ) -> None:
+        self.key = group.key
+        self.group = group
+        self.settings = _with_options(settings, group)
+        self.record: GroupRecord = state.ledger.growth.of(group.key)
+        self.sets = tuple(state.view.sets_by_group[group.key].values())
+        self._view = state.view
+        self._agenda = agenda
+        self._nodes = nodes
+
+    @property
+    def replicas(self) -> int:
+        """As they stand after our own writes, which the watch may not have shown yet."""
+        if self.record.resize:
+            return self.record.resize.intent.replicas_after
+        if self.record.unseen_write:
+            return self.record.unseen_write.replicas
+        return self.group.replicas
+
+    @property
+    def generation(self) -> int:
+        return (self.record.unseen_write or self.group).generation
+
+    @property
+    def write_under_way(self) -> WriteUnderWay | None:
+        """One intent at a time writes to a group, and no other is made until it is done."""
+        resize = self.record.resize
+        return WriteUnderWay(resize.id, resize.decided) if resize else None
+
+    @property
+    def size(self) -> int:
+        """What replicas would be if a dry run's decisions had been carried out."""
+        rehearsed = sum(item.vacancies for item in self.record.promises if item.dry_run)
+        return self.replicas + rehearsed
+
+    @cached_property
+    def current_set(self) -> MachineSet | None:
+        """None between an edit of the template and the creation of its set."""
+        forced = self.group.rollout_after
+        outdated_before = forced if forced and self._agenda.has_passed(forced) else None
+        matching = [
+            found
+            for found in self.sets
+            if found.revision == self.group.revision
+            and not (outdated_before and found.created and found.created < outdated_before)
+        ]
+        return max(matching, key=lambda found: found.ordinal, default=None)
+
+    @cached_property
+    def members(self) -> tuple[Member, ...]:
+        """Oldest first."""
+        awaited = frozenset(key for promise in self.record.promises for key in promise.machines)
+        expected = Expectations(self.settings, self._extended_resources(), awaited, self._agenda)
+        found = [*self._machines(expected)] or [*self._bare_instances(expected)]
+        return tuple(sorted(found, key=lambda member: (member.created, member.key)))
+
+    @cached_property
+    def by_key(self) -> dict[str, Member]:
+        return {member.key: member for member in self.members}
+
+    def having(self, standing: Standing) -> list[Member]:
+        return [member for member in self.members if member.standing is standing]
+
+    @cached_property
+    def is_split(self) -> bool:
+        """More than one set is in use, or the template has a change that no set shows yet."""
+        if self.group.kind != "MachineDeployment":
+            return False
+        return any(
+            found is not self.current_set
+            and (found.replicas or self._view.machines_by_owner[found.key])
+            for found in self.sets
+        )
+
+    @property
+    def is_rolling(self) -> bool:
+        """A RollingUpdate is replacing or moving Machines."""
+        return self.is_split and not self.group.on_delete
+
+    @cached_property
+    def _staying(self) -> int:
+        return len(self.members) - len(self.having(Standing.LEAVING))
+
+    def slots(self, replicas: int) -> Slots:
+        owed = max(0, replicas - self._staying)
+        creatable = replicas - len(self.members)
+        if self.is_rolling and not any(found.moves_machines for found in self.sets):
+            new = sum(member.current for member in self.members)
+            creatable = min(replicas - new, creatable + self._surge(replicas))
+        creatable = max(0, creatable)
+        return Slots(open=creatable, blocked=max(0, owed - creatable))
+
+    def replicas_for(self, nodes: int) -> int:
+        """The least replicas at which Cluster API creates this many more Machines at once."""
+        wanted = self.slots(self.size).open + nodes
+        replicas = self.size + nodes
+        while self.slots(replicas).open < wanted:
+            replicas += 1
+        return replicas
+
+    @cached_property
+    def headroom(self) -> int:
+        """How many nodes can be added without exceeding the maximum."""
+        gained = self.slots(self.group.maximum).open - self.slots(self.size).open
+        return max(0, min(gained, self.group.maximum - self.size))
+
+    @property
+    def slot_blocker(self) -> SlotBlocked | None:
+        """Set if deleting Machines, and not the maximum, are what keeps the group from growing."""
+        leaving = tuple(member.key for member in self.having(Standing.LEAVING))
+        blocked = leaving and not self.headroom and self.size < self.group.maximum
+        return SlotBlocked(leaving) if blocked else None
+
+    def _surge(self, replicas: int) -> int:
+        surge = self.group.max_surge
+        return surge if isinstance(surge, int) else -(-int(surge.rstrip("%")) * replicas // 100)
+
+    def _extended_resources(self) -> tuple[str, ...]:
+        expected = dict(declared_capacity(self.group, self._view))
+        if self.record.learned and self.settings.template_source == "auto":
+            expected |= self.record.learned.shape.allocatable
+        return tuple(sorted(name for name, amount in expected.items() if "/" in name and amount))
+
+    def _machines(self, expected: Expectations) -> Iterator[Member]:
+        is_deployment = self.group.kind == "MachineDeployment"
+        for owner in [found.key for found in self.sets] if is_deployment else [self.key]:
+            current = not is_deployment or bool(self.current_set and self.current_set.key == owner)
+            for machine in self._view.machines_by_owner[owner].values():
+                node, ambiguous = self._nodes.of(machine)
+                standing, waiting_for = expected.judge(machine, node, current)
+                yield Member(
+                    machine.key,
+                    machine,
+                    node,
+                    machine.created,
+                    current,
+                    standing,
+                    waiting_for,
+                    ambiguous,
+                )
+
+    def _bare_instances(self, expected: Expectations) -> Iterator[Member]:
+        """In a pool without Machines, an instance that is still starting is an open slot."""
+        for provider_id in self.group.provider_ids:
+            for node in self._nodes.with_id(provider_id)[:1]:
+                standing, waiting_for = expected.judge(None, node, current=True)
+                if standing is not Standing.STARTING:
+                    yield Member(node.key, None, node, node.created, True, standing, waiting_for)

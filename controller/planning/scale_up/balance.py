@@ -1,0 +1,84 @@
+"""Which groups are alike enough to share growth and shrinkage."""
+
+from collections import Counter
+
+from controller.model.facts.selectors import Amounts, Labels
+from controller.model.names import HOSTNAME_LABEL
+from controller.model.reasons.templates import FromDeclaration
+from controller.model.settings import Settings
+from controller.planning.templates import TOLERATED_SHORTFALL, Template, is_zone_label
+
+TRIVIAL_LABELS = frozenset(
+    {
+        HOSTNAME_LABEL,
+        "topology.kubernetes.io/region",
+        "failure-domain.beta.kubernetes.io/region",
+        "beta.kubernetes.io/fluentd-ds-ready",
+        "kops.k8s.io/instancegroup",
+    }
+)
+
+
+def are_similar(one: Template, other: Template, settings: Settings) -> bool:
+    labels = one.node.labels, other.node.labels
+    if settings.balancing_label:
+        return all(
+            key in labels[0] and labels[0][key] == labels[1].get(key)
+            for key in settings.balancing_label
+        )
+    ours, theirs = (_telling_labels(found, settings) for found in labels)
+    declared = [isinstance(template.source, FromDeclaration) for template in (one, other)]
+    if declared[0] == declared[1]:
+        return ours == theirs and _same_resources(one, other, settings)
+    # A declaration is a sketch: it is compared on what it says, with room for what is reserved.
+    sketch, real = (ours, theirs) if declared[0] else (theirs, ours)
+    return sketch.items() <= real.items() and _same_outline(one.node.capacity, other.node.capacity)
+
+
+def _telling_labels(labels: Labels, settings: Settings) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in labels.items()
+        if key not in TRIVIAL_LABELS
+        and key not in settings.balancing_ignore_label
+        and not is_zone_label(key)
+    }
+
+
+def _same_resources(one: Template, other: Template, settings: Settings) -> bool:
+    ours, theirs = one.node, other.node
+    return (
+        all(
+            _near(ours.capacity, theirs.capacity, name, settings.memory_difference_ratio)
+            if name == "memory"
+            else ours.capacity.get(name, 0) == theirs.capacity.get(name, 0)
+            for name in {*ours.capacity, *theirs.capacity}
+        )
+        and _all_near(
+            ours.allocatable, theirs.allocatable, settings.max_allocatable_difference_ratio
+        )
+        and _all_near(_free(one), _free(other), settings.max_free_difference_ratio)
+    )
+
+
+def _same_outline(ours: Amounts, theirs: Amounts) -> bool:
+    exact = ["cpu", *(name for name in (*ours, *theirs) if "/" in name)]
+    return _near(ours, theirs, "memory", TOLERATED_SHORTFALL) and all(
+        ours.get(name, 0) == theirs.get(name, 0) for name in exact
+    )
+
+
+def _free(template: Template) -> Amounts:
+    free = Counter(template.node.allocatable)
+    for shape in template.residents:
+        free.subtract(shape.requests)
+    return free
+
+
+def _all_near(ours: Amounts, theirs: Amounts, ratio: float) -> bool:
+    return all(_near(ours, theirs, name, ratio) for name in {*ours, *theirs})
+
+
+def _near(ours: Amounts, theirs: Amounts, name: str, ratio: float) -> bool:
+    one, other = ours.get(name, 0), theirs.get(name, 0)
+    return abs(one - other) <= ratio * max(abs(one), abs(other))

@@ -1,0 +1,115 @@
+"""The scale-up half of a planning pass."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from controller.model.event import Decision
+from controller.model.events.scale_up import Load, ScaleUpDecided
+from controller.model.facts.pods import Pod
+from controller.model.reason import Reason
+from controller.model.reasons.demand import (
+    BelowMinimum,
+    NoGroupCanHelp,
+    NoRoomForPods,
+    SchedulerDisagrees,
+)
+from controller.planning.census import Census
+from controller.planning.scale_up.demand import evidence, gather, pending_pods
+from controller.planning.scale_up.packing import cover
+from controller.planning.scale_up.probes import judge_fitting
+from controller.planning.scale_up.purchase import Purchase
+from controller.planning.scale_up.verdicts import Verdicts
+from controller.planning.supply import Supply
+
+
+def scale_up(census: Census) -> list[Decision]:
+    if any(census.templates.is_loading(roster.group) for roster in census.node_groups):
+        return []
+    decisions = _meet_demand(census) if pending_pods(census) else []
+    if census.settings.enforce_node_group_min_size and not decisions:
+        return [*_enforce_minimum(census)]
+    return decisions
+
+
+def _meet_demand(census: Census) -> list[Decision]:
+    supply, verdicts = Supply(census), Verdicts(census)
+    demand = gather(census, supply)
+    for pod, reason in demand.dismissed:
+        verdicts.decline([pod], reason)
+
+    placed, uncovered = cover(supply, demand.batches)
+    for name, arrival in supply.promised.items():
+        verdicts.cover(placed.pop(name, []), arrival)
+    suspect = judge_fitting(census, supply, placed, verdicts)
+
+    intents: list[Decision] = []
+    if uncovered:
+        purchase = Purchase(census, supply)
+        refused = purchase.buy(uncovered)
+        intents += _intents(census, purchase, NoRoomForPods())
+        # A refusal beside a purchase may be its side effect; the next pass sees what is left.
+        for batch in [] if purchase.basket.nodes else refused:
+            verdicts.decline(batch, NoGroupCanHelp(tuple(purchase.obstacles(batch[0], set()))))
+    if suspect and not intents:
+        intents += _probe(census, supply, *suspect)
+    return [*intents, *verdicts.decisions()]
+
+
+def _probe(census: Census, supply: Supply, pod: Pod, node: str) -> Iterator[ScaleUpDecided]:
+    supply.sandbox.unplace(pod)
+    purchase = Purchase(census, supply)
+    purchase.buy([[pod]])
+    return _intents(census, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))
+
+
+def _enforce_minimum(census: Census) -> Iterator[ScaleUpDecided]:
+    short = [roster for roster in census.node_groups if roster.size < roster.group.minimum]
+    if not short:
+        return
+    purchase = Purchase(census, Supply(census))
+    for roster in short:
+        seller = purchase.sellers.get(roster.key)
+        added = 0
+        while seller and roster.size + added < roster.group.minimum:
+            if purchase.basket.refusal(seller):
+                break
+            purchase.basket.add(seller, f"{roster.key}:{added}")
+            added += 1
+        if added and not roster.write_under_way:
+            motive = BelowMinimum(roster.group.minimum)
+            yield _intent(census, purchase, roster.key, motive, roster.size + added)
+
+
+def _intents(census: Census, purchase: Purchase, motive: Reason) -> Iterator[ScaleUpDecided]:
+    for key, count in purchase.basket.counts.items():
+        roster = census.rosters[key]
+        # Its pods wait the moment that the earlier write takes, rather than go to a worse group.
+        if count and not roster.write_under_way:
+            yield _intent(census, purchase, key, motive, roster.replicas_for(count))
+
+
+def _intent(
+    census: Census, purchase: Purchase, key: str, motive: Reason, replicas: int
+) -> ScaleUpDecided:
+    seller, basket = purchase.sellers[key], purchase.basket
+    roster = seller.roster
+    nodes = [basket.placed.get(name, []) for name, group in basket.nodes.items() if group == key]
+    rejected = purchase.rejected.get(key, ())
+    return ScaleUpDecided(
+        group=key,
+        group_uid=roster.group.uid,
+        group_generation=roster.generation,
+        replicas_before=roster.size,
+        replicas_after=replicas,
+        nodes=tuple(_loads(pods) for pods in nodes),
+        pods=evidence([pod for pods in nodes for pod in pods], census.view),
+        motive=motive,
+        template_source=seller.template.source,
+        rejected=tuple(other for other in rejected if other.group != key),
+        deadline=census.now + roster.settings.max_node_provision_time,
+        dry_run=census.settings.dry_run,
+    )
+
+
+def _loads(pods: list[Pod]) -> tuple[Load, ...]:
+    return tuple(Load(*item) for item in Counter(pod.shape for pod in pods).items())

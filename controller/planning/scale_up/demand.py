@@ -1,0 +1,95 @@
+"""Which pods are demand for a node."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from controller.model.events.scale_up import PendingPod
+from controller.model.facts.pods import Pod, Shape
+from controller.model.reason import Reason
+from controller.model.reasons.demand import (
+    BoundToItsNode,
+    Expendable,
+    Gated,
+    Nominated,
+    OtherScheduler,
+    PodTooYoung,
+)
+from controller.planning.census import Census
+from controller.planning.supply import Supply
+from controller.state.view import View
+
+Batch = list[Pod]
+"""Pods that are interchangeable as far as scheduling goes. Never empty."""
+
+
+@dataclass(slots=True)
+class Demand:
+    batches: list[Batch] = field(default_factory=list)
+    """Most important first, then largest first, which packs tightest."""
+    dismissed: list[tuple[Pod, Reason]] = field(default_factory=list)
+
+
+def pending_pods(census: Census) -> list[Pod]:
+    bypassed = census.settings.bypassed_scheduler_names
+    return [
+        pod
+        for pod in census.view.unbound_pods.values()
+        if not pod.deleting
+        and (
+            pod.unschedulable is not None
+            or pod.gated
+            or pod.nominated
+            or census.view.shapes[pod.shape].scheduler in bypassed
+        )
+    ]
+
+
+def evidence(pods: list[Pod], view: View) -> tuple[PendingPod, ...]:
+    return tuple(
+        PendingPod(pod.key, view.shapes[pod.shape].workload, view.unbound_at[pod.key])
+        for pod in pods
+    )
+
+
+def gather(census: Census, supply: Supply) -> Demand:
+    """Sorts the pending pods, and books each nominated one onto its node."""
+    demand = Demand()
+    batches: dict[Hashable, Batch] = {}
+    shapes, nodes = census.view.shapes, census.view.nodes
+    for pod in pending_pods(census):
+        if pod.nominated in nodes and pod.nominated not in supply.leaving:
+            supply.sandbox.place(pod, pod.nominated)
+            demand.dismissed.append((pod, Nominated(pod.nominated)))
+        elif reason := _dismissal(census, pod, shapes[pod.shape]):
+            demand.dismissed.append((pod, reason))
+        else:
+            batches.setdefault(supply.sandbox.likeness(pod), []).append(pod)
+    for batch in sorted(batches.values(), key=lambda pods: _rank(shapes[pods[0].shape])):
+        if obstacle := supply.sandbox.obstacle(batch[0]):
+            demand.dismissed += [(pod, obstacle) for pod in batch]
+        else:
+            demand.batches.append(batch)
+    return demand
+
+
+def _rank(shape: Shape) -> tuple[int, int, int, int]:
+    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+    return -shape.priority, -devices, -cpu, -memory
+
+
+def _dismissal(census: Census, pod: Pod, shape: Shape) -> Reason | None:
+    settings = census.settings
+    if shape.daemon:
+        return BoundToItsNode()
+    if pod.gated:
+        return Gated()
+    if settings.allowed_scheduler_names and shape.scheduler not in settings.allowed_scheduler_names:
+        return OtherScheduler(shape.scheduler)
+    if shape.priority < settings.expendable_pods_priority_cutoff:
+        return Expendable(shape.priority, settings.expendable_pods_priority_cutoff)
+    delay = max(settings.new_pod_scale_up_delay, timedelta(seconds=shape.scale_up_delay_seconds))
+    if delay and not census.agenda.has_passed(pod.created + delay):
+        return PodTooYoung(pod.created + delay)
+    return None

@@ -1,0 +1,42 @@
+"""Says why a pending pod gets no new node, whenever the answer changes."""
+
+from collections.abc import Iterator
+
+from controller.model.event import Decision
+from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDeclined
+from controller.model.facts.pods import Pod
+from controller.model.reason import Reason
+from controller.planning.census import Census
+from controller.planning.scale_up.demand import evidence
+from controller.planning.supply import Arrival
+from controller.state.growth import covered_gist
+
+
+class Verdicts:
+    """Pods of one shape with one answer share a decision."""
+
+    def __init__(self, census: Census) -> None:
+        self._view = census.view
+        self._logged = census.state.ledger.growth.verdicts
+        self._covered: dict[int, tuple[Arrival, list[Pod]]] = {}
+        self._declined: dict[tuple[str, ...], tuple[Reason, list[Pod]]] = {}
+
+    def cover(self, pods: list[Pod], arrival: Arrival) -> None:
+        if changed := self._changed(pods, covered_gist(arrival.promise, arrival.held)):
+            self._covered.setdefault(arrival.promise, (arrival, []))[1].extend(changed)
+
+    def decline(self, pods: list[Pod], reason: Reason) -> None:
+        gist = reason.gist()
+        for pod in self._changed(pods, gist):
+            self._declined.setdefault((pod.shape, *gist), (reason, []))[1].append(pod)
+
+    def decisions(self) -> Iterator[Decision]:
+        for arrival, pods in self._covered.values():
+            named = evidence(pods, self._view)
+            yield DuplicateSuppressed(arrival.promise, arrival.group, named, arrival.held)
+        for reason, pods in self._declined.values():
+            yield ScaleUpDeclined(evidence(pods, self._view), reason)
+
+    def _changed(self, pods: list[Pod], gist: tuple[str, ...]) -> list[Pod]:
+        logged = self._logged
+        return [pod for pod in pods if pod.key not in logged or logged[pod.key].gist != gist]

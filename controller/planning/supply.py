@@ -1,0 +1,120 @@
+"""The cluster as it will be once what is under way has finished."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from controller.model.events.scale_up import Load
+from controller.model.facts.nodes import Node
+from controller.model.reason import Reason
+from controller.model.reasons.groups import Paused
+from controller.model.reasons.promises import SlotBlocked
+from controller.planning import taints
+from controller.planning.census import Census
+from controller.planning.members import Member, Standing
+from controller.planning.roster import Roster
+from controller.planning.templates import Template
+from controller.scheduling.sandbox import Sandbox
+from controller.state.growth import Promise
+
+DRAIN_PATIENCE = timedelta(minutes=2)
+"""A slot behind a deleting Machine counts as on its way for this long. A drain can last for ever."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """One promised node."""
+
+    group: str
+    promise: int
+    held: Reason | None
+    planned: tuple[Load, ...]
+
+
+class Supply:
+    """A sandbox without the nodes that are leaving, and with those that are promised."""
+
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self.sandbox = Sandbox(census.view)
+        self.promised: dict[str, Arrival] = {}
+        self.leaving = _leaving_nodes(census)
+        for name in self.leaving:
+            self.sandbox.remove_node(name)
+        for roster in census.node_groups:
+            template = census.templates.of(roster)
+            for promise in roster.record.promises:
+                if isinstance(template, Template) and not promise.broken:
+                    self._add(roster, promise, template)
+        self.free = [
+            name
+            for name, node in census.view.nodes.items()
+            if taints.is_ready(node) and name not in self.promised and name not in self.leaving
+        ]
+
+    def _add(self, roster: Roster, promise: Promise, template: Template) -> None:
+        members = [roster.by_key[key] for key in promise.machines if key in roster.by_key]
+        coming: list[Member | None] = [*members]
+        if self._vacancies_will_fill(roster, promise):
+            coming += [None] * promise.vacancies
+        # The nodes that have arrived took the first plans; an adopted promise has none.
+        plans = [*[()] * len(coming), *promise.nodes][-len(coming) :]
+        for index, (member, planned) in enumerate(zip(coming, plans, strict=False)):
+            if member and member.node:
+                name = member.node.key
+                self._start(member.node, member, roster, template)
+            elif member and member.machine and member.machine.failure:
+                continue
+            else:
+                name = f"promised:{promise.id}:{index}"
+                node = template.named(name)
+                self.sandbox.add_node(node, template.residents, template.volume_limits)
+            self.promised[name] = Arrival(roster.key, promise.id, promise.held, planned)
+
+    def _start(self, node: Node, member: Member, roster: Roster, template: Template) -> None:
+        """Shows a node that is starting as it will be when it has started."""
+        view = self._census.view
+        declared = template.node if member.current else node
+        started = Node(
+            node.key,
+            node.uid,
+            node.created,
+            labels={**declared.labels, **node.labels},
+            taints=taints.lasting(declared.taints, roster.settings),
+            capacity=node.capacity,
+            allocatable={
+                **declared.allocatable,
+                **{k: v for k, v in node.allocatable.items() if v},
+            },
+        )
+        present = [view.shapes[pod.shape] for pod in view.pods_by_node[node.key].values()]
+        controllers = {shape.controller for shape in present}
+        has_mirrors = any(shape.mirror for shape in present)
+        missing = [
+            shape
+            for shape in template.residents
+            if not (has_mirrors if shape.mirror else shape.controller in controllers)
+        ]
+        self.sandbox.replace_node(started, missing, template.volume_limits)
+
+    def _vacancies_will_fill(self, roster: Roster, promise: Promise) -> bool:
+        if isinstance(promise.held, Paused):
+            return promise.held.by == "spec.paused"
+        if not isinstance(promise.held, SlotBlocked):
+            return True
+        # Pods that a rollout displaces wait for the replacement, however slow the drain.
+        patience = roster.settings.max_node_provision_time if roster.is_split else DRAIN_PATIENCE
+        deletions = [
+            member.machine.deleting
+            for member in roster.having(Standing.LEAVING)
+            if member.machine and member.machine.deleting
+        ]
+        return bool(deletions) and not self._census.agenda.has_passed(max(deletions) + patience)
+
+
+def _leaving_nodes(census: Census) -> dict[str, None]:
+    """An ordered set. A node being drained stops being a spread domain only once it is gone."""
+    return dict.fromkeys(
+        name
+        for name, (_, member) in census.membership.items()
+        if member.standing is Standing.LEAVING
+    )

@@ -1,0 +1,216 @@
+"""The picture of a group's next node.
+
+In order of preference it comes from a good live node, from what such a node taught us, from what
+the group declares, and from a node that is cordoned or not ready. Nodes of an older revision never
+describe a new one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from controller.model.events.groups import NodeShape
+from controller.model.facts.groups import Group, InfraKind, InfraTemplate
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import DaemonSet, Shape
+from controller.model.facts.selectors import Labels
+from controller.model.names import ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL
+from controller.model.reason import Reason
+from controller.model.reasons.templates import (
+    DeclarationContradicted,
+    FromDeclaration,
+    FromFallbackNode,
+    FromLearnedShape,
+    FromLiveNode,
+    NoTemplate,
+)
+from controller.planning import taints
+from controller.planning.agenda import Agenda
+from controller.planning.learning import newest_good_sample, shape_of
+from controller.planning.members import Standing
+from controller.planning.roster import Roster, declared_capacity
+from controller.scheduling.sandbox import admits
+from controller.state.view import View
+
+DEFAULT_POD_LIMIT = 110
+TOLERATED_SHORTFALL = 0.1
+"""Kubelet and kernel reserve about this much, so a smaller gap is no mistake in a declaration."""
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    source: Reason
+    node: Node
+    residents: tuple[Shape, ...]
+    """The DaemonSet and static pods that every new node starts with."""
+    volume_limits: Mapping[str, int]
+
+    def named(self, name: str) -> Node:
+        return replace(self.node, key=name, labels={**self.node.labels, HOSTNAME_LABEL: name})
+
+
+class Templates:
+    def __init__(self, view: View, rosters: Sequence[Roster], agenda: Agenda) -> None:
+        self._view = view
+        self._rosters = rosters
+        self._agenda = agenda
+        self._built: dict[str, Template | NoTemplate] = {}
+
+    def of(self, roster: Roster) -> Template | NoTemplate:
+        if roster.key not in self._built:
+            self._built[roster.key] = self._build(roster)
+        return self._built[roster.key]
+
+    def is_loading(self, group: Group) -> bool:
+        """The group's infrastructure template may exist, but has not been listed yet."""
+        return bool(group.infrastructure) and self._infrastructure_kind(group) is None
+
+    def contradiction(self, roster: Roster) -> DeclarationContradicted | None:
+        """How the newest real node departs from what the group declares."""
+        sample, declared = newest_good_sample(roster), self._declared(roster)
+        if sample is None or sample.node is None or declared is None:
+            return None
+        real = shape_of(sample.node, roster, self._view)
+        found = [
+            name
+            for name, amount in declared.allocatable.items()
+            if real.allocatable.get(name, 0) < amount * (1 - TOLERATED_SHORTFALL)
+        ]
+        found += [f"label {k}" for k, v in declared.labels.items() if real.labels.get(k) != v]
+        found += [
+            f"taint {key}" for key in sorted({t.key for t in {*real.taints} ^ {*declared.taints}})
+        ]
+        return DeclarationContradicted(sample.node.key, tuple(found)) if found else None
+
+    def _build(self, roster: Roster) -> Template | NoTemplate:
+        uses_nodes = roster.settings.template_source == "auto"
+        if uses_nodes and (learned := self._from_learning(roster)):
+            return learned
+        if declared := self._declared(roster):
+            return self._template(FromDeclaration(), declared, roster)
+        if uses_nodes and (fallback := self._from_fallback(roster)):
+            return fallback
+        capacity = declared_capacity(roster.group, self._view)
+        kind = self._infrastructure_kind(roster.group)
+        missing = tuple(name for name in ("cpu", "memory") if not capacity.get(name))
+        return NoTemplate(missing, not uses_nodes, kind.error if kind else "")
+
+    def _from_learning(self, roster: Roster) -> Template | None:
+        learned, lost = roster.record.learned, roster.record.sample_lost
+        if learned is None:
+            return None
+        sample = newest_good_sample(roster)
+        if sample and sample.node and sample.node.created >= learned.node_created:
+            return self._template(FromLiveNode(sample.node.key), learned.shape, roster)
+        if lost and self._agenda.now - lost >= roster.settings.node_info_cache_expire_time:
+            return None
+        shape = learned.shape
+        if not shape.born_with_taints and learned.node not in self._view.nodes:
+            declared = taints.lasting(roster.group.declaration.taints, roster.settings)
+            shape = replace(shape, taints=declared)
+        return self._template(FromLearnedShape(learned.node), shape, roster)
+
+    def _from_fallback(self, roster: Roster) -> Template | None:
+        samples = [
+            member.node
+            for member in roster.members
+            if member.node
+            and member.node.allocatable
+            and member.current
+            and member.standing is not Standing.LEAVING
+            and not (member.machine and member.machine.updating)
+        ]
+        if not samples:
+            return None
+        node = max(reversed(samples), key=lambda sample: (not sample.cordoned, sample.ready))
+        shape = shape_of(node, roster, self._view)
+        # Devices that have not been advertised yet are not devices that the node lacks.
+        declared = declared_capacity(roster.group, self._view)
+        late = {k: v for k, v in declared.items() if "/" in k and not shape.allocatable.get(k)}
+        shape = replace(
+            shape, capacity={**shape.capacity, **late}, allocatable={**shape.allocatable, **late}
+        )
+        template = self._template(FromFallbackNode(node.key), shape, roster)
+        if node.cordoned and not roster.settings.scale_from_unschedulable:
+            return replace(template, node=replace(template.node, cordoned=True))
+        return template
+
+    def _declared(self, roster: Roster) -> NodeShape | None:
+        group = roster.group
+        capacity = {"pods": DEFAULT_POD_LIMIT, **declared_capacity(group, self._view)}
+        if not capacity.get("cpu") or not capacity.get("memory"):
+            return None
+        reserved = group.declaration.reserved
+        infrastructure = self._view.all(InfraTemplate).get(group.infrastructure)
+        infrastructure = infrastructure or InfraTemplate(group.infrastructure)
+        return NodeShape(
+            labels={
+                ARCH_LABEL: infrastructure.architecture or roster.settings.default_arch,
+                OS_LABEL: infrastructure.operating_system or "linux",
+                **(group.declaration.zone_labels or self._zone_labels(roster)),
+                **group.declaration.labels,
+            },
+            taints=taints.lasting(group.declaration.taints, roster.settings),
+            capacity=capacity,
+            allocatable={k: max(0, v - reserved.get(k, 0)) for k, v in capacity.items()},
+            volume_limits=group.declaration.volume_limits,
+            static_pods=(),
+            absent_daemons=(),
+            born_with_taints=False,
+        )
+
+    def _zone_labels(self, roster: Roster) -> Labels:
+        """What a failure domain means in node labels, going by the nodes of other groups.
+
+        The names need not be equal: Azure's domain `1` is the zone `westeurope-1`.
+        """
+        domain = roster.group.declaration.failure_domain
+        if not domain:
+            return {}
+        examples = [
+            (other.group.declaration.failure_domain, other.record.learned.shape.labels)
+            for other in self._rosters
+            if other.record.learned
+            and other.group.declaration.failure_domain
+            and roster.settings.template_source == "auto"
+        ]
+        for their_domain, labels in examples:
+            if their_domain == domain:
+                return {key: value for key, value in labels.items() if is_zone_label(key)}
+        if not examples:
+            return {ZONE_LABEL: domain}
+        return {
+            key: domain
+            for key in filter(is_zone_label, examples[0][1])
+            if all(labels.get(key) == their_domain for their_domain, labels in examples)
+        }
+
+    def _infrastructure_kind(self, group: Group) -> InfraKind | None:
+        return self._view.all(InfraKind).get(group.infrastructure.rpartition("/")[0])
+
+    def _template(self, source: Reason, shape: NodeShape, roster: Roster) -> Template:
+        node = _blank_node(roster.key, shape, self._agenda.now)
+        daemons = [
+            daemon_set.shape
+            for key, daemon_set in sorted(self._view.all(DaemonSet).items())
+            if (daemon_set.critical or roster.settings.force_ds or key not in shape.absent_daemons)
+            and admits(daemon_set.shape, node)
+        ]
+        volume_limits = {**roster.group.declaration.volume_limits, **shape.volume_limits}
+        return Template(source, node, (*shape.static_pods, *daemons), volume_limits)
+
+
+def is_zone_label(key: str) -> bool:
+    return key.rpartition("/")[2] in ("zone", "zone-id", "zoneid", "k8s-zone")
+
+
+def _blank_node(name: str, shape: NodeShape, now: datetime) -> Node:
+    return Node(
+        key=name,
+        uid="",
+        created=now,
+        labels={**shape.labels, HOSTNAME_LABEL: name},
+        taints=shape.taints,
+        capacity=shape.capacity or shape.allocatable,
+        allocatable=shape.allocatable,
+    )

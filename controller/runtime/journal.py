@@ -1,0 +1,92 @@
+"""The log and the state that is folded from it, kept in step."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Self
+
+from controller.model.clock import Clock
+from controller.model.event import Entry, Event
+from controller.runtime.records import numbered, to_entry, to_records
+from controller.state.checkpoint import dump_state, load_state
+from controller.state.state import State
+from store.errors import StoreError
+from store.records import Checkpoint
+from store.writer import LogWriter
+
+Listener = Callable[[Sequence[Entry]], None]
+
+
+class Journal:
+    """Nothing enters the state before it is committed, so nothing is acted on before that."""
+
+    def __init__(self, log: LogWriter, clock: Clock, state: State, checkpointed: int) -> None:
+        self.log = log
+        self.state = state
+        self.checkpointed = checkpointed
+        """The position of the latest checkpoint."""
+        self.failure: StoreError | None = None
+        """Set from a failed append until the next that succeeds."""
+        self._clock = clock
+        self._turn = asyncio.Lock()
+        self._folded = asyncio.Event()
+        self._listeners: list[Listener] = []
+
+    @classmethod
+    async def restore(cls, log: LogWriter, clock: Clock) -> Self:
+        checkpoint = await log.latest_checkpoint()
+        state = load_state(checkpoint.body) if checkpoint else State()
+        checkpointed = state.ledger.position
+        async for page in log.read(after=checkpointed):
+            for record in page:
+                state.apply(to_entry(record))
+        return cls(log, clock, state, checkpointed)
+
+    def now(self) -> datetime:
+        """The log's time never goes back, though the clock may."""
+        now, last = self._clock.now(), self.state.ledger.time
+        return max(now, last) if last else now
+
+    def subscribe(self, listener: Listener) -> None:
+        """Called with each committed batch, after the fold. It must not block."""
+        self._listeners.append(listener)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._folded.wait()
+
+    async def record(self, events: Sequence[Event]) -> list[Entry]:
+        return await self.record_from(lambda now: events)
+
+    async def record_from(self, produce: Callable[[datetime], Sequence[Event]]) -> list[Entry]:
+        """Nothing else is logged between the state that `produce` sees and its events."""
+        async with self._turn:
+            now = self.now()
+            entries = numbered(produce(now), self.state.ledger.position, now)
+            if not entries:
+                return entries
+            try:
+                await self.log.append(to_records(entries, self.state.view, self.log.log_id))
+            except StoreError as error:
+                self.failure = error
+                raise
+            finally:
+                # A cancelled append may have committed all the same.
+                if self.log.head.seq == entries[-1].seq:
+                    self._fold(entries)
+            return entries
+
+    async def checkpoint(self) -> None:
+        position, time = self.state.ledger.position, self.state.ledger.time
+        if time and position > self.checkpointed:
+            await self.log.save_checkpoint(Checkpoint(position, time, dump_state(self.state)))
+            self.checkpointed = position
+
+    def _fold(self, entries: Sequence[Entry]) -> None:
+        self.failure = None
+        for entry in entries:
+            self.state.apply(entry)
+        for listener in self._listeners:
+            listener(entries)
+        self._folded.set()
+        self._folded.clear()

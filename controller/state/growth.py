@@ -1,0 +1,141 @@
+"""The part of the ledger that scale-up keeps: promises, backoff, learned shapes and verdicts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pydantic import AwareDatetime
+
+from controller.model.events.groups import GroupAssessed, ShapeLearned
+from controller.model.events.scale_up import Load, ScaleUpDecided
+from controller.model.reason import Reason
+from controller.model.settings import Settings
+
+
+@dataclass(slots=True)
+class Promise:
+    """Nodes on their way. Each is a Machine that is starting, or a vacancy that has none yet."""
+
+    id: int
+    made: AwareDatetime
+    deadline: AwareDatetime
+    vacancies: int
+    machines: list[str] = field(default_factory=list)
+    nodes: tuple[tuple[Load, ...], ...] = ()
+    """The pods planned onto each node; empty if the promise was adopted."""
+    dry_run: bool = False
+    held: Reason | None = None
+    held_since: AwareDatetime | None = None
+    broken: Reason | None = None
+    """A broken promise covers no pod. It stays so that its remains are not adopted anew."""
+
+    @property
+    def outstanding(self) -> int:
+        return self.vacancies + len(self.machines)
+
+
+@dataclass(frozen=True, slots=True)
+class Resize:
+    """A committed scale-up whose write has no outcome yet."""
+
+    id: int
+    decided: AwareDatetime
+    intent: ScaleUpDecided
+
+
+@dataclass(frozen=True, slots=True)
+class UnseenWrite:
+    replicas: int
+    generation: int
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    failed: AwareDatetime
+    until: AwareDatetime
+    cause: Reason
+
+    @staticmethod
+    def after(
+        previous: "Backoff | None", cause: Reason, time: datetime, settings: Settings
+    ) -> "Backoff":
+        duration = settings.initial_node_group_backoff_duration
+        if previous and time < previous.until:
+            # Promises that fail together are one failure.
+            return Backoff(previous.failed, previous.until, cause)
+        if previous and time - previous.failed < settings.node_group_backoff_reset_timeout:
+            doubled = 2 * (previous.until - previous.failed)
+            duration = min(doubled, settings.max_node_group_backoff_duration)
+        return Backoff(time, time + duration, cause)
+
+
+@dataclass(frozen=True, slots=True)
+class Raised:
+    time: AwareDatetime
+    replicas_before: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reverts:
+    count: int
+    last: AwareDatetime
+    manager: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unhelpful:
+    node: str
+    cause: Reason
+
+
+@dataclass(slots=True)
+class GroupRecord:
+    """All that is remembered about one group. It goes when the group does."""
+
+    promises: list[Promise] = field(default_factory=list)
+    delivered: list[str] = field(default_factory=list)
+    """The nodes that have arrived for them, so that none is counted twice."""
+    resize: Resize | None = None
+    unseen_write: UnseenWrite | None = None
+    raised: Raised | None = None
+    """Our latest increase, until someone undoes it."""
+    grown: AwareDatetime | None = None
+    reverts: Reverts | None = None
+    backoff: Backoff | None = None
+    learned: ShapeLearned | None = None
+    sample_lost: AwareDatetime | None = None
+    """When the node that `learned` comes from went."""
+    unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
+    """By shape."""
+    assessment: GroupAssessed | None = None
+
+    def promise(self, promise_id: int) -> Promise | None:
+        return next((promise for promise in self.promises if promise.id == promise_id), None)
+
+    def forget_template(self) -> None:
+        self.learned = None
+        self.unhelpful.clear()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The last word on a pending pod, kept so that it is logged only when it changes."""
+
+    gist: tuple[str, ...]
+    since: AwareDatetime
+
+
+@dataclass(slots=True)
+class Growth:
+    groups: dict[str, GroupRecord] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    """By pod."""
+    probes: dict[str, int] = field(default_factory=dict)
+    """By shape: the probe made for it, until one of its pods is scheduled."""
+
+    def of(self, group: str) -> GroupRecord:
+        """For reading. Only the fold adds records."""
+        return self.groups.get(group) or GroupRecord()
+
+
+def covered_gist(promise_id: int, held: Reason | None) -> tuple[str, ...]:
+    return (f"#{promise_id}", *(held.gist() if held else ()))

@@ -1,0 +1,256 @@
+"""How events change the growth ledger. Facts come here before the view takes them."""
+
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from controller.model.event import Entry, Event, Gone
+from controller.model.events.groups import GroupAssessed, ShapeLearned
+from controller.model.events.lifecycle import ControllerStarted
+from controller.model.events.promises import (
+    CapacityAdopted,
+    MachineAwaited,
+    NodeArrived,
+    NodeDidNotHelp,
+    PromiseBroken,
+    PromiseHeld,
+    PromiseReduced,
+    PromiseResumed,
+    PromiseUpdate,
+)
+from controller.model.events.scale_up import (
+    DuplicateSuppressed,
+    ReplicasWritten,
+    ScaleUpAbandoned,
+    ScaleUpDecided,
+    ScaleUpDeclined,
+)
+from controller.model.facts.groups import Group, InfraTemplate
+from controller.model.facts.machines import Machine
+from controller.model.facts.pods import Pod
+from controller.model.names import FIELD_MANAGER
+from controller.model.reasons.demand import SchedulerDisagrees
+from controller.model.reasons.promises import WriteRejected
+from controller.model.settings import Settings
+from controller.state.growth import (
+    Backoff,
+    GroupRecord,
+    Growth,
+    Promise,
+    Raised,
+    Resize,
+    Reverts,
+    Unhelpful,
+    UnseenWrite,
+    Verdict,
+    covered_gist,
+)
+from controller.state.view import View
+
+T = TypeVar("T")
+
+REMEMBERED_SHAPES = 256
+REVERT_WINDOW = timedelta(minutes=30)
+"""Someone who lowers replicas this soon after we raised them is undoing our change."""
+
+
+def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> None:
+    match entry.event:
+        case Pod() as pod:
+            _pod_changed(growth, view.pods.get(pod.key), pod)
+        case Group() as group:
+            _group_changed(growth, view.groups.get(group.key), group, entry.time, settings)
+        case Machine() as machine if machine.deleting:
+            _reopen_slot(growth, view, machine.key)
+        case InfraTemplate() as template if template.key in view.all(InfraTemplate):
+            for group in view.groups.values():
+                if group.infrastructure == template.key:
+                    growth.of(group.key).forget_template()
+        case Gone() as gone:
+            _object_gone(growth, view, gone, entry.time)
+
+
+def _pod_changed(growth: Growth, previous: Pod | None, pod: Pod) -> None:
+    if pod.node or (previous and previous.uid != pod.uid):
+        growth.verdicts.pop(pod.key, None)
+    if pod.node and previous and not previous.node:
+        growth.probes.pop(pod.shape, None)
+        for record in growth.groups.values():
+            if (found := record.unhelpful.get(pod.shape)) and found.node == pod.node:
+                del record.unhelpful[pod.shape]
+
+
+def _group_changed(
+    growth: Growth, previous: Group | None, group: Group, time: datetime, settings: Settings
+) -> None:
+    if previous is None or previous.uid != group.uid:
+        growth.groups[group.key] = GroupRecord()
+        return
+    record = growth.of(group.key)
+    if (previous.revision, previous.declaration) != (group.revision, group.declaration):
+        record.forget_template()
+    if record.unseen_write and group.generation < record.unseen_write.generation:
+        return
+    record.unseen_write = None
+    _notice_revert(record, group, time, settings)
+
+
+def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: Settings) -> None:
+    if record.raised and group.replicas <= record.raised.replicas_before:
+        if group.replicas_manager != FIELD_MANAGER and time - record.raised.time < REVERT_WINDOW:
+            earlier = record.reverts
+            recent = earlier and time - earlier.last < settings.node_group_backoff_reset_timeout
+            count = earlier.count if earlier and recent else 0
+            record.reverts = Reverts(count + 1, time, group.replicas_manager)
+        record.raised = None
+
+
+def _reopen_slot(growth: Growth, view: View, machine_key: str) -> None:
+    """The request keeps its deadline when a Machine that never started is replaced."""
+    if machine := view.machines.get(machine_key):
+        owner = view.sets.get(machine.owner)
+        for promise in growth.of(owner.group if owner else machine.owner).promises:
+            if machine_key in promise.machines:
+                promise.machines.remove(machine_key)
+                promise.vacancies += 1
+
+
+def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None:
+    match gone.kind:
+        case "Pod":
+            growth.verdicts.pop(gone.key, None)
+        case "Machine":
+            _reopen_slot(growth, view, gone.key)
+        case "Node":
+            for record in growth.groups.values():
+                if gone.key in record.delivered:
+                    record.delivered.remove(gone.key)
+                if record.learned and record.learned.node == gone.key:
+                    record.sample_lost = time
+        case "Group":
+            growth.groups.pop(gone.key, None)
+
+
+def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> None:
+    """Applies an event that is not an observation."""
+    match event := entry.event:
+        case ControllerStarted():
+            _restarted(growth, event.settings)
+        case ScaleUpDecided():
+            _scale_up_decided(growth, event, entry)
+        case DuplicateSuppressed():
+            verdict = Verdict(covered_gist(event.decision, event.held), entry.time)
+            growth.verdicts.update({pod.key: verdict for pod in event.pods})
+        case ScaleUpDeclined():
+            verdict = Verdict(event.reason.gist(), entry.time)
+            growth.verdicts.update({pod.key: verdict for pod in event.pods})
+        case ReplicasWritten():
+            _replicas_written(growth, view, event, entry.time, settings)
+        case ScaleUpAbandoned():
+            _scale_up_abandoned(growth, event, entry.time, settings)
+        case PromiseUpdate():
+            _promise_updated(growth.of(event.group), event, entry.time, settings)
+        case _:
+            _group_concluded(growth, event, entry)
+
+
+def _group_concluded(growth: Growth, event: Event, entry: Entry) -> None:
+    match event:
+        case CapacityAdopted():
+            promise = Promise(
+                entry.seq, entry.time, event.deadline, event.vacancies, list(event.machines)
+            )
+            growth.of(event.group).promises.append(promise)
+        case ShapeLearned():
+            record = growth.of(event.group)
+            record.learned, record.sample_lost = event, None
+        case GroupAssessed():
+            growth.of(event.group).assessment = event
+
+
+def _restarted(growth: Growth, settings: Settings) -> None:
+    for record in growth.groups.values():
+        if settings.dry_run and record.resize:
+            record.promises = [item for item in record.promises if item.id != record.resize.id]
+            record.resize = None
+        if not settings.dry_run:
+            record.promises = [promise for promise in record.promises if not promise.dry_run]
+        # The list that follows a start is newer than any earlier write.
+        record.unseen_write = None
+
+
+def _scale_up_decided(growth: Growth, event: ScaleUpDecided, entry: Entry) -> None:
+    record = growth.of(event.group)
+    promise = Promise(entry.seq, entry.time, event.deadline, len(event.nodes), nodes=event.nodes)
+    promise.dry_run = event.dry_run
+    record.promises.append(promise)
+    record.grown = entry.time
+    if not event.dry_run:
+        record.resize = Resize(entry.seq, entry.time, event)
+    if isinstance(event.motive, SchedulerDisagrees):
+        _remember(growth.probes, event.nodes[0][0].shape, entry.seq)
+
+
+def _remember(by_shape: dict[str, T], shape: str, value: T) -> None:
+    """These memories outlive their pods, which may come back, so they are bounded by count."""
+    by_shape[shape] = value
+    if len(by_shape) > REMEMBERED_SHAPES:
+        del by_shape[next(iter(by_shape))]
+
+
+def _replicas_written(
+    growth: Growth, view: View, event: ReplicasWritten, time: datetime, settings: Settings
+) -> None:
+    record, group = growth.of(event.group), view.groups.get(event.group)
+    if record.resize and record.resize.id == event.decision:
+        record.raised = Raised(time, record.resize.intent.replicas_before)
+        record.resize = None
+    if group and group.generation < event.generation:
+        record.unseen_write = UnseenWrite(event.replicas, event.generation)
+    elif group:
+        _notice_revert(record, group, time, settings)
+
+
+def _scale_up_abandoned(
+    growth: Growth, event: ScaleUpAbandoned, time: datetime, settings: Settings
+) -> None:
+    record = growth.of(event.group)
+    if record.resize and record.resize.id == event.decision:
+        record.resize = None
+    record.promises = [promise for promise in record.promises if promise.id != event.decision]
+    growth.probes = {shape: seq for shape, seq in growth.probes.items() if seq != event.decision}
+    if isinstance(event.reason, WriteRejected):
+        record.backoff = Backoff.after(record.backoff, event.reason, time, settings)
+
+
+def _promise_updated(
+    record: GroupRecord, event: PromiseUpdate, time: datetime, settings: Settings
+) -> None:
+    if isinstance(event, NodeDidNotHelp):
+        _remember(record.unhelpful, event.shape, Unhelpful(event.node, event.cause))
+    if isinstance(event, PromiseBroken) and event.backs_off:
+        record.backoff = Backoff.after(record.backoff, event.cause, time, settings)
+    if promise := record.promise(event.decision):
+        _update(promise, event, time)
+        if promise.outstanding <= 0:
+            record.promises.remove(promise)
+    if isinstance(event, NodeArrived):
+        record.delivered = [*record.delivered, event.node] if record.promises else []
+
+
+def _update(promise: Promise, event: PromiseUpdate, time: datetime) -> None:
+    match event:
+        case MachineAwaited():
+            promise.vacancies -= 1
+            promise.machines.append(event.machine)
+        case NodeArrived() if event.machine in promise.machines:
+            promise.machines.remove(event.machine)
+        case NodeArrived():
+            promise.vacancies -= 1
+        case PromiseReduced():
+            promise.vacancies -= event.vacancies
+        case PromiseHeld():
+            promise.held, promise.held_since = event.reason, promise.held_since or time
+        case PromiseResumed():
+            promise.held, promise.held_since, promise.deadline = None, None, event.deadline
+        case PromiseBroken():
+            promise.broken = event.cause
