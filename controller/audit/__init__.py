@@ -1,1 +1,1 @@
-"""Answers questions from a log. Nothing here can reach a cluster."""
+"""History, why, replay, export and verify. They read a log, never a cluster."""

@@ -1,0 +1,5 @@
+"""What a log cannot answer."""
+
+
+class AuditError(Exception):
+    """The message is one line for the user, with the remedy."""

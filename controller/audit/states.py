@@ -1,0 +1,99 @@
+"""The state at any point of a log: the nearest checkpoint, and the events after it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from controller.audit.errors import AuditError
+from controller.model.event import Entry
+from controller.model.prose import moment
+from controller.runtime.records import to_entry
+from controller.state.checkpoint import load_state
+from controller.state.state import State
+from store.reader import LogReader
+from store.records import Retention
+
+Progress = Callable[[int], None]
+"""Gets the sequence number that long work has reached."""
+
+
+def unobserved(seq: int) -> None:
+    """The `Progress` of a caller that shows none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The events after one position, up to and including another."""
+
+    after: int
+    through: int
+
+
+def earliest_position(log: LogReader) -> int:
+    """The first position whose state can be rebuilt. Every event after it is in the log."""
+    dropped = max(log.dropped_through(retention) for retention in Retention)
+    if not dropped and (log.origin is None or log.get(1)):
+        return 0
+    for checkpoint in log.checkpoints():
+        if checkpoint.seq >= dropped:
+            return checkpoint.seq
+    raise AuditError(f"{log.path} lacks its first events and has no checkpoint to start from.")
+
+
+def span_of(log: LogReader, since: datetime | None = None, until: datetime | None = None) -> Span:
+    """The part of a time window that can be folded. By default, all that can."""
+    earliest = earliest_position(log)
+    through = log.seq_at(until) if until else max(log.head.seq, earliest)
+    if through < earliest:
+        raise _out_of_reach(log, earliest)
+    after = log.seq_at(since - timedelta(microseconds=1)) if since else 0
+    return Span(min(max(after, earliest), through), through)
+
+
+def state_at(log: LogReader, position: int, progress: Progress = unobserved) -> State:
+    """The state after an event. For a time, pass `log.seq_at(time)`."""
+    if position < (earliest := earliest_position(log)):
+        raise _out_of_reach(log, earliest)
+    checkpoint = log.latest_checkpoint(position)
+    state = load_state(checkpoint.body) if checkpoint else State()
+    for entry in entries(log, Span(state.ledger.position, position), progress):
+        fold(state, entry)
+    return state
+
+
+def entries(log: LogReader, span: Span, progress: Progress = unobserved) -> Iterator[Entry]:
+    """Every event of a span. A gap is an error, since a fold across it would be wrong."""
+    expected = span.after + 1
+    for record in log.read(span.after, span.through):
+        if record.seq != expected:
+            break
+        if expected % 1024 == 0:
+            progress(expected)
+        yield to_entry(record)
+        expected += 1
+    if expected <= min(span.through, log.head.seq):
+        raise AuditError(
+            f"event #{expected} is missing from {log.path}. If retention has just dropped it, "
+            "try again; otherwise run 'capstan verify'."
+        )
+
+
+def fold(state: State, entry: Entry) -> None:
+    """Like `State.apply`, for a log that may have been tampered with."""
+    try:
+        state.apply(entry)
+    except (LookupError, ValueError, OverflowError) as error:
+        raise AuditError(
+            f"event #{entry.seq} does not follow from the events before it "
+            f"({type(error).__name__}: {str(error)[:80]})."
+        ) from None
+
+
+def _out_of_reach(log: LogReader, earliest: int) -> AuditError:
+    since = next(point.time for point in log.checkpoints() if point.seq == earliest)
+    if log.origin:
+        return AuditError(f"this export begins at {moment(since)}. Choose a later time.")
+    return AuditError(
+        f"retention has dropped the observations before {moment(since)}, so the cluster as it was "
+        "cannot be rebuilt. Choose a later time; 'history' and 'why' still show the decisions."
+    )
