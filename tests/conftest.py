@@ -2,7 +2,7 @@ import asyncio
 
 from controller.simulation.virtual_time import VirtualLoop
 
-pytest_plugins = ["tests.testbed.fixtures"]
+pytest_plugins = ["tests.testbed.fixtures", "tests.world"]
 
 
 def pytest_asyncio_loop_factories(item):

@@ -22,8 +22,8 @@ def main(args: list[str]) -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     if parsed.ignored:
         logger.info("These flags have no effect here: %s", ", ".join(parsed.ignored))
-    if parsed.unsupported:
-        logger.warning("These features are not supported: %s", ", ".join(parsed.unsupported))
+    for warning in parsed.unsupported:
+        logger.warning("%s", warning)
     try:
         asyncio.run(run_process(parsed.settings, os.environ))
     except (ConnectionConfigError, UnreadableEvent, LeaseLost) as error:

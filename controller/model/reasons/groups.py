@@ -192,7 +192,8 @@ class LimitReached(Reason):
     needed: int
 
     def explain(self) -> str:
-        return f"--{self.flag} allows {self.limit}, {self.used} are taken and a node adds {self.needed}"
+        taken = f"{self.used} are taken and a node adds {self.needed}"
+        return f"--{self.flag} allows {self.limit}, {taken}"
 
     def remedy(self) -> str:
         return f"Raise --{self.flag}."

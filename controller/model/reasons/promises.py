@@ -85,7 +85,7 @@ class SlotBlocked(Reason):
     machines: tuple[str, ...]
 
     def explain(self) -> str:
-        return f"Cluster API creates no Machine in the place of {listed(self.machines)} until that is gone"
+        return f"Cluster API creates no Machine until {listed(self.machines)} has been deleted"
 
     def remedy(self) -> str:
         return "Let the deletion finish."

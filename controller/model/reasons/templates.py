@@ -47,7 +47,8 @@ class NoTemplate(Reason):
     def explain(self) -> str:
         nodes = "its template source is 'declared'" if self.declared_only else "no node shows it"
         error = f" ({self.infrastructure_error})" if self.infrastructure_error else ""
-        return f"it does not declare the {' and '.join(self.missing)} of a new node{error}, and {nodes}"
+        missing = " and ".join(self.missing)
+        return f"it does not declare the {missing} of a new node{error}, and {nodes}"
 
     def remedy(self) -> str:
         return _DECLARE
@@ -60,7 +61,8 @@ class DeclarationContradicted(Reason):
     """Each as `label KEY`, `taint KEY` or the name of a resource that falls short."""
 
     def explain(self) -> str:
-        return f"node {self.node} differs from what the group declares in {listed(self.differences, 6)}"
+        differences = listed(self.differences, 6)
+        return f"node {self.node} differs from what the group declares in {differences}"
 
     def remedy(self) -> str:
         return "Correct the group's capacity annotations, or use the template source 'auto'."

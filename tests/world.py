@@ -1,0 +1,34 @@
+"""The embedded cluster and the real controller in it, for tests marked `virtual_time`."""
+
+from datetime import timedelta
+
+import pytest
+
+from controller.simulation.autoscaler import Autoscaler
+from controller.simulation.embedded import embedded_cluster
+
+
+@pytest.fixture
+async def world():
+    async with embedded_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+async def autoscaler(world, tmp_path):
+    """Not started yet."""
+    process = Autoscaler(world, tmp_path / "capstan.db")
+    yield process
+    await process.kill()
+
+
+def minutes(count):
+    return timedelta(minutes=count)
+
+
+def name_of(group_key):
+    return group_key.rpartition("/")[2]
+
+
+async def sizes(world):
+    return {group: await world.replicas(group) for group in world.groups}
