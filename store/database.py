@@ -15,6 +15,11 @@ T = TypeVar("T")
 _MAX_EVENT_ROW_BYTES = MAX_BODY_BYTES + 2 * 2**20
 _MAX_CHECKPOINT_ROW_BYTES = MAX_CHECKPOINT_BYTES + 2 * 2**20
 
+# In instructions of SQLite's virtual machine. Its own integrity check is the costliest honest work.
+_FREE_STEPS = 20_000_000
+_STEPS_PER_PAGE = 20_000
+_STEPS_PER_CHECK = 100_000
+
 
 def connect(uri: str) -> sqlite3.Connection:
     db = sqlite3.connect(uri, uri=True, isolation_level=None)
@@ -34,6 +39,30 @@ def checkpoint_sized_rows(db: sqlite3.Connection) -> Iterator[None]:
         yield
     finally:
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, before)
+
+
+@contextmanager
+def bounded(db: sqlite3.Connection) -> Iterator[None]:
+    """Stop work out of all proportion to the file: pages that point at each other never end."""
+    remaining = _FREE_STEPS + _STEPS_PER_PAGE * (number(db, "PRAGMA page_count") or 0)
+
+    def is_exhausted() -> bool:
+        nonlocal remaining
+        remaining -= _STEPS_PER_CHECK
+        return remaining < 0
+
+    db.set_progress_handler(is_exhausted, _STEPS_PER_CHECK)
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if _primary_code(error) != sqlite3.SQLITE_INTERRUPT:
+            raise
+        if remaining < 0:
+            raise DamageError("its pages form a loop") from error
+        # Ctrl-C arrived inside the handler, and sqlite3 swallows what a handler raises.
+        raise KeyboardInterrupt from None
+    finally:
+        db.set_progress_handler(None, 0)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ class ThreadDriver:
         self._worker = _Worker(connect, iter_chunk_size=64)
         try:
             await _to_the_end(self._worker)
-        except asyncio.CancelledError:
+        except BaseException:
             await self.close()
             raise
 
@@ -42,7 +42,7 @@ class ThreadDriver:
         return await _to_the_end(self._worker.call(work))
 
     async def close(self) -> None:
-        await _to_the_end(self._worker.close())
+        await _to_the_end(self._worker.finish())
 
 
 class InlineDriver:
@@ -64,6 +64,19 @@ class InlineDriver:
 
 
 class _Worker(aiosqlite.Connection):
+    _stopped: asyncio.Future[object] | None = None
+
+    def stop(self) -> asyncio.Future[object] | None:
+        self._stopped = super().stop()
+        return self._stopped
+
+    async def finish(self) -> None:
+        await self.close()
+        # After a failed open aiosqlite does not wait for its thread, which then prints a
+        # traceback if the event loop has gone.
+        if self._stopped is not None:
+            await self._stopped
+
     async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
         result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
         return result

@@ -8,6 +8,7 @@ from store.database import id_list, number, select
 from store.errors import DamageError, RecordError
 from store.limits import MAX_NAME_BYTES, MAX_SUBJECT_BYTES
 
+_MAX_PREFIX_DEPTH = 3
 _CACHE_BYTES = 16 * 2**20
 _ENTRY_OVERHEAD_BYTES = 120
 
@@ -19,8 +20,8 @@ class Role(IntEnum):
 
 
 def prefixes(subject: str) -> list[str]:
-    """`pod/` and `pod/shop/` for `pod/shop/web-1`."""
-    parts = subject.split("/")
+    """`pod/` and `pod/shop/` for `pod/shop/web-1`. Deeper ones are not indexed."""
+    parts = subject.split("/", _MAX_PREFIX_DEPTH)
     return ["/".join(parts[:depth]) + "/" for depth in range(1, len(parts))]
 
 

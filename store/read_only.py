@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from store import schema
-from store.database import as_damage, connect, transaction
+from store.database import as_damage, bounded, connect, not_a_log, transaction
 from store.errors import DamageError, LogMissingError, NotALogError, StoreError
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class ReadOnlyFile:
             try:
                 with as_damage():
                     db = self._connection(files)
-                    with transaction(db, write=False):
+                    with transaction(db, write=False), bounded(db):
                         result = work(db)
             except (sqlite3.Error, DamageError, FileNotFoundError):
                 if files == self._files():
@@ -84,17 +84,21 @@ class ReadOnlyFile:
             return self._db
         self.close()
         uri = f"{self._real.as_uri()}?mode=ro"
-        # SQLite deletes the WAL of an empty database.
-        has_pages = self._real.stat().st_size > 0
-        if has_pages and files.shared:
+        # SQLite deletes the WAL of a database that it takes for empty: one of 0 or 1 bytes.
+        size = self._real.stat().st_size
+        if size > 1 and files.shared:
             self._db = connect(f"{uri}&readonly_shm=1")
-        elif has_pages and _holds_a_commit(self._wal):
+        elif size > 1 and _holds_a_commit(self._wal):
             # Without locks and in exclusive mode, SQLite indexes the WAL in memory.
             self._db = connect(f"{uri}&vfs=unix-none")
             self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         else:
             self._db = connect(f"{uri}&immutable=1")
         self.format = schema.recognise(self._db, self._path)
+        if size % schema.PAGE_BYTES and self.format == 0:
+            raise not_a_log(self._path)
+        if size % schema.PAGE_BYTES and not self.has_wal:
+            raise DamageError("it is cut short")
         # The file's header can ask for a cache of any size.
         self._db.execute("PRAGMA cache_size = -16384")
         self._opened = files

@@ -1,6 +1,7 @@
 """Runs a query in short pages, so that no reader holds the WAL or much memory for long."""
 
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from store import postings
 from store.chains import LogState, from_micros, last_seq_until, to_micros
 from store.database import id_list, number
 from store.errors import DamageError, StoreError
-from store.limits import MAX_BODY_BYTES, MAX_SEQ, MAX_SUBJECTS
-from store.names import NameTexts, Role, find_name
+from store.limits import MAX_BODY_BYTES, MAX_SEQ, MAX_SUBJECT_BYTES, MAX_SUBJECTS
+from store.names import NameTexts, Role, find_name, prefixes
 from store.query import Query, has_subject
 from store.records import Record, Retention
 
@@ -45,12 +46,7 @@ class Scan:
         self._retentions = list(Retention) if query.retention is None else [query.retention]
         self._type_ids = _ids(db, [(Role.TYPE, name) for name in query.types])
         self._subject_lists = [frozenset(names) for names in query.subject_lists]
-        self._subject_ids = [
-            _ids(
-                db, [(Role.PREFIX if name.endswith("/") else Role.SUBJECT, name) for name in names]
-            )
-            for names in self._subject_lists
-        ]
+        self._subject_ids = [_ids(db, map(_index_key, names)) for names in self._subject_lists]
         self._indexed = [*self._subject_ids, *([self._type_ids] if query.types else [])]
         self.span = self._span(db, state)
 
@@ -63,6 +59,8 @@ class Scan:
             after = max(after, last_seq_until(db, state, to_micros(query.since) - 1))
         if query.until is not None:
             through = min(through, last_seq_until(db, state, to_micros(query.until)))
+        if query.types and not self._type_ids:
+            return range(0)
         if query.decision is not None and not 0 <= query.decision <= MAX_SEQ:
             return range(0)
         return range(after + 1, through + 1)
@@ -126,6 +124,7 @@ class Scan:
         part: range,
         condition: str,
         values: list[object],
+        *,
         by_key: bool = False,
     ) -> Page:
         query = self._query
@@ -162,7 +161,13 @@ class Scan:
         return range(span.start, seq) if self._query.newest_first else range(seq + 1, span.stop)
 
 
-def _ids(db: sqlite3.Connection, names: list[tuple[Role, str]]) -> list[int]:
+def _index_key(subject: str) -> tuple[Role, str]:
+    return (
+        (Role.PREFIX, prefixes(subject)[-1]) if subject.endswith("/") else (Role.SUBJECT, subject)
+    )
+
+
+def _ids(db: sqlite3.Connection, names: Iterable[tuple[Role, str]]) -> list[int]:
     found = (find_name(db, role, name) for role, name in names)
     return [each for each in found if each is not None]
 
@@ -197,6 +202,8 @@ def _decode(db: sqlite3.Connection, texts: NameTexts, rows: list[_Row]) -> list[
             type_name, subjects = names[type_id], tuple([names[each] for each in ids])
         except KeyError:
             raise DamageError(f"event {seq} refers to a name that is missing", seq) from None
+        if sum(map(len, subjects)) > MAX_SUBJECT_BYTES:
+            raise DamageError(f"event {seq} is larger than the format allows", seq)
         time = from_micros(micros)
         records.append(
             Record(seq, time, type_name, version, retention, subjects, decision, trace, body)

@@ -9,6 +9,7 @@ from store.database import connect, not_a_log, number
 from store.errors import DamageError, NewerLogError
 
 APPLICATION_ID = int.from_bytes(b"CPSN")
+PAGE_BYTES = 4096
 
 
 def migrations() -> list[str]:
@@ -45,7 +46,7 @@ def migrate(
     """Run the scripts that are due, each in a transaction of its own. A new log gets the id."""
     current = _version(db)
     if current == 0:
-        db.execute("PRAGMA page_size = 4096")
+        db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")
     if wal:  # After those two, which it would fix at their defaults.
         db.execute("PRAGMA journal_mode = WAL").fetchall()

@@ -69,7 +69,8 @@ class Verifier:
         """Raise `DamageError` unless the events after the last checkpoint are sound."""
         if self._due:
             self._last_seq = self._due[-1]
-            self._links = self._read(lambda db: checkpoints.links_at(db, self._last_seq)) or []
+            links = self._read(partial(checkpoints.links_at, seq=self._last_seq))
+            self._links = links or self._links
         self._follow_chains(with_index=False)
 
     def _follow_chains(self, *, with_index: bool) -> None:
@@ -141,17 +142,17 @@ class Verifier:
 
     def _note_names(self, record: Record) -> None:
         segment = postings.segment_of(record.seq)
-        if (
-            segment != postings.segment_of(self._last_seq)
-            or len(self._unchecked) > _MAX_NAMES_AWAITING_CHECK
-        ):
+        if segment != postings.segment_of(self._last_seq):
             self._check_index()
+        self._last_seq = record.seq
         if segment == postings.segment_of(self._state.head.seq):
             return
         bit = 1 << record.seq - postings.first_seq(segment)
         self._unchecked[record.retention, Role.TYPE, record.type] |= bit
         for subject in record.subjects:
             self._unchecked[record.retention, Role.SUBJECT, subject] |= bit
+            if len(self._unchecked) > _MAX_NAMES_AWAITING_CHECK:
+                self._check_index()
 
     def _check_index(self) -> None:
         """An index that lacks an event would hide it from queries while the chain holds."""

@@ -102,6 +102,8 @@ def _pairs(args: Sequence[str], flags: Mapping[str, Flag]) -> Iterator[tuple[str
             if not remaining or remaining[0].startswith("--"):
                 raise UsageError(f"--{name} needs a value. Write --{name}=VALUE.")
             value = remaining.popleft()
+        if re.search("[\ud800-\udfff]", value):
+            raise UsageError(f"--{name}={_masked(value)!r}: write the value in UTF-8.")
         yield name, value.strip()
 
 

@@ -1,6 +1,6 @@
 """How a setting is declared: its default, its help, and how it compares with Cluster Autoscaler."""
 
-from typing import ClassVar, TypeVar, cast
+from typing import ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -40,4 +40,4 @@ def from_environment(variable: str, default: T, meaning: str) -> T:
 
 
 def _setting(default: T, meaning: str, **notes: str) -> T:
-    return cast(T, Field(default=default, description=meaning, json_schema_extra={**notes}))
+    return Field(default=default, description=meaning, json_schema_extra={**notes})

@@ -93,10 +93,13 @@ class AutoDiscovery:
             key, equals, value = (part.strip() for part in condition.partition("="))
             if not key or not equals or "=" in value:
                 raise ValueError(f"write {condition!r} as KEY=VALUE, and put commas between.")
+            if not value and key in ("namespace", "clusterName"):
+                # Most likely an unset variable, and it would select the groups of every cluster.
+                raise ValueError(f"{key} is empty. Give it a value, or leave it out.")
             if wanted.setdefault(key, value) != value:
                 raise ValueError(f"{key} has two values. Repeat the flag to select either.")
         namespace, cluster_name = wanted.pop("namespace", None), wanted.pop("clusterName", None)
-        return cls(namespace or None, cluster_name or None, tuple(sorted(wanted.items())))
+        return cls(namespace, cluster_name, tuple(sorted(wanted.items())))
 
     def __str__(self) -> str:
         named = (("namespace", self.namespace), ("clusterName", self.cluster_name))

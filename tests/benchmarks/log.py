@@ -1,0 +1,137 @@
+"""Size and speed of the log: `python -m tests.benchmarks.log [EVENTS] [CHANGES_PER_POD]`."""
+
+import asyncio
+import random
+import sys
+import tempfile
+import time
+from collections import deque
+from datetime import UTC, datetime, timedelta
+from itertools import count, islice
+from pathlib import Path
+
+from store.query import Query
+from store.reader import LogReader
+from store.records import Checkpoint, Record, Retention
+from store.retention import RetentionPolicy
+from store.writer import LogWriter
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+NODES, WORKLOADS, NAMESPACES = 5000, 1000, 100
+PODS_CHANGING_AT_ONCE = 1000
+BATCH = 200
+
+
+def at(seq):
+    return START + timedelta(milliseconds=50 * seq)
+
+
+def events(changes_per_pod):
+    """Pod changes with 170 bytes and three subjects; one event in 1,000 is a decision."""
+    rng = random.Random(0)
+    changing = deque()
+    for seq in count(1):
+        if len(changing) < PODS_CHANGING_AT_ONCE:
+            number = rng.randrange(WORKLOADS)
+            workload = f"team-{number % NAMESPACES}/checkout-{number}"
+            pod = f"pod/{workload}-7d9f8c6b5d-{rng.randrange(16**5):05x}"
+            node = f"node/workers-5c8d7-{rng.randrange(NODES):05}"
+            changing.append(((pod, node, f"deployment/{workload}"), changes_per_pod))
+        subjects, left = changing.popleft()
+        if left > 1:
+            changing.append((subjects, left - 1))
+        body = b'{"pod":"%s"}' % rng.randbytes(80).hex().encode()
+        if seq % 1000:
+            yield Record(seq, at(seq), "Pod", 1, Retention.OBSERVATION, subjects, None, None, body)
+        else:
+            yield Record(seq, at(seq), "Grow", 1, Retention.DECISION, subjects, seq, "a" * 32, body)
+
+
+class Stopwatch:
+    """Time on the clock, and time on the processor, which other load disturbs less."""
+
+    def __init__(self):
+        self.wall = self.cpu = 0.0
+
+    def __enter__(self):
+        self._began = time.perf_counter(), time.process_time()
+        return self
+
+    def __exit__(self, *exception):
+        self.wall += time.perf_counter() - self._began[0]
+        self.cpu += time.process_time() - self._began[1]
+
+    def rate(self, total):
+        return f"{total / self.wall:9,.0f} events/s ({total / self.cpu:,.0f} a CPU second)"
+
+
+async def write(path, total, changes_per_pod):
+    source, watch = islice(events(changes_per_pod), total), Stopwatch()
+    async with LogWriter(path) as writer:
+        while batch := list(islice(source, BATCH)):
+            with watch:
+                await writer.append(batch)
+        for seq in (total // 2, total):
+            await writer.save_checkpoint(Checkpoint(seq, at(seq), b"{}"))
+    print(f"append  {watch.rate(total)}, durable, in batches of {BATCH}")
+    print(f"size    {path.stat().st_size / total:9.1f} bytes an event")
+
+
+def queries(total, sample):
+    pod, node, workload = sample.subjects
+    newest = {"newest_first": True, "limit": 100}
+    return {
+        "one pod, all": Query(subjects=[pod]),
+        "one node, all": Query(subjects=[node]),
+        "one workload, newest 100": Query(subjects=[workload], **newest),
+        "one namespace, newest 100": Query(subjects=["pod/team-7/"], **newest),
+        "one namespace, oldest 100": Query(subjects=["pod/team-7/"], limit=100),
+        "one namespace, all decisions": Query(
+            subjects=["pod/team-7/"], retention=Retention.DECISION
+        ),
+        "two namespaces, no match": Query(subjects=["pod/team-7/"], and_subjects=[["pod/team-8/"]]),
+        "one type, newest 100": Query(types=["Grow"], **newest),
+        "decisions, newest 100": Query(retention=Retention.DECISION, **newest),
+        "one decision": Query(decision=total // 2000 * 1000),
+        "one minute": Query(since=sample.time, until=sample.time + timedelta(minutes=1)),
+    }
+
+
+def read(path, total):
+    with LogReader(path) as reader:
+        sample = reader.get(total // 3)
+        with Stopwatch() as watch:
+            deque(reader.read(), maxlen=0)
+        print(f"read    {watch.rate(total)}")
+        with Stopwatch() as watch:
+            problem = reader.verify().problem
+        print(f"verify  {watch.rate(total)}, {problem or 'sound'}")
+    searches = {
+        name: lambda reader, query=query: reader.query(query)
+        for name, query in queries(total, sample).items()
+    }
+    searches["pod names of one namespace"] = lambda reader: reader.subjects("pod/team-7/")
+    for name, search in searches.items():
+        with Stopwatch() as watch, LogReader(path) as reader:
+            found = sum(1 for _ in search(reader))
+        print(f"{name:30}{1000 * watch.wall:7.1f} ms ({1000 * watch.cpu:.1f} CPU) {found:7} found")
+
+
+async def retain(path, total):
+    policy = RetentionPolicy(timedelta(0), timedelta(0), path.stat().st_size * 3 // 4)
+    async with LogWriter(path) as writer:
+        with Stopwatch() as watch:
+            dropped = await writer.retain(policy, at(total))
+    print(f"retain  {watch.rate(dropped.observations)}")
+
+
+def main(total=1_000_000, changes_per_pod=4):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "capstan.db")
+        asyncio.run(write(path, total, changes_per_pod))
+        read(path, total)
+        asyncio.run(retain(path, total))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
