@@ -12,7 +12,7 @@ from controller.kube.connections import connect
 from controller.kube.follow import Changed, Interrupted, ListFinished, Page, Resumed, follow
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import CONFIG_MAPS, LEASES, NODES, SECRETS
-from tests.testbed.clock import SystemClock
+from controller.runtime.system_clock import SystemClock
 from tests.testbed.control_plane import items
 from tests.testbed.process import Process, flags
 from tests.testbed.waiting import PATIENCE_SECONDS, eventually

@@ -6,13 +6,14 @@ from contextlib import closing
 import pytest
 
 from tests.testbed.capstan import Capstan
+from tests.testbed.cluster import running_cluster
 from tests.testbed.control_plane import ControlPlane
 from tests.testbed.definitions import definitions
 from tests.testbed.real_cluster_api import real_cluster_api_from_environment
 
 
 def pytest_itemcollected(item):
-    if "shared_control_plane" in item.fixturenames:
+    if {"shared_control_plane", "workload_plane"} & set(item.fixturenames):
         item.add_marker("testbed")
 
 
@@ -45,6 +46,25 @@ async def control_plane(shared_control_plane):
 async def real_api(control_plane):
     async with control_plane.connect() as api:
         yield api
+
+
+@pytest.fixture
+async def real_cluster(control_plane, real_cluster_api):
+    async with running_cluster(control_plane, control_plane, real_cluster_api) as scenario:
+        yield scenario
+
+
+@pytest.fixture
+async def workload_plane(tmp_path):
+    """A second control plane, which knows nothing of Cluster API."""
+    async with ControlPlane(tmp_path / "workload-plane") as plane:
+        yield plane
+
+
+@pytest.fixture
+async def split_cluster(control_plane, workload_plane, real_cluster_api):
+    async with running_cluster(control_plane, workload_plane, real_cluster_api) as scenario:
+        yield scenario
 
 
 @pytest.fixture
