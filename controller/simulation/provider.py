@@ -86,6 +86,8 @@ class Provider(Model):
                 return left
             identity = {"providerID": spec.get("providerID") or f"simulated:///{'/'.join(key)}"}
             patch = {"spec": identity, "status": self._status(instance, "Ready")}
+        elif spec["fault"] == BootFault.NEVER_BOOTS:
+            return None
         else:
             patch = {"status": self._status(instance, spec["fault"], spec.get("faultMessage"))}
         await self._instances.patch(instance, patch)
@@ -94,8 +96,7 @@ class Provider(Model):
     def _status(self, document: Json, state: str, message: str | None = None) -> Json:
         is_ready, has_failed = state == "Ready", state == BootFault.FAILS
         message = message or _MESSAGES.get(state, "")
-        reason = "Provisioning" if state == BootFault.NEVER_BOOTS else state
-        ready = condition("Ready", is_ready, reason, message)
+        ready = condition("Ready", is_ready, state, message)
         return {
             "ready": is_ready,
             "initialization": {"provisioned": is_ready},

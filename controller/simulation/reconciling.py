@@ -2,14 +2,15 @@
 
 import asyncio
 import math
-from collections import defaultdict
+from bisect import insort
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextlib import aclosing, suppress
 
 from msgspec.json import decode
 
 from controller.kube.api import Api, ApiError, Json, NotFound, Query, refusal
-from controller.simulation.documents import Key, changes, key_of, merge, ref_of
+from controller.simulation.documents import Key, changes, is_deleting, key_of, merge, ref_of
 
 Reconcile = Callable[[Key], Awaitable[float | None]]
 """Brings one object up to date. May return the seconds after which to look again."""
@@ -31,7 +32,7 @@ class Cache:
         self._api = api
         self._query = query
         self._revision = 0
-        self._waiting: list[tuple[int, asyncio.Future[None]]] = []
+        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
         self.resource = query.resource
         self.objects: dict[Key, Json] = {}
         self.listeners: list[Callable[[Json | None, Json | None], None]] = []
@@ -87,6 +88,11 @@ class Cache:
         with suppress(NotFound):
             await self._api.delete(ref, uid=uid, grace_seconds=grace_seconds)
 
+    async def until_deleting(self, document: Json) -> None:
+        """Wait for the watch to show a deletion, whose reply has no version to wait for."""
+        while (found := self.get(key_of(document))) and not is_deleting(found):
+            await self._reach(self._revision + 1)
+
     async def run(self) -> None:
         # Not the controller's own list-and-watch, whose faults the models must not share.
         while True:
@@ -132,18 +138,20 @@ class Cache:
 
     def _advance(self, document: Json) -> None:
         self._revision = int(document["metadata"]["resourceVersion"])
-        for revision, waiter in self._waiting:
-            if revision <= self._revision and not waiter.done():
+        while self._waiting and self._waiting[0][0] <= self._revision:
+            _, waiter = self._waiting.popleft()
+            if not waiter.cancelled():
                 waiter.set_result(None)
-        self._waiting = [entry for entry in self._waiting if not entry[1].done()]
 
     async def _seen(self, document: Json) -> Json:
-        revision = int(document["metadata"]["resourceVersion"])
+        await self._reach(int(document["metadata"]["resourceVersion"]))
+        return document
+
+    async def _reach(self, revision: int) -> None:
         if revision > self._revision:
             waiter = asyncio.get_running_loop().create_future()
-            self._waiting.append((revision, waiter))
+            insort(self._waiting, (revision, waiter), key=lambda entry: entry[0])
             await waiter
-        return document
 
 
 class Queue:

@@ -111,8 +111,8 @@ class Deployments:
         replicas = {"replicas": rollout.new.planned}
         if machine_set is None:
             body = _new_set(deployment, random_suffix(context.random))
-            patch = {"metadata": {"annotations": annotations}, "spec": replicas}
-            return await context.sets.create(merge(body, patch))
+            own = {"metadata": {"annotations": annotations}, "spec": replicas}
+            return await context.sets.create(merge(body, own))
         patch = self._inherited(deployment, machine_set, annotations)
         return await context.sets.patch(machine_set, patch | {"spec": patch["spec"] | replicas})
 

@@ -22,6 +22,7 @@ from controller.simulation.documents import (
     owned_by,
     owner_keys,
     timestamp,
+    with_conditions,
 )
 from controller.simulation.kinds import MACHINES
 from controller.simulation.reconciling import Stopwatches
@@ -107,10 +108,7 @@ class Machines:
         is_busy = is_deleting(machine) or is_updating(machine)
         is_ready = not (is_sick or is_busy) and all(part["status"] == "True" for part in parts)
         summary = "\n".join(f"* {p['type']}: {p['message']}" for p in parts if p["message"])
-        legacy = {
-            "failureReason": dig(infra, "status.failureReason"),
-            "failureMessage": dig(infra, "status.failureMessage"),
-        }
+        legacy = _legacy_status(infra, with_conditions(machine, self._context.clock.now(), *parts))
         status = status | {"phase": _phase(machine, has_node), "deprecated": {"v1beta1": legacy}}
         if dig(machine, "spec.providerID"):
             status["initialization"] = {"infrastructureProvisioned": True}
@@ -148,15 +146,30 @@ def _phase(machine: Json, has_node: bool) -> str:
         return "Deleting"
     if has_node:
         return "Updating" if is_updating(machine) else "Running"
-    return "Provisioned" if dig(machine, "spec.providerID") else "Provisioning"
+    # Provisioning is only ever reported for a Machine that has a bootstrap provider.
+    return "Provisioned" if dig(machine, "spec.providerID") else "Pending"
 
 
 def _infrastructure_ready(infra: Json | None) -> Json:
-    reported = condition_of(infra, "Ready")
-    reason = reported.get("reason", "NotReady" if infra else "DoesNotExist")
+    if infra is None:
+        return condition("InfrastructureReady", False, "DoesNotExist")
+    silence = f"{infra['kind']} status.initialization.provisioned is false"
+    ready = condition_of(infra, "Ready") or {"reason": "NotReady", "message": silence}
     return condition(
-        "InfrastructureReady", is_true(infra, "Ready"), reason, reported.get("message", "")
+        "InfrastructureReady", is_true(infra, "Ready"), ready["reason"], ready.get("message", "")
     )
+
+
+def _legacy_status(infra: Json | None, conditions: list[Json]) -> Json:
+    return {
+        "failureReason": dig(infra, "status.failureReason"),
+        "failureMessage": dig(infra, "status.failureMessage"),
+        "conditions": [
+            {field: value for field, value in each.items() if value}
+            for each in conditions
+            if each["type"] in ("InfrastructureReady", "NodeHealthy")
+        ],
+    }
 
 
 def _node_conditions(node: Json | None, had_node: bool) -> list[Json]:

@@ -66,8 +66,7 @@ class Sets:
         if not obstacle and context.is_current(machine_set):
             await self._remediate(machine_set, machines)
         for machine in context.machines_of_set(key):
-            if not is_deleting(machine):
-                await context.machines.patch(machine, self._inherited(machine_set, machine))
+            await context.machines.patch(machine, self._inherited(machine_set, machine))
         machines = context.machines_of_set(key)
         await context.report(
             context.sets,
@@ -96,7 +95,7 @@ class Sets:
         context, template = self._context, machine_set["spec"]["template"]
         name = f"{name_of(machine_set)}-{random_suffix(context.random)}"
         labels = _machine_labels(machine_set)
-        metadata = {"name": name, "namespace": key_of(machine_set)[0], "labels": labels}
+        metadata: Json = {"name": name, "namespace": key_of(machine_set)[0], "labels": labels}
         hardware = dig(self._template(machine_set), "spec.template.spec", {})
         await context.infra_machines.create({"metadata": metadata, "spec": hardware})
         metadata |= {
@@ -110,6 +109,7 @@ class Sets:
     async def _delete(self, machine: Json) -> None:
         if not is_deleting(machine):
             await self._context.machines.delete(machine)
+            await self._context.machines.until_deleting(machine)
 
     async def _shrink(self, machine_set: Json, machines: list[Json]) -> None:
         annotations = annotations_of(machine_set)
@@ -119,8 +119,7 @@ class Sets:
         order = dig(machine_set, "spec.deletion.order")
         ranked = sorted(machines, key=lambda machine: _deletion_rank(machine, order))
         if names.MOVE_TO not in annotations:
-            for machine in ranked[: max(surplus, 0)]:
-                await self._delete(machine)
+            await asyncio.gather(*map(self._delete, ranked[: max(surplus, 0)]))
             return
         target = self._context.sets.get(beside(machine_set, annotations[names.MOVE_TO]))
         sources = annotations_of(target).get(names.RECEIVE_FROM, "") if target else ""
@@ -150,9 +149,11 @@ class Sets:
     def _inherited(self, machine_set: Json, machine: Json) -> Json:
         """The patch for all that reaches a Machine without replacing it."""
         template, propagate = machine_set["spec"]["template"], self._context.propagate
+        spec = {field: template["spec"].get(field) for field in ("deletion", "taints")}
+        if is_deleting(machine):
+            return {"spec": spec}
         annotations = propagate(machine, "annotations", dig(template, "metadata.annotations", {}))
         labels = propagate(machine, "labels", _machine_labels(machine_set))
-        spec = {field: template["spec"].get(field) for field in ("deletion", "taints")}
         if names.MOVE_PENDING in annotations_of(machine):
             notes = annotations_of(machine_set)
             counted = name_of(machine) in notes.get(names.MOVE_ACKNOWLEDGED, "").split(",")
