@@ -55,6 +55,15 @@ def changes(document: Json, patch: Json) -> Json:
     return needed
 
 
+def replacing(old: Json, new: Json) -> Json:
+    """The merge patch that sets all of `new`, and removes what only `old` has."""
+    patch = dict.fromkeys(old) | new
+    for field, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(field), dict):
+            patch[field] = replacing(old[field], value)
+    return patch
+
+
 def name_of(document: Json) -> str:
     name: str = document["metadata"]["name"]
     return name

@@ -184,7 +184,7 @@ class GroupDesign(NodeDesign):
             **{names.CAPACITY_PREFIX + key: value for key, value in declared.items()},
             **self.annotations,
         }
-        return {key: None if value is None else str(value) for key, value in values.items()}
+        return {key: str(value) for key, value in values.items() if value is not None}
 
 
 def reference_to(resource: Resource, name: str) -> Json:

@@ -147,6 +147,11 @@ def node_document(name: str, design: Json, clock: Clock) -> Json:
     if not is_ready:
         taints.append({"key": names.NOT_READY_TAINT, "effect": "NoSchedule"})
     ready = condition("Ready", is_ready, "KubeletReady" if is_ready else "KubeletNotReady")
+    # Cluster API calls a Machine ready only once its Node has reported these too.
+    pressures = [
+        condition(f"{kind}Pressure", False, f"KubeletHasNo{kind}Pressure")
+        for kind in ("Memory", "Disk", "PID")
+    ]
     return {
         "metadata": {
             "name": name,
@@ -157,7 +162,7 @@ def node_document(name: str, design: Json, clock: Clock) -> Json:
         "status": {
             "capacity": design["capacity"],
             "allocatable": design["allocatable"],
-            "conditions": with_conditions({}, clock.now(), ready),
+            "conditions": with_conditions({}, clock.now(), *pressures, ready),
         },
     }
 

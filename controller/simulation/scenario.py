@@ -134,17 +134,19 @@ class Scenario(Inspection):
 
     async def change_group(self, group: str, **options: Any) -> None:
         """Edit the group and its infrastructure template in place, without a new revision."""
-        design = self.groups[group] = replace(self.groups[group], **options)
-        await self.patch(design.infra_resource, design.infra_name, **design.infrastructure())
-        await self._publish_capacity(design)
-        await self.patch(design.resource, group, **design.group())
+        old = self.groups[group]
+        new = self.groups[group] = replace(old, **options)
+        infrastructure = replacing(old.infrastructure(), new.infrastructure())
+        await self.patch(new.infra_resource, new.infra_name, **infrastructure)
+        await self._publish_capacity(new)
+        await self.patch(new.resource, group, **replacing(old.group(), new.group()))
 
     async def start_rollout(self, group: str, **options: Any) -> None:
         """Point the group at a new infrastructure template, which differs by these options."""
-        revision = self.groups[group].revision + 1
-        design = self.groups[group] = replace(self.groups[group], revision=revision, **options)
-        await self._add_infrastructure(design)
-        await self.patch(design.resource, group, **design.group())
+        old = self.groups[group]
+        new = self.groups[group] = replace(old, revision=old.revision + 1, **options)
+        await self._add_infrastructure(new)
+        await self.patch(new.resource, group, **replacing(old.group(), new.group()))
 
     async def break_group(self, group: str, fault: BootFault, message: str | None = None) -> None:
         """Machines created from now on have this fault."""

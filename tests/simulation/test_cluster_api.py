@@ -269,7 +269,7 @@ async def test_only_some_labels_reach_the_node_and_changes_follow(cluster):
     assert await cluster.taint_keys(node) == ["dedicated"]
 
     await cluster.taint(node, "mine")
-    await cluster.change_group("a", machine_labels={role: None}, machine_taints=[])
+    await cluster.change_group("a", machine_labels={}, machine_taints=[])
     await asyncio.sleep(5)
 
     assert role not in labels_of(await cluster.get(NODES, node))

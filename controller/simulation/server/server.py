@@ -49,7 +49,10 @@ class ApiServer:
         return self._connect(name, lambda stored: (stored.version,), math.inf)
 
     def serve(self, resource: Resource, versions: Sequence[str] | None = None) -> None:
-        """Add a kind, or change the versions that serve it. With none, it is not installed."""
+        """Add a kind, or change the versions that serve it. With none, it is not installed.
+
+        The only conversion there is goes between v1beta2 and v1beta1.
+        """
         self._registry.add_kind(resource)
         stored = self._registry.table(resource).resource
         self._versions[stored] = (resource.version,) if versions is None else versions
