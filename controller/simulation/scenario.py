@@ -25,6 +25,7 @@ from controller.simulation.documents import (
     merge,
     name_of,
     nest,
+    replacing,
     with_conditions,
 )
 from controller.simulation.group_design import GroupDesign, NodeDesign, parse_taint, reference_to
