@@ -22,3 +22,8 @@ SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
 
 OUR_PAUSE = "capstan"
 """The value of the paused annotation when we set it."""
+
+SYSTEM_NAMESPACE = "kube-system"
+DRAIN_LABEL = "cluster.x-k8s.io/drain"
+DRAIN_SKIP = "skip"
+DRAIN_WAIT = "wait-completed"

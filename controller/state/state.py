@@ -14,6 +14,7 @@ from controller.model.events.lifecycle import (
 from controller.model.settings import Settings
 from controller.state import growth_fold
 from controller.state.growth import Growth
+from controller.state.idleness import Idleness
 from controller.state.view import View
 
 
@@ -28,6 +29,7 @@ class Ledger:
     settings: Settings = field(default_factory=Settings)
     synced: bool = False
     growth: Growth = field(default_factory=Growth)
+    idleness: Idleness = field(default_factory=Idleness)
 
 
 class State:
@@ -37,6 +39,7 @@ class State:
 
     def apply(self, entry: Entry) -> None:
         ledger, event = self.ledger, entry.event
+        ledger.idleness.fold(entry, ledger.time, self.view)
         if isinstance(event, Fact):
             self._observe(entry)
             self.view.put(event, entry.seq)

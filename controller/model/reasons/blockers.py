@@ -1,0 +1,168 @@
+"""Why a pod keeps its node."""
+
+from dataclasses import dataclass
+
+from pydantic import AwareDatetime
+
+from controller.model.prose import counted, listed, moment
+from controller.model.reason import Reason
+
+_ALLOW = 'annotate the pod cluster-autoscaler.kubernetes.io/safe-to-evict: "true"'
+
+
+@dataclass(frozen=True, slots=True)
+class PodBlocks(Reason):
+    pod: str
+    cause: Reason
+
+    def explain(self) -> str:
+        return f"pod {self.pod} {self.cause.explain()}"
+
+    def remedy(self) -> str:
+        return self.cause.remedy()
+
+
+# The causes. Each explains itself as a predicate of the pod.
+
+
+@dataclass(frozen=True, slots=True)
+class NotSafeToEvict(Reason):
+    def explain(self) -> str:
+        return 'is annotated safe-to-evict: "false"'
+
+    def remedy(self) -> str:
+        return "Remove the annotation cluster-autoscaler.kubernetes.io/safe-to-evict."
+
+
+@dataclass(frozen=True, slots=True)
+class RunsToCompletion(Reason):
+    asked_by: str
+
+    def explain(self) -> str:
+        return f"must finish first, as {self.asked_by} asks"
+
+
+@dataclass(frozen=True, slots=True)
+class NoController(Reason):
+    def explain(self) -> str:
+        return "has no controller that would recreate it"
+
+    def remedy(self) -> str:
+        return f"Run it from a Deployment or Job, or {_ALLOW}."
+
+
+@dataclass(frozen=True, slots=True)
+class CustomController(Reason):
+    controller: str
+
+    def explain(self) -> str:
+        return f"belongs to {self.controller}, which is not known to recreate it"
+
+    def remedy(self) -> str:
+        return f"Set --skip-nodes-with-custom-controller-pods=false, or {_ALLOW}."
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerMissing(Reason):
+    controller: str
+
+    def explain(self) -> str:
+        return f"belongs to {self.controller}, which does not exist"
+
+    def remedy(self) -> str:
+        return "Delete the pod, or restore its controller."
+
+
+@dataclass(frozen=True, slots=True)
+class TooFewReplicas(Reason):
+    controller: str
+    replicas: int
+    least: int
+
+    def explain(self) -> str:
+        return (
+            f"belongs to {self.controller}, which has {counted(self.replicas, 'replica')} "
+            f"where --min-replica-count asks for {self.least}"
+        )
+
+    def remedy(self) -> str:
+        return "Add replicas, or lower --min-replica-count."
+
+
+@dataclass(frozen=True, slots=True)
+class SystemPod(Reason):
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return (
+            "runs in kube-system without a PodDisruptionBudget, "
+            f"which protects it until {moment(self.until)}"
+        )
+
+    def remedy(self) -> str:
+        return "Give it a PodDisruptionBudget, or set --skip-nodes-with-system-pods=false."
+
+
+@dataclass(frozen=True, slots=True)
+class LocalStorage(Reason):
+    volumes: tuple[str, ...]
+
+    def explain(self) -> str:
+        return f"would lose its local storage: {listed(self.volumes)}"
+
+    def remedy(self) -> str:
+        return (
+            "List the volumes in the pod's annotation cluster-autoscaler.kubernetes.io/"
+            "safe-to-evict-local-volumes, or set --skip-nodes-with-local-storage=false."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetExhausted(Reason):
+    budget: str
+
+    def explain(self) -> str:
+        return f"is under PodDisruptionBudget {self.budget}, which allows no disruption"
+
+    def remedy(self) -> str:
+        return "Add healthy replicas, or loosen the budget."
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetsOverlap(Reason):
+    budgets: tuple[str, ...]
+
+    def explain(self) -> str:
+        return (
+            f"is under more than one PodDisruptionBudget ({listed(self.budgets)}), "
+            "and Kubernetes never evicts such a pod"
+        )
+
+    def remedy(self) -> str:
+        return "Change their selectors so that only one matches."
+
+
+@dataclass(frozen=True, slots=True)
+class StuckTerminating(Reason):
+    since: AwareDatetime
+
+    def explain(self) -> str:
+        return (
+            f"should have been gone at {moment(self.since)}, "
+            "and Cluster API's drain would wait for it without a timeout"
+        )
+
+    def remedy(self) -> str:
+        return "Look at the pod's finalizers, or give the Machine a drain timeout."
+
+
+@dataclass(frozen=True, slots=True)
+class RulesUnknown(Reason):
+    source: str
+    problem: str
+
+    def explain(self) -> str:
+        return f"may be governed by {self.source}, which cannot be read: {self.problem}"
+
+    def remedy(self) -> str:
+        return "Run `capstan check` to see what to correct."

@@ -1,0 +1,280 @@
+"""Why a node stays, apart from what its pods forbid."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from controller.model.prose import counted, listed, moment
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class InNoGroup(Reason):
+    def explain(self) -> str:
+        return "it belongs to no MachineDeployment, MachineSet or MachinePool of this cluster"
+
+
+@dataclass(frozen=True, slots=True)
+class ItsGroup(Reason):
+    """Turns what is said of a group into a reason about one of its nodes."""
+
+    group: str
+    reason: Reason
+
+    def explain(self) -> str:
+        return f"{self.group} may not shrink: {self.reason.explain()}"
+
+    def remedy(self) -> str:
+        return self.reason.remedy()
+
+
+@dataclass(frozen=True, slots=True)
+class TurnedOff(Reason):
+    flag: str
+
+    def explain(self) -> str:
+        return f"--{self.flag} is false"
+
+    def remedy(self) -> str:
+        return f"Set --{self.flag}=true."
+
+
+@dataclass(frozen=True, slots=True)
+class HeldDuringRollout(Reason):
+    def explain(self) -> str:
+        return "it is rolling out, and scale-down during a rollout is turned off"
+
+    def remedy(self) -> str:
+        return (
+            "Let the rollout finish, or change --scale-down-during-rollout or the group's option."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class PoolWithoutMachines(Reason):
+    def explain(self) -> str:
+        return "it has no Machines, so its provider would pick the victim and nobody would drain it"
+
+    def remedy(self) -> str:
+        return "Use a provider that supports MachinePool Machines, or a MachineDeployment."
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectUnreadable(Reason):
+    key: str
+    problem: str
+
+    def explain(self) -> str:
+        return f"{self.key} cannot be read: {self.problem}"
+
+    def remedy(self) -> str:
+        return "Correct or delete that object."
+
+
+@dataclass(frozen=True, slots=True)
+class AtMinimum(Reason):
+    minimum: int
+    size: int
+
+    def explain(self) -> str:
+        ahead = self.size - self.minimum
+        others = f", once {counted(ahead, 'other node')} of its {self.size} went" * (ahead > 0)
+        return f"it would fall below its minimum size of {self.minimum}{others}"
+
+    def remedy(self) -> str:
+        return "Lower its cluster-api-autoscaler-node-group-min-size annotation."
+
+
+@dataclass(frozen=True, slots=True)
+class TotalAtMinimum(Reason):
+    flag: str
+    least: int
+    left: int
+
+    def explain(self) -> str:
+        return f"--{self.flag} asks for at least {self.least}, and {self.left} would be left"
+
+    def remedy(self) -> str:
+        return f"Lower the minimum in --{self.flag}."
+
+
+@dataclass(frozen=True, slots=True)
+class OnItsWayOut(Reason):
+    def explain(self) -> str:
+        return "it is already being deleted"
+
+
+@dataclass(frozen=True, slots=True)
+class StillStarting(Reason):
+    waiting_for: Reason
+
+    def explain(self) -> str:
+        return f"it counts as capacity on its way: {self.waiting_for.explain()}"
+
+
+@dataclass(frozen=True, slots=True)
+class IdentityInDoubt(Reason):
+    machine: str
+
+    def explain(self) -> str:
+        return f"it is not certain that Machine {self.machine} is the one behind this node"
+
+    def remedy(self) -> str:
+        return "Give each Node and its Machine a providerID that no other has."
+
+
+@dataclass(frozen=True, slots=True)
+class PausedObject(Reason):
+    key: str
+
+    def explain(self) -> str:
+        return f"{self.key} is paused"
+
+    def remedy(self) -> str:
+        return "Lift the pause."
+
+
+@dataclass(frozen=True, slots=True)
+class OptedOut(Reason):
+    def explain(self) -> str:
+        return 'it is annotated scale-down-disabled: "true"'
+
+    def remedy(self) -> str:
+        return "Remove the annotation cluster-autoscaler.kubernetes.io/scale-down-disabled."
+
+
+@dataclass(frozen=True, slots=True)
+class NewInRollout(Reason):
+    def explain(self) -> str:
+        return "its group is rolling out, and new nodes are where the drained pods will land"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeTooYoung(Reason):
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return f"it is below the minimum node age until {moment(self.until)}"
+
+    def remedy(self) -> str:
+        return "Lower --scale-down-min-node-age, or the group's option."
+
+
+@dataclass(frozen=True, slots=True)
+class WellUsed(Reason):
+    resource: str
+    utilization: float
+    threshold: float
+
+    def explain(self) -> str:
+        return (
+            f"{self.utilization:.1%} of its {self.resource} is requested, "
+            f"above the threshold of {self.threshold:.1%}"
+        )
+
+    def remedy(self) -> str:
+        gpu = "" if self.resource in ("cpu", "memory") else "gpu-"
+        return f"Raise --scale-down-{gpu}utilization-threshold, or the group's option."
+
+
+@dataclass(frozen=True, slots=True)
+class NoPlaceForPod(Reason):
+    pod: str
+    nodes: int
+    """How many others stay."""
+    example: str = ""
+    """One of those that `cause`, the most common objection, applies to."""
+    cause: Reason | None = None
+
+    def explain(self) -> str:
+        if not self.nodes:
+            return f"no other node would be left for pod {self.pod}"
+        where = f"; on {self.example}, " if self.example else "; "
+        why = f"{where}{self.cause.explain()}" if self.cause else ""
+        return f"pod {self.pod} fits on none of {counted(self.nodes, 'remaining node')}{why}"
+
+    def remedy(self) -> str:
+        return self.cause.remedy() if self.cause else ""
+
+    def gist(self) -> tuple[str, ...]:
+        return (self.code,)
+
+
+@dataclass(frozen=True, slots=True)
+class RoomNeeded(Reason):
+    pod: str
+    source: str
+    """The node that the pod is to leave; empty if it is pending."""
+
+    def explain(self) -> str:
+        whence = f"pod {self.pod} of node {self.source}" if self.source else f"pod {self.pod}"
+        return f"its room is needed for {'' if self.source else 'the pending '}{whence}"
+
+
+@dataclass(frozen=True, slots=True)
+class RecentlyFailed(Reason):
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return f"its removal was called off, and is not considered before {moment(self.until)}"
+
+    def remedy(self) -> str:
+        return "Lower --unremovable-node-recheck-timeout."
+
+
+@dataclass(frozen=True, slots=True)
+class EnoughUnneeded(Reason):
+    nodes: int
+    pods: int
+
+    def explain(self) -> str:
+        return (
+            f"{counted(self.nodes, 'node')} with {counted(self.pods, 'pod')} are unneeded already, "
+            "and it is judged when some of those have gone"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class CoolingDown(Reason):
+    after: Literal["add", "delete", "failure"]
+    group: str
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        what = {"add": "a scale-up", "delete": "a removal", "failure": "a failed removal"}
+        return (
+            f"scale-down rests until {moment(self.until)}, after {what[self.after]} in {self.group}"
+        )
+
+    def remedy(self) -> str:
+        return f"Lower --scale-down-delay-after-{self.after}."
+
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, self.after)
+
+
+@dataclass(frozen=True, slots=True)
+class ParallelismReached(Reason):
+    flag: str
+    limit: int
+
+    def explain(self) -> str:
+        return f"--{self.flag} allows {counted(self.limit, 'node')} to be on the way out at once"
+
+    def remedy(self) -> str:
+        return f"Raise --{self.flag}."
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetInUse(Reason):
+    budget: str
+    allowed: int
+    wanted: int
+    draining: tuple[str, ...]
+
+    def explain(self) -> str:
+        return (
+            f"PodDisruptionBudget {self.budget} allows {counted(self.allowed, 'disruption')}, "
+            f"and this drain needs {self.wanted} while that of {listed(self.draining)} is under way"
+        )

@@ -1,0 +1,230 @@
+"""Which pods keep their node, and what a drain would do with the others.
+
+Cluster API evicts whatever it finds and its drain cannot be recalled, so both what must not be
+evicted and what could never be are refused here. The pods need not be in the view: the last check
+before a removal passes the ones that it has just read.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+from controller.model.facts.groups import Unreadable, Unwatched
+from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
+from controller.model.facts.selectors import Labels
+from controller.model.names import DRAIN_LABEL, DRAIN_SKIP, DRAIN_WAIT, SYSTEM_NAMESPACE
+from controller.model.reason import Reason
+from controller.model.reasons.blockers import (
+    BudgetExhausted,
+    BudgetsOverlap,
+    ControllerMissing,
+    CustomController,
+    LocalStorage,
+    NoController,
+    NotSafeToEvict,
+    PodBlocks,
+    RulesUnknown,
+    RunsToCompletion,
+    StuckTerminating,
+    SystemPod,
+    TooFewReplicas,
+)
+from controller.model.settings import Settings
+from controller.planning.agenda import Agenda
+from controller.scheduling.sandbox import labels_of
+from controller.state.shape_index import SelectorIndex
+from controller.state.view import View
+
+REPLICATING_KINDS = ("ReplicaSet/", "ReplicationController/")
+KNOWN_KINDS = (*REPLICATING_KINDS, "StatefulSet/", "Job/")
+TERMINATION_SLACK = timedelta(seconds=30)
+
+
+@dataclass(frozen=True, slots=True)
+class Treatment:
+    """What a drain means for a pod, as far as its shape and labels say."""
+
+    drained: bool
+    """False if Cluster API skips the pod, which then ends with the Machine."""
+    budget: Budget | None = None
+    """The one that its eviction draws on."""
+    objection: Reason | None = None
+    protected_while_young: bool = False
+
+
+class Blockers:
+    """Remembers what it has worked out, so the view must not change while it is in use."""
+
+    def __init__(self, view: View, settings: Settings, agenda: Agenda) -> None:
+        self._view = view
+        self._settings = settings
+        self._agenda = agenda
+        self._drain_label = f"{settings.capi_group}/{DRAIN_LABEL.partition('/')[2]}"
+        self._treatments: dict[object, dict[object, Treatment]] = {}
+
+    def blocker(self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]) -> PodBlocks | None:
+        """An exhausted budget is named last, since it is the likeliest to pass."""
+        passing = None
+        for pod, treatment in self.treatments(machine, pods):
+            if pod.deleting:
+                cause = self._while_terminating(pod, treatment, machine)
+            elif treatment.objection or treatment.protected_while_young:
+                cause = treatment.objection or self._while_young(pod)
+            else:
+                cause = None
+            if cause:
+                return PodBlocks(pod.key, cause)
+            budget = treatment.budget
+            if budget and budget.allowed < 1 and not (passing or pod.deleting):
+                passing = PodBlocks(pod.key, BudgetExhausted(budget.key))
+        return passing
+
+    def treatments(
+        self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]
+    ) -> list[tuple[Pod, Treatment]]:
+        rules, doubt = self._rules_for(machine), self._doubt_about_rules(machine)
+        known = self._treatments.setdefault((doubt, *(rule.key for rule in rules)), {})
+        found = []
+        for pod, shape in pods:
+            likeness = (shape.key, pod.own_labels) if pod.own_labels else shape.key
+            treatment = known.get(likeness)
+            if treatment is None:
+                treatment = known[likeness] = self._treat(pod, shape, rules, doubt)
+            found.append((pod, treatment))
+        return found
+
+    def _while_young(self, pod: Pod) -> SystemPod | None:
+        until = pod.created + self._settings.blocking_system_pod_distruption_timeout
+        return None if self._agenda.has_passed(until) else SystemPod(until)
+
+    def _while_terminating(self, pod: Pod, treatment: Treatment, machine: Machine) -> Reason | None:
+        if not (pod.deleting and self._agenda.has_passed(pod.deleting + TERMINATION_SLACK)):
+            finishing = isinstance(treatment.objection, NotSafeToEvict | RunsToCompletion)
+            return treatment.objection if finishing else None
+        # On a node that is down no pod ever ends, and Cluster API does not wait for one.
+        node = self._view.nodes.get(machine.node)
+        patient = not (machine.skips_drain or machine.drain_timeout_seconds)
+        waits = treatment.drained and patient and node and node.ready
+        return StuckTerminating(pod.deleting) if waits else None
+
+    def _treat(
+        self, pod: Pod, shape: Shape, rules: list[DrainRule], doubt: RulesUnknown | None
+    ) -> Treatment:
+        refusal = NotSafeToEvict() if shape.safe_to_evict == "false" else None
+        if shape.mirror or shape.controller in self._view.all(DaemonSet):
+            return Treatment(drained=False, objection=refusal)
+        labels = labels_of(pod, shape)
+        behavior, source = self._behavior(shape.namespace, labels, rules)
+        budgets = self._budgets_of(shape.namespace, labels)
+        drained = behavior != "Skip"
+        must_move = not is_expendable(shape, self._settings) and not shape.daemon
+        objections = (
+            refusal,
+            RunsToCompletion(source) if behavior == "WaitCompleted" else None,
+            self._loss(shape) if must_move else None,
+            BudgetsOverlap(tuple(b.key for b in budgets)) if drained and budgets[1:] else None,
+            doubt or self._unreadable(f"PodDisruptionBudget/{shape.namespace}/"),
+        )
+        system = self._settings.skip_nodes_with_system_pods and shape.namespace == SYSTEM_NAMESPACE
+        return Treatment(
+            drained,
+            budgets[0] if drained and budgets else None,
+            next(filter(None, objections), None),
+            system and must_move and not budgets and shape.safe_to_evict != "true",
+        )
+
+    def _loss(self, shape: Shape) -> Reason | None:
+        """Why ending the pod would lose something that does not come back."""
+        settings, owner = self._settings, shape.controller
+        strict = settings.skip_nodes_with_custom_controller_pods
+        if strict and owner.startswith(KNOWN_KINDS):
+            found = self._view.all(PodController).get(owner)
+            if found is None:
+                return ControllerMissing(owner)
+            replicas = found.replicas if owner.startswith(REPLICATING_KINDS) else None
+            if replicas is not None and replicas < settings.min_replica_count:
+                return TooFewReplicas(owner, replicas, settings.min_replica_count)
+        if shape.safe_to_evict == "true":
+            return None
+        if shape.safe_to_evict == "on-completion":
+            return RunsToCompletion("its safe-to-evict annotation")
+        if not owner:
+            return NoController()
+        if strict and not owner.startswith(KNOWN_KINDS):
+            return CustomController(owner)
+        if settings.skip_nodes_with_local_storage and shape.local_volumes:
+            return LocalStorage(shape.local_volumes)
+        return None
+
+    def _behavior(self, namespace: str, labels: Labels, rules: list[DrainRule]) -> tuple[str, str]:
+        """What Cluster API does with such a pod, and on whose word."""
+        asked = labels.get(self._drain_label, "").lower()
+        if asked == DRAIN_SKIP:
+            return "Skip", ""
+        if asked.replace("-", "", 1) == DRAIN_WAIT.replace("-", ""):
+            return "WaitCompleted", f"its label {self._drain_label}"
+        scope = self._view.all(Namespace).get(namespace)
+        for rule in rules:
+            if _selects(rule.pods, labels, scope.labels if scope else {}):
+                return rule.behavior, f"MachineDrainRule {rule.key}"
+        return "Drain", ""
+
+    def _rules_for(self, machine: Machine) -> list[DrainRule]:
+        cluster = self._view.clusters.get(machine.cluster)
+        return [
+            rule
+            for rule in self._rules
+            if _namespace(rule.key) == _namespace(machine.key)
+            and _selects(rule.machines, machine.labels, cluster.labels if cluster else {})
+        ]
+
+    def _doubt_about_rules(self, machine: Machine) -> RulesUnknown | None:
+        scoped = f"MachineDrainRule/{_namespace(machine.key)}"
+        unwatched = self._view.all(Unwatched)
+        if found := unwatched.get("MachineDrainRule") or unwatched.get(scoped):
+            return RulesUnknown("a MachineDrainRule", found.error)
+        return self._unreadable(f"{scoped}/")
+
+    def _unreadable(self, prefix: str) -> RulesUnknown | None:
+        for key, found in self._view.unreadable_by_node[""].items():
+            if key.startswith(prefix):
+                return RulesUnknown(key, found.problem)
+        return None
+
+    def _budgets_of(self, namespace: str, labels: Labels) -> list[Budget]:
+        index, budgets = self._budget_index.get(namespace), self._view.all(Budget)
+        likely = [budgets[key] for key in sorted(index.candidates(labels))] if index else []
+        return [budget for budget in likely if budget.selector and budget.selector.matches(labels)]
+
+    @cached_property
+    def _rules(self) -> list[DrainRule]:
+        """The first by name decides."""
+        return [rule for _, rule in sorted(self._view.all(DrainRule).items())]
+
+    @cached_property
+    def _budget_index(self) -> dict[str, SelectorIndex[str]]:
+        by_namespace: dict[str, SelectorIndex[str]] = {}
+        for budget in self._view.all(Budget).values():
+            if budget.selector:
+                index = by_namespace.setdefault(budget.namespace, SelectorIndex())
+                index.add(budget.selector, budget.key)
+        return by_namespace
+
+
+def is_expendable(shape: Shape, settings: Settings) -> bool:
+    return shape.priority < settings.expendable_pods_priority_cutoff
+
+
+def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:
+    """Whether a pod like it must run somewhere else once its node is gone."""
+    return not (shape.daemon or shape.mirror or pod.deleting or is_expendable(shape, settings))
+
+
+def _selects(entries: tuple[ScopedSelector, ...], own: Labels, scope: Labels) -> bool:
+    return not entries or any(e.own.matches(own) and e.scope.matches(scope) for e in entries)
+
+
+def _namespace(key: str) -> str:
+    return key.partition("/")[0]

@@ -1,0 +1,108 @@
+"""The part of the ledger that choosing keeps: idle timers, and the last word on each node.
+
+A timer counts only the time in which we watched the cluster. After a short blind spell it is moved
+forward by that spell, and after a long one it starts afresh.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from pydantic import AwareDatetime
+
+from controller.model.event import Entry, Gone
+from controller.model.events.lifecycle import (
+    ControllerStarted,
+    ControllerStopped,
+    ViewLost,
+    ViewSynced,
+)
+from controller.model.events.scale_down import (
+    NodeKept,
+    NodeUnneeded,
+    RemovalDeferred,
+    TakeBackDeferred,
+)
+from controller.model.facts.nodes import Node
+from controller.model.reason import Reason
+from controller.state.view import View
+
+HEARTBEAT = timedelta(seconds=30)
+"""While a timer runs, the log is never silent for longer."""
+LONGEST_SILENCE = 3 * HEARTBEAT
+"""Beyond this the process was frozen, or the clock jumped."""
+LONGEST_GAP = timedelta(minutes=5)
+"""A node may have been busy and idle again in more time than this."""
+
+
+@dataclass(slots=True)
+class IdleTimer:
+    since: AwareDatetime
+    finding: NodeUnneeded
+    deferred: Reason | None = None
+
+    @property
+    def due(self) -> datetime:
+        return self.since + (self.finding.removable_at - self.finding.since)
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    reason: Reason
+    since: AwareDatetime
+
+
+@dataclass(slots=True)
+class Idleness:
+    timers: dict[str, IdleTimer] = field(default_factory=dict)
+    """By node, in the order in which they started."""
+    kept: dict[str, Kept] = field(default_factory=dict)
+    """By node."""
+    remains: dict[str, Reason] = field(default_factory=dict)
+    """By group: why a failed scale-up was last not taken back."""
+    blind_since: AwareDatetime | None = None
+
+    def is_timing(self, time: datetime) -> bool:
+        return any(timer.due > time for timer in self.timers.values())
+
+    def fold(self, entry: Entry, previous: datetime | None, view: View) -> None:
+        """`previous` is the time of the event before. The view has not taken this one yet."""
+        previous = previous or entry.time
+        match event := entry.event:
+            case ControllerStarted():
+                # After a crash, the last event is the last proof that we were watching.
+                self.blind_since = self.blind_since or previous
+            case _ if entry.time - previous > LONGEST_SILENCE and not self.blind_since:
+                running = [timer for timer in self.timers.values() if timer.due > previous]
+                _discount(running, previous, entry.time)
+        match event:
+            case ViewLost() | ControllerStopped():
+                self.blind_since = self.blind_since or entry.time
+            case ViewSynced() if self.blind_since:
+                _discount(list(self.timers.values()), self.blind_since, entry.time)
+                self.blind_since = None
+            case Node() if (known := view.nodes.get(event.key)) and known.uid != event.uid:
+                self.forget(event.key)
+            case Gone("Node", name):
+                self.forget(name)
+            case Gone("Group", key):
+                self.remains.pop(key, None)
+            case NodeKept():
+                self.timers.pop(event.node, None)
+                self.kept[event.node] = Kept(event.reason, entry.time)
+            case NodeUnneeded():
+                self.kept.pop(event.node, None)
+                self.timers[event.node] = IdleTimer(event.since, event)
+            case RemovalDeferred() if event.node in self.timers:
+                self.timers[event.node].deferred = event.reason
+            case TakeBackDeferred():
+                self.remains[event.group] = event.reason
+
+    def forget(self, node: str) -> None:
+        self.timers.pop(node, None)
+        self.kept.pop(node, None)
+
+
+def _discount(timers: list[IdleTimer], start: datetime, end: datetime) -> None:
+    gap = end - start
+    for timer in timers:
+        timer.since = end if gap > LONGEST_GAP else timer.since + gap
