@@ -181,15 +181,15 @@ class _Follower:
             return
         loop = asyncio.get_running_loop()
         opened_at, opened_version = loop.time(), self._version
-        patience = ACCEPT_SECONDS
+        accepted = False
         async with aclosing(self._api.watch(self._query, self._version)) as lines:
-            while (line := await self._next_line(lines, patience)) is not None:
+            while (line := await self._next_line(lines, accepted=accepted)) is not None:
+                accepted = True
                 if line and (change := self._read(line)):
                     yield change
                 if not self._fresh and self._version.isdecimal() and int(self._version) >= goal:
                     self._fresh = True
                     yield Resumed()
-                patience = SILENCE_SECONDS if self._fresh else CATCH_UP_SECONDS
         useful = self._version != opened_version
         self._note_end(healthy=useful or loop.time() - opened_at >= _HEALTHY_WATCH_SECONDS)
 
@@ -200,14 +200,20 @@ class _Follower:
             return int(newest)
         return None
 
-    async def _next_line(self, lines: AsyncGenerator[bytes, None], patience: int) -> bytes | None:
+    async def _next_line(
+        self, lines: AsyncGenerator[bytes, None], *, accepted: bool
+    ) -> bytes | None:
+        """None when the watch has ended, or has gone quiet before catching up."""
+        patience = SILENCE_SECONDS if self._fresh else CATCH_UP_SECONDS
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(patience if accepted else ACCEPT_SECONDS):
                 return await anext(lines, None)
         except TimeoutError:
-            if patience == CATCH_UP_SECONDS:
-                return None
-            raise Unreachable(f"the watch was silent for {patience} s") from None
+            if not accepted:
+                raise Unreachable(f"the watch was not accepted in {ACCEPT_SECONDS} s") from None
+            if self._fresh:
+                raise Unreachable(f"the watch was silent for {SILENCE_SECONDS} s") from None
+            return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:
         event = _decode(line, _Event)

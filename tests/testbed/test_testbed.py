@@ -63,3 +63,9 @@ def test_a_missing_program_skips_a_test_but_fails_it_in_ci(monkeypatch, tmp_path
     ) as raised:
         programs("etcd", names=("etcd",))
     assert raised.type is outcome
+
+
+async def test_capstan_runs_as_a_process_whose_status_and_output_are_kept(capstan):
+    status, output = await capstan.command("no-such-command")
+    assert status == 2
+    assert "no-such-command" in output
