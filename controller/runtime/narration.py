@@ -1,0 +1,43 @@
+"""Tells the process's standard error what the log is told."""
+
+import logging
+from collections.abc import Sequence
+
+from controller.model.event import Entry, Event, Fact, Gone
+from controller.model.events.groups import GroupAssessed, ShapeLearned
+from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
+from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, PromiseBroken
+from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpAbandoned
+from controller.runtime.records import decision_of, trace_id
+from controller.telemetry.logs import level_for
+
+logger = logging.getLogger(__name__)
+
+
+def narrate(log_id: str, entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        if logger.isEnabledFor(level := _level(entry.event)):
+            decision = decision_of(entry)
+            fields = {
+                "seq": entry.seq,
+                "event": type(entry.event).__name__,
+                "decision": decision,
+                "trace_id": decision and trace_id(log_id, decision),
+            }
+            logger.log(level, "%s", entry.event.describe(), extra=fields)
+
+
+def _level(event: Event) -> int:
+    match event:
+        # Many run Cluster Autoscaler with -v=4, which must not print every pod of the cluster.
+        case Fact() | Gone():
+            return level_for(5)
+        case PassPlanned() | StillWatching():
+            return level_for(4)
+        case DuplicateSuppressed() | MachineAwaited() | ShapeLearned():
+            return level_for(1)
+        case ViewLost() | PromiseBroken() | ScaleUpAbandoned() | NodeDidNotHelp():
+            return logging.WARNING
+        case GroupAssessed() if event.warnings:
+            return logging.WARNING
+    return logging.INFO

@@ -1,0 +1,100 @@
+"""The metrics of one process, to which each of its controllers contributes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.metrics import CallbackOptions, Observation
+from opentelemetry.sdk import metrics as sdk
+from opentelemetry.sdk.resources import Resource
+from prometheus_client import CollectorRegistry, generate_latest
+
+from controller.telemetry.catalog import METRICS, Kind, Metric
+
+Reading = tuple[Metric, float, *tuple[str, ...]]
+"""A gauge, its value, and the values of its labels in the catalog's order."""
+Gauges = Callable[[], Iterable[Reading]]
+_Update = Callable[[float, dict[str, str]], None]
+
+# The SDK's default of 2,000 label sets counts those of groups that are long gone, too.
+_MOST_SERIES = 100_000
+
+
+class Meters:
+    """It owns its provider and registry, so any number can live in one interpreter."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        reader = PrometheusMetricReader(
+            disable_target_info=True,
+            scope_info_enabled=False,
+            registry=self.registry,
+            cardinality_limits={sdk.ObservableGauge: _MOST_SERIES},
+        )
+        self._provider = sdk.MeterProvider([reader], Resource.get_empty(), shutdown_on_exit=False)
+        self._meter = self._provider.get_meter("capstan")
+        self._watched: list[tuple[Panel, Gauges]] = []
+        self._observations: defaultdict[str, list[Observation]] = defaultdict(list)
+        self._updates: dict[str, _Update] = {}
+        for metric in METRICS:
+            self._create(metric)
+
+    def panel(self, **constant_labels: str) -> "Panel":
+        return Panel(self._updates, self._watched, constant_labels)
+
+    def scrape(self) -> bytes:
+        self._observations.clear()
+        for panel, gauges in self._watched:
+            for metric, value, *labels in gauges():
+                observation = Observation(value, panel.attributes(metric, labels))
+                self._observations[metric.name].append(observation)
+        return generate_latest(self.registry)
+
+    def _create(self, metric: Metric) -> None:
+        name, text, meter = metric.name, metric.description, self._meter
+        match metric.kind:
+            case Kind.GAUGE:
+                meter.create_observable_gauge(name, [partial(self._observe, name)], "", text)
+            case Kind.COUNTER:
+                self._updates[name] = meter.create_counter(name, "", text).add
+            case Kind.BARE_COUNTER:
+                self._updates[name] = meter.create_up_down_counter(name, "", text).add
+            case Kind.HISTOGRAM:
+                self._updates[name] = meter.create_histogram(
+                    name, "", text, explicit_bucket_boundaries_advisory=metric.buckets
+                ).record
+
+    def _observe(self, name: str, options: CallbackOptions) -> list[Observation]:
+        return self._observations[name]
+
+
+class Panel:
+    """One controller's share of the metrics. Its constant labels go on every series."""
+
+    def __init__(
+        self,
+        updates: Mapping[str, _Update],
+        watched: list[tuple["Panel", Gauges]],
+        constant_labels: Mapping[str, str],
+    ) -> None:
+        self._updates = updates
+        self._watched = watched
+        self._constant_labels = constant_labels
+
+    def add(self, metric: Metric, value: float, *labels: str) -> None:
+        """Adds to a counter, or puts a sample into a histogram."""
+        self._updates[metric.name](value, self.attributes(metric, labels))
+
+    @contextmanager
+    def showing(self, gauges: Gauges) -> Iterator[None]:
+        """Within the block, each scrape reads these gauges."""
+        self._watched.append((self, gauges))
+        try:
+            yield
+        finally:
+            self._watched.remove((self, gauges))
+
+    def attributes(self, metric: Metric, labels: Iterable[str]) -> dict[str, str]:
+        return {**self._constant_labels, **dict(zip(metric.labels, labels, strict=True))}
