@@ -20,6 +20,13 @@ GPU_RESOURCES = (
 FENCE_TAINT = "ToBeDeletedByClusterAutoscaler"
 SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
 
+OUR_TRACES = "capstan.cluster.x-k8s.io/traces"
+"""The annotation that lists which of a node's taints we set, by key, and whether we cordoned it."""
+CORDON = "cordon"
+
+OUR_HOOK_SUFFIX = "/capstan"
+OUR_MARK = "capstan"
+"""The value of the delete-machine annotation when we set it."""
 OUR_PAUSE = "capstan"
 """The value of the paused annotation when we set it."""
 

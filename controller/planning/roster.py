@@ -1,16 +1,19 @@
 """One group as the planner sees it: its size, its members and its open slots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
-from controller.model.facts.groups import Group, InfraTemplate
-from controller.model.facts.machines import MachineSet
+from controller.model.facts.groups import Group, InfraTemplate, Unreadable
+from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.selectors import Amounts
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import ObjectUnreadable
 from controller.model.reasons.promises import SlotBlocked
 from controller.model.settings import Settings
 from controller.planning.agenda import Agenda
+from controller.planning.floor import floor_breach
 from controller.planning.members import Expectations, Member, NodeFinder, Standing
 from controller.state.growth import GroupRecord
 from controller.state.state import State
@@ -57,6 +60,8 @@ class Roster:
         self.settings = _with_options(settings, group)
         self.record: GroupRecord = state.ledger.growth.of(group.key)
         self.sets = tuple(state.view.sets_by_group[group.key].values())
+        self.removals = state.ledger.removals.in_group(group.key)
+        self._writer = state.ledger.removals.writer(group.key)
         self._view = state.view
         self._agenda = agenda
         self._nodes = nodes
@@ -78,7 +83,14 @@ class Roster:
     def write_under_way(self) -> WriteUnderWay | None:
         """One intent at a time writes to a group, and no other is made until it is done."""
         resize = self.record.resize
-        return WriteUnderWay(resize.id, resize.decided) if resize else None
+        if resize:
+            return WriteUnderWay(resize.id, resize.decided)
+        return WriteUnderWay(*self._writer) if self._writer else None
+
+    @property
+    def target(self) -> int:
+        """What replicas will be once the removals under way have lowered them."""
+        return self.size - sum(removal.owed for removal in self.removals)
 
     @property
     def size(self) -> int:
@@ -132,7 +144,13 @@ class Roster:
 
     @cached_property
     def _staying(self) -> int:
-        return len(self.members) - len(self.having(Standing.LEAVING))
+        """A victim fills its slot until the decrement takes that away: nothing will come of it."""
+        awaiting_decrement = sum(len(each.victims) for each in self.removals if not each.lowered)
+        return len(self.members) - len(self.having(Standing.LEAVING)) + awaiting_decrement
+
+    @cached_property
+    def _victim_uids(self) -> frozenset[str]:
+        return frozenset(victim.uid for removal in self.removals for victim in removal.victims)
 
     def slots(self, replicas: int) -> Slots:
         owed = max(0, replicas - self._staying)
@@ -164,6 +182,31 @@ class Roster:
         blocked = leaving and not self.headroom and self.size < self.group.maximum
         return SlotBlocked(leaving) if blocked else None
 
+    def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
+        """Why these may not go, on top of the removals under way."""
+        namespace = self.group.cluster.partition("/")[0]
+        for found in self._view.all(Unreadable).values():
+            # It has no fact, so it may be this group's and fill a slot that looks empty.
+            if found.key.startswith((f"Machine/{namespace}/", f"MachineSet/{namespace}/")):
+                return ObjectUnreadable(found.key, found.problem)
+        chosen = {victim.key for victim in victims}
+        staying = [
+            member.machine
+            for member in self.members
+            if member.machine and member.key not in chosen and not self._has_left(member.machine)
+        ]
+        return floor_breach(
+            self.group,
+            replicas=self.target,
+            rolling=self.is_rolling,
+            staying=staying,
+            victims=victims,
+            vacancies=vacancies,
+        )
+
+    def _has_left(self, machine: Machine) -> bool:
+        return machine.deleting is not None or machine.uid in self._victim_uids
+
     def _surge(self, replicas: int) -> int:
         surge = self.group.max_surge
         return surge if isinstance(surge, int) else -(-int(surge.rstrip("%")) * replicas // 100)
@@ -181,6 +224,8 @@ class Roster:
             for machine in self._view.machines_by_owner[owner].values():
                 node, ambiguous = self._nodes.of(machine)
                 standing, waiting_for = expected.judge(machine, node, current)
+                if machine.uid in self._victim_uids:
+                    standing, waiting_for = Standing.LEAVING, None
                 yield Member(
                     machine.key,
                     machine,

@@ -12,9 +12,10 @@ from controller.model.events.lifecycle import (
     ViewSynced,
 )
 from controller.model.settings import Settings
-from controller.state import growth_fold
+from controller.state import growth_fold, removals_fold
 from controller.state.growth import Growth
 from controller.state.idleness import Idleness
+from controller.state.removals import Removals
 from controller.state.view import View
 
 
@@ -29,6 +30,7 @@ class Ledger:
     settings: Settings = field(default_factory=Settings)
     synced: bool = False
     growth: Growth = field(default_factory=Growth)
+    removals: Removals = field(default_factory=Removals)
     idleness: Idleness = field(default_factory=Idleness)
 
 
@@ -52,10 +54,12 @@ class State:
 
     def _observe(self, entry: Entry) -> None:
         growth_fold.observe(self.ledger.growth, self.view, entry, self.ledger.settings)
+        removals_fold.observe(self.ledger.removals, self.view, entry)
 
     def _conclude(self, entry: Entry) -> None:
         ledger = self.ledger
         growth_fold.conclude(ledger.growth, self.view, entry, ledger.settings)
+        removals_fold.conclude(ledger.removals, self.view, entry)
         match entry.event:
             case ControllerStarted(build, settings):
                 ledger.build, ledger.settings, ledger.synced = build, settings, False

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Fact
 from controller.model.facts.selectors import Labels, Selector
+from controller.model.names import OUR_HOOK_SUFFIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,7 @@ class Machine(Fact):
     paused: bool = False
     marked: bool = False
     """It has the delete-machine annotation."""
+    marked_by_us: bool = False
     hooks: tuple[str, ...] = ()
     """The annotation keys of its pre-drain and pre-terminate hooks, ours included."""
     skips_drain: bool = False
@@ -65,6 +67,10 @@ class Machine(Fact):
     deletion_phase: str = ""
     """The reason of its Deleting condition."""
     deletion_message: str = ""
+
+    @property
+    def hooked_by_us(self) -> bool:
+        return any(hook.endswith(OUR_HOOK_SUFFIX) for hook in self.hooks)
 
     def subjects(self) -> tuple[str, ...]:
         machine = f"machine/{self.key}"

@@ -6,6 +6,7 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Fact
 from controller.model.facts.selectors import Amounts, Labels, Taint
+from controller.model.names import FENCE_TAINT, SOFT_TAINT
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,14 @@ class Node(Fact):
     """The Cluster that Cluster API's annotations name, as `namespace/name`."""
     scale_down_disabled: bool = False
     deletion_delayed: bool = False
+    our_traces: tuple[str, ...] = ()
+    """The keys of the taints that we set, and `cordon` if we cordoned it."""
+
+    @property
+    def foreign_taints(self) -> tuple[str, ...]:
+        """The keys of Cluster Autoscaler's taints that it has, and that we did not set."""
+        keys = (taint.key for taint in self.taints if taint.key in (FENCE_TAINT, SOFT_TAINT))
+        return tuple(key for key in keys if key not in self.our_traces)
 
     def subjects(self) -> tuple[str, ...]:
         return (f"node/{self.key}",)

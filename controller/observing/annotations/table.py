@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from controller.model.names import OUR_TRACES
 from controller.observing.annotations import values
 
 DEFAULT_GROUP = "cluster.x-k8s.io"
@@ -137,6 +138,9 @@ ANNOTATIONS: Mapping[str, Annotation] = {
     "pre_terminate_hook": Annotation(
         Topic.TRACES, f"{PRE_TERMINATE_HOOKS}/capstan", "",
         "The same, for a Machine without a node, which is not drained."),
+    "node_traces": Annotation(
+        Topic.TRACES, OUR_TRACES, "ToBeDeletedByClusterAutoscaler,cordon",
+        "On a Node: the taints, and the cordon, that Capstan set and may therefore lift."),
 
     "delete_machine": Annotation(
         Topic.MACHINE, f"{DEFAULT_GROUP}/delete-machine", "yes",

@@ -4,6 +4,7 @@ import math
 
 from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.machines import Machine
+from controller.model.names import OUR_MARK
 from controller.observing.annotations.reading import Names
 from controller.observing.annotations.table import PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS
 from controller.observing.malformed import Malformed
@@ -50,6 +51,7 @@ def machine_fact(source: MachineObject, names: Names) -> Machine:
         updating=_is_updating(source),
         paused=names.pause(annotations) is not None,
         marked=names.delete_machine in annotations,
+        marked_by_us=annotations.get(names.delete_machine) == OUR_MARK,
         hooks=tuple(
             sorted(
                 key for key in annotations if key.startswith((PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS))

@@ -6,6 +6,7 @@ from msgspec import field
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
+from controller.model.names import OUR_TRACES
 from controller.observing.workload.wire import (
     UNKNOWN_TIME,
     Condition,
@@ -79,4 +80,5 @@ def decode_node(raw: Json) -> Node:
         cluster=intern("/".join(cluster)) if all(cluster) else "",
         scale_down_disabled=is_true(notes.get(_SCALE_DOWN_DISABLED)),
         deletion_delayed=any(key.startswith(_DELAY_DELETION_PREFIX) for key in notes),
+        our_traces=tuple(filter(None, notes.get(OUR_TRACES, "").split(","))),
     )

@@ -1,0 +1,61 @@
+"""How far replicas may be lowered without Cluster API taking a Machine that we did not choose.
+
+The planner asks before it decides. The removal asks again, of the live objects, before it
+deletes and before it decrements.
+"""
+
+from collections.abc import Sequence
+
+from controller.model.facts.groups import Group
+from controller.model.facts.machines import Machine
+from controller.model.reason import Reason
+from controller.model.reasons.removal import (
+    BelowFloor,
+    ProviderWouldChoose,
+    RolloutWouldSpendSlack,
+    WouldUndercutMinimum,
+)
+
+
+def floor_breach(
+    group: Group,
+    *,
+    replicas: int,
+    rolling: bool,
+    staying: Sequence[Machine],
+    victims: Sequence[Machine],
+    vacancies: int = 0,
+) -> Reason | None:
+    """Why `replicas` may not be lowered by one for each victim and each vacancy.
+
+    `staying` holds the group's Machines that are neither victims nor otherwise on their way out.
+    """
+    after = replicas - len(victims) - vacancies
+    if after < group.minimum:
+        return WouldUndercutMinimum(after, group.minimum)
+    # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
+    kept = sum(each.available or each.updating for each in staying) if rolling else len(staying)
+    if after < kept:
+        return BelowFloor(after, kept)
+    if vacancies and len(group.provider_ids) > len(staying) + len(victims):
+        return ProviderWouldChoose()
+    if rolling and (vacancies or not all(victim.available for victim in victims)):
+        # With 4 replicas, 3 available and none allowed to be unavailable, the rollout waits.
+        # At 3 it still does. At 2 it is free to take one of the three.
+        available = sum(each.available for each in staying)
+        allowed = _max_unavailable(group, after)
+        if after - allowed < available:
+            return RolloutWouldSpendSlack(after, allowed, available)
+    return None
+
+
+def _max_unavailable(group: Group, replicas: int) -> int:
+    unavailable = _hundredths(group.max_unavailable, replicas) // 100
+    # A rollout that could neither surge nor take a Machine down is allowed one unavailable.
+    if not unavailable and not _hundredths(group.max_surge, replicas):
+        unavailable = 1
+    return min(unavailable, replicas)
+
+
+def _hundredths(amount: int | str, replicas: int) -> int:
+    return amount * 100 if isinstance(amount, int) else int(amount.rstrip("%")) * replicas

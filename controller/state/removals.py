@@ -1,0 +1,116 @@
+"""The part of the ledger that follows removals, and the chores that tidy up around them."""
+
+from dataclasses import dataclass, field
+
+from pydantic import AwareDatetime
+
+from controller.model.events.removal import RemovalDecided, Step, Victim
+from controller.model.events.traces import (
+    GroupLeftoversFound,
+    NodeLeftoversFound,
+    SoftTaintsDecided,
+)
+from controller.model.reason import Reason
+from controller.model.reasons.removal import WrongMachineWent
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """What a victim's deletion was last said to wait for."""
+
+    gist: tuple[str, ...]
+    since: AwareDatetime
+    stuck: bool = False
+
+
+@dataclass(slots=True)
+class Removal:
+    """From its intent until its last Machine is gone, or until it is undone."""
+
+    id: int
+    intent: RemovalDecided
+    victims: list[Victim]
+    """Those of the intent that are neither spared nor gone."""
+    replicas: int
+    """What the group must have for the decrement to be made. Only our own writes change it."""
+    step: Step | None
+    """The step to take next. None once Cluster API has taken over, and in a dry run."""
+    since: AwareDatetime
+    """When the last step was taken."""
+    claimed: AwareDatetime | None = None
+    """Set while it alone may write to the group."""
+    peers: tuple[str, ...] = ()
+    """The other Machines of a MachinePool, when it was claimed."""
+    lowered: bool = False
+    failure: Reason | None = None
+    stuck: bool = False
+    waits: dict[str, Wait] = field(default_factory=dict)
+    """By Machine."""
+
+    @property
+    def group(self) -> str:
+        return self.intent.group
+
+    @property
+    def owed(self) -> int:
+        """By how much it has yet to lower replicas."""
+        return 0 if self.lowered else len(self.victims) + self.intent.vacancies
+
+
+@dataclass(slots=True)
+class ShrinkRecord:
+    """How one group's removals have ended. It goes when the group does."""
+
+    succeeded: AwareDatetime | None = None
+    failed: AwareDatetime | None = None
+    failure: Reason | None = None
+    wrong_machine: WrongMachineWent | None = None
+    """A MachinePool that has this must not shrink again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spared:
+    time: AwareDatetime
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Chore:
+    id: int
+    decided: AwareDatetime
+    intent: SoftTaintsDecided | NodeLeftoversFound | GroupLeftoversFound
+
+
+@dataclass(slots=True)
+class Removals:
+    under_way: dict[int, Removal] = field(default_factory=dict)
+    """By decision, oldest first."""
+    groups: dict[str, ShrinkRecord] = field(default_factory=dict)
+    spared: dict[str, Spared] = field(default_factory=dict)
+    """By Machine: the last time that it was chosen and then not removed."""
+    chores: dict[int, Chore] = field(default_factory=dict)
+    tidied: AwareDatetime | None = None
+    """When we last removed traces. The view may still show them for a while."""
+    inherited: list[str] | None = None
+    """The nodes with Cluster Autoscaler's taints at our start. None until the view is current."""
+
+    def of(self, group: str) -> ShrinkRecord:
+        """For reading. Only the fold adds records."""
+        return self.groups.get(group) or ShrinkRecord()
+
+    def in_group(self, group: str) -> list[Removal]:
+        return [removal for removal in self.under_way.values() if removal.group == group]
+
+    @property
+    def is_soft_tainting(self) -> bool:
+        return any(isinstance(chore.intent, SoftTaintsDecided) for chore in self.chores.values())
+
+    def writer(self, group: str) -> tuple[int, AwareDatetime] | None:
+        """The decision that alone may write to the group now, and since when."""
+        for removal in self.in_group(group):
+            if removal.claimed:
+                return removal.id, removal.claimed
+        for chore in self.chores.values():
+            if isinstance(chore.intent, GroupLeftoversFound) and chore.intent.group == group:
+                return chore.id, chore.decided
+        return None
