@@ -1,7 +1,7 @@
 """What is watched, where, and how its objects become facts."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
@@ -24,6 +24,7 @@ from controller.observing.management.sets import set_fact
 from controller.observing.management.templates import template_fact
 from controller.observing.priorities import CONFIG_MAP, priorities_fact
 from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
+from controller.observing.workload.nodes import decode_node
 
 _KNOWN_VERSIONS = ("v1beta2", "v1beta1")
 
@@ -64,6 +65,8 @@ class Feed:
 
 def workload_feeds(settings: Settings) -> Iterator[Feed]:
     for row in WORKLOAD_KINDS:
+        if row.decode is decode_node:
+            row = replace(row, decode=partial(decode_node, capi_group=settings.capi_group))
         yield Feed(
             kind=row.resource.kind,
             cluster="workload",

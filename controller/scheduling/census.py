@@ -1,7 +1,8 @@
 """Counts of pods by topology domain, for spread and inter-pod affinity.
 
 A count is made when a rule first asks for it, from the shapes that can match, and from then on is
-kept up to date. Rules that ask the same question share one count.
+kept up to date, which is why every change to the layout goes through the census. Rules that ask the
+same question share one count.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import OWN_LABELS, Namespace, Pod, Shape
 from controller.model.facts.selectors import Labels, PodTerm, Spread
 from controller.scheduling.domains import Domains, NodeScope, Tally
-from controller.scheduling.host import Host
+from controller.scheduling.host import Host, Prospect
 from controller.scheduling.layout import Layout
 from controller.state.shape_index import SelectorIndex, selected_keys
 
@@ -89,13 +90,25 @@ class Census:
             if self.selects((term,), namespace, labels)
         ]
 
-    def count_pod(self, pod: Pod, name: str, sign: int) -> None:
+    def move(self, pod: Pod, target: str) -> None:
+        if source := self._layout.where(pod):
+            self._count_pod(pod, source, -1)
+        self._layout.move(pod, target)
+        if target:
+            self._count_pod(pod, target, 1)
+
+    def recast(self, host: Host, guise: Node | Prospect | None) -> None:
+        self._count_host(host, -1)
+        host.become(guise)
+        self._count_host(host, 1)
+
+    def _count_pod(self, pod: Pod, name: str, sign: int) -> None:
         if (self._answers or self._holders) and (node := self._layout.node(name)):
             shape = self._view.shapes[pod.shape]
             for tally in self._tallies(shape, self.visible_labels(pod), bool(pod.deleting)):
                 tally.add(node, sign)
 
-    def count_host(self, host: Host, sign: int) -> None:
+    def _count_host(self, host: Host, sign: int) -> None:
         """Count a node in or out, with all that runs on it."""
         if not host.guise:
             return
@@ -104,7 +117,7 @@ class Census:
             for domains in self._domains.values():
                 domains.add(host.node)
         for pod in host.pods.values():
-            self.count_pod(pod, host.name, sign)
+            self._count_pod(pod, host.name, sign)
         for shape in host.residents:
             self._register(shape)[host.name] += sign
             for tally in self._tallies(shape, (), terminating=False):

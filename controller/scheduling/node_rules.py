@@ -53,8 +53,9 @@ def unmet(terms: Sequence[NodeTerm], node: Node, needed_by: str) -> Reason | Non
     ]
     if not failures:
         return MatchesNoNode(needed_by)
+    nearest = min(failures, key=len)
     # A wrong value settles the matter, whereas a missing label may only be undeclared.
-    requirement, found = min(min(failures, key=len), key=lambda failure: failure[1] is None)
+    requirement, found = min(nearest, key=lambda failure: failure[1] is None)
     if found is None:
         return LabelMissing(requirement.key, needed_by)
     return LabelMismatch(requirement, found, needed_by)

@@ -73,7 +73,6 @@ class Sandbox:
             for claim, volume in list(self._claims.match(self._claims.waiting(pod), host.node)):
                 if claim.key not in self._claims.bindings:
                     self._rebind(claim.key, Binding(name, volume))
-        self._undo.append(partial(self._move, pod, name, ""))
         self._move(pod, "", name)
 
     def unplace(self, pod: Pod) -> None:
@@ -83,7 +82,6 @@ class Sandbox:
         for key in pod.claims:
             if key in self._claims.bindings and not self._claims.other_users(pod, key):
                 self._rebind(key, None)
-        self._undo.append(partial(self._move, pod, "", source))
         self._move(pod, source, "")
 
     def fill(self, pods: Sequence[Pod], name: str) -> int:
@@ -181,20 +179,15 @@ class Sandbox:
             raise LookupError(f"Node {name} is not in the sandbox.")
         return host
 
+    # No undo step may refer to the sandbox, or only the garbage collector could free it.
     def _move(self, pod: Pod, source: str, target: str) -> None:
-        """One of the two names is empty."""
-        self._layout.move(pod, target)
-        self._census.count_pod(pod, source or target, 1 if target else -1)
+        self._undo.append(partial(self._census.move, pod, source))
+        self._census.move(pod, target)
 
     def _rebind(self, claim: str, binding: Binding | None) -> None:
         self._undo.append(partial(self._claims.bind, claim, self._claims.bindings.get(claim)))
         self._claims.bind(claim, binding)
 
     def _recast(self, host: Host, guise: Prospect | None) -> None:
-        self._undo.append(partial(self._become, host, host.guise))
-        self._become(host, guise)
-
-    def _become(self, host: Host, guise: Node | Prospect | None) -> None:
-        self._census.count_host(host, -1)
-        host.become(guise)
-        self._census.count_host(host, 1)
+        self._undo.append(partial(self._census.recast, host, host.guise))
+        self._census.recast(host, guise)

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Fact
 from controller.model.facts.selectors import (
+    EVERYTHING,
     Amounts,
     Labels,
     NodeTerm,
@@ -69,7 +70,7 @@ class Shape(Fact):
     local_volumes: tuple[str, ...] = ()
     """The hostPath and disk-backed emptyDir volumes that are not declared safe to lose."""
     grace_seconds: int = 30
-    node_selector: Selector = Selector()
+    node_selector: Selector = EVERYTHING
     node_affinity: tuple[NodeTerm, ...] = ()
     """A node must match one of these, if there are any."""
     host_ports: tuple[HostPort, ...] = ()

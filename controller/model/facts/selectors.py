@@ -64,6 +64,7 @@ class Selector:
         return ", ".join(map(str, self.requirements)) or "any labels"
 
 
+EVERYTHING = Selector()
 NODE_NAME_FIELD = "metadata.name"
 
 

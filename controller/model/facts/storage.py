@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from controller.model.event import Fact
-from controller.model.facts.selectors import Labels, NodeTerm, Requirement, Selector
+from controller.model.facts.selectors import EVERYTHING, Labels, NodeTerm, Requirement, Selector
 
 ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -33,7 +33,7 @@ class Claim(Fact):
     access_modes: tuple[str, ...] = ()
     block: bool = False
     attributes_class: str = ""
-    selector: Selector = Selector()
+    selector: Selector = EVERYTHING
 
 
 @dataclass(frozen=True, slots=True)

@@ -180,7 +180,7 @@ class AntiAffinityConflict(Reason):
         place = f"{self.term.topology_key}={self.domain}"
         if self.own_rule:
             return f"the pod avoids pods {_pods(self.term)}, and {place} has {self.pods}"
-        return f"pods {_pods(self.term)} are kept out of {place} by {self.pods} there"
+        return f"{place} has {self.pods} whose anti-affinity keeps out pods {_pods(self.term)}"
 
     def remedy(self) -> str:
         return f"Offer another {self.term.topology_key}, or make the anti-affinity preferred."

@@ -23,8 +23,6 @@ from controller.observing.workload.wire import (
 
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DELAY_DELETION_PREFIX = "delay-deletion.cluster-autoscaler.kubernetes.io/"
-_CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
-_CLUSTER_NAMESPACE = "cluster.x-k8s.io/cluster-namespace"
 
 
 class _Metadata(Labelled, frozen=True):
@@ -59,12 +57,12 @@ class _Node(Wire, frozen=True):
 _read = Reader(_Node)
 
 
-def decode_node(raw: Json) -> Node:
+def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
     found = _read(raw)
     metadata, spec, status = found.metadata, found.spec, found.status
     notes = metadata.annotations
     holds = {condition.type for condition in status.conditions if condition.status == "True"}
-    cluster = (notes.get(_CLUSTER_NAMESPACE, ""), notes.get(_CLUSTER_NAME, ""))
+    cluster = [notes.get(f"{capi_group}/cluster-{part}", "") for part in ("namespace", "name")]
     return Node(
         key=intern(metadata.name),
         uid=metadata.uid,

@@ -9,14 +9,16 @@ from controller.observing.workload.wire import Quantities, Wire
 _PREFIX = "cluster-autoscaler.kubernetes.io/"
 SAFE_TO_EVICT = _PREFIX + "safe-to-evict"
 SCALE_UP_DELAY = _PREFIX + "pod-scale-up-delay"
+EVICT_DAEMON = _PREFIX + "enable-ds-eviction"
+DAEMON = _PREFIX + "daemonset-pod"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Annotations(Wire, frozen=True):
     safe_to_evict: str | None = field(default=None, name=SAFE_TO_EVICT)
     safe_volumes: str = field(default="", name=_PREFIX + "safe-to-evict-local-volumes")
-    evict_daemon: str | None = field(default=None, name=_PREFIX + "enable-ds-eviction")
-    daemon: str | None = field(default=None, name=_PREFIX + "daemonset-pod")
+    evict_daemon: str | None = field(default=None, name=EVICT_DAEMON)
+    daemon: str | None = field(default=None, name=DAEMON)
     scale_up_delay: str | None = field(default=None, name=SCALE_UP_DELAY)
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 

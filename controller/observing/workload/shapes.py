@@ -1,11 +1,11 @@
 """From a pod's traits to the shape that it shares with its siblings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
 from sys import intern
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -13,6 +13,8 @@ from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.pods import ANY_ADDRESS, HostPort, Shape
 from controller.model.facts.selectors import PodTerm, Spread, Toleration
 from controller.observing.workload.pod_spec import (
+    DAEMON,
+    EVICT_DAEMON,
     SAFE_TO_EVICT,
     SCALE_UP_DELAY,
     AffinityTerm,
@@ -23,9 +25,12 @@ from controller.observing.workload.pod_spec import (
 )
 from controller.observing.workload.requests import effective_requests
 from controller.observing.workload.selectors import all_of, equalities, label_selector, node_terms
-from controller.observing.workload.wire import interned, is_true
+from controller.observing.workload.wire import interned
+
+T = TypeVar("T")
 
 _CACHED_SHAPES = 8192
+_BOOLEANS = {"true": True, "false": False}
 _EVICTION_VALUES: dict[str, Literal["true", "false", "on-completion"]] = {
     "true": "true",
     "false": "false",
@@ -35,12 +40,12 @@ _EVICTION_VALUES: dict[str, Literal["true", "false", "on-completion"]] = {
 
 def shape_of(traits: Traits) -> Shape:
     # Encoding makes a hashable key several times faster than building a shape would.
-    return _shape_of_encoded(msgspec.msgpack.encode(traits))
+    return _shape_of_encoded(msgspec.json.encode(traits))
 
 
 @lru_cache(maxsize=_CACHED_SHAPES)
 def _shape_of_encoded(encoded: bytes) -> Shape:
-    shape = _build(msgspec.msgpack.decode(encoded, type=Traits))
+    shape = _build(msgspec.json.decode(encoded, type=Traits))
     digest = blake2b(msgspec.json.encode(shape), digest_size=10).hexdigest()
     # Different traits can give one shape, as before and after a pod's containers start.
     shared = _cell(digest)
@@ -58,6 +63,7 @@ def _build(traits: Traits) -> Shape:
     spec, notes, namespace = traits.spec, traits.annotations, intern(traits.namespace)
     affinity = spec.affinity
     mistakes: list[str] = []
+    declared_daemon = _choice(DAEMON, notes.daemon, _BOOLEANS, mistakes)
     return Shape(
         key="",
         namespace=namespace,
@@ -71,12 +77,12 @@ def _build(traits: Traits) -> Shape:
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
         scheduler=intern(spec.scheduler_name or "default-scheduler"),
-        daemon=traits.owner_kind == "DaemonSet" or is_true(notes.daemon),
+        daemon=traits.owner_kind == "DaemonSet" or bool(declared_daemon),
         mirror=notes.mirror is not None,
         uses_dra=bool(spec.resource_claims),
         scale_up_delay_seconds=_delay_seconds(notes, mistakes),
-        safe_to_evict=_safe_to_evict(notes, mistakes),
-        evict_daemon=None if notes.evict_daemon is None else is_true(notes.evict_daemon),
+        safe_to_evict=_choice(SAFE_TO_EVICT, notes.safe_to_evict, _EVICTION_VALUES, mistakes),
+        evict_daemon=_choice(EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
         local_volumes=_local_volumes(traits),
         grace_seconds=spec.termination_grace_period_seconds,
         node_selector=all_of(equalities(spec.node_selector)),
@@ -116,17 +122,14 @@ def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
         return 0
 
 
-def _safe_to_evict(
-    notes: Annotations, mistakes: list[str]
-) -> Literal["true", "false", "on-completion"] | None:
-    if notes.safe_to_evict is None:
+def _choice(key: str, text: str | None, known: Mapping[str, T], mistakes: list[str]) -> T | None:
+    if text is None:
         return None
-    value = _EVICTION_VALUES.get(notes.safe_to_evict.strip().lower())
+    value = known.get(text.strip().lower())
     if value is None:
-        mistakes.append(
-            f"{SAFE_TO_EVICT} is ignored: {notes.safe_to_evict[:40]!r} is not a known value. "
-            "Write true, false or on-completion."
-        )
+        *others, last = known
+        remedy = f"Write {', '.join(others)} or {last}."
+        mistakes.append(f"{key} is ignored: {text[:40]!r} is not a known value. {remedy}")
     return value
 
 

@@ -1,6 +1,5 @@
 """Reading Kubernetes JSON into structs that name only the fields we need."""
 
-import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -96,16 +95,26 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _shown(value: Any, path: str) -> str:
-    for name, index in re.findall(r"\.([^.\[]+)|\[(\d+|\.\.\.)\]", path):
-        if index == "...":
+    while path:
+        if path.startswith("[...]"):
             # msgspec does not say which entry of a map. The maps that we read hold text.
-            value = next(item for item in value.values() if not isinstance(item, str))
+            step, value = "[...]", next(v for v in value.values() if not isinstance(v, str))
+        elif path.startswith("["):
+            step = path[: path.index("]") + 1]
+            value = value[int(step[1:-1])]
         else:
-            value = value[name] if name else value[int(index)]
+            # The name of an annotation has dots of its own.
+            step = max((f".{key}" for key in value if _begins(path, f".{key}")), key=len)
+            value = value[step[1:]]
+        path = path.removeprefix(step)
     # A nested value may hold environment variables, which must stay out of the log.
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
     return repr(value)[:60]
+
+
+def _begins(path: str, step: str) -> bool:
+    return path == step or path.startswith((f"{step}.", f"{step}["))
 
 
 def controller_of(owners: tuple[Owner, ...]) -> Owner | None:

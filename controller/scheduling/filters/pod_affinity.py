@@ -13,7 +13,7 @@ from controller.scheduling.host import Host
 
 
 class Affinity(Filter):
-    """A peer is a pod that matches every term. TopologyKeys goes first, so the node has the keys."""
+    """A peer must match every term. TopologyKeys goes first, so the node has the keys."""
 
     def __init__(self, pod: Pod, shape: Shape, census: Census) -> None:
         terms = shape.affinity

@@ -20,11 +20,12 @@ class VolumeZone(Filter):
         if labels.keys().isdisjoint(ZONE_LABELS) and not isinstance(host.guise, Prospect):
             return None
         for volume in self.bound:
+            needed_by = f"the zone label of volume {volume.key}"
             for zones in volume.zones:
                 current_key = ZONE_LABELS[zones.key]
                 found = labels.get(zones.key, labels.get(current_key))
                 if found is None:
-                    return LabelMissing(current_key, f"volume {volume.key}")
+                    return LabelMissing(current_key, needed_by)
                 if found not in zones.values:
-                    return LabelMismatch(zones, found, f"volume {volume.key}")
+                    return LabelMismatch(zones, found, needed_by)
         return None

@@ -1,0 +1,52 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from controller.model.facts.pods import Pod, Shape
+from controller.state.view import View
+from tests.scheduling import manifests as m
+from tests.scheduling.differential.generator import generate
+
+
+def test_a_nodes_total_follows_its_pods():
+    view = m.view_of(
+        m.pod("a", "n", requests={"cpu": "1", "example.com/gpu": "1"}),
+        m.pod("b", "n", requests={"cpu": "2"}),
+        m.pod("c", requests={"cpu": "4"}),
+    )
+    assert view.requested("n") == {"cpu": 3000, "example.com/gpu": 1, "pods": 2}
+    view.put(replace(view.pods["shop/c"], node="n"), 3)
+    view.remove("Pod", "shop/a")
+    assert view.requested("n") == {"cpu": 6000, "pods": 2}
+    assert (view.unbound_at, view.unbound_pods) == ({}, {})
+
+
+def contents(thing):
+    """Everything that an object holds, private indexes included, without regard to order."""
+    if isinstance(thing, dict):
+        return {key: contents(value) for key, value in thing.items()}
+    if hasattr(thing, "__dict__"):
+        return contents(vars(thing))
+    return thing
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_indexes_hold_no_trace_of_facts_that_have_gone(seed):
+    rng = Random(seed)
+    view = m.view_of(*(each for number in range(15) for each in generate(seed, number).objects()))
+    for fact in reversed(list(view.facts())):
+        if isinstance(fact, Shape) and view.pods_by_shape[fact.key]:
+            view.put(fact, 0)
+        elif rng.random() < (0.9 if isinstance(fact, Pod | Shape) else 0.5):
+            view.remove(type(fact).__name__, fact.key)
+
+    restored = View()
+    for fact in view.facts():
+        restored.put(fact, view.unbound_at.get(fact.key, 0))
+
+    assert list(restored.facts()) == list(view.facts())
+    indexes = [name for name in vars(view) if name != "_facts"]
+    assert [contents(vars(restored)[i]) for i in indexes] == [
+        contents(vars(view)[i]) for i in indexes
+    ]
