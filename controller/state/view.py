@@ -65,6 +65,7 @@ class View:
         """Under the empty key are the volumes that no claim has reserved."""
         self.shape_index = ShapeIndex(self.shapes)
         self._requested: dict[str, dict[str, int]] = {}
+        self.terminating_pods: dict[str, Pod] = {}
         self.unbound_at: dict[str, int] = {}
         """For each pod without a node, the sequence number of its latest observation."""
 
@@ -136,6 +137,8 @@ class View:
     def _index_pod(self, pod: Pod, seq: int) -> None:
         self.pods_by_node.add(pod.node, pod)
         self.pods_by_shape.add(pod.shape, pod)
+        if pod.deleting:
+            self.terminating_pods[pod.key] = pod
         for claim in pod.claims:
             self.pods_by_claim.add(claim, pod)
         if not pod.node:
@@ -148,6 +151,7 @@ class View:
     def _unindex_pod(self, pod: Pod) -> None:
         self.pods_by_node.discard(pod.node, pod)
         self.pods_by_shape.discard(pod.shape, pod)
+        self.terminating_pods.pop(pod.key, None)
         for claim in pod.claims:
             self.pods_by_claim.discard(claim, pod)
         if not pod.node:
