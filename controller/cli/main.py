@@ -12,6 +12,7 @@ from store.errors import StoreError
 # Each is a module of this package with a `main(args: list[str]) -> int`.
 COMMANDS: dict[str, str] = {
     # Listed in the order in which a new user meets them.
+    "demo": "Watch the controller work on a simulated cluster.",
     "run": "Run the controller.",
 }
 

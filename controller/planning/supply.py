@@ -1,13 +1,13 @@
 """The cluster as it will be once what is under way has finished."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from controller.model.events.scale_up import Load
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
 from controller.model.reasons.groups import Paused
-from controller.model.reasons.promises import SlotBlocked
+from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
 from controller.planning import taints
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
@@ -17,7 +17,7 @@ from controller.scheduling.sandbox import Sandbox
 from controller.state.growth import Promise
 
 DRAIN_PATIENCE = timedelta(minutes=2)
-"""A slot behind a deleting Machine counts as on its way for this long. A drain can last for ever."""
+"""A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,29 +72,21 @@ class Supply:
 
     def _start(self, node: Node, member: Member, roster: Roster, template: Template) -> None:
         """Shows a node that is starting as it will be when it has started."""
-        view = self._census.view
-        declared = template.node if member.current else node
-        started = Node(
-            node.key,
-            node.uid,
-            node.created,
-            labels={**declared.labels, **node.labels},
-            taints=taints.lasting(declared.taints, roster.settings),
-            capacity=node.capacity,
-            allocatable={
-                **declared.allocatable,
-                **{k: v for k, v in node.allocatable.items() if v},
-            },
-        )
-        present = [view.shapes[pod.shape] for pod in view.pods_by_node[node.key].values()]
-        controllers = {shape.controller for shape in present}
-        has_mirrors = any(shape.mirror for shape in present)
-        missing = [
-            shape
-            for shape in template.residents
-            if not (has_mirrors if shape.mirror else shape.controller in controllers)
+        if not member.current or isinstance(member.waiting_for, UpdatingInPlace):
+            lasting = taints.lasting(node.taints, roster.settings)
+            self.sandbox.replace_node(replace(node, taints=lasting, cordoned=False))
+            return
+        # Until it has arrived and corrected the template, a new node is taken at the template's
+        # word. If it fell short here, its pods would buy the same node again.
+        shapes = self._census.view.shapes
+        bound = self.sandbox.pods_on(node.key)
+        guests = [
+            pod for pod in bound if not (shapes[pod.shape].daemon or shapes[pod.shape].mirror)
         ]
-        self.sandbox.replace_node(started, missing, template.volume_limits)
+        self.sandbox.remove_node(node.key)
+        self.sandbox.add_node(template.named(node.key), template.residents, template.volume_limits)
+        for pod in guests:
+            self.sandbox.place(pod, node.key)
 
     def _vacancies_will_fill(self, roster: Roster, promise: Promise) -> bool:
         if isinstance(promise.held, Paused):

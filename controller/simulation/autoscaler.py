@@ -20,7 +20,13 @@ from store.writer import LogWriter
 
 E = TypeVar("E", bound=Event)
 
+LOG_ID_PREFIX = "simulated-"
 QUIET_SECONDS = 120
+
+
+def delete_log(store: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        store.with_name(store.name + suffix).unlink(missing_ok=True)
 
 
 class Autoscaler:
@@ -87,8 +93,7 @@ class Autoscaler:
         await self.start(**changes)
 
     def lose_log(self) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            self.store.with_name(self.store.name + suffix).unlink(missing_ok=True)
+        delete_log(self.store)
 
     async def until(
         self, kind: type[E], count: int = 1, *, within: timedelta = timedelta(minutes=30)
@@ -125,7 +130,7 @@ class Autoscaler:
     async def _run(self) -> None:
         clock, identity = self.cluster.clock, f"{self._name}-{self._starts}"
         self.driver = InlineDriver()
-        log_id = f"{self.cluster.seed}-{identity}"
+        log_id = f"{LOG_ID_PREFIX}{self.cluster.seed}-{identity}"
         async with LogWriter(self.store, driver=self.driver, new_log_id=log_id) as log:
             journal = await Journal.restore(log, clock)
             journal.subscribe(self._publish)

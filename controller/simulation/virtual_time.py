@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+EPOCH = datetime(2026, 1, 5, tzinfo=UTC)
 
 
 class Deadlock(RuntimeError):

@@ -1,0 +1,1 @@
+"""The scenarios that `capstan demo` plays."""

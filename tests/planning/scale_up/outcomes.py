@@ -1,0 +1,25 @@
+"""What the controller said, in forms that are short to assert on."""
+
+from controller.model.events.groups import GroupAssessed
+from controller.model.events.scale_up import ScaleUpDeclined
+from tests.world import name_of
+
+
+def refusal(autoscaler, workload=""):
+    """The latest reason for which pods of a workload got no node."""
+    return [
+        declined.reason
+        for declined in autoscaler.events(ScaleUpDeclined)
+        if declined.pods[0].key.startswith(f"default/{workload}")
+    ][-1]
+
+
+def obstacles(autoscaler, workload=""):
+    """The same, for each group by name."""
+    return {name_of(found.group): found.reason for found in refusal(autoscaler, workload).groups}
+
+
+def assessment(autoscaler, group):
+    return [found for found in autoscaler.events(GroupAssessed) if name_of(found.group) == group][
+        -1
+    ]
