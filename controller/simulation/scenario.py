@@ -306,11 +306,13 @@ class Scenario(Inspection):
         volume = {
             "capacity": size,
             "csi": {"driver": driver, "volumeHandle": name},
-            "claimRef": {"namespace": self.namespace, "name": name},
             "nodeAffinity": affinity if needs else None,
         }
         await self.create(VOLUMES, name, spec=common | volume)
         claim = {"volumeName": name, "resources": {"requests": size}}
         bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
-        await self.create(CLAIMS, name, metadata=bound, spec=common | claim)
+        created = await self.create(CLAIMS, name, metadata=bound, spec=common | claim)
+        # Without the UID, Kubernetes takes the volume to be another claim's and this one for lost.
+        owner = {"namespace": self.namespace, "name": name, "uid": created["metadata"]["uid"]}
+        await self.patch(VOLUMES, name, spec={"claimRef": owner}, status={"phase": "Bound"})
         await self.patch(CLAIMS, name, status={"phase": "Bound"})

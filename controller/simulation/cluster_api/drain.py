@@ -19,10 +19,12 @@ from controller.simulation.documents import (
     name_of,
     owner_keys,
     ref_of,
+    seconds_since,
 )
 from controller.simulation.selectors import selects
 
 _BEHAVIOR_OF_LABEL = {"skip": "Skip", "wait-completed": "WaitCompleted"}
+_JUST_NOW_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +55,19 @@ async def drain(context: Context, machine: Json, node: Json) -> Remaining | None
         state = "deletionTimestamp set, but still not removed from the Node"
         if behavior == "WaitCompleted":
             state = "waiting for completion"
-        elif not is_deleting(pod):
+        elif is_deleting(pod):
+            just_evicted |= _terminating_seconds(context, pod) < _JUST_NOW_SECONDS
+        else:
             refusal = await _evict(context, pod, 1 if is_unreachable else None)
             just_evicted |= not refusal
             state = refusal or state
         lines.append(f"* Pod {'/'.join(key_of(pod))}: {state}")
     return Remaining("\n".join(lines), just_evicted)
+
+
+def _terminating_seconds(context: Context, pod: Json) -> float:
+    overdue = seconds_since(pod["metadata"]["deletionTimestamp"], context.clock.now())
+    return abs(overdue + int(pod["metadata"]["deletionGracePeriodSeconds"]))
 
 
 async def _evict(context: Context, pod: Json, grace_seconds: int | None) -> str:
