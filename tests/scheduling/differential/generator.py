@@ -7,6 +7,7 @@ from tests.scheduling.differential.draft import Draft
 
 THEMES = (
     placement_themes.resources,
+    placement_themes.request_arithmetic,
     placement_themes.node_selection,
     placement_themes.taints,
     placement_themes.host_ports,
@@ -19,8 +20,10 @@ THEMES = (
     storage_themes.volume_zones,
     storage_themes.existing_volumes,
     storage_themes.provisioning,
-    storage_themes.provisioning,  # It has three filters to serve, so it leads twice.
     storage_themes.claim_states,
+    # These have the most fields, so they lead twice.
+    placement_themes.topology_spread,
+    storage_themes.provisioning,
 )
 
 

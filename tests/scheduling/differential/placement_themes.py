@@ -1,7 +1,10 @@
 """Each theme gives a draft the fields that one family of filters looks at."""
 
+from itertools import cycle
+
 from tests.scheduling import manifests as m
 
+OVERHEAD = {"cpu": "250m", "memory": "256Mi"}
 _GPU = "example.com/gpu"
 _INDEX = "apps.kubernetes.io/pod-index"
 
@@ -29,6 +32,41 @@ def resources(d):
         d.exercise(pod, "resources")
 
 
+def request_arithmetic(d):
+    """By our own sums each probe just fits or just fails, so that any error in them shows."""
+
+    def asking(name, *choices):
+        return m.container(name, {"cpu": d.pick(*choices)})
+
+    for pod in d.pods:
+        spec = pod["spec"]
+        spec.pop("resources", None)
+        spec["containers"] = [asking(f"c{n}", "300m", "700m") for n in range(d.pick(1, 2))]
+        spec["initContainers"] = [
+            asking(f"i{n}", "200m", "900m", "2") | d.maybe(0.5, restartPolicy="Always")
+            for n in range(d.pick(0, 2, 3))
+        ]
+        spec |= d.maybe(0.3, runtimeClassName="sandboxed")
+        if spec["nodeName"]:
+            pod["status"] = _resizing(d, spec)
+        d.exercise(pod, "resources")
+    for pod in d.probes:
+        # A sidecar that starts first adds to every phase of the pod's life.
+        padding = asking("padding", f"{10_000 - _cpu_millis(pod)}m") | {"restartPolicy": "Always"}
+        pod["spec"]["initContainers"].insert(0, padding)
+    for node in d.nodes:
+        name = node["metadata"]["name"]
+        used = sum(_cpu_millis(pod) for pod in d.residents if pod["spec"]["nodeName"] == name)
+        cpu = f"{used + 10_000 - d.pick(0, 1)}m"
+        node["status"]["allocatable"] |= {"cpu": cpu, "memory": "64Gi", "pods": "110"}
+
+
+def _cpu_millis(pod):
+    overhead = OVERHEAD if "runtimeClassName" in pod["spec"] else {}
+    decoded = m.decode(pod | {"spec": pod["spec"] | {"overhead": overhead}})
+    return decoded[1].requests["cpu"] if decoded else 0
+
+
 def _container(d, name):
     asked = d.maybe(0.7, cpu=d.pick("0", "250m", "0.5", "1"), memory=d.pick("256Mi", "512Mi", "1G"))
     asked |= d.maybe(0.15, **{"ephemeral-storage": d.pick("1Gi", "2Gi")})
@@ -50,7 +88,7 @@ def _ask_at_pod_level(d, spec):
 
 def _resizing(d, spec):
     def status(container):
-        held = {"cpu": d.pick("100m", "1", "2"), **d.maybe(0.5, memory="1Gi")}
+        held = {"cpu": d.pick("100m", "100m", "1", "2"), **d.maybe(0.5, memory="1Gi")}
         return {
             "name": container["name"],
             **d.maybe(0.8, resources={"requests": held}),
@@ -171,8 +209,15 @@ def _pod_selector(d):
 
 
 def topology_spread(d):
-    for node in d.some(d.nodes, 0.2):
-        node["spec"].setdefault("taints", []).append({"key": "held", "effect": "NoSchedule"})
+    if d.chance(0.6):
+        # Only an empty domain beside occupied ones shows whether a policy leaves its node out.
+        held, *others = d.nodes
+        held["spec"].setdefault("taints", []).append({"key": "held", "effect": "NoSchedule"})
+        held["metadata"]["labels"][d.zone_key] = "d"
+        for pod in d.some(d.pods, 0.9):
+            pod["metadata"]["labels"]["app"] = f"{d.name}-web"
+        for pod, node in zip(d.residents, cycle(others)):
+            pod["spec"]["nodeName"] = node["metadata"]["name"]
     for pod in d.probes:
         keys = d.rng.sample((d.zone_key, d.rack_key, m.HOSTNAME), d.pick(1, 1, 2))
         pod["spec"]["topologySpreadConstraints"] = [_constraint(d, pod, key) for key in keys]
@@ -182,10 +227,10 @@ def topology_spread(d):
 
 def _constraint(d, pod, key):
     rule = m.spread(key, {"app": pod["metadata"]["labels"]["app"]}, maxSkew=d.pick(1, 1, 1, 2))
-    if d.chance(0.3):
-        rule |= _pod_selector(d)
+    if d.chance(0.35):
+        rule |= d.pick(_pod_selector(d), _pod_selector(d), {"labelSelector": {}})
     policies = ("Honor", "Ignore")
-    rule |= d.maybe(0.4, nodeAffinityPolicy=d.pick(*policies), nodeTaintsPolicy=d.pick(*policies))
+    rule |= d.maybe(0.6, nodeAffinityPolicy=d.pick(*policies), nodeTaintsPolicy=d.pick(*policies))
     alike = d.pick("track", _INDEX)
     if alike not in str(rule) and rule["labelSelector"] is not None and d.chance(0.25):
         rule["matchLabelKeys"] = [alike]

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from controller.kube.api import Ref, Resource
 from controller.kube.resources import PODS
+from tests.scheduling.differential.placement_themes import OVERHEAD
 from tests.scheduling.manifests import KINDS
 from tests.testbed.control_plane import PACKAGES, PROGRAMS, items
 from tests.testbed.process import Process, free_port
@@ -24,7 +25,7 @@ _SANDBOXED = {
     "kind": "RuntimeClass",
     "metadata": {"name": "sandboxed"},
     "handler": "sandboxed",
-    "overhead": {"podFixed": {"cpu": "250m", "memory": "256Mi"}},
+    "overhead": {"podFixed": OVERHEAD},
 }
 
 

@@ -142,7 +142,9 @@ def claim_states(d):
     immediate = d.add(m.storage_class(d.fresh_name(), mode="Immediate"))
     for pod in d.probes:
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        match d.pick("absent", "unbound", "half", "gone", "lost", *["ephemeral", "single"] * 3):
+        match d.pick(
+            "absent", "unbound", "half", "gone", "lost", *["ephemeral"] * 2, *["single"] * 5
+        ):
             case "absent":
                 pod["spec"]["volumes"] += m.mounts("absent")
             case "unbound":
@@ -163,7 +165,7 @@ def claim_states(d):
                 pod["spec"]["volumes"].append({"name": "tmp", "ephemeral": template})
             case "single":
                 claim = _mount(d, pod, _volume(d), accessModes=["ReadWriteOncePod"])
-                for resident in d.some([d.pick(*d.residents)], 0.7):
+                for resident in d.some([d.pick(*d.residents)], 0.6):
                     if resident["metadata"]["namespace"] == namespace:
                         resident["spec"]["volumes"] += m.mounts(claim["metadata"]["name"])
                 d.exercise(pod, "single-pod claims")
