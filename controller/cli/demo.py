@@ -73,7 +73,9 @@ class Telling:
             self._print(entry.time, entry.seq, text, style)
             if isinstance(event, scale_up.ScaleUpDecided | removal.RemovalDecided):
                 about = "pod/" if isinstance(event, scale_up.ScaleUpDecided) else "node/"
-                self.questions |= {about: s for s in event.subjects() if s.startswith(about)}
+                for subject in event.subjects():
+                    if subject.startswith(about):
+                        self.questions[about] = subject
 
     def _print(self, time: datetime, seq: int | None, text: str, style: str) -> None:
         self.lines.append({"time": time.isoformat(), "seq": seq, "text": text})

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from controller.model.facts.nodes import Node
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.reason import Reason
 from controller.model.reasons.promises import (
+    LabelNotSetYet,
     MachineFailed,
     NodeNotReady,
     NodeStartedCordoned,
@@ -24,6 +25,9 @@ from controller.planning import taints
 from controller.planning.agenda import Agenda
 from controller.planning.pairing import is_same_instance
 from controller.state.view import View
+
+LABEL_PATIENCE = timedelta(minutes=3)
+"""Cluster API, CSI drivers and feature discovery label a node only after it has registered."""
 
 
 class Standing(Enum):
@@ -91,6 +95,7 @@ class Expectations:
     settings: Settings
     resources: tuple[str, ...]
     """The extended resources that a node of the current template must advertise."""
+    labels: tuple[str, ...]
     awaited: frozenset[str]
     agenda: Agenda
 
@@ -107,8 +112,8 @@ class Expectations:
 
         fault = self._fault(node)
         newcomer_fault = self._missing_resource(node) if current else None
-        if awaited and node.cordoned:
-            newcomer_fault = NodeStartedCordoned(node.key)
+        if awaited:
+            newcomer_fault = self._unfinished(node) or newcomer_fault
         if (fault or newcomer_fault) and (awaited or self._is_new(node)):
             return Standing.STARTING, fault or newcomer_fault
         return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
@@ -122,6 +127,15 @@ class Expectations:
         if machine and machine.failure:
             return Standing.STARTING, MachineFailed(machine.failure)
         return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
+
+    def _unfinished(self, node: Node) -> Reason | None:
+        """Faults in a node that was promised, which in any other are someone's choice."""
+        if node.cordoned:
+            return NodeStartedCordoned(node.key)
+        missing = next((key for key in self.labels if key not in node.labels), None)
+        if missing and not self.agenda.has_passed(node.created + LABEL_PATIENCE):
+            return LabelNotSetYet(node.key, missing)
+        return None
 
     def _is_new(self, node: Node) -> bool:
         deadline = node.created + self.settings.max_node_startup_time

@@ -115,7 +115,13 @@ class Roster:
     def members(self) -> tuple[Member, ...]:
         """Oldest first."""
         awaited = frozenset(key for promise in self.record.promises for key in promise.machines)
-        expected = Expectations(self.settings, self._extended_resources(), awaited, self._agenda)
+        expected = Expectations(
+            self.settings,
+            self._extended_resources(),
+            self._label_keys(),
+            awaited,
+            self._agenda,
+        )
         found = [*self._machines(expected)] or [*self._bare_instances(expected)]
         return tuple(sorted(found, key=lambda member: (member.created, member.key)))
 
@@ -182,13 +188,19 @@ class Roster:
         blocked = leaving and not self.headroom and self.size < self.group.maximum
         return SlotBlocked(leaving) if blocked else None
 
-    def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
-        """Why these may not go, on top of the removals under way."""
+    @property
+    def unreadable_kin(self) -> ObjectUnreadable | None:
+        """It has no fact, so it may be this group's and fill a slot that looks empty."""
         namespace = self.group.cluster.partition("/")[0]
         for found in self._view.all(Unreadable).values():
-            # It has no fact, so it may be this group's and fill a slot that looks empty.
             if found.key.startswith((f"Machine/{namespace}/", f"MachineSet/{namespace}/")):
                 return ObjectUnreadable(found.key, found.problem)
+        return None
+
+    def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
+        """Why these may not go, on top of the removals under way."""
+        if unreadable := self.unreadable_kin:
+            return unreadable
         chosen = {victim.key for victim in victims}
         staying = [
             member.machine
@@ -216,6 +228,11 @@ class Roster:
         if self.record.learned and self.settings.template_source == "auto":
             expected |= self.record.learned.shape.allocatable
         return tuple(sorted(name for name, amount in expected.items() if "/" in name and amount))
+
+    def _label_keys(self) -> tuple[str, ...]:
+        if self.record.learned and self.settings.template_source == "auto":
+            return tuple(self.record.learned.shape.labels)
+        return (*self.group.declaration.labels, *self.group.declaration.zone_labels)
 
     def _machines(self, expected: Expectations) -> Iterator[Member]:
         is_deployment = self.group.kind == "MachineDeployment"

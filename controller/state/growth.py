@@ -99,6 +99,7 @@ class GroupRecord:
     raised: Raised | None = None
     """Our latest increase, until someone undoes it."""
     grown: AwareDatetime | None = None
+    """Starts the pause in scale-down. Failures do not count, or retries would prolong it."""
     reverts: Reverts | None = None
     backoff: Backoff | None = None
     learned: ShapeLearned | None = None
@@ -123,6 +124,10 @@ class Verdict:
     gist: tuple[str, ...]
     since: AwareDatetime
 
+    @property
+    def is_covered(self) -> bool:
+        return self.gist[0].startswith("#")
+
 
 @dataclass(slots=True)
 class Growth:
@@ -131,6 +136,7 @@ class Growth:
     """By pod."""
     probes: dict[str, int] = field(default_factory=dict)
     """By shape: the probe made for it, until one of its pods is scheduled."""
+    last_arrival: AwareDatetime | None = None
 
     def of(self, group: str) -> GroupRecord:
         """For reading. Only the fold adds records."""

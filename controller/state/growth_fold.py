@@ -149,6 +149,8 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
             _scale_up_abandoned(growth, event, entry.time, settings)
         case PromiseUpdate():
             _promise_updated(growth.of(event.group), event, entry.time, settings)
+            if isinstance(event, NodeArrived):
+                growth.last_arrival = entry.time
         case _:
             _group_concluded(growth, event, entry)
 
@@ -183,8 +185,9 @@ def _scale_up_decided(growth: Growth, event: ScaleUpDecided, entry: Entry) -> No
     promise = Promise(entry.seq, entry.time, event.deadline, len(event.nodes), nodes=event.nodes)
     promise.dry_run = event.dry_run
     record.promises.append(promise)
-    record.grown = entry.time
-    if not event.dry_run:
+    if event.dry_run:
+        record.grown = entry.time
+    else:
         record.resize = Resize(entry.seq, entry.time, event)
     if isinstance(event.motive, SchedulerDisagrees):
         _remember(growth.probes, event.nodes[0][0].shape, entry.seq)
@@ -203,6 +206,7 @@ def _replicas_written(
     record, group = growth.of(event.group), view.groups.get(event.group)
     if record.resize and record.resize.id == event.decision:
         record.raised = Raised(time, record.resize.intent.replicas_before)
+        record.grown = time
         record.resize = None
     if group and group.generation < event.generation:
         record.unseen_write = UnseenWrite(event.replicas, event.generation)
@@ -229,6 +233,7 @@ def _promise_updated(
         _remember(record.unhelpful, event.shape, Unhelpful(event.node, event.cause))
     if isinstance(event, PromiseBroken) and event.backs_off:
         record.backoff = Backoff.after(record.backoff, event.cause, time, settings)
+        record.grown = None
     if promise := record.promise(event.decision):
         _update(promise, event, time)
         if promise.outstanding <= 0:

@@ -12,7 +12,7 @@ from controller.model.reasons.groups import ForGroup
 @dataclass(frozen=True, slots=True)
 class NoRoomForPods(Reason):
     def explain(self) -> str:
-        return "they fit on no free or promised node"
+        return "no free or promised node has room"
 
 
 @dataclass(frozen=True, slots=True)

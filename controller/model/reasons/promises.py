@@ -65,6 +65,15 @@ class ResourceNotAdvertised(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class LabelNotSetYet(Reason):
+    node: str
+    label: str
+
+    def explain(self) -> str:
+        return f"node {self.node} does not have the label {self.label} yet"
+
+
+@dataclass(frozen=True, slots=True)
 class UpdatingInPlace(Reason):
     machine: str
 

@@ -13,6 +13,7 @@ from controller.planning.scale_up.packing import Placements
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.supply import Supply
 
+BINDING_TIME = timedelta(seconds=30)
 PATIENCE = timedelta(minutes=6)
 """The scheduler retries every unschedulable pod at least once in five minutes."""
 MOST_SPENT_PROBES = 3
@@ -30,6 +31,8 @@ def judge_fitting(
         for pod in pods:
             message = pod.unschedulable or ""
             probe = growth.probes.get(pod.shape)
+            if probe is None and _is_about_to_bind(census, pod):
+                continue
             if probe is None:
                 verdicts.decline([pod], FitsExistingNode(name, message))
                 if due is None and _has_waited(census, supply, pod):
@@ -40,6 +43,15 @@ def judge_fitting(
                 verdicts.decline([pod], ProbeSpent(probe, message))
     pending_shapes = {pod.shape for pods in placed.values() for pod in pods}
     return due if len(pending_shapes & growth.probes.keys()) < MOST_SPENT_PROBES else None
+
+
+def _is_about_to_bind(census: Census, pod: Pod) -> bool:
+    """That a pod fits on the node which has just arrived for it is not news."""
+    growth = census.state.ledger.growth
+    verdict = growth.verdicts.get(pod.key)
+    if not verdict or not verdict.is_covered or not growth.last_arrival:
+        return False
+    return not census.agenda.has_passed(growth.last_arrival + BINDING_TIME)
 
 
 def _has_waited(census: Census, supply: Supply, pod: Pod) -> bool:

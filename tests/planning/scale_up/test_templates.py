@@ -411,3 +411,17 @@ async def test_a_gpu_that_appears_late_is_waited_for(world, autoscaler, gpu_type
     await world.scale_workload("train", 2)
     await world.until_running("train", 2)
     assert await world.replicas("g") == 2
+
+
+async def test_a_node_is_not_judged_before_cluster_api_has_labelled_it(world, autoscaler):
+    role = {"node-role.kubernetes.io/batch": ""}
+    await world.add_group("a", machine_labels=role)
+    await world.add_group("wasteful", machine_labels=role, node_cpu="64")
+    await world.add_workload("web", cpu="3", node_selector=role)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(0.5))
+    world.cluster_api_connection.lag("", 60)
+    await world.until_running("web", 1)
+
+    assert await sizes(world) == {"a": 1, "wasteful": 0}
+    assert not autoscaler.events(NodeDidNotHelp)

@@ -1,0 +1,62 @@
+import json
+from dataclasses import dataclass, is_dataclass
+
+import pytest
+
+from controller.model import codec
+from controller.model.codec import EVENT_TYPES, UnreadableEvent, decode, encode
+from controller.model.events.groups import GroupAssessed
+from controller.model.facts.pods import Namespace
+from controller.model.reason import Reason
+from controller.model.reasons.groups import AtMaximum, ForGroup, Paused
+
+
+def test_nested_reasons_keep_their_types():
+    event = GroupAssessed("g", ForGroup("g", AtMaximum(3)), (Paused("cluster"),))
+    assert decode("GroupAssessed", 1, encode(event)) == event
+
+
+def test_a_gist_ignores_numbers_and_not_kinds():
+    assert ForGroup("g", AtMaximum(3)).gist() == ForGroup("g", AtMaximum(4)).gist()
+    assert ForGroup("g", AtMaximum(3)).gist() != ForGroup("g", Paused("cluster")).gist()
+
+
+@pytest.mark.parametrize(
+    ("type_name", "version", "body", "complaint"),
+    [
+        ("os.system", 1, b"{}", "unknown to this release"),
+        ("Namespace", 2, b'{"key": "a"}', "unknown to this release"),
+        ("Namespace", 0, b'{"key": "a"}', "malformed"),
+        ("Namespace", 1, b'{"key": 1}', "key"),
+        ("Namespace", 1, b'{"key": "a", "extra": 1}', "extra"),
+        ("Namespace", 1, b"[" * 100_000, "malformed"),
+        (
+            "GroupAssessed",
+            1,
+            b'{"group": "g", "blocker": {"code": "Eval"}, "warnings": []}',
+            "Eval",
+        ),
+    ],
+    ids=["type", "newer", "older", "value", "field", "depth", "reason"],
+)
+def test_an_unreadable_event_is_named(type_name, version, body, complaint):
+    with pytest.raises(UnreadableEvent, match=complaint):
+        decode(type_name, version, body)
+
+
+def test_an_old_version_is_upgraded_on_read(monkeypatch):
+    monkeypatch.setattr(Namespace, "version", 2)
+    monkeypatch.setattr(codec, "UPGRADES", {("Namespace", 1): lambda old: {"key": old["name"]}})
+    assert decode("Namespace", 1, json.dumps({"name": "shop"}).encode()) == Namespace("shop")
+
+
+def test_every_event_is_frozen():
+    assert all(is_dataclass(t) and t.__dataclass_params__.frozen for t in EVENT_TYPES.values())
+
+
+def test_two_reasons_cannot_share_a_code():
+    with pytest.raises(TypeError, match="already defined"):
+
+        @dataclass(frozen=True)
+        class AtMaximum(Reason):
+            pass
