@@ -1,14 +1,17 @@
 """Decides again from a log, and compares."""
 
-from dataclasses import dataclass
-from datetime import datetime
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import zip_longest
 
+from controller.audit.differences import Comparison, Difference
+from controller.audit.passes import Step, plan_again, steps
 from controller.audit.states import Progress, Span, entries, fold, span_of, state_at, unobserved
 from controller.model.codec import to_json
-from controller.model.event import Entry, Event
-from controller.model.events.lifecycle import PassPlanned
-from controller.planning.plan import plan
+from controller.model.event import Event
+from controller.model.events.lifecycle import ControllerStarted, PassPlanned
+from controller.model.settings import Settings
 from controller.state.state import State
 from store.reader import LogReader
 
@@ -30,35 +33,75 @@ class Replay:
     decisions: int = 0
     divergence: Divergence | None = None
     """The first one, at which the replay stopped."""
+    differences: list[Difference] = field(default_factory=list)
+    """Owed to other flags or another build. Scale-ups and removals come first."""
+    probes: int = 0
+    """How often the planner was asked between recorded passes."""
+    other_builds: list[str] = field(default_factory=list)
+    changed_settings: dict[str, tuple[object, object]] = field(default_factory=dict)
+    """By field: the value as recorded and as replayed."""
 
 
-def replay(log: LogReader, span: Span | None = None, *, progress: Progress = unobserved) -> Replay:
+def replay(
+    log: LogReader,
+    span: Span | None = None,
+    *,
+    amend: Callable[[Settings], Settings] = lambda recorded: recorded,
+    build: str | None = None,
+    progress: Progress = unobserved,
+) -> Replay:
+    """Every pass must come out exactly as recorded, unless `amend` changes its settings, or the
+    running `build` is given and is not the one that made it. Those passes are compared instead.
+    """
     span = span or span_of(log)
     state, result = state_at(log, span.after, progress), Replay(span)
-    stream = entries(log, span, progress)
-    for entry in stream:
-        recorded = []
-        if isinstance(entry.event, PassPlanned):
-            recorded = list(islice(stream, max(entry.event.decisions, 0)))
+    comparison = Comparison(state, _duration(log, span))
+    settings = _other_terms(state, amend, build, result) if state.ledger.build else None
+    for step in steps(entries(log, span, progress)):
+        restarts = isinstance(step.first.event, ControllerStarted)
+        # Nothing could have been decided while the controller was down.
+        if settings and not restarts:
+            comparison.probe_until(step.first.time, settings)
+            comparison.judge(step, settings)
+        if marker := step.marker:
             result.passes += 1
-            result.decisions += len(recorded)
-            result.divergence = _divergence(state, entry, entry.event, recorded)
+            result.decisions += len(step.decisions)
+            result.divergence = None if settings else _divergence(state, step, marker)
             if result.divergence:
                 break
-        for each in (entry, *recorded):
-            fold(state, each)
+        for entry in step.entries:
+            fold(state, entry)
+        if restarts:
+            settings = _other_terms(state, amend, build, result)
+    result.differences, result.probes = comparison.differences, comparison.probes
     return result
 
 
-def _divergence(
-    state: State, entry: Entry, marker: PassPlanned, recorded: list[Entry]
-) -> Divergence | None:
-    replayed = plan(state, state.ledger.settings, marker.now, marker.scope).decisions
-    for index in range(max(len(recorded), len(replayed))):
-        old = recorded[index].event if index < len(recorded) else None
-        new = replayed[index] if index < len(replayed) else None
+def _other_terms(
+    state: State, amend: Callable[[Settings], Settings], build: str | None, result: Replay
+) -> Settings | None:
+    """The settings to compare under, or None if this part of the log must replay exactly."""
+    ledger, settings = state.ledger, amend(state.ledger.settings)
+    old, new = (each.model_dump(mode="json") for each in (ledger.settings, settings))
+    changed = {name: (old[name], new[name]) for name in new if old[name] != new[name]}
+    result.changed_settings |= changed
+    is_other_build = build not in (None, ledger.build)
+    if is_other_build and ledger.build not in result.other_builds:
+        result.other_builds.append(ledger.build)
+    return settings if changed or is_other_build else None
+
+
+def _duration(log: LogReader, span: Span) -> timedelta:
+    first, last = log.get(span.after + 1), log.get(span.through)
+    return last.time - first.time if first and last else timedelta(0)
+
+
+def _divergence(state: State, step: Step, marker: PassPlanned) -> Divergence | None:
+    replayed = plan_again(state, state.ledger.settings, marker).decisions
+    pairs = zip_longest((entry.event for entry in step.decisions), replayed)
+    for seq, (old, new) in enumerate(pairs, step.first.seq + 1):
         if not _same(old, new):
-            return Divergence(entry.seq + 1 + index, entry.time, old, new)
+            return Divergence(seq, step.first.time, old, new)
     return None
 
 

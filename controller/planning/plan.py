@@ -11,10 +11,12 @@ from datetime import datetime
 from controller.model.event import Decision
 from controller.model.events.lifecycle import Scope
 from controller.model.events.promises import NodeArrived
+from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.planning import gates, promises
 from controller.planning.census import Census
 from controller.planning.learning import lesson
+from controller.planning.scale_down.decide import scale_down
 from controller.planning.scale_up.decide import scale_up
 from controller.planning.scale_up.futility import futile
 from controller.state.state import State
@@ -25,15 +27,21 @@ class Plan:
     decisions: tuple[Decision, ...]
     next_deadline: datetime | None
     """When the same state would first give another answer."""
+    next_cursor: int | None = None
+    """Set if nodes were judged: where the next pass goes on, or 0 if none is left."""
 
 
-def plan(state: State, settings: Settings, now: datetime, scope: Scope) -> Plan:
+def plan(state: State, settings: Settings, now: datetime, scope: Scope, cursor: int = 0) -> Plan:
     if not state.ledger.synced:
         return Plan((), None)
     census = Census(state, settings, now)
     decisions = [*_settle_ledger(census)]
     if not decisions:
         decisions = [*gates.assess(census), *scale_up(census)]
+        if scope is Scope.ALL and not any(isinstance(d, ScaleUpDecided) for d in decisions):
+            judged = scale_down(census, cursor)
+            decisions += judged.decisions
+            return Plan(tuple(decisions), census.agenda.next_deadline, judged.next_cursor)
     return Plan(tuple(decisions), census.agenda.next_deadline)
 
 

@@ -1,12 +1,10 @@
 """The loop: observe, fold, plan, act."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from importlib.metadata import version
 from random import Random
 
 from controller.acting.actors import Actors
@@ -15,17 +13,18 @@ from controller.kube.api import Api
 from controller.kube.lease import Lease
 from controller.model.clock import Clock
 from controller.model.event import Entry, Event, Outcome
-from controller.model.events.lifecycle import ControllerStarted, PassPlanned, Scope
+from controller.model.events.lifecycle import ControllerStarted, PassPlanned, Scope, StillWatching
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
 from controller.planning.plan import plan
+from controller.runtime.build import build
+from controller.runtime.declared_warning import DeclaredWarning
 from controller.runtime.intake import Intake
 from controller.runtime.journal import Journal
+from controller.runtime.pulse import Pulse
 from controller.runtime.schedule import Schedule
 from controller.runtime.upkeep import Upkeep
 from store.errors import StoreError
-
-logger = logging.getLogger(__name__)
 
 COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
@@ -51,44 +50,60 @@ class Controller:
         self.settings = settings
         self.observer = Observer(workload, management, settings, rng)
         self.context = Context(workload, management, journal, self.observer, lease, settings)
+        self.stopping = asyncio.Event()
+        """Once set, nothing more is planned. What was decided before is still carried out."""
+        self.pulse = Pulse(clock)
         self._actors = Actors(self.context)
         self._intake = Intake(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
         self._upkeep = Upkeep(journal, settings, clock)
         journal.subscribe(self._notice)
+        journal.subscribe(DeclaredWarning(journal.state, settings))
 
     async def run(self) -> None:
         """Until it is cancelled, which is safe at any await."""
-        await self.context.conclude(ControllerStarted(build(), self.settings))
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.observer.run())
             tasks.create_task(self._upkeep.run())
+            await self.context.conclude(ControllerStarted(build(), self.settings))
+            tasks.create_task(self.observer.run())
             while True:
-                try:
+                # The journal keeps the error, and the upkeep reports it and tries to make room.
+                with self.pulse.timing("main"), suppress(StoreError):
                     await self._step(tasks)
-                except StoreError as error:
-                    logger.error("Nothing is decided until the log can be written: %s", error)
-                    await asyncio.sleep(RETRY_SECONDS)
-                else:
-                    await self._rest()
+                self.pulse.turned(self._trouble())
+                await (asyncio.sleep(RETRY_SECONDS) if self.journal.failure else self._rest())
+
+    def _trouble(self) -> str:
+        if self.journal.failure:
+            return f"the log cannot be written: {self.journal.failure}"
+        if stale := self.observer.stale:
+            return f"the view of {stale.source} is stale: {stale.error}"
+        return "" if self.journal.state.ledger.synced else "the view is not complete yet"
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
         await self._intake.take()
         self._actors.dispatch(tasks)
+        # It comes before any pass, so that a timer first learns of a time in which we were frozen.
+        if (heartbeat := self._schedule.heartbeat()) and heartbeat <= self.journal.now():
+            await self.journal.record([StillWatching()])
         for _ in range(MOST_PASSES):
             scope = self._schedule.due(self.journal.now())
-            if scope is None:
+            if scope is None or self.stopping.is_set():
                 break
             await self.journal.record_from(partial(self._plan, scope))
             self._actors.dispatch(tasks)
+            if self._schedule.cursor:
+                # Between the slices of a long scan, everything else gets its turn.
+                break
 
     def _plan(self, scope: Scope, now: datetime) -> list[Event]:
-        state = self.journal.state
-        result = plan(state, self.settings, now, scope)
+        state, cursor = self.journal.state, self._schedule.cursor
+        with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
+            result = plan(state, self.settings, now, scope, cursor)
+        self._schedule.planned(scope, now, result)
         if not result.decisions:
-            self._schedule.planned(scope, now, result.next_deadline)
             return []
-        marker = PassPlanned(state.ledger.position, now, scope, len(result.decisions))
+        marker = PassPlanned(state.ledger.position, now, scope, len(result.decisions), cursor)
         return [marker, *result.decisions]
 
     def _notice(self, entries: Sequence[Entry]) -> None:
@@ -102,7 +117,3 @@ class Controller:
                 await self.observer.changed.wait()
         await asyncio.sleep(COALESCING_SECONDS)
         self.observer.changed.clear()
-
-
-def build() -> str:
-    return version("capstan-autoscaler")

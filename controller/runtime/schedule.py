@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from controller.model.event import Entry, Event, Gone
 from controller.model.events.lifecycle import EventsDropped, Scope, StillWatching
 from controller.model.facts.pods import Pod, PodController, Shape
+from controller.planning.plan import Plan
+from controller.state.idleness import HEARTBEAT
 from controller.state.state import State
 
 
@@ -20,6 +22,10 @@ class Schedule:
         self._scan_interval = scan_interval
         self._due: dict[Scope, datetime] = {}
         self._last_scan: datetime | None = None
+        self.cursor = 0
+        """Not zero while a scan that takes several passes is under way."""
+        self._after_scan: datetime | None = None
+        """When the next scan is due, for all that the one under way has met."""
 
     def notice(self, entries: Sequence[Entry]) -> None:
         events = [
@@ -28,6 +34,8 @@ class Schedule:
         if not events:
             return
         now = entries[-1].time
+        if self.cursor:
+            self._scan_again(now + self._scan_interval)
         self._bring_forward(
             Scope.ALL, self._last_scan + self._scan_interval if self._last_scan else now
         )
@@ -40,18 +48,39 @@ class Schedule:
         passed = (scope for scope in (Scope.ALL, Scope.GROWTH) if self._has_come(scope, now))
         return next(passed, None)
 
-    def planned(self, scope: Scope, now: datetime, next_deadline: datetime | None) -> None:
-        """Call after a pass that decided nothing. One that decided something is not the last."""
-        self._due.pop(Scope.GROWTH, None)
-        if scope is Scope.ALL:
-            self._due.pop(scope, None)
-            self._last_scan = now
-        if next_deadline:
-            self._due[scope] = next_deadline
+    def planned(self, scope: Scope, now: datetime, plan: Plan) -> None:
+        """A pass that decided something is not the last, but only growth is urgent."""
+        if not plan.decisions:
+            self._due.pop(Scope.GROWTH, None)
+        if plan.next_cursor is not None:
+            self._scanned(now, plan, plan.next_cursor)
+        elif scope is Scope.GROWTH and plan.next_deadline and not plan.decisions:
+            self._due[scope] = plan.next_deadline
+
+    def heartbeat(self) -> datetime | None:
+        """When the log must next show that we are watching, because an idle timer runs."""
+        ledger = self._state.ledger
+        timing = ledger.synced and ledger.time and ledger.idleness.is_timing(ledger.time)
+        return ledger.time + HEARTBEAT if ledger.time and timing else None
 
     def seconds_to_wait(self, now: datetime) -> float:
-        due = self._due.values() if self._state.ledger.synced else ()
-        return min([self._scan_interval, *(time - now for time in due)]).total_seconds()
+        due = [*self._due.values(), self.heartbeat()] if self._state.ledger.synced else []
+        return min([self._scan_interval, *(time - now for time in due if time)]).total_seconds()
+
+    def _scanned(self, now: datetime, plan: Plan, cursor: int) -> None:
+        self.cursor = cursor
+        if plan.next_deadline:
+            self._scan_again(plan.next_deadline)
+        if plan.decisions:
+            self._scan_again(now + self._scan_interval)
+        if not cursor:
+            del self._due[Scope.ALL]
+            if self._after_scan:
+                self._due[Scope.ALL] = self._after_scan
+            self._last_scan, self._after_scan = now, None
+
+    def _scan_again(self, time: datetime) -> None:
+        self._after_scan = min(time, self._after_scan or time)
 
     def _has_come(self, scope: Scope, now: datetime) -> bool:
         return scope in self._due and self._due[scope] <= now

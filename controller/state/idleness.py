@@ -9,21 +9,24 @@ from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime
 
-from controller.model.event import Entry, Gone
+from controller.model.event import Decision, Entry, Fact, Gone
 from controller.model.events.lifecycle import (
     ControllerStarted,
     ControllerStopped,
     ViewLost,
     ViewSynced,
 )
+from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_down import (
     NodeKept,
     NodeUnneeded,
     RemovalDeferred,
     TakeBackDeferred,
 )
+from controller.model.events.traces import SoftTaintsDecided
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
+from controller.model.reasons.motives import NeverBecameNode
 from controller.state.view import View
 
 HEARTBEAT = timedelta(seconds=30)
@@ -39,6 +42,8 @@ class IdleTimer:
     since: AwareDatetime
     finding: NodeUnneeded
     deferred: Reason | None = None
+    rehearsed: bool = False
+    """A dry run has decided to remove the node."""
 
     @property
     def due(self) -> datetime:
@@ -51,6 +56,12 @@ class Kept:
     since: AwareDatetime
 
 
+@dataclass(frozen=True, slots=True)
+class SoftTainting:
+    intent: SoftTaintsDecided
+    decided: AwareDatetime
+
+
 @dataclass(slots=True)
 class Idleness:
     timers: dict[str, IdleTimer] = field(default_factory=dict)
@@ -59,6 +70,9 @@ class Idleness:
     """By node."""
     remains: dict[str, Reason] = field(default_factory=dict)
     """By group: why a failed scale-up was last not taken back."""
+    rehearsed_remains: dict[str, int] = field(default_factory=dict)
+    """By group: the last promise that a dry run has decided to take back."""
+    soft_tainting: SoftTainting | None = None
     blind_since: AwareDatetime | None = None
 
     def is_timing(self, time: datetime) -> bool:
@@ -66,29 +80,37 @@ class Idleness:
 
     def fold(self, entry: Entry, previous: datetime | None, view: View) -> None:
         """`previous` is the time of the event before. The view has not taken this one yet."""
-        previous = previous or entry.time
+        if entry.time != previous or not isinstance(entry.event, Fact):
+            self._account_for_sight(entry, previous or entry.time)
         match event := entry.event:
-            case ControllerStarted():
-                # After a crash, the last event is the last proof that we were watching.
-                self.blind_since = self.blind_since or previous
-            case _ if entry.time - previous > LONGEST_SILENCE and not self.blind_since:
-                running = [timer for timer in self.timers.values() if timer.due > previous]
-                _discount(running, previous, entry.time)
-        match event:
-            case ViewLost() | ControllerStopped():
-                self.blind_since = self.blind_since or entry.time
-            case ViewSynced() if self.blind_since:
-                _discount(list(self.timers.values()), self.blind_since, entry.time)
-                self.blind_since = None
             case Node() if (known := view.nodes.get(event.key)) and known.uid != event.uid:
-                self.forget(event.key)
+                self._forget(event.key)
             case Gone("Node", name):
-                self.forget(name)
+                self._forget(name)
             case Gone("Group", key):
                 self.remains.pop(key, None)
+                self.rehearsed_remains.pop(key, None)
+            case Decision():
+                self._decided(event, entry.time)
+
+    def _account_for_sight(self, entry: Entry, previous: datetime) -> None:
+        if isinstance(entry.event, ControllerStarted):
+            # After a crash, the last event is the last proof that we were watching.
+            self.blind_since = self.blind_since or previous
+        elif entry.time - previous > LONGEST_SILENCE and not self.blind_since:
+            running = [timer for timer in self.timers.values() if timer.due > previous]
+            _discount(running, previous, entry.time)
+        if isinstance(entry.event, ViewLost | ControllerStopped):
+            self.blind_since = self.blind_since or entry.time
+        elif isinstance(entry.event, ViewSynced) and self.blind_since:
+            _discount(list(self.timers.values()), self.blind_since, entry.time)
+            self.blind_since = None
+
+    def _decided(self, event: Decision, time: datetime) -> None:
+        match event:
             case NodeKept():
                 self.timers.pop(event.node, None)
-                self.kept[event.node] = Kept(event.reason, entry.time)
+                self.kept[event.node] = Kept(event.reason, time)
             case NodeUnneeded():
                 self.kept.pop(event.node, None)
                 self.timers[event.node] = IdleTimer(event.since, event)
@@ -96,8 +118,26 @@ class Idleness:
                 self.timers[event.node].deferred = event.reason
             case TakeBackDeferred():
                 self.remains[event.group] = event.reason
+            case SoftTaintsDecided():
+                self.soft_tainting = SoftTainting(event, time)
+            case RemovalDecided() if event.dry_run:
+                self._rehearsed(event)
+            case RemovalDecided():
+                self.remains.pop(event.group, None)
+                for victim in event.victims:
+                    self._forget(victim.node)
 
-    def forget(self, node: str) -> None:
+    def _rehearsed(self, intent: RemovalDecided) -> None:
+        """Nothing goes in a dry run, so it must remember not to decide the same again."""
+        for victim in intent.victims:
+            if timer := self.timers.get(victim.node):
+                timer.rehearsed = True
+        for motive in (intent.vacancy_motive, *(victim.motive for victim in intent.victims)):
+            if isinstance(motive, NeverBecameNode):
+                last = self.rehearsed_remains.get(intent.group, 0)
+                self.rehearsed_remains[intent.group] = max(last, motive.promise)
+
+    def _forget(self, node: str) -> None:
         self.timers.pop(node, None)
         self.kept.pop(node, None)
 

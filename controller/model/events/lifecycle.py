@@ -66,6 +66,8 @@ class PassPlanned(Event):
     now: AwareDatetime
     scope: Scope
     decisions: int
+    cursor: int = 0
+    """Where among the candidates for removal it began, when they take more than one pass."""
 
     def describe(self) -> str:
         return f"A planning pass made {self.decisions} decisions"

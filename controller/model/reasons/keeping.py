@@ -215,12 +215,25 @@ class RoomNeeded(Reason):
 @dataclass(frozen=True, slots=True)
 class RecentlyFailed(Reason):
     until: AwareDatetime
+    cause: Reason
 
     def explain(self) -> str:
-        return f"its removal was called off, and is not considered before {moment(self.until)}"
+        return (
+            f"its removal is not tried again before {moment(self.until)}, "
+            f"having been called off: {self.cause.explain()}"
+        )
 
     def remedy(self) -> str:
-        return "Lower --unremovable-node-recheck-timeout."
+        return self.cause.remedy() or "Lower --unremovable-node-recheck-timeout."
+
+
+@dataclass(frozen=True, slots=True)
+class AlreadyRehearsed(Reason):
+    def explain(self) -> str:
+        return "this is a dry run, which has already decided to remove it"
+
+    def remedy(self) -> str:
+        return "Run without --dry-run."
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
-from controller.model.facts.groups import Unreadable, Unwatched
+from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
 from controller.model.facts.selectors import Labels
@@ -211,6 +211,11 @@ class Blockers:
                 index = by_namespace.setdefault(budget.namespace, SelectorIndex())
                 index.add(budget.selector, budget.key)
         return by_namespace
+
+
+def pods_on(view: View, node: str) -> list[tuple[Pod, Shape]]:
+    shapes = view.shapes
+    return [(pod, shapes[pod.shape]) for pod in view.pods_by_node[node].values()]
 
 
 def is_expendable(shape: Shape, settings: Settings) -> bool:

@@ -1,0 +1,211 @@
+"""Which nodes are worth a closer look, and in which order. No pod is looked at in depth here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.reason import Reason
+from controller.model.reasons.groups import ClusterUnproven
+from controller.model.reasons.keeping import (
+    AtMinimum,
+    HeldDuringRollout,
+    IdentityInDoubt,
+    InNoGroup,
+    ItsGroup,
+    NewInRollout,
+    NodeTooYoung,
+    ObjectUnreadable,
+    OnItsWayOut,
+    OptedOut,
+    PausedObject,
+    PoolWithoutMachines,
+    StillStarting,
+    TurnedOff,
+    WellUsed,
+)
+from controller.model.reasons.removal import MarkedBySomeoneElse
+from controller.planning import gates
+from controller.planning.census import Census
+from controller.planning.members import Member, Standing
+from controller.planning.roster import Roster
+from controller.planning.scale_down.blockers import needs_room
+from controller.planning.scale_down.utilization import Utilization
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    roster: Roster
+    member: Member
+    machine: Machine
+    node: Node
+    utilization: float
+    empty: bool
+    """None of its pods needs another node."""
+
+    @property
+    def ready(self) -> bool:
+        return self.member.standing is Standing.USABLE
+
+    @property
+    def idle_time(self) -> timedelta:
+        settings = self.roster.settings
+        return settings.scale_down_unneeded_time if self.ready else settings.scale_down_unready_time
+
+
+def shrink_blocker(census: Census, roster: Roster) -> Reason | None:
+    """Why the group's replicas may not be lowered for any cause."""
+    if blocker := gates.write_blocker(census, roster.group):
+        return blocker
+    if not census.pairing.proven:
+        return ClusterUnproven(roster.group.cluster, census.pairing.candidates)
+    if roster.group.kind == "MachinePool":
+        if roster.group.provider_ids and not census.view.machines_by_owner[roster.key]:
+            return PoolWithoutMachines()
+        if mark := foreign_mark(roster):
+            return mark
+    return census.state.ledger.removals.of(roster.key).wrong_machine or roster.unreadable_kin
+
+
+def foreign_mark(roster: Roster) -> MarkedBySomeoneElse | None:
+    """A decrement that follows no deletion of ours would take that Machine."""
+    for member in roster.members:
+        machine = member.machine
+        if machine and machine.marked and not (machine.marked_by_us or machine.deleting):
+            return MarkedBySomeoneElse(machine.key)
+    return None
+
+
+def machine_blocker(census: Census, member: Member) -> Reason | None:
+    """Why this Machine may not be deleted for any cause."""
+    machine, node = member.machine, member.node
+    if member.ambiguous:
+        return IdentityInDoubt(member.key)
+    if machine and machine.paused:
+        return PausedObject(f"Machine/{machine.key}")
+    if machine and (owner := census.view.sets.get(machine.owner)) and owner.paused:
+        return PausedObject(owner.key)
+    if node and node.scale_down_disabled:
+        return OptedOut()
+    if node and (unreadable := census.view.unreadable_by_node[node.key]):
+        key = min(unreadable)
+        return ObjectUnreadable(key, unreadable[key].problem)
+    return None
+
+
+def is_updating(member: Member) -> bool:
+    return bool(member.machine and member.machine.updating)
+
+
+def lasting_size(roster: Roster) -> int:
+    """Replicas, without those that failed to become nodes and are to be taken back."""
+    broken = [promise for promise in roster.record.promises if promise.broken]
+    failed = (roster.by_key.get(key) for promise in broken for key in promise.machines)
+    nodeless = [member for member in failed if member and not member.node]
+    staying = sum(member.standing is not Standing.LEAVING for member in nodeless)
+    return roster.target - staying - sum(promise.vacancies for promise in broken)
+
+
+class Screening:
+    """Every node is either in `kept`, with its reason, or among the `candidates`."""
+
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self._utilization = Utilization(census)
+        self.kept: dict[str, Reason] = {}
+        ranked = []
+        for roster in census.rosters.values():
+            found = sorted(self._screen(roster), key=_order_in_group)
+            # The larger group gives up a node first, which keeps similar groups level.
+            for size_then, candidate in enumerate(found, -roster.size):
+                rank = (not candidate.empty, candidate.ready, size_then, candidate.utilization)
+                ranked.append((rank, candidate.node.key, candidate))
+        self.candidates = [entry[2] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+        """Those that had best go come first."""
+        for name in census.view.nodes:
+            if name not in census.membership:
+                self.kept[name] = self._stranger()
+
+    def _stranger(self) -> Reason:
+        pairing = self._census.pairing
+        groups = () if pairing.cluster else sorted(self._census.view.groups.items())
+        for key, group in groups:
+            if not group.excluded and (objection := pairing.objection(group.cluster)):
+                return ItsGroup(key, objection)
+        return InNoGroup()
+
+    def _screen(self, roster: Roster) -> Iterator[Candidate]:
+        # An update in place goes on after the old set has handed over its last Machine.
+        replacing = roster.is_rolling or any(map(is_updating, roster.members))
+        of_group = self._group_reason(roster, replacing or roster.is_split)
+        overdue = {key for item in roster.record.promises if item.broken for key in item.machines}
+        for member in roster.members:
+            node, machine = member.node, member.machine
+            # Two Machines can name one node, which must get one verdict.
+            if node is None or self._census.membership[node.key][1] is not member:
+                continue
+            reason = _in_transit(member, overdue) or of_group
+            reason = reason or self._node_reason(roster, member, node, replacing)
+            if reason or machine is None:
+                self.kept[node.key] = reason or ItsGroup(roster.key, PoolWithoutMachines())
+                continue
+            usage = self._utilization.of(node)
+            threshold = usage.threshold(roster.settings)
+            if usage.share > threshold:
+                self.kept[node.key] = WellUsed(usage.resource, round(usage.share, 4), threshold)
+            else:
+                share = round(usage.share, 4)
+                yield Candidate(roster, member, machine, node, share, self._is_empty(node))
+
+    def _group_reason(self, roster: Roster, rolling_out: bool) -> Reason | None:
+        if not roster.settings.scale_down_enabled:
+            return TurnedOff("scale-down-enabled")
+        reason = shrink_blocker(self._census, roster) or gates.ill_health(roster)
+        if not reason and lasting_size(roster) <= roster.group.minimum:
+            reason = AtMinimum(roster.group.minimum, lasting_size(roster))
+        if not reason and rolling_out and not roster.settings.scale_down_during_rollout:
+            reason = HeldDuringRollout()
+        return ItsGroup(roster.key, reason) if reason else None
+
+    def _node_reason(
+        self, roster: Roster, member: Member, node: Node, replacing: bool
+    ) -> Reason | None:
+        settings = roster.settings
+        if reason := machine_blocker(self._census, member):
+            return reason
+        if replacing and member.current:
+            return NewInRollout()
+        if member.standing is not Standing.USABLE and not settings.scale_down_unready_enabled:
+            return TurnedOff("scale-down-unready-enabled")
+        if age := settings.scale_down_min_node_age:
+            of_age = node.created + age
+            return None if self._census.agenda.has_passed(of_age) else NodeTooYoung(of_age)
+        return None
+
+    def _is_empty(self, node: Node) -> bool:
+        view, settings = self._census.view, self._census.settings
+        for pod in view.pods_by_node[node.key].values():
+            if needs_room(pod, view.shapes[pod.shape], settings):
+                return False
+        return True
+
+
+def _in_transit(member: Member, overdue: set[str]) -> Reason | None:
+    if member.standing is Standing.LEAVING:
+        return OnItsWayOut()
+    # A node that has missed its deadline is an unready node like any other.
+    given_up = member.key in overdue and not is_updating(member)
+    if member.standing is Standing.STARTING and member.waiting_for and not given_up:
+        return StillStarting(member.waiting_for)
+    return None
+
+
+def _order_in_group(candidate: Candidate) -> tuple[bool, bool, bool, float, str]:
+    return (
+        not candidate.empty,
+        candidate.ready,
+        candidate.member.current,
+        candidate.utilization,
+        candidate.node.key,
+    )

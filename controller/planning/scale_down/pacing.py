@@ -1,0 +1,107 @@
+"""How many removals may run at once, and when: cooldowns, parallelism and disruption budgets."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.pods import Budget
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import BudgetInUse, CoolingDown, ParallelismReached
+from controller.planning.census import Census
+from controller.planning.members import Standing
+from controller.planning.roster import Roster
+from controller.planning.scale_down.blockers import Blockers, pods_on
+from controller.planning.scale_down.eligibility import Candidate
+
+NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
+EVERY_GROUP = ""
+
+
+class Pace:
+    def __init__(self, census: Census, blockers: Blockers) -> None:
+        self._census = census
+        self._blockers = blockers
+        self._cooldowns = [
+            pause
+            for roster in census.node_groups
+            for pause in _cooldowns(census, roster)
+            if not census.agenda.has_passed(pause.until)
+        ]
+        self._running = Counter[tuple[str, str]]()
+        """By flag, and by the group that they count against."""
+        self._drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By budget and node: the pods that drains in progress evict."""
+        rehearsed = self._count_removals()
+        for name, (_, member) in census.membership.items():
+            if member.standing is Standing.LEAVING and member.machine and name not in rehearsed:
+                self._draw(member.machine, name)
+
+    def refusal(self, candidate: Candidate) -> Reason | None:
+        settings, group = self._census.settings, candidate.roster.key
+        local = settings.scale_down_delay_type_local
+        if pauses := [pause for pause in self._cooldowns if pause.group == group or not local]:
+            return max(pauses, key=lambda pause: pause.until)
+        limits = {
+            NODES: settings.max_scale_down_parallelism,
+            DRAINS: settings.max_drain_parallelism,
+        }
+        for flag in _flags(drains=not candidate.empty):
+            if self._running[flag, EVERY_GROUP] + self._running[flag, group] >= limits[flag]:
+                return ParallelismReached(flag, limits[flag])
+        pods = pods_on(self._census.view, candidate.node.key)
+        return self._budget_in_use(candidate) or self._blockers.blocker(candidate.machine, pods)
+
+    def take(self, candidate: Candidate) -> None:
+        self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
+        self._draw(candidate.machine, candidate.node.key)
+
+    def _count_removals(self) -> set[str]:
+        """Returns the nodes that only a dry run has removed, which hold up nothing."""
+        view, rehearsed = self._census.view, set[str]()
+        for removal in self._census.state.ledger.removals.under_way.values():
+            if removal.intent.dry_run:
+                rehearsed.update(victim.node for victim in removal.victims)
+                continue
+            for victim in (victim for victim in removal.victims if victim.node):
+                wait = removal.waits.get(victim.machine)
+                # A deletion can hang for ever, and must not stop the other groups when it does.
+                against = removal.group if removal.stuck or (wait and wait.stuck) else EVERY_GROUP
+                drains = any(move.pod in view.pods_by_node[victim.node] for move in victim.moves)
+                self._running.update((flag, against) for flag in _flags(drains))
+        return rehearsed
+
+    def _budget_in_use(self, candidate: Candidate) -> BudgetInUse | None:
+        """A drain alone can evict one pod after another. Two must fit in the budget together."""
+        budgets = self._census.view.all(Budget)
+        for key, wanted in self._demands(candidate.machine, candidate.node.key).items():
+            drawn, allowed = self._drawn.get(key), budgets[key].allowed
+            if drawn and drawn.total() + wanted > allowed:
+                return BudgetInUse(key, allowed, wanted, tuple(drawn))
+        return None
+
+    def _draw(self, machine: Machine, node: str) -> None:
+        for key, count in self._demands(machine, node).items():
+            self._drawn[key][node] += count
+
+    def _demands(self, machine: Machine, node: str) -> Counter[str]:
+        """Terminating pods count too, since the budget's status may not show them yet."""
+        treated = self._blockers.treatments(machine, pods_on(self._census.view, node))
+        return Counter(treatment.budget.key for _, treatment in treated if treatment.budget)
+
+
+def _flags(drains: bool) -> tuple[str, ...]:
+    return (NODES, DRAINS) if drains else (NODES,)
+
+
+def _cooldowns(census: Census, roster: Roster) -> Iterator[CoolingDown]:
+    settings, record = census.settings, census.state.ledger.removals.of(roster.key)
+    if grown := roster.record.grown:
+        yield CoolingDown("add", roster.key, grown + settings.scale_down_delay_after_add)
+    if record.failed:
+        until = record.failed + settings.scale_down_delay_after_failure
+        yield CoolingDown("failure", roster.key, until)
+    if delay := settings.scale_down_delay_after_delete:
+        # A removal starts the pause when it is decided, and again when Cluster API takes over.
+        begun = [removal.since for removal in roster.removals if removal.step]
+        if last := max(filter(None, [record.succeeded, *begun]), default=None):
+            yield CoolingDown("delete", roster.key, last + delay)

@@ -1,0 +1,198 @@
+"""Finds room for the pods of nodes that might go, on nodes that stay."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, islice
+
+from controller.model.events.scale_down import Relocation
+from controller.model.facts.pods import Pod
+from controller.model.names import HOSTNAME_LABEL
+from controller.model.reasons.keeping import NoPlaceForPod, RoomNeeded
+from controller.planning.census import Census
+from controller.planning.scale_down.blockers import is_expendable, needs_room
+from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.supply import Supply
+
+WORK_PER_MOVE = 30
+"""Work is counted in nodes looked at for room."""
+SAMPLED_MISFITS = 8
+
+
+class Rehoming:
+    """One simulation, in which each node that is vacated stays so for all that follow.
+
+    `doubtful` are the nodes that might go, those that had best go first. They are filled last.
+    `unneeded` are those among them that are filled only once they have been `spare`d.
+    """
+
+    def __init__(self, census: Census, doubtful: Sequence[str], unneeded: Collection[str]) -> None:
+        self._census = census
+        self._supply = Supply(census)
+        self._sandbox = self._supply.sandbox
+        free, in_doubt = dict.fromkeys(self._supply.free), set(doubtful)
+        self._free = free
+        self._staying = sorted(name for name in free if name not in in_doubt)
+        self._known_to_stay = set(self._staying)
+        last_first = [name for name in reversed(doubtful) if name in free]
+        self._undecided = dict.fromkeys(name for name in last_first if name not in unneeded)
+        self._turn = 0
+        """Where in `_staying` the last pod found room."""
+        self._untried: dict[Hashable, str] = {}
+        """For pods that fitted nowhere, the one node that was not tried: their own."""
+        self.work = 0
+        self.needed: dict[str, RoomNeeded] = {}
+        """The nodes that have been given a pod."""
+        self._discount_expendable_pods()
+        self._seat_the_homeless([name for name in last_first if name in unneeded])
+        self._start = self._sandbox.mark()
+
+    def spare(self, name: str) -> None:
+        """The node stays, so it is among the first to be filled."""
+        if name in self._free and name not in self._known_to_stay:
+            self._undecided.pop(name, None)
+            self._known_to_stay.add(name)
+            self._staying.append(name)
+
+    def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | NoPlaceForPod:
+        """`hints` name a node to try first for each pod, so that a packing once found is kept."""
+        sandbox, mark = self._sandbox, self._sandbox.mark()
+        pods = self._movers(name)
+        sandbox.remove_node(name)
+        self.work += WORK_PER_MOVE
+        moves: list[Relocation] = []
+        for pod in pods:
+            target = self._find(pod, hints.get(pod.key, ""))
+            if target is None:
+                refusal = self._refusal(pod, name)
+                sandbox.rollback(mark)
+                self._learn_from(pod, name)
+                return refusal
+            sandbox.place(pod, target)
+            moves.append(Relocation(pod.key, target))
+        self._undecided.pop(name, None)
+        for move in moves:
+            if move.node not in self.needed:
+                self._need(move.node, move.pod, name)
+        return tuple(moves)
+
+    def rewind(self) -> None:
+        """Brings back every vacated node, to try those that go now without those that go later."""
+        self._sandbox.rollback(self._start)
+        self._undecided = {name: None for name in self._free if name not in self._known_to_stay}
+        self._untried.clear()
+
+    def _need(self, name: str, pod: str, source: str) -> None:
+        self.needed[name] = RoomNeeded(pod, source)
+        self.spare(name)
+
+    def _movers(self, name: str) -> list[Pod]:
+        """Hardest first, which packs tightest and fails soonest."""
+        shapes, settings = self._census.view.shapes, self._census.settings
+        likeness, hopeless = self._sandbox.likeness, self._untried
+
+        def ease(pod: Pod) -> tuple[bool, int, int]:
+            requests = shapes[pod.shape].requests
+            hopeful = not hopeless or likeness(pod) not in hopeless
+            return hopeful, -requests.get("cpu", 0), -requests.get("memory", 0)
+
+        pods = self._sandbox.pods_on(name)
+        return sorted(
+            (pod for pod in pods if needs_room(pod, shapes[pod.shape], settings)), key=ease
+        )
+
+    def _find(self, pod: Pod, hint: str) -> str | None:
+        self.work += WORK_PER_MOVE
+        sandbox = self._sandbox
+        if self._untried and (only := self._untried.get(sandbox.likeness(pod))):
+            return sandbox.first_fit(pod, (only,) if self._is_target(only) else ())
+        if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
+            return hint
+        turn = self._turn
+        if found := sandbox.first_fit(pod, self._in_turn()):
+            return found
+        self._turn = turn
+        return sandbox.first_fit(pod, self._counted(self._undecided))
+
+    def _is_target(self, name: str) -> bool:
+        return name in self._known_to_stay or name in self._undecided
+
+    def _in_turn(self) -> Iterator[str]:
+        """Goes on where the last pod found room, so that full nodes are not passed every time."""
+        start = self._turn
+        for index in chain(range(start, len(self._staying)), range(start)):
+            self._turn = index
+            self.work += 1
+            yield self._staying[index]
+
+    def _counted(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            self.work += 1
+            yield name
+
+    def _learn_from(self, pod: Pod, name: str) -> None:
+        """Room only shrinks, so a pod that fits nowhere even alone spares its like the search."""
+        sandbox, shape = self._sandbox, self._census.view.shapes[pod.shape]
+        likeness = sandbox.likeness(pod)
+        reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
+        if likeness in self._untried or sandbox.is_relational(pod) or reaches_out:
+            return
+        mark = sandbox.mark()
+        sandbox.remove_node(name)
+        if self._find(pod, "") is None:
+            self._untried[likeness] = name
+        sandbox.rollback(mark)
+
+    def _refusal(self, pod: Pod, source: str) -> NoPlaceForPod:
+        others = (name for name in chain(self._staying, self._undecided) if name != source)
+        count = len(self._staying) + len(self._undecided) - self._is_target(source)
+        if obstacle := self._sandbox.obstacle(pod):
+            return NoPlaceForPod(pod.key, count, cause=obstacle)
+        sample = (
+            (name, self._sandbox.misfit(pod, name)) for name in islice(others, SAMPLED_MISFITS)
+        )
+        misfits = [(name, cause) for name, cause in sample if cause]
+        self.work += WORK_PER_MOVE * len(misfits)
+        codes = Counter(cause.code for _, cause in misfits)
+        example, cause = max(misfits, key=lambda found: codes[found[1].code], default=("", None))
+        return NoPlaceForPod(pod.key, count, example, cause)
+
+    def _discount_expendable_pods(self) -> None:
+        """Any other pod takes their room by preemption, unless it has renounced that."""
+        view, settings = self._census.view, self._census.settings
+        expendable = [key for key, shape in view.shapes.items() if is_expendable(shape, settings)]
+        others = (shape for shape in view.shapes.values() if not is_expendable(shape, settings))
+        if expendable and all(shape.preempts for shape in others):
+            for key in expendable:
+                for pod in view.pods_by_shape[key].values():
+                    self._sandbox.unplace(pod)
+
+    def _seat_the_homeless(self, unneeded: list[str]) -> None:
+        """Pods that are pending, or on a node that is leaving, come before any that might move."""
+        placed: Placements = {}
+        batches: dict[Hashable, list[Pod]] = {}
+        for pod in self._homeless:
+            if pod.nominated in self._free:
+                self._sandbox.place(pod, pod.nominated)
+                placed.setdefault(pod.nominated, []).append(pod)
+            else:
+                batches.setdefault(self._sandbox.likeness(pod), []).append(pod)
+        # A promised node comes last: the scheduler does not wait for it, and it may never come.
+        nodes = [*self._staying, *self._undecided, *unneeded, *self._supply.promised]
+        pack(self._sandbox, batches.values(), nodes, placed)
+        for name, pods in placed.items():
+            self._need(name, pods[0].key, pods[0].node)
+
+    @cached_property
+    def _homeless(self) -> list[Pod]:
+        """Largest first."""
+        view, settings = self._census.view, self._census.settings
+        displaced = (
+            pod for name in self._supply.leaving for pod in view.pods_by_node[name].values()
+        )
+        pods = [
+            pod
+            for pod in chain(view.unbound_pods.values(), displaced)
+            if needs_room(pod, view.shapes[pod.shape], settings) and not pod.gated
+        ]
+        return sorted(pods, key=lambda pod: -view.shapes[pod.shape].requests.get("cpu", 0))

@@ -1,0 +1,146 @@
+"""Judges candidates: which are unneeded, all together.
+
+The nodes that are unneeded already are judged first and in every pass, so no removal rests on an
+old finding. Their number is bounded, and the others are judged a slice at a time.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from controller.model.events.scale_down import NodeUnneeded, Relocation
+from controller.model.reason import Reason
+from controller.model.reasons.blockers import BudgetExhausted, PodBlocks
+from controller.model.reasons.keeping import EnoughUnneeded, NoPlaceForPod, RecentlyFailed
+from controller.planning.census import Census
+from controller.planning.scale_down.blockers import Blockers, pods_on
+from controller.planning.scale_down.eligibility import Candidate, Screening
+from controller.planning.scale_down.margin import Margin
+from controller.planning.scale_down.rehoming import Rehoming
+
+MOST_UNNEEDED_NODES = 500
+MOST_RELOCATIONS = 2000
+"""Timers for more than these would only run out in the queue for removal."""
+PODS_PER_SLICE = 40_000
+NODES_PER_SLICE = 1500
+REHOMING_PER_SLICE = 150_000
+
+
+class Survey:
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self._memory = census.state.ledger.idleness
+        screening = Screening(census)
+        self.kept = screening.kept
+        """The nodes that have been found to stay so far, with their reasons."""
+        self.candidates = {each.node.key: each for each in screening.candidates}
+        self.unneeded: dict[str, NodeUnneeded] = {}
+        self.blockers = Blockers(census.view, census.settings, census.agenda)
+        self._margin = Margin(census)
+        self._relocations = 0
+        timed = [self.candidates[name] for name in self._memory.timers if name in self.candidates]
+        self._judge_all(timed, limit=None)
+
+    @cached_property
+    def rehoming(self) -> Rehoming:
+        timers, kept = self._memory.timers, self._memory.kept
+        blocked = {name for name, verdict in kept.items() if type(verdict.reason) is PodBlocks}
+        doubtful = [name for name in self.candidates if name not in blocked]
+        return Rehoming(self._census, doubtful, timers)
+
+    def advance(self, cursor: int) -> int:
+        """Judges one slice of the candidates. Returns where the next begins, or 0 at the end."""
+        names = list(self.candidates)
+        fresh = {name: index for index, name in self._slice(names, cursor)}
+        judged = self._judge_all([self.candidates[name] for name in fresh], REHOMING_PER_SLICE)
+        last = fresh[judged[-1]] if judged else len(names)
+        return last + 1 if any(map(self.is_open, names[last + 1 :])) else 0
+
+    def _slice(self, names: list[str], cursor: int) -> Iterator[tuple[int, str]]:
+        pods = nodes = 0
+        for index in range(cursor, len(names)):
+            if pods >= PODS_PER_SLICE or nodes >= NODES_PER_SLICE:
+                return
+            if self.is_open(names[index]):
+                pods, nodes = pods + len(self._census.view.pods_by_node[names[index]]), nodes + 1
+                yield index, names[index]
+
+    def is_open(self, name: str) -> bool:
+        return name not in self.kept and name not in self.unneeded
+
+    def _judge_all(self, candidates: list[Candidate], limit: int | None) -> list[str]:
+        """Returns those that it came to."""
+        if not candidates:
+            return []
+        # Nodes that are known to stay should take the pods, so they are found first.
+        objections = [self._objection(candidate) for candidate in candidates]
+        for candidate, objection in zip(candidates, objections, strict=True):
+            if objection:
+                self.rehoming.spare(candidate.node.key)
+        judged, start = [], self.rehoming.work
+        for candidate, objection in zip(candidates, objections, strict=True):
+            name = candidate.node.key
+            verdict = objection or self._vacate(candidate)
+            if isinstance(verdict, Reason):
+                self.kept[name] = verdict
+                self.rehoming.spare(name)
+            else:
+                self.unneeded[name] = self._finding(candidate, verdict)
+            judged.append(name)
+            if limit and self.rehoming.work - start > limit:
+                break
+        return judged
+
+    def _objection(self, candidate: Candidate) -> Reason | None:
+        if resting := self._resting(candidate):
+            return resting
+        name = candidate.node.key
+        blocker = self.blockers.blocker(candidate.machine, pods_on(self._census.view, name))
+        # A budget that a drain of ours has spent comes back, so the node waits and keeps its timer.
+        spent = blocker and isinstance(blocker.cause, BudgetExhausted)
+        draining = self._census.state.ledger.removals.under_way
+        return None if spent and draining and name in self._memory.timers else blocker
+
+    def _resting(self, candidate: Candidate) -> Reason | None:
+        """A node that could not be removed is left alone for a while."""
+        census, name = self._census, candidate.node.key
+        pause = census.settings.unremovable_node_recheck_timeout
+        spared = census.state.ledger.removals.spared.get(candidate.machine.key)
+        if spared and not census.agenda.has_passed(spared.time + pause):
+            return RecentlyFailed(spared.time + pause, spared.reason)
+        last = self._memory.kept.get(name)
+        if last and isinstance(last.reason, NoPlaceForPod):
+            still_there = last.reason.pod in census.view.pods_by_node[name]
+            if still_there and not census.agenda.has_passed(last.since + pause):
+                return last.reason
+        return None
+
+    def _vacate(self, candidate: Candidate) -> Reason | tuple[Relocation, ...]:
+        name = candidate.node.key
+        if reason := self._margin.refusal(candidate) or self.rehoming.needed.get(name):
+            return reason
+        timer = self._memory.timers.get(name)
+        enough_pods = self._relocations >= MOST_RELOCATIONS and not candidate.empty
+        if not timer and (enough_pods or len(self.unneeded) >= MOST_UNNEEDED_NODES):
+            return EnoughUnneeded(len(self.unneeded), self._relocations)
+        hints = {move.pod: move.node for move in timer.finding.relocations} if timer else {}
+        outcome = self.rehoming.vacate(name, hints)
+        if not isinstance(outcome, Reason):
+            self._margin.take(candidate)
+            self._relocations += len(outcome)
+        return outcome
+
+    def _finding(self, candidate: Candidate, relocations: tuple[Relocation, ...]) -> NodeUnneeded:
+        name = candidate.node.key
+        timer = self._memory.timers.get(name)
+        # Time spent idle is not time spent unready, and the other way round.
+        continues = timer and timer.finding.ready == candidate.ready
+        since = timer.since if timer and continues else self._census.now
+        return NodeUnneeded(
+            node=name,
+            group=candidate.roster.key,
+            since=since,
+            removable_at=since + candidate.idle_time,
+            ready=candidate.ready,
+            utilization=candidate.utilization,
+            relocations=relocations,
+        )

@@ -1,0 +1,129 @@
+"""Lowers replicas by what is left of broken promises, whether or not scale-down is enabled."""
+
+from collections.abc import Iterator
+
+from controller.model.events.removal import RemovalDecided, Victim
+from controller.model.events.scale_down import TakeBackDeferred
+from controller.model.facts.groups import Unreadable
+from controller.model.facts.machines import Machine
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
+from controller.model.reasons.motives import NeverBecameNode
+from controller.planning.census import Census
+from controller.planning.members import Member, Standing
+from controller.planning.roster import Roster
+from controller.planning.scale_down.blockers import Blockers, needs_room, pods_on
+from controller.planning.scale_down.eligibility import (
+    foreign_mark,
+    machine_blocker,
+    shrink_blocker,
+)
+from controller.planning.scale_down.selection import removal_of
+from controller.state.growth import Promise
+
+
+def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
+    memory = census.state.ledger.idleness
+    for roster in census.node_groups:
+        # One at a time, since until its decrement a removal's slots still look unfilled.
+        if roster.write_under_way or any(each.step for each in roster.removals):
+            continue
+        done = memory.rehearsed_remains.get(roster.key, 0) if census.settings.dry_run else 0
+        broken = [
+            (promise, NeverBecameNode(promise.id, promise.broken))
+            for promise in roster.record.promises
+            if promise.broken and promise.id > done
+        ]
+        decision = _Remains(census, roster, broken).decision() if broken else None
+        if isinstance(decision, TakeBackDeferred):
+            logged = memory.remains.get(roster.key)
+            if not logged or logged.gist() != decision.reason.gist():
+                yield decision
+        elif decision:
+            yield decision
+
+
+class _Remains:
+    def __init__(
+        self, census: Census, roster: Roster, broken: list[tuple[Promise, NeverBecameNode]]
+    ) -> None:
+        self._census = census
+        self._roster = roster
+        self._failed = [
+            (member, member.machine, motive)
+            for promise, motive in broken
+            for member in (roster.by_key.get(key) for key in promise.machines)
+            if member and member.machine and self._never_served(member, member.machine, promise)
+        ]
+        self._slots = [motive for promise, motive in broken for _ in range(promise.vacancies)]
+
+    def decision(self) -> RemovalDecided | TakeBackDeferred | None:
+        """Takes as much as the floor allows."""
+        census, roster = self._census, self._roster
+        if not self._failed and not self._slots:
+            return None
+        if reason := shrink_blocker(census, roster) or self._after_failure() or self._in_doubt():
+            return self._deferred(reason)
+        machines: list[Machine] = []
+        victims, vacancies = [], 0
+        for member, machine, motive in self._failed:
+            refusal = self._objection(member) or roster.floor_breach([*machines, machine])
+            reason = reason or refusal
+            if not refusal:
+                machines.append(machine)
+                node = member.node.key if member.node else ""
+                victims.append(Victim(machine.key, machine.uid, node, motive))
+        for _ in self._slots:
+            if refusal := self._slot_blocker() or roster.floor_breach(machines, vacancies + 1):
+                reason = reason or refusal
+                break
+            vacancies += 1
+        if victims or vacancies:
+            return removal_of(roster, victims, vacancies, self._slots[0] if vacancies else None)
+        return self._deferred(reason) if reason else None
+
+    def _never_served(self, member: Member, machine: Machine, promise: Promise) -> bool:
+        if member.standing is not Standing.STARTING or machine.updating:
+            return False
+        if member.node is None:
+            # With a nodeRef it did register, and it may be our view of Nodes that is wrong.
+            return not machine.node
+        # A node that we did not ask for, or that runs pods, is judged as an unready node instead.
+        census = self._census
+        pods = pods_on(census.view, member.node.key)
+        idle = not any(needs_room(pod, shape, census.settings) for pod, shape in pods)
+        blockers = Blockers(census.view, census.settings, census.agenda)
+        return bool(promise.nodes) and idle and not blockers.blocker(machine, pods)
+
+    def _objection(self, member: Member) -> Reason | None:
+        census = self._census
+        if spared := census.state.ledger.removals.spared.get(member.key):
+            until = spared.time + census.settings.unremovable_node_recheck_timeout
+            if not census.agenda.has_passed(until):
+                return RecentlyFailed(until, spared.reason)
+        return machine_blocker(census, member)
+
+    def _after_failure(self) -> Reason | None:
+        """Longer than the pause that a failure imposes on other groups, so they get their turn."""
+        census = self._census
+        record, settings = census.state.ledger.removals.of(self._roster.key), census.settings
+        if not (record.failed and record.failure):
+            return None
+        pause = settings.scale_down_delay_after_failure + settings.unremovable_node_recheck_timeout
+        until = record.failed + pause
+        return None if census.agenda.has_passed(until) else RecentlyFailed(until, record.failure)
+
+    def _in_doubt(self) -> Reason | None:
+        """A Node that cannot be read may be the very one that seems never to have come."""
+        for key, found in self._census.view.all(Unreadable).items():
+            if key.startswith("Node/"):
+                return ObjectUnreadable(key, found.problem)
+        return None
+
+    def _slot_blocker(self) -> Reason | None:
+        paused = (PausedObject(each.key) for each in self._roster.sets if each.paused)
+        return next(paused, None) or foreign_mark(self._roster)
+
+    def _deferred(self, reason: Reason) -> TakeBackDeferred:
+        machines = tuple(member.key for member, _, _ in self._failed)
+        return TakeBackDeferred(self._roster.key, machines, len(self._slots), reason)
