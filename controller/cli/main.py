@@ -13,7 +13,13 @@ from store.errors import StoreError
 COMMANDS: dict[str, str] = {
     # Listed in the order in which a new user meets them.
     "demo": "Watch the controller work on a simulated cluster.",
+    "check": "Show connections, permissions, node groups and mistakes, before the first run.",
     "run": "Run the controller.",
+    "history": "List decisions by time, kind and subject, or show one in full.",
+    "why": "Say why a pod waited, a node stayed or went, or a group did not grow.",
+    "replay": "Decide again from a log; with other flags, list what would differ.",
+    "export": "Cut a time window out of a log, with or without its names.",
+    "verify": "Check a log's chains, checkpoints and invariants.",
 }
 
 _FAILURE = 1

@@ -3,8 +3,10 @@
 One line holds the ledger. Each further line holds a fact, as `type version seq json`.
 """
 
+import re
 from functools import cache
 from io import BytesIO
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
@@ -12,6 +14,8 @@ from controller.model.codec import UnreadableEvent, decode, encode
 from controller.model.event import Fact
 from controller.model.facts.pods import Pod
 from controller.state.state import Ledger, State
+
+F = TypeVar("F", bound=Fact)
 
 
 @cache
@@ -45,3 +49,21 @@ def load_state(body: bytes) -> State:
     except (ValueError, KeyError):
         raise UnreadableEvent("a checkpoint is malformed") from None
     return state
+
+
+def load_ledger(body: bytes) -> Ledger:
+    return load_state(BytesIO(body).readline()).ledger
+
+
+def find_facts(body: bytes, kind: type[F], ending: str) -> list[F]:
+    """The facts whose key is `ending`, or ends in a slash and that. Only they are decoded."""
+    name, wanted = kind.__name__.encode(), ending.encode(errors="replace") + b'"'
+    found = []
+    at = body.find(b"\n" + name + b" ")
+    while at >= 0 and (at := body.find(wanted, at)) >= 0:
+        start, at = body.rfind(b"\n", 0, at) + 1, body.find(b"\n", at)
+        if line := re.fullmatch(name + rb" ([0-9]{1,9}) [0-9]+ (.*)", body[start:at]):
+            fact = decode(kind.__name__, int(line[1]), line[2])
+            if isinstance(fact, kind) and f"/{fact.key}".endswith(f"/{ending}"):
+                found.append(fact)
+    return found

@@ -1,0 +1,61 @@
+"""The events that a person asks for, by time, kind and subject."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+
+from controller.audit.errors import AuditError
+from controller.model.codec import EVENT_TYPES
+from controller.model.event import Event, Fact, Gone
+from store.query import Query
+from store.reader import LogReader
+
+OBSERVED = "observed"
+_KIND_BY_TYPE = {
+    "ReplicasWritten": "write",
+    "DuplicateSuppressed": "suppressed",
+    "ScaleUpDeclined": "declined",
+    "PassPlanned": OBSERVED,
+    "StillWatching": OBSERVED,
+}
+_KIND_BY_MODULE = {
+    "scale_up": "scale-up",
+    "promises": "promise",
+    "scale_down": "node",
+    "removal": "removal",
+    "traces": "upkeep",
+    "groups": "group",
+    "lifecycle": "controller",
+}
+KINDS = tuple(dict.fromkeys([*_KIND_BY_MODULE.values(), *_KIND_BY_TYPE.values()]))
+
+
+def kind_of(event_type: type[Event]) -> str:
+    """A word for a family of event types, short enough for a column."""
+    if issubclass(event_type, Fact | Gone):
+        return OBSERVED
+    module = event_type.__module__.rpartition(".")[2]
+    return _KIND_BY_TYPE.get(event_type.__name__) or _KIND_BY_MODULE.get(module, module)
+
+
+def types_named(names: Iterable[str]) -> list[str]:
+    """Each name is a kind or an event type, in either case."""
+    types = []
+    for name in names:
+        of_kind = [each for each in EVENT_TYPES if kind_of(EVENT_TYPES[each]) == name.lower()]
+        found = [name] if name in EVENT_TYPES else of_kind
+        found = found or [each for each in EVENT_TYPES if each.lower() == name.lower()]
+        if not found:
+            nearest = difflib.get_close_matches(name, [*KINDS, *EVENT_TYPES], n=1)
+            remedy = f"Did you mean {nearest[0]}?" if nearest else f"Use {', '.join(KINDS)}."
+            raise AuditError(f"there is no kind or event type {name!r}. {remedy}")
+        types += found
+    return types
+
+
+def latest_part(log: LogReader, query: Query, limit: int) -> tuple[Query, bool]:
+    """Narrows a query to its last matches, and says whether there are earlier ones."""
+    newest = log.query(replace(query, newest_first=True, limit=limit + 1))
+    left_out = next(islice(newest, limit, None), None)
+    return (replace(query, after=left_out.seq), True) if left_out else (query, False)

@@ -1,0 +1,120 @@
+"""Redacts the events of a log so that they still replay."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from controller.audit.passes import Step, steps
+from controller.audit.redaction.aliases import Aliases
+from controller.audit.redaction.rewriting import rewritten
+from controller.audit.states import fold
+from controller.model.event import Entry, Event, Fact
+from controller.model.events.lifecycle import ControllerStarted
+from controller.model.facts.groups import Group, Priorities
+from controller.model.facts.pods import Pod
+from controller.model.names import DRAIN_LABEL
+from controller.model.settings import Settings
+from controller.planning.scale_up.expanders import EXPANDERS, Option
+from controller.state.state import State
+
+
+class Redactor:
+    """Aliases depend on all the names together, so it first reads all that it will be given."""
+
+    def __init__(self, start: State, entries: Iterable[Entry]) -> None:
+        self._texts: set[str] = set()
+        self._groups: dict[str, Group] = {}
+        self._api_groups = {start.ledger.settings.capi_group}
+        self._note(start.ledger)
+        for fact in start.view.facts():
+            self._note(fact)
+        for entry in entries:
+            self._note(entry.event)
+        self._aliases = Aliases(self._texts)
+        self.first_unreplayable: int | None = None
+        """The first pass that the redacted log does not decide again in the same way."""
+
+    def state(self, state: State) -> State:
+        redacted = State(rewritten(state.ledger, self._alias))
+        redacted.ledger.settings = self._settings(state.ledger.settings)
+        for fact in state.view.facts():
+            seq = state.view.unbound_at.get(fact.key, 0) if isinstance(fact, Pod) else 0
+            redacted.view.put(self._fact(fact), seq)
+        return redacted
+
+    def entry(self, entry: Entry) -> Entry:
+        event = entry.event
+        if isinstance(event, ControllerStarted):
+            settings = self._settings(event.settings)
+            return replace(entry, event=replace(rewritten(event, self._alias), settings=settings))
+        redacted = self._fact(event) if isinstance(event, Fact) else rewritten(event, self._alias)
+        return replace(entry, event=redacted)
+
+    def entries(self, state: State, originals: Iterable[Entry]) -> Iterator[Entry]:
+        """`state` is the redacted state before them. It takes each entry after it is yielded."""
+        for step in steps(map(self.entry, originals)):
+            for entry in (step.first, *self._reworded(state, step)):
+                yield entry
+                fold(state, entry)
+
+    def _reworded(self, state: State, step: Step) -> Iterable[Entry]:
+        """Evidence holds phrases that the planner composed, such as `volume NAME`.
+
+        No alias can match those, so the planner composes them again, from the redacted state
+        alone. Its version is taken only if it is the same decision in all but its text.
+        """
+        if step.marker is None:
+            return ()
+        decisions = step.decisions
+        again = plan_again(state, state.ledger.settings, step.marker).decisions
+        if [*map(_outline, again)] == [_outline(entry.event) for entry in decisions]:
+            return [replace(old, event=new) for old, new in zip(decisions, again, strict=True)]
+        self.first_unreplayable = self.first_unreplayable or step.first.seq
+        return decisions
+
+    def _note(self, value: object) -> None:
+        def note(text: str) -> str:
+            self._texts.add(text)
+            return text
+
+        rewritten(value, note)
+        if isinstance(value, Group):
+            self._groups[value.key] = value
+        elif isinstance(value, ControllerStarted):
+            self._api_groups.add(value.settings.capi_group)
+
+    def _alias(self, text: str) -> str:
+        # The settings lose a custom API group, so its one label that matters takes the usual key.
+        domain, _, name = text.partition("/")
+        if domain in self._api_groups and DRAIN_LABEL.endswith(f"/{name}"):
+            return DRAIN_LABEL
+        return self._aliases.of(text)
+
+    def _fact(self, fact: Fact) -> Fact:
+        if not isinstance(fact, Priorities):
+            return rewritten(fact, self._alias)
+        tiers = tuple((priority, self._patterns(patterns)) for priority, patterns in fact.tiers)
+        return replace(rewritten(fact, self._alias), tiers=tiers)
+
+    def _patterns(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        """One pattern for each group that the original patterns matched."""
+        tier = Priorities("", ((0, patterns),))
+        return tuple(
+            f"^{re.escape(self._alias(key))}$"
+            for key, group in sorted(self._groups.items())
+            if math.isfinite(EXPANDERS["priority"](Option(group, {}, 1, 1, {}), tier).cost)
+        )
+
+    def _settings(self, settings: Settings) -> Settings:
+        """A prefix can end inside a word, so it gives way to the keys that it matched."""
+        matched = sorted(t for t in self._texts if t.startswith(settings.startup_taint_prefix))
+        spelt_out = {
+            "startup_taint": (*settings.startup_taint, *matched),
+            "startup_taint_prefix": (),
+        }
+        return rewritten(settings.model_copy(update=spelt_out), self._alias)
+
+
+def _outline(event: Event) -> object:
+    return event.subjects(), rewritten(event, lambda text: "")

@@ -1,0 +1,75 @@
+"""Rewrites all the text in a value, whatever its class, so that a new field cannot leak."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import datetime, timedelta
+from enum import Enum
+from functools import cache
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
+
+from controller.model.reason import Reason
+from controller.model.settings import Settings
+
+T = TypeVar("T")
+Rewrite = Callable[[str], str]
+
+_WITHOUT_TEXT = (type(None), int, float, datetime, timedelta, Enum)
+_OUR_OWN_FIELDS = frozenset({"build"})
+
+
+def rewritten(value: T, rewrite: Rewrite) -> T:
+    return cast(T, _rewritten(value, rewrite))
+
+
+def _rewritten(value: Any, rewrite: Rewrite) -> Any:
+    if isinstance(value, _WITHOUT_TEXT):
+        return value
+    if isinstance(value, str):
+        return rewrite(value)
+    if isinstance(value, tuple | list | set | frozenset):
+        return type(value)(_rewritten(item, rewrite) for item in value)
+    if isinstance(value, Mapping):
+        return {_rewritten(key, rewrite): _rewritten(item, rewrite) for key, item in value.items()}
+    if isinstance(value, Settings):
+        return _rewritten_settings(value, rewrite)
+    if not is_dataclass(value) or isinstance(value, type):
+        raise TypeError(f"Redaction has no rule for a {type(value).__name__}.")
+    parts = {}
+    for name, choices in _choices_by_field(type(value)).items():
+        part = getattr(value, name)
+        if name in _OUR_OWN_FIELDS or (isinstance(part, str) and part in choices):
+            parts[name] = part
+        elif name == "gist":
+            parts[name] = tuple(word if word in _gist_words() else rewrite(word) for word in part)
+        else:
+            parts[name] = _rewritten(part, rewrite)
+    return type(value)(**parts)
+
+
+def _rewritten_settings(settings: Settings, rewrite: Rewrite) -> Settings:
+    """Single texts are paths, addresses and names of our own objects. No decision reads them."""
+    changes = {}
+    for name, info in Settings.model_fields.items():
+        if not _choices(info.annotation):
+            value = getattr(settings, name)
+            changes[name] = info.default if isinstance(value, str) else _rewritten(value, rewrite)
+    return settings.model_copy(update=changes)
+
+
+@cache
+def _gist_words() -> frozenset[str]:
+    """Beside the codes of reasons, a gist can hold one of their choices."""
+    annotations = (field.type for kind in Reason.by_code.values() for field in fields(kind))
+    return frozenset[str]().union(*map(_choices, annotations))
+
+
+@cache
+def _choices_by_field(kind: Any) -> dict[str, frozenset[str]]:
+    return {field.name: _choices(field.type) for field in fields(kind)}
+
+
+def _choices(annotation: Any) -> frozenset[str]:
+    """The values that a `Literal` allows are written in our source, not in the cluster."""
+    if get_origin(annotation) is Literal:
+        return frozenset(get_args(annotation))
+    return frozenset(choice for part in get_args(annotation) for choice in _choices(part))

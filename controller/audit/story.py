@@ -1,0 +1,173 @@
+"""One decision in full: its evidence, what was rejected, each step, and how it ended."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from controller.audit.errors import AuditError
+from controller.model.durations import format_duration
+from controller.model.event import Entry, Event
+from controller.model.events.promises import (
+    CapacityAdopted,
+    NodeArrived,
+    PromiseBroken,
+    PromiseReduced,
+)
+from controller.model.events.removal import (
+    MachineRemoved,
+    RemovalAbandoned,
+    RemovalDecided,
+    RemovalStepTaken,
+    Victim,
+    VictimSpared,
+)
+from controller.model.events.scale_up import Load, PendingPod, ScaleUpAbandoned, ScaleUpDecided
+from controller.model.events.traces import ChoreFinished
+from controller.model.prose import counted, moment
+from controller.model.quantities import format_amount
+from controller.model.reason import Reason
+from controller.model.reasons.demand import NoGroupCanHelp
+from controller.model.settings import Settings
+from controller.runtime.records import to_entry
+from store.query import Query
+from store.reader import LogReader
+
+_AMOUNTS = ("requests", "capacity", "allocatable", "reserved")
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    entry: Entry
+    steps: list[Entry]
+    """Every event of the decision that `entry` is, or belongs to."""
+    outcome: str
+
+
+def story_of(log: LogReader, seq: int) -> Story:
+    record = log.get(seq) if 0 < seq <= log.head.seq else None
+    if record is None:
+        why = f"it ends at #{log.head.seq}" if seq > log.head.seq else "it was dropped or cut off"
+        raise AuditError(f"the log has no event #{seq}: {why}. 'capstan history' lists the IDs.")
+    related = log.query(Query(decision=record.decision)) if record.decision else ()
+    steps = [*map(to_entry, related)]
+    return Story(to_entry(record), steps, outcome_of(steps))
+
+
+def outcome_of(story: Sequence[Entry]) -> str:
+    """A clause on where a decision stands; empty if nothing follows from one of its kind."""
+    match story[0].event if story else None:
+        case ScaleUpDecided(dry_run=True) | RemovalDecided(dry_run=True):
+            return "none, since this was a dry run"
+        case ScaleUpDecided(nodes=nodes):
+            return _promise_outcome(story, len(nodes))
+        case CapacityAdopted(machines=machines, vacancies=vacancies):
+            return _promise_outcome(story, len(machines) + vacancies)
+        case RemovalDecided() as intent:
+            return _removal_outcome(story, intent)
+    return next((e.event.describe() for e in story if isinstance(e.event, ChoreFinished)), "")
+
+
+def took(start: datetime, end: datetime) -> str:
+    return format_duration(timedelta(seconds=max(round((end - start).total_seconds()), 0)))
+
+
+def _promise_outcome(story: Sequence[Entry], promised: int) -> str:
+    arrivals = [entry for entry in story if isinstance(entry.event, NodeArrived)]
+    delivered = f"{len(arrivals)} of {counted(promised, 'node')} became usable"
+    if len(arrivals) >= promised > 0:
+        return f"{counted(promised, 'node')} usable after {took(story[0].time, arrivals[-1].time)}"
+    for entry in story:
+        after = took(story[0].time, entry.time)
+        match entry.event:
+            case ScaleUpAbandoned(reason=reason):
+                return f"abandoned, because {reason.explain()}"
+            case PromiseBroken(cause=cause):
+                return f"failed after {after}, because {cause.explain()}; {delivered}"
+    reductions = [e.event for e in story if isinstance(e.event, PromiseReduced)]
+    if reductions and len(arrivals) + sum(each.vacancies for each in reductions) >= promised:
+        return f"called off, because {reductions[-1].reason.explain()}; {delivered}"
+    return f"under way; so far {delivered}"
+
+
+def _removal_outcome(story: Sequence[Entry], intent: RemovalDecided) -> str:
+    events = [entry.event for entry in story]
+    if given_up := next((each for each in events if isinstance(each, RemovalAbandoned)), None):
+        return f"abandoned, because {given_up.reason.explain()}"
+    removed = sum(isinstance(each, MachineRemoved) for each in events)
+    spared = sum(isinstance(each, VictimSpared) for each in events)
+    released = any(isinstance(e, RemovalStepTaken) and e.next_step is None for e in events)
+    if not released or removed + spared < len(intent.victims):
+        return f"under way; so far {removed} of {counted(len(intent.victims), 'Machine')} gone"
+    done = [f"{counted(removed, 'Machine')} gone"] if intent.victims else []
+    done += [f"{spared} spared"] if spared else []
+    done += [f"{counted(intent.vacancies, 'empty slot')} taken back"] if intent.vacancies else []
+    return f"{', '.join(done)} after {took(story[0].time, story[-1].time)}"
+
+
+def with_remedy(reason: Reason) -> str:
+    return f"{reason.explain()}. {reason.remedy()}".rstrip()
+
+
+def rejected_by(event: Event) -> list[str]:
+    if isinstance(event, ScaleUpDecided):
+        return [*map(with_remedy, event.rejected)]
+    reason = getattr(event, "reason", None)
+    return [*map(with_remedy, reason.groups)] if isinstance(reason, NoGroupCanHelp) else []
+
+
+def evidence_of(event: Event) -> dict[str, list[str]]:
+    """Each field that is set, as lines. It needs no change when an event gains a field."""
+    found = {name: _lines(name, value) for name, value in _parts(event).items()}
+    found.pop("rejected", None)
+    return {name.replace("_", " "): lines for name, lines in found.items() if lines}
+
+
+def _parts(value: Any) -> dict[str, Any]:
+    named = fields(value) if is_dataclass(value) else ()
+    return {field.name: getattr(value, field.name) for field in named}
+
+
+def _lines(name: str, value: Any) -> list[str]:
+    match value:
+        case None | False | "":
+            return []
+        case Settings():
+            changed = value.model_dump(mode="json", exclude_defaults=True)
+            return [f"--{flag.replace('_', '-')}={_text(item)}" for flag, item in changed.items()]
+        case Victim():
+            moves = [f"- {move.pod} to {move.destination or 'nowhere'}" for move in value.moves]
+            return [f"{value.name}, Machine {value.machine}: {value.motive.explain()}", *moves]
+        case tuple() if value and isinstance(value[0], tuple):
+            return [f"{number}: {_text(item)}" for number, item in enumerate(value, 1)]
+        case tuple():
+            return [line for item in value for line in _lines(name, item)]
+        case Mapping() if name in _AMOUNTS:
+            return [amounts_text(value)] if value else []
+    return [text] if (text := _text(value)) else []
+
+
+def amounts_text(amounts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}={format_amount(name, amount)}" for name, amount in amounts.items())
+
+
+def _text(value: Any) -> str:
+    match value:
+        case NoGroupCanHelp() if value.groups:
+            return "no group can help"
+        case Reason():
+            return with_remedy(value) if value.remedy() else value.explain()
+        case PendingPod():
+            return f"{value.key}, seen pending in #{value.observed}"
+        case Load():
+            return f"{counted(value.count, 'pod')} of shape {value.shape}"
+        case datetime():
+            return moment(value)
+        case Mapping():
+            return ", ".join(f"{key}={_text(item)}" for key, item in value.items())
+        case tuple() | list():
+            return ", ".join(map(_text, value))
+    if not is_dataclass(value) or type(value).__str__ is not object.__str__:
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+    parts = {name: ", ".join(_lines(name, part)) for name, part in _parts(value).items()}
+    return "; ".join(f"{name.replace('_', ' ')} {text}" for name, text in parts.items() if text)

@@ -1,0 +1,104 @@
+"""The invariant that demand is met once, checked by counting and without the planner's packing.
+
+A pod may rightly be named by two scale-ups: the first failed, or other pods took its nodes, or
+they turned out smaller than promised. What cannot be right is a new node for a kind of pod while
+an untouched promise, made for that same kind, has more nodes than pods that wait for them.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from controller.audit.passes import Step
+from controller.model.event import Event, Sequel
+from controller.model.events.groups import ShapeLearned
+from controller.model.events.lifecycle import ControllerStarted
+from controller.model.events.promises import MachineAwaited
+from controller.model.events.scale_up import (
+    DuplicateSuppressed,
+    ReplicasWritten,
+    ScaleUpDecided,
+    ScaleUpDeclined,
+)
+from controller.model.facts.groups import Group, InfraTemplate
+from controller.model.facts.pods import DaemonSet
+from controller.model.reasons.demand import NoRoomForPods
+from controller.state.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class DoubleCover:
+    seq: int
+    message: str
+
+
+class DemandCheck:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._untouched: dict[int, ScaleUpDecided] = {}
+        self._waits_for: dict[str, int] = {}
+        """By pod: the promise that it was last said to be covered by."""
+
+    def before(self, seq: int, event: Event) -> None:
+        """Is shown each event before the state takes it."""
+        match event:
+            case ScaleUpDecided():
+                self._untouched[seq] = event
+                self._waits_for |= dict.fromkeys((pod.key for pod in event.pods), seq)
+            case DuplicateSuppressed():
+                self._waits_for |= dict.fromkeys((pod.key for pod in event.pods), event.decision)
+            case ScaleUpDeclined():
+                for pod in event.pods:
+                    self._waits_for.pop(pod.key, None)
+            case Sequel() if not isinstance(event, ReplicasWritten | MachineAwaited):
+                self._untouched.pop(event.decision, None)
+            case _ if self._changes_templates(event):
+                self._untouched.clear()
+
+    def after(self, step: Step) -> DoubleCover | None:
+        """A pass says who is covered by what only after its scale-ups, so it is judged whole."""
+        intents = [(e.seq, e.event) for e in step.decisions if isinstance(e.event, ScaleUpDecided)]
+        if not intents:
+            return None
+        unbound = self._state.view.unbound_pods
+        self._waits_for = {pod: seq for pod, seq in self._waits_for.items() if pod in unbound}
+        waiting = Counter(self._waits_for.values())
+        for seq, intent in intents:
+            shapes = self._plain_shapes(intent) if intent.motive == NoRoomForPods() else set()
+            for earlier, promise in self._untouched.items():
+                spare = earlier < step.first.seq and waiting[earlier] < len(promise.nodes)
+                if spare and shapes & _shapes(promise) and self._will_come(earlier, promise):
+                    return DoubleCover(seq, f"#{earlier} still has a node on its way for such pods")
+        return None
+
+    def _plain_shapes(self, intent: ScaleUpDecided) -> set[str]:
+        """Those whose fit on an empty node depends on nothing but the node."""
+        view = self._state.view
+        pods = filter(None, (view.pods.get(pod.key) for pod in intent.pods))
+        bound = {pod.shape for pod in pods if pod.claims or pod.pinned}
+        known = (view.shapes[key] for key in _shapes(intent) - bound if key in view.shapes)
+        if any(shape.anti_affinity for shape in view.shapes.values()):
+            return set()
+        return {shape.key for shape in known if not shape.pod_terms()}
+
+    def _will_come(self, seq: int, intent: ScaleUpDecided) -> bool:
+        promise = self._state.ledger.growth.of(intent.group).promise(seq)
+        group = self._state.view.groups.get(intent.group)
+        if promise is None or group is None or group.excluded:
+            return False
+        machines = filter(None, map(self._state.view.machines.get, promise.machines))
+        # A Machine that has a node may already hold pods, which no longer wait.
+        return not any(machine.failure or machine.node for machine in machines)
+
+    def _changes_templates(self, event: Event) -> bool:
+        ledger, view = self._state.ledger, self._state.view
+        match event:
+            case Group() if known := view.groups.get(event.key):
+                described = [(g.revision, g.declaration, g.options) for g in (known, event)]
+                return described[0] != described[1]
+            case ControllerStarted():
+                return event.settings != ledger.settings
+        return isinstance(event, ShapeLearned | DaemonSet | InfraTemplate)
+
+
+def _shapes(intent: ScaleUpDecided) -> set[str]:
+    return {load.shape for node in intent.nodes for load in node}

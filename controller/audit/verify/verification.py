@@ -1,0 +1,132 @@
+"""Runs every check on a log, and names the first bad event."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from controller.audit.errors import AuditError
+from controller.audit.passes import Step, steps
+from controller.audit.states import Progress, Span, entries, fold, span_of, state_at, unobserved
+from controller.audit.verify.demand import DemandCheck
+from controller.audit.verify.intents import IntentChecks
+from controller.model.codec import UnreadableEvent
+from controller.runtime.records import to_entry
+from controller.state.checkpoint import dump_state, load_state
+from controller.state.state import State
+from store.errors import StoreError
+from store.reader import LogReader
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    check: str
+    seq: int | None
+    """The first bad event, or None if the damage is not in an event."""
+    message: str
+
+
+@dataclass(slots=True)
+class Verification:
+    events: int
+    """How many have sound links in their chains."""
+    folded: int = 0
+    """How many were also checked against the invariants."""
+    checkpoints: int = 0
+    """How many were found equal to the fold."""
+    problem: Problem | None = None
+
+
+class _Found(Exception):
+    def __init__(self, check: str, seq: int, message: str) -> None:
+        self.problem = Problem(check, seq, message)
+
+
+def verify(
+    log: LogReader, *, build: str | None = None, progress: Progress = unobserved
+) -> Verification:
+    """Goes through the log twice, and `progress` counts on through the second time.
+
+    Of a checkpoint by a build other than `build`, only the facts are compared with the fold.
+    """
+    head = log.head.seq
+    chains = log.verify(progress)
+    result, damage = Verification(chains.events), chains.problem
+    through = min(head, damage.seq - 1) if damage and damage.seq else head
+    try:
+        # Before a damaged part there may be an earlier fault, or nothing that can be read.
+        with suppress(*((StoreError, AuditError) if damage else ())):
+            _check_events(log, through, build, result, lambda seq: progress(head + seq))
+    except _Found as found:
+        result.problem = found.problem
+    if damage and not result.problem:
+        result.problem = Problem("chain", damage.seq, damage.message)
+    return result
+
+
+def _check_events(
+    log: LogReader, through: int, build: str | None, result: Verification, progress: Progress
+) -> None:
+    span = replace(span_of(log), through=through)
+    _check_readable(log, Span(0, min(span.after, through)))
+    try:
+        state = state_at(log, span.after)
+    except UnreadableEvent as error:
+        raise _Found("checkpoint", span.after, f"at event {span.after}, {error}") from None
+    folding = _Folding(log, state, build, result)
+    try:
+        for step in steps(entries(log, span, progress)):
+            folding.take(step)
+    except UnreadableEvent:
+        _check_readable(log, Span(state.ledger.position, through))
+        raise
+
+
+def _check_readable(log: LogReader, span: Span) -> None:
+    for record in log.read(span.after, span.through):
+        try:
+            to_entry(record)
+        except UnreadableEvent as error:
+            raise _Found("format", record.seq, str(error)) from None
+
+
+class _Folding:
+    def __init__(
+        self, log: LogReader, state: State, build: str | None, result: Verification
+    ) -> None:
+        self._log = log
+        self._state = state
+        self._build = build
+        self._result = result
+        self._intents, self._demand = IntentChecks(state), DemandCheck(state)
+        self._checkpoints = {position.seq for position in log.checkpoints()}
+
+    def take(self, step: Step) -> None:
+        for entry in step.entries:
+            for check, message in self._intents.breaches(entry):
+                name = f"event {entry.seq} ({type(entry.event).__name__})"
+                raise _Found(check, entry.seq, f"{name}: {message}")
+            self._demand.before(entry.seq, entry.event)
+            try:
+                fold(self._state, entry)
+            except AuditError as error:
+                raise _Found("fold", entry.seq, str(error)) from None
+            self._result.folded += 1
+            if entry.seq in self._checkpoints:
+                self._compare_checkpoint(entry.seq)
+        if double := self._demand.after(step):
+            message = f"event {double.seq} meets demand twice: {double.message}"
+            raise _Found("demand", double.seq, message)
+
+    def _compare_checkpoint(self, seq: int) -> None:
+        checkpoint = self._log.latest_checkpoint(seq)
+        if checkpoint is None or checkpoint.seq != seq:
+            return  # Retention has dropped it since we began.
+        try:
+            stored = load_state(checkpoint.body)
+        except UnreadableEvent as error:
+            raise _Found("checkpoint", seq, f"at event {seq}, {error}") from None
+        if self._build not in (None, stored.ledger.build):
+            self._state.ledger = stored.ledger
+        if dump_state(stored) != dump_state(self._state):
+            message = f"the checkpoint at event {seq} differs from the fold of the events before it"
+            raise _Found("checkpoint", seq, message)
+        self._result.checkpoints += 1

@@ -1,0 +1,1 @@
+"""Answers "why" about one object, from indexed queries alone."""

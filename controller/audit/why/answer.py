@@ -1,0 +1,74 @@
+"""What `why` says: the answer, what lies behind it, and the events that led there."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, overload
+
+from controller.model.event import Entry, Event
+from controller.model.reason import Reason
+from controller.planning.templates import Template
+
+E = TypeVar("E", bound=Event)
+F = TypeVar("F", bound=Event)
+
+Status = Literal[
+    "pending",
+    "scheduled",
+    "starting",
+    "kept",
+    "unneeded",
+    "leaving",
+    "removed",
+    "gone",
+    "can-grow",
+    "cannot-grow",
+    "unknown",
+]
+
+
+@dataclass(slots=True)
+class Answer:
+    status: Status = "unknown"
+    sentences: list[str] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
+    """The evidence for the first sentence, with what would change it."""
+    sections: dict[str, list[str]] = field(default_factory=dict)
+    """Lists to show under their titles."""
+    destinations: dict[str, str] = field(default_factory=dict)
+    """For each pod of a node, the node on which it would fit."""
+    template: Template | None = None
+    _chain: dict[int, Entry] = field(default_factory=dict)
+
+    @property
+    def chain(self) -> list[Entry]:
+        return [self._chain[seq] for seq in sorted(self._chain)]
+
+    def say(self, *sentences: str) -> None:
+        self.sentences += filter(None, sentences)
+
+    def because(self, lead: str, reason: Reason) -> None:
+        self.reasons.append(reason)
+        self.say(f"{lead} {reason.explain()}.", reason.remedy())
+
+    def cite(self, entries: Iterable[Entry | None]) -> None:
+        self._chain |= {entry.seq: entry for entry in entries if entry}
+
+
+@overload
+def last_of(entries: Iterable[Entry], kind: type[E], /) -> tuple[Entry, E] | None: ...
+@overload
+def last_of(
+    entries: Iterable[Entry], kind: type[E], other: type[F], /
+) -> tuple[Entry, E | F] | None: ...
+def last_of(entries: Iterable[Entry], *kinds: type[Event]) -> tuple[Entry, Event] | None:
+    found = [(entry, entry.event) for entry in entries if isinstance(entry.event, kinds)]
+    return found[-1] if found else None
+
+
+def changes(entries: Iterable[Entry]) -> list[Entry]:
+    """Without the observations that read just like the one before."""
+    kept: list[Entry] = []
+    for entry in entries:
+        if not kept or kept[-1].event.describe() != entry.event.describe():
+            kept.append(entry)
+    return kept

@@ -1,0 +1,219 @@
+"""Why a pod waits, or waited, and why it went."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from controller.audit.lookup import Lookup, Sighting
+from controller.audit.story import outcome_of, rejected_by, took
+from controller.audit.why.answer import Answer, changes, last_of
+from controller.audit.why.nodes import explain_departure
+from controller.model.event import Entry, Gone, Sequel
+from controller.model.events.lifecycle import (
+    ControllerStarted,
+    ControllerStopped,
+    ViewLost,
+    ViewSynced,
+)
+from controller.model.events.promises import (
+    CapacityAdopted,
+    MachineAwaited,
+    NodeArrived,
+    NodeDidNotHelp,
+)
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDecided, ScaleUpDeclined
+from controller.model.facts.machines import Machine
+from controller.model.facts.pods import Pod
+from controller.model.prose import counted, moment
+from controller.model.reasons.demand import NoGroupCanHelp
+
+VERDICTS = (ScaleUpDecided, DuplicateSuppressed, ScaleUpDeclined)
+MOST_VERDICTS = 20
+MOST_MACHINES = 3
+"""Of a large scale-up, a pod's chain shows only so many."""
+_WORTH_TELLING = timedelta(seconds=10)
+
+
+def why_pod(lookup: Lookup, key: str) -> Answer:
+    subject, answer = f"pod/{key}", Answer()
+    sighting = lookup.sighting(Pod, key, subject)
+    pod = sighting.fact
+    # A StatefulSet uses a name again, and the question is about its latest bearer.
+    seen = [e for e in lookup.newest(subject, Pod) if pod and _uid(e) == pod.uid][::-1]
+    earlier = lookup.as_of(seen[0]).last(subject, Gone) if seen else None
+    decisions = [e for e in lookup.decisions(subject) if not earlier or e.seq > earlier.seq]
+    verdicts = [e for e in decisions if isinstance(e.event, VERDICTS)][-MOST_VERDICTS:]
+    stories = {promise: lookup.story(promise) for promise in map(_promise, verdicts) if promise}
+    answer.cite([*changes(seen)[-MOST_VERDICTS:], *verdicts, sighting.gone])
+
+    bound = next((e for e in seen if isinstance(e.event, Pod) and e.event.node), None)
+    end = bound or sighting.gone
+    if pod and sighting.exists and not pod.node:
+        answer.status = "pending"
+        answer.say(f"Pod {key} has been pending for {took(pod.created, lookup.time)}.")
+        _explain_verdict(answer, pod, verdicts, stories)
+    elif pod:
+        _explain_past(answer, lookup, pod, sighting, decisions)
+        waited = bool(verdicts) or (bool(seen) and seen[0] is not bound)
+        if end and waited:
+            answer.say(f"It was pending for {took(pod.created, end.time)}.")
+        _explain_arrival(answer, pod.node, stories)
+    else:
+        _explain_from_decisions(answer, lookup, key, decisions, stories)
+    if end or answer.status == "pending":
+        answer.say(*_delays(verdicts, stories, end.time if end else lookup.time, answer))
+    for story in stories.values():
+        _cite_story(answer, lookup, story, pod.node if pod else "")
+    if seen and seen[0] is not bound:
+        _cite_blind_spells(answer, lookup.as_of(end) if end else lookup, seen[0])
+    return answer
+
+
+def _uid(entry: Entry) -> str:
+    return entry.event.uid if isinstance(entry.event, Pod) else ""
+
+
+def _promise(verdict: Entry) -> int | None:
+    if isinstance(verdict.event, ScaleUpDeclined):
+        return None
+    return verdict.event.decision if isinstance(verdict.event, Sequel) else verdict.seq
+
+
+def _name(promise: int, story: list[Entry]) -> str:
+    match story[0].event if story else None:
+        case ScaleUpDecided(group=group):
+            return f"scale-up #{promise} of {group}"
+        case CapacityAdopted(group=group):
+            return f"capacity that {group} already had on the way (#{promise})"
+    return f"promise #{promise}"
+
+
+def _explain_verdict(
+    answer: Answer, pod: Pod | None, verdicts: list[Entry], stories: dict[int, list[Entry]]
+) -> None:
+    match verdict := verdicts[-1].event if verdicts else None:
+        case ScaleUpDeclined(reason=NoGroupCanHelp(groups=groups)) if groups:
+            answer.say("It gets no new node, because no group can help it.")
+            answer.reasons += groups
+            answer.sections["What rules out each group:"] = rejected_by(verdict)
+        case ScaleUpDeclined(reason=reason):
+            answer.because("It gets no new node, because", reason)
+        case None if pod and pod.unschedulable is None:
+            answer.say("The scheduler has not called it unschedulable, so Capstan leaves it alone.")
+        case None:
+            answer.say("Capstan has logged no decision about it.")
+        case _:
+            promise = _promise(verdicts[-1]) or 0
+            outcome = outcome_of(stories[promise]) or "not in the log any more"
+            answer.say(f"It is covered by {_name(promise, stories[promise])}: {outcome}.")
+            if isinstance(verdict, DuplicateSuppressed) and verdict.held:
+                answer.because("That is held up, because", verdict.held)
+
+
+def _explain_past(
+    answer: Answer, lookup: Lookup, pod: Pod, sighting: Sighting[Pod], decisions: list[Entry]
+) -> None:
+    if sighting.gone:
+        answer.status = "gone"
+        where = f"ran on node {pod.node}" if pod.node else "was never scheduled,"
+        answer.say(f"Pod {pod.key} {where} and ended at {moment(sighting.gone.time)}.")
+    else:
+        answer.status = "leaving" if pod.deleting else "scheduled"
+        answer.say(f"Pod {pod.key} is {'terminating ' if pod.deleting else ''}on node {pod.node}.")
+    if pod.node and (sighting.gone or pod.deleting or last_of(decisions, RemovalDecided)):
+        then = lookup.as_of(sighting.gone) if sighting.gone else lookup
+        if not explain_departure(answer, then, pod.node, "Its node"):
+            answer.say("Capstan did not evict it.")
+    elif not pod.node and (declined := last_of(decisions, ScaleUpDeclined)):
+        answer.sections["What last ruled out each group:"] = rejected_by(declined[1])
+
+
+def _explain_arrival(answer: Answer, node: str, stories: dict[int, list[Entry]]) -> None:
+    for promise, story in reversed(stories.items()):
+        for entry in story:
+            if isinstance(entry.event, NodeArrived) and entry.event.node == node:
+                after = took(story[0].time, entry.time)
+                answer.say(f"Its node came from {_name(promise, story)}, and took {after}.")
+                return
+    if stories:
+        promise, story = next(reversed(stories.items()))
+        answer.say(f"It was covered by {_name(promise, story)}: {outcome_of(story)}.")
+
+
+def _explain_from_decisions(
+    answer: Answer,
+    lookup: Lookup,
+    key: str,
+    decisions: list[Entry],
+    stories: dict[int, list[Entry]],
+) -> None:
+    if not decisions:
+        answer.say(f"The log holds nothing about pod {key} up to {moment(lookup.time)}.")
+        return
+    answer.say(f"Only the decisions about pod {key} are left; its observations were dropped.")
+    if removal := last_of(decisions, RemovalDecided):
+        entry, intent = removal
+        story = lookup.story(entry.seq)
+        answer.say(f"Removal #{entry.seq} from {intent.group} chose its node: {outcome_of(story)}.")
+        answer.cite([entry, story[-1]])
+    if verdicts := [entry for entry in decisions if isinstance(entry.event, VERDICTS)]:
+        answer.say(f"As of {moment(verdicts[-1].time)}:")
+        _explain_verdict(answer, None, verdicts, stories)
+
+
+def _delays(
+    verdicts: list[Entry], stories: dict[int, list[Entry]], end: datetime, answer: Answer
+) -> Iterator[str]:
+    """Where the time went, apart from what the sentences so far have said."""
+    lasted: dict[str, timedelta] = {}
+    told = " ".join(answer.sentences)
+    current = len(verdicts) - 1 if answer.status == "pending" else None
+    ends = [*(entry.time for entry in verdicts[1:]), end]
+    for index, (entry, until) in enumerate(zip(verdicts, ends, strict=False)):
+        promise = _promise(entry)
+        if isinstance(entry.event, ScaleUpDeclined) and index != current:
+            cause = f"it got no new node, because {entry.event.reason.explain()}"
+        elif promise and _name(promise, stories[promise]) not in told:
+            cause = (
+                f"it waited for {_name(promise, stories[promise])}: {outcome_of(stories[promise])}"
+            )
+        else:
+            continue
+        lasted[cause] = lasted.get(cause, timedelta()) + (min(until, end) - entry.time)
+    for cause in sorted(lasted, key=lambda cause: -lasted[cause])[:2]:
+        if lasted[cause] >= _WORTH_TELLING:
+            yield f"For {took(end - lasted[cause], end)} of that {cause}."
+
+
+def _cite_story(answer: Answer, lookup: Lookup, story: list[Entry], node: str) -> None:
+    """Of the Machines of a scale-up, the one that the pod landed on, or else the first few."""
+    arrivals = [entry.event for entry in story if isinstance(entry.event, NodeArrived)]
+    awaited = [entry.event.machine for entry in story if isinstance(entry.event, MachineAwaited)]
+    ours = [arrival.machine for arrival in arrivals if arrival.node == node]
+    machines = ours or awaited[:MOST_MACHINES]
+    for entry in story:
+        match entry.event:
+            case MachineAwaited(machine=machine) | NodeArrived(machine=machine):
+                answer.cite([entry] if machine in machines else [])
+            case DuplicateSuppressed() | NodeDidNotHelp():
+                continue
+            case _:
+                answer.cite([entry])
+    for machine in machines if answer.status == "pending" else ():
+        answer.cite([lookup.last(f"machine/{machine}", Machine)])
+
+
+def _cite_blind_spells(answer: Answer, lookup: Lookup, first: Entry) -> None:
+    kinds = (ControllerStarted, ControllerStopped, ViewLost, ViewSynced)
+    found = [*lookup.newest(None, *kinds, after=first.seq, limit=MOST_VERDICTS)]
+    spells = [
+        f"{what} {counted(count, 'time')}"
+        for kind, what in (
+            (ControllerStarted, "was started"),
+            (ViewLost, "lost sight of the cluster"),
+        )
+        if (count := sum(isinstance(entry.event, kind) for entry in found))
+    ]
+    if spells:
+        answer.say(f"Meanwhile Capstan {' and '.join(spells)}.")
+        answer.cite(found)

@@ -1,0 +1,73 @@
+"""What the commands that read a log do first: open it, and work out the time asked for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from controller.audit.errors import AuditError
+from controller.audit.states import Span, earliest_position, span_of
+from controller.audit.times import FORMS, Calendar
+from controller.cli.arguments import Arguments, Option
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.screen import note
+from controller.model.codec import UnreadableEvent
+from controller.model.prose import moment
+from store.query import Query
+from store.reader import LogReader
+
+SINCE = Option("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
+UNTIL = Option("until", "TIME", "Up to this time, in the same forms.")
+
+
+@contextmanager
+def opened_log(arguments: Arguments) -> Iterator[LogReader]:
+    try:
+        with LogReader(arguments.store) as log:
+            for warning in log.warnings:
+                note(warning)
+            yield log
+    except (AuditError, UnreadableEvent) as error:
+        raise CommandError(str(error)) from None
+
+
+def time_of(arguments: Arguments, flag: str, log: LogReader) -> datetime | None:
+    text = arguments.value(flag)
+    if not text:
+        return None
+    now = datetime.now(UTC)
+    first = next(log.query(Query(limit=1)), None)
+    calendar = Calendar(now, first.time if first else now, log.head.time or now)
+    try:
+        reading = calendar.read(text, as_end=flag != "since")
+    except ValueError:
+        raise UsageError(f"--{flag}={text!r} is not a time. Write it as {FORMS}.") from None
+    if reading.lacked:
+        note(f"--{flag}={text} has no {reading.lacked}; taking it as {moment(reading.time)}.")
+    return reading.time
+
+
+def window_of(arguments: Arguments, log: LogReader) -> tuple[datetime | None, datetime | None]:
+    since, until = time_of(arguments, "since", log), time_of(arguments, "until", log)
+    if since and until and since > until:
+        raise UsageError(f"--since ({moment(since)}) is after --until ({moment(until)}).")
+    return since, until
+
+
+def foldable_span(arguments: Arguments, log: LogReader) -> Span:
+    """The events of the window that can be folded. There is at least one."""
+    since, until = window_of(arguments, log)
+    span = span_of(log, since, until)
+    first = log.get(span.after + 1)
+    if span.after == span.through or first is None:
+        raise CommandError(f"there are no events in that time. {extent(log)}")
+    was_cut = span.after == earliest_position(log) > 0 and (since is None or since < first.time)
+    if was_cut and log.origin is None:
+        note(f"Starting at {moment(first.time)}: retention has dropped the earlier observations.")
+    return span
+
+
+def extent(log: LogReader) -> str:
+    first, last = next(log.query(Query(limit=1)), None), log.head.time
+    if first is None or last is None:
+        return "The log holds no events."
+    return f"The log runs from {moment(first.time)} to {moment(last)}."

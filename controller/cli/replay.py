@@ -1,0 +1,184 @@
+"""`capstan replay`: decide again from a log and compare."""
+
+import json
+import os
+from collections.abc import Callable
+
+from controller.audit.differences import Difference
+from controller.audit.documents import Document, entry_document, event_document, time_document
+from controller.audit.replay import Divergence, Replay, replay
+from controller.audit.story import took
+from controller.audit.subjects import Abbreviations
+from controller.cli.arguments import OUTPUT, STORE, Command, Option
+from controller.cli.flags import parse_flags
+from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
+from controller.cli.screen import Screen, note, print_json, progress_line
+from controller.model.codec import to_json
+from controller.model.prose import counted, listed, moment
+from controller.model.settings import Settings
+from controller.runtime.build import build
+
+MOST_MINOR_DIFFERENCES = 10
+_ALREADY_IN_THE_STATE = (
+    "node_group_auto_discovery",
+    "initial_node_group_backoff_duration",
+    "max_node_group_backoff_duration",
+    "node_group_backoff_reset_timeout",
+    "max_node_provision_time",
+)
+_METHOD = (
+    "Each is judged against the state as recorded: what would have followed from a different "
+    "decision is not simulated."
+)
+
+COMMAND = Command(
+    "replay",
+    "[FLAGS] [FLAGS OF run]",
+    "Decides again from the log, and reports the first decision that comes out otherwise. With "
+    "flags of 'capstan run', lists the decisions that would have differed. Exits 1 if any does.",
+    (
+        SINCE,
+        UNTIL,
+        Option("all", "", "List every difference, not only the first of the lesser ones."),
+        OUTPUT,
+        STORE,
+    ),
+    ("--since=2h", "--scale-down-min-node-age=30m"),
+    takes_run_flags=True,
+)
+
+
+def main(args: list[str]) -> int:
+    if (arguments := COMMAND.parse(args)) is None:
+        return 0
+    parsed = parse_flags(arguments.others, os.environ, Settings())
+    for remark in (*parsed.unsupported, *(f"{flag} has no effect." for flag in parsed.ignored)):
+        note(remark)
+    with opened_log(arguments) as log:
+        span, screen = foldable_span(arguments, log), Screen(Abbreviations(log))
+        with progress_line("Replaying", span) as progress:
+            amend = _amendment(arguments.others)
+            result = replay(log, span, amend=amend, build=build(), progress=progress)
+    for name in sorted(result.changed_settings.keys() & _ALREADY_IN_THE_STATE):
+        note(f"{_flag(name)} shaped the state as recorded, so this shows little of its effect.")
+    if arguments.value("output") == "json":
+        print_json(_document(result))
+    elif result.divergence:
+        _print_divergence(screen, result.divergence)
+    elif result.changed_settings or result.other_builds:
+        _print_differences(screen, result, everything=arguments.is_on("all"))
+    else:
+        same = "The flags given change nothing. " if arguments.others else ""
+        screen.say(f"{same}Replayed {_work(result)}: all came out as recorded.")
+    return 1 if result.divergence or result.differences else 0
+
+
+def _amendment(flags: list[str]) -> Callable[[Settings], Settings]:
+    def amend(recorded: Settings) -> Settings:
+        settings = parse_flags(flags, os.environ, recorded).settings
+        return settings.model_copy(update={"store": recorded.store})
+
+    return amend
+
+
+def _flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _flag_value(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(value) or "none"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _work(result: Replay) -> str:
+    passes = "1 pass" if result.passes == 1 else f"{result.passes} passes"
+    return f"{counted(result.decisions, 'decision')} of {passes}"
+
+
+def _print_divergence(screen: Screen, divergence: Divergence) -> None:
+    old, new = divergence.recorded, divergence.replayed
+    screen.say(f"The replay diverges at event #{divergence.seq}, {moment(divergence.time)}.")
+    screen.say(old.describe() if old else "nothing more", "  recorded: ")
+    screen.say(new.describe() if new else "nothing more", "  replayed: ")
+    if old and new and type(old) is type(new):
+        before, after = to_json(old), to_json(new)
+        for name in (name for name in before if before[name] != after[name]):
+            values = (json.dumps(each[name])[:200] for each in (before, after))
+            screen.say("{} was {} and is now {}".format(name, *values), "  - ")
+    screen.section(
+        "Build, flags and state are the same, so this is a bug in Capstan or an altered log. "
+        "Run 'capstan verify'; 'capstan export --redact' makes a log to send with a report."
+    )
+
+
+def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> None:
+    causes = [
+        f"{_flag(name)}={_flag_value(new)} (recorded: {_flag_value(old)})"
+        for name, (old, new) in result.changed_settings.items()
+    ]
+    if result.other_builds:
+        causes.append(f"build {build()} (recorded: {listed(result.other_builds)})")
+    major = [each for each in result.differences if each.changes_capacity]
+    minor = [each for each in result.differences if not each.changes_capacity]
+    found = counted(len(result.differences), "decision") if result.differences else "no decision"
+    screen.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
+    shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]
+    for title, differences in (("Scale-ups and removals:", major), ("Other verdicts:", shown)):
+        if differences:
+            screen.section(title)
+        for difference in differences:
+            _print_difference(screen, difference)
+    if len(shown) < len(minor):
+        screen.section(f"--all shows the other {len(minor) - len(shown)}.")
+    screen.section(f"Compared {_work(result)}, and {counted(result.probes, 'moment')} between.")
+
+
+def _print_difference(screen: Screen, difference: Difference) -> None:
+    recorded, replayed = difference.recorded, difference.replayed
+    if recorded is None:
+        how = "in addition"
+    elif difference.is_sooner:
+        how = f"{took(difference.time, recorded.time)} sooner than #{recorded.seq}"
+    else:
+        how = f"instead of #{recorded.seq}" if replayed else f"no #{recorded.seq}"
+    screen.say(f"{moment(difference.time)}, {how}", "  ")
+    if recorded and not difference.is_sooner:
+        screen.say(recorded.event.describe(), "    recorded: ")
+    if replayed:
+        screen.say(replayed.describe(), "    would be: ")
+
+
+def _document(result: Replay) -> Document:
+    divergence = result.divergence
+    return {
+        "identical": not divergence and not result.differences,
+        "after": result.span.after,
+        "through": result.span.through,
+        "passes": result.passes,
+        "decisions": result.decisions,
+        "probes": result.probes,
+        "build": build(),
+        "other_builds": result.other_builds,
+        "flags": {
+            _flag(name): {"recorded": old, "replayed": new}
+            for name, (old, new) in result.changed_settings.items()
+        },
+        "divergence": divergence
+        and {
+            "seq": divergence.seq,
+            "time": time_document(divergence.time),
+            "recorded": divergence.recorded and event_document(divergence.recorded),
+            "replayed": divergence.replayed and event_document(divergence.replayed),
+        },
+        "differences": [
+            {
+                "time": time_document(each.time),
+                "changes_capacity": each.changes_capacity,
+                "build": each.build,
+                "recorded": each.recorded and entry_document(each.recorded),
+                "replayed": each.replayed and event_document(each.replayed),
+            }
+            for each in result.differences
+        ],
+    }

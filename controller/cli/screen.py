@@ -1,0 +1,98 @@
+"""Printing for a person at a terminal, and for a pipe. All text is made inert on the way out."""
+
+import json
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from controller.audit.history import kind_of
+from controller.audit.states import Progress, Span, unobserved
+from controller.audit.subjects import Abbreviations
+from controller.model.event import Entry
+from controller.model.terminal import inert
+
+WIDEST_TEXT = 120
+PROGRESS_DELAY_SECONDS = 0.5
+_NARROWEST_COLUMN = 20
+
+
+def note(message: str) -> None:
+    """A remark that is not part of the result."""
+    sys.stdout.flush()
+    print(f"capstan: {inert(message)}", file=sys.stderr)
+
+
+def print_json(document: object, *, one_line: bool = False) -> None:
+    # ASCII only, so that JSON cannot steer a terminal either.
+    print(json.dumps(document, indent=None if one_line else 2, ensure_ascii=True))
+
+
+class Screen:
+    """On a terminal, text is wrapped. In a pipe, each item is one whole line, for grep."""
+
+    def __init__(self, abbreviations: Abbreviations | None = None) -> None:
+        self._abbreviations = abbreviations
+        self._is_terminal = sys.stdout.isatty()
+        self._width = min(shutil.get_terminal_size().columns, WIDEST_TEXT)
+        self._day: date | None = None
+
+    def say(self, text: str, lead: str = "") -> None:
+        """Later lines of the text are indented to follow `lead`."""
+        lines = [inert(self._abbreviations.applied_to(text) if self._abbreviations else text)]
+        if self._is_terminal:
+            width = max(self._width - len(lead), _NARROWEST_COLUMN)
+            # A name that is split over two lines cannot be copied.
+            lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+        whole = inert(lead) + f"\n{' ' * len(lead)}".join(lines)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(whole.encode(encoding, "backslashreplace").decode(encoding))
+
+    def section(self, title: str, items: Iterable[str] = ()) -> None:
+        print()
+        self.say(title)
+        self._day = None
+        for item in items:
+            self.say(item, "  - ")
+
+    def event(self, entry: Entry, id_width: int) -> None:
+        stamp = (
+            f"{entry.time:%H:%M:%S}" if self._is_terminal else f"{entry.time:%Y-%m-%dT%H:%M:%SZ}"
+        )
+        if self._is_terminal and entry.time.date() != self._day:
+            self._day = entry.time.date()
+            print(f"{self._day} (UTC)")
+        lead = f"{stamp}  {f'#{entry.seq}':<{id_width + 1}}  {kind_of(type(entry.event)):<10}  "
+        self.say(entry.event.describe(), lead)
+
+    def events(self, entries: list[Entry]) -> None:
+        id_width = len(str(max((entry.seq for entry in entries), default=0)))
+        for entry in entries:
+            self.event(entry, id_width)
+
+
+@contextmanager
+def progress_line(activity: str, span: Span) -> Iterator[Progress]:
+    """Shown on standard error if that is a terminal, once the work has proved long."""
+    if not sys.stderr.isatty():
+        yield unobserved
+        return
+    due = began = time.monotonic() + PROGRESS_DELAY_SECONDS
+
+    def show(seq: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + 0.1
+            share = min(max(seq - span.after, 0) / max(span.through - span.after, 1), 1)
+            sys.stderr.write(f"\r{activity}: {share:.0%}\x1b[K")
+            sys.stderr.flush()
+
+    try:
+        yield show
+    finally:
+        if due != began:
+            sys.stderr.write("\r\x1b[K")
+            sys.stderr.flush()

@@ -1,0 +1,44 @@
+"""`capstan verify`: is this log intact, and did the controller keep its own rules?"""
+
+from dataclasses import asdict
+
+from controller.audit.states import Span
+from controller.audit.verify.verification import verify
+from controller.cli.arguments import OUTPUT, STORE, Command
+from controller.cli.reading import opened_log
+from controller.cli.screen import Screen, print_json, progress_line
+from controller.model.prose import counted
+from controller.runtime.build import build
+
+COMMAND = Command(
+    "verify",
+    "[FLAGS]",
+    "Checks the hash chains, that each checkpoint equals the fold of the events before it, and "
+    "the invariants that a log can show. Names the first bad event and exits 1.",
+    (OUTPUT, STORE),
+    ("--store=incident.db",),
+)
+
+
+def main(args: list[str]) -> int:
+    if (arguments := COMMAND.parse(args)) is None:
+        return 0
+    with (
+        opened_log(arguments) as log,
+        progress_line("Verifying", Span(0, 2 * log.head.seq)) as tell,
+    ):
+        result = verify(log, build=build(), progress=tell)
+    problem, screen = result.problem, Screen()
+    if arguments.value("output") == "json":
+        print_json({"sound": problem is None, **asdict(result)})
+    elif problem:
+        screen.say(f"The log fails the {problem.check} check: {problem.message.rstrip('.')}.")
+        if problem.seq and problem.check not in ("chain", "format", "checkpoint"):
+            screen.say(f"'capstan history {problem.seq}' shows the event.")
+    else:
+        some = "" if result.folded == result.events else f" in the last {result.folded:,}"
+        screen.say(
+            f"The log is sound: the chains of {result.events:,} events are intact, the invariants "
+            f"hold{some}, and the fold matches {counted(result.checkpoints, 'checkpoint')}."
+        )
+    return 1 if problem else 0

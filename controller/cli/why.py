@@ -1,0 +1,83 @@
+"""`capstan why`: why a pod, node, Machine, group or workload did or did not scale."""
+
+from controller.audit.documents import Document, entry_document, reason_document, time_document
+from controller.audit.lookup import Lookup
+from controller.audit.subjects import Abbreviations, resolve
+from controller.audit.times import FORMS
+from controller.audit.why.answer import Answer
+from controller.audit.why.question import why
+from controller.cli.arguments import OUTPUT, STORE, Command, Option
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.reading import extent, opened_log, time_of
+from controller.cli.screen import Screen, print_json
+from controller.model.prose import moment
+
+SUBJECTS = "pod/NS/NAME, node/NAME, machine/NAME, group/NAME or deployment/NS/NAME"
+
+COMMAND = Command(
+    "why",
+    "KIND/NAME [FLAGS]",
+    f"Says what became of an object and why, even if it is long gone. Ask about {SUBJECTS}; "
+    "other workloads, such as statefulset/NS/NAME, work too.",
+    (Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."), OUTPUT, STORE),
+    ("pod/shop/web-7d9f8-x2v4k", "node/workers-abc12 --at=14:30", "group/workers"),
+    most_operands=2,
+)
+
+
+def main(args: list[str]) -> int:
+    if (arguments := COMMAND.parse(args)) is None:
+        return 0
+    typed = "/".join(arguments.operands)
+    if "/" not in typed.strip("/"):
+        raise UsageError(f"say what to explain: {SUBJECTS}.")
+    with opened_log(arguments) as log:
+        at, head = time_of(arguments, "at", log), log.head
+        position = min(log.seq_at(at), head.seq) if at else head.seq
+        if not position or head.time is None:
+            raise CommandError(f"there are no events up to that time. {extent(log)}")
+        lookup = Lookup(log, position, at or head.time)
+        subject = resolve(log, typed, position)
+        answer = why(lookup, subject)
+        if arguments.value("output") == "json":
+            print_json(_document(subject, lookup, answer))
+        else:
+            screen = Screen(Abbreviations(log))
+            _print(screen, answer)
+            end = f"; the log ends at {moment(head.time)}" if lookup.time > head.time else ""
+            screen.section(f"As of {moment(lookup.time)}{end if at else ', where the log ends'}.")
+    return 0
+
+
+def _print(screen: Screen, answer: Answer) -> None:
+    screen.say(" ".join(answer.sentences))
+    if answer.destinations:
+        moves = (f"{pod}: {node or 'needs no node'}" for pod, node in answer.destinations.items())
+        screen.section("Where its pods were found to fit:", moves)
+    for title, items in answer.sections.items():
+        if items:
+            screen.section(title, items)
+    if answer.chain:
+        screen.section("What happened ('capstan history ID' shows one event in full):")
+        screen.events(answer.chain)
+
+
+def _document(subject: str, lookup: Lookup, answer: Answer) -> Document:
+    template = answer.template
+    return {
+        "subject": subject,
+        "at": time_document(lookup.time),
+        "position": lookup.position,
+        "status": answer.status,
+        "summary": " ".join(answer.sentences),
+        "reasons": [*map(reason_document, answer.reasons)],
+        "destinations": answer.destinations,
+        "template": template
+        and {
+            "source": reason_document(template.source),
+            "allocatable": dict(template.node.allocatable),
+            "labels": dict(template.node.labels),
+            "taints": [*map(str, template.node.taints)],
+        },
+        "chain": [*map(entry_document, answer.chain)],
+    }
