@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from controller.audit.passes import Step, steps
+from controller.audit.passes import Step, plan_again, steps
 from controller.audit.redaction.aliases import Aliases
 from controller.audit.redaction.rewriting import rewritten
 from controller.audit.states import fold
