@@ -1,11 +1,13 @@
 """Learns what a group's nodes really offer, from the newest node that is a good sample."""
 
+from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import DaemonSet, Shape
+from controller.model.facts.selectors import Amounts
 from controller.model.facts.storage import CsiNode
 from controller.model.names import HOSTNAME_LABEL
 from controller.planning import taints
@@ -47,7 +49,20 @@ def shape_of(node: Node, roster: Roster, view: View) -> NodeShape:
         static_pods=tuple(shape for shape in shapes if _is_static(shape)),
         absent_daemons=(),
         born_with_taints=False,
+        daemon_excess=_daemon_excess(shapes, roster, view),
     )
+
+
+def _daemon_excess(running: list[Shape], roster: Roster, view: View) -> dict[str, Amounts]:
+    daemon_sets, known = view.all(DaemonSet), roster.record.learned
+    # What is known stands for a pod that is missing from this node just now.
+    excess = dict(known.shape.daemon_excess) if known else {}
+    for shape in running:
+        if daemon_set := daemon_sets.get(shape.controller):
+            excess[daemon_set.key] = dict(
+                Counter(shape.requests) - Counter(daemon_set.shape.requests)
+            )
+    return {key: more for key, more in sorted(excess.items()) if more and key in daemon_sets}
 
 
 def _is_static(shape: Shape) -> bool:

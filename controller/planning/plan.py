@@ -10,12 +10,13 @@ from datetime import datetime
 
 from controller.model.event import Decision
 from controller.model.events.lifecycle import Scope
-from controller.model.events.promises import NodeArrived
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.planning import gates, promises
 from controller.planning.census import Census
+from controller.planning.deletions import follow_deletions
 from controller.planning.learning import lesson
+from controller.planning.leftovers import leftovers
 from controller.planning.scale_down.decide import scale_down
 from controller.planning.scale_up.decide import scale_up
 from controller.planning.scale_up.futility import futile
@@ -46,13 +47,13 @@ def plan(state: State, settings: Settings, now: datetime, scope: Scope, cursor: 
 
 
 def _settle_ledger(census: Census) -> Iterator[Decision]:
+    yield from follow_deletions(census)
+    yield from leftovers(census)
     for roster in census.node_groups:
         if learned := lesson(roster, census.view, census.agenda):
             yield learned
         matched = [*promises.match(census, roster)]
-        for decision in matched:
-            if isinstance(decision, NodeArrived):
-                yield from futile(census, decision)
-            yield decision
+        yield from matched
         if not matched:
+            yield from futile(census, roster)
             yield from promises.time(census, roster)

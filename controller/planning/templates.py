@@ -5,6 +5,7 @@ the group declares, and from a node that is cordoned or not ready. Nodes of an o
 describe a new one.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,7 +14,7 @@ from controller.model.events.groups import NodeShape
 from controller.model.facts.groups import Group, InfraKind, InfraTemplate
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import DaemonSet, Shape
-from controller.model.facts.selectors import Labels
+from controller.model.facts.selectors import Amounts, Labels
 from controller.model.names import ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL
 from controller.model.reason import Reason
 from controller.model.reasons.templates import (
@@ -26,6 +27,7 @@ from controller.model.reasons.templates import (
 )
 from controller.planning import taints
 from controller.planning.agenda import Agenda
+from controller.planning.declared import awaits_template
 from controller.planning.learning import newest_good_sample, shape_of
 from controller.planning.members import Standing
 from controller.planning.roster import Roster, declared_capacity
@@ -61,9 +63,12 @@ class Templates:
             self._built[roster.key] = self._build(roster)
         return self._built[roster.key]
 
+    def twin_of(self, node: Node, roster: Roster) -> Template:
+        """An empty node exactly like this one."""
+        return self._template(FromLiveNode(node.key), shape_of(node, roster, self._view), roster)
+
     def is_loading(self, group: Group) -> bool:
-        """The group's infrastructure template may exist, but has not been listed yet."""
-        return bool(group.infrastructure) and self._infrastructure_kind(group) is None
+        return awaits_template(group, self._view)
 
     def contradiction(self, roster: Roster) -> DeclarationContradicted | None:
         """How the newest real node departs from what the group declares."""
@@ -191,13 +196,20 @@ class Templates:
     def _template(self, source: Reason, shape: NodeShape, roster: Roster) -> Template:
         node = _blank_node(roster.key, shape, self._agenda.now)
         daemons = [
-            daemon_set.shape
+            _with_excess(daemon_set.shape, shape.daemon_excess.get(key))
             for key, daemon_set in sorted(self._view.all(DaemonSet).items())
             if (daemon_set.critical or roster.settings.force_ds or key not in shape.absent_daemons)
             and admits(daemon_set.shape, node)
         ]
         volume_limits = {**roster.group.declaration.volume_limits, **shape.volume_limits}
         return Template(source, node, (*shape.static_pods, *daemons), volume_limits)
+
+
+def _with_excess(shape: Shape, excess: Amounts | None) -> Shape:
+    if not excess:
+        return shape
+    requests = dict(Counter(shape.requests) + Counter(excess))
+    return replace(shape, key=f"{shape.key}+", requests=requests)
 
 
 def is_zone_label(key: str) -> bool:

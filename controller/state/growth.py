@@ -82,6 +82,14 @@ class Reverts:
 
 
 @dataclass(frozen=True, slots=True)
+class Delivery:
+    promise: int
+    node: str
+    shapes: tuple[str, ...]
+    """Of the pods that the promise was made for."""
+
+
+@dataclass(frozen=True, slots=True)
 class Unhelpful:
     node: str
     cause: Reason
@@ -105,6 +113,7 @@ class GroupRecord:
     learned: ShapeLearned | None = None
     sample_lost: AwareDatetime | None = None
     """When the node that `learned` comes from went."""
+    last_delivery: Delivery | None = None
     unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
     """By shape."""
     assessment: GroupAssessed | None = None
@@ -113,7 +122,7 @@ class GroupRecord:
         return next((promise for promise in self.promises if promise.id == promise_id), None)
 
     def forget_template(self) -> None:
-        self.learned = None
+        self.learned = self.last_delivery = None
         self.unhelpful.clear()
 
 

@@ -33,6 +33,7 @@ from controller.model.reasons.promises import WriteRejected
 from controller.model.settings import Settings
 from controller.state.growth import (
     Backoff,
+    Delivery,
     GroupRecord,
     Growth,
     Promise,
@@ -236,6 +237,9 @@ def _promise_updated(
         record.grown = None
     if promise := record.promise(event.decision):
         _update(promise, event, time)
+        if isinstance(event, NodeArrived) and promise.nodes:
+            shapes = dict.fromkeys(load.shape for node in promise.nodes for load in node)
+            record.last_delivery = Delivery(promise.id, event.node, tuple(shapes))
         if promise.outstanding <= 0:
             record.promises.remove(promise)
     if isinstance(event, NodeArrived):

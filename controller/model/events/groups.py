@@ -1,7 +1,7 @@
 """What the planner concludes about a group, apart from scaling it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import AwareDatetime
 
@@ -43,6 +43,8 @@ class NodeShape:
     """DaemonSets that match the node and have never been seen to run in this group."""
     born_with_taints: bool
     """We saw the node start. Otherwise its taints may be a one-off, and do not outlive it."""
+    daemon_excess: Mapping[str, Amounts] = field(default_factory=dict)
+    """What admission added to each DaemonSet's requests: sidecars, defaults and overhead."""
 
 
 @dataclass(frozen=True, slots=True)

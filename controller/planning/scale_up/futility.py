@@ -3,35 +3,36 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from controller.model.events.promises import NodeArrived, NodeDidNotHelp
-from controller.model.names import HOSTNAME_LABEL
+from controller.model.events.promises import NodeDidNotHelp
 from controller.planning.census import Census
-from controller.planning.templates import Template
+from controller.planning.roster import Roster
 from controller.scheduling.sandbox import Sandbox
 
+TWIN = "twin:"
 
-def futile(census: Census, arrived: NodeArrived) -> Iterator[NodeDidNotHelp]:
-    view, roster = census.view, census.rosters[arrived.group]
-    promise, template = roster.record.promise(arrived.decision), census.templates.of(roster)
-    if promise is None or not isinstance(template, Template):
+
+def futile(census: Census, roster: Roster) -> Iterator[NodeDidNotHelp]:
+    view, delivery = census.view, roster.record.last_delivery
+    if delivery is None or (node := view.nodes.get(delivery.node)) is None:
         return
-    planned = {load.shape for node in promise.nodes for load in node}
-    waiting = {pod.shape: pod for pod in view.unbound_pods.values() if pod.shape in planned}
+    suspects = set(delivery.shapes) - roster.record.unhelpful.keys()
+    waiting = {pod.shape: pod for pod in view.unbound_pods.values() if pod.shape in suspects}
     if not waiting:
         return
 
     # An empty twin, because other pods that got there first say nothing about the group.
-    node, twin = view.nodes[arrived.node], "twin:"
-    sandbox = Sandbox(view)
-    labels = {**node.labels, HOSTNAME_LABEL: twin}
-    sandbox.add_node(replace(node, key=twin, labels=labels), template.residents)
+    twin, sandbox = census.templates.twin_of(node, roster), Sandbox(view)
+    sandbox.add_node(twin.named(TWIN), twin.residents)
     declared = roster.settings.template_source == "declared"
     contradiction = census.templates.contradiction(roster) if declared else None
     for shape, pod in waiting.items():
-        cause = sandbox.own_misfit(pod, twin)
-        if not cause and contradiction and sandbox.misfit(pod, twin):
-            # It came up in another zone than declared, say, and so eases no spread.
+        if sandbox.obstacle(pod):
+            continue
+        # A pod's own volumes can rule out a node that suits the others of its shape.
+        cause = sandbox.own_misfit(replace(pod, claims=(), ephemeral_claims=()), TWIN)
+        if not cause and contradiction and sandbox.misfit(pod, TWIN):
+            # It came up in another zone than declared, say, which suits neither volume nor spread.
             cause = contradiction
         if cause:
             workload = view.shapes[shape].workload
-            yield NodeDidNotHelp(promise.id, roster.key, node.key, shape, workload, cause)
+            yield NodeDidNotHelp(delivery.promise, roster.key, node.key, shape, workload, cause)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from controller.kube.resources import PODS
 from controller.model.events.promises import NodeDidNotHelp
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.model.reasons.templates import (
@@ -339,10 +340,12 @@ async def test_a_wrong_declaration_costs_one_node_and_is_named(world, autoscaler
     assert isinstance(obstacles(autoscaler)["a"], NewNodeDidNotHelp)
 
 
-async def test_a_wrongly_declared_zone_does_not_run_away(world, autoscaler):
+@pytest.mark.parametrize("pod", [{"replicas": 2, "one_per": ZONE}, {"claims": ["data"]}])
+async def test_a_wrongly_declared_zone_does_not_run_away(world, autoscaler, pod):
     await world.add_group("za", replicas=1, maximum=1, zone="a")
     await world.add_group("zb", zone="b", undeclared_labels={ZONE: "a"})
-    await world.add_workload("web", replicas=2, one_per=ZONE)
+    await world.add_volume("data", topology={ZONE: "b"})
+    await world.add_workload("web", **pod)
     await autoscaler.start(template_source="declared")
     await autoscaler.run_for(minutes(60))
     assert await world.replicas("zb") == 1
@@ -425,3 +428,20 @@ async def test_a_node_is_not_judged_before_cluster_api_has_labelled_it(world, au
 
     assert await sizes(world) == {"a": 1, "wasteful": 0}
     assert not autoscaler.events(NodeDidNotHelp)
+
+
+@pytest.mark.parametrize("source", ["auto", "declared"])
+async def test_what_admission_adds_to_a_daemon_set_costs_one_node_at_most(
+    world, autoscaler, source
+):
+    await world.add_group("a", not_ready_seconds=30)
+    await world.add_daemon_set("agent", cpu="100m", tolerates=[""])
+    await world.add_workload("web", cpu="3500m")
+    await autoscaler.start(template_source=source)
+    await world.until(lambda: world.pods("agent"))
+    [agent] = await world.pods("agent")
+    await world.patch(PODS, agent["metadata"]["name"], spec={"overhead": {"cpu": "900m"}})
+    await autoscaler.run_for(minutes(30))
+
+    assert await world.replicas("a") == 1
+    assert [found.cause.code for found in autoscaler.events(NodeDidNotHelp)] == ["NotEnough"]
