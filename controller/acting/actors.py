@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from controller.acting.context import Context
+from controller.acting.removal.chores import do_chore
+from controller.acting.removal.driver import remove
 from controller.acting.resize import raise_replicas
 
 Action = Callable[[], Coroutine[Any, Any, None]]
@@ -28,6 +30,12 @@ class Actors:
         for record in self._context.state.ledger.growth.groups.values():
             if record.resize:
                 yield record.resize.id, partial(raise_replicas, self._context, record.resize)
+        removals = self._context.state.ledger.removals
+        for removal in removals.under_way.values():
+            if removal.step:
+                yield removal.id, partial(remove, self._context, removal)
+        for chore in removals.chores.values():
+            yield chore.id, partial(do_chore, self._context, chore)
 
     async def _run(self, decision: int, action: Action) -> None:
         try:

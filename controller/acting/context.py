@@ -28,6 +28,8 @@ class Recorder(Protocol):
 
     async def record(self, events: Sequence[Event]) -> list[Entry]: ...
 
+    async def record_from(self, produce: Callable[[datetime], Sequence[Event]]) -> list[Entry]: ...
+
     async def until(self, condition: Callable[[], object]) -> None: ...
 
 
@@ -43,6 +45,8 @@ class Context:
     ) -> None:
         self.journal = journal
         self.settings = settings
+        self.stopping = asyncio.Event()
+        """Set when the process is to end: undo what can be undone, and finish the rest."""
         self._observer = observer
         self._lease = lease
         self.workload = GuardedApi(workload, self._permit_action)

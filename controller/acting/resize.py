@@ -51,14 +51,14 @@ async def _settle(context: Context, resize: Resize) -> Outcome:
             return ScaleUpAbandoned(resize.id, resize.intent.group, WriteRejected(0, str(error)))
         except Refused as refusal:
             too_late = WriteRejected(refusal.status, refusal.message)
-            if not _may_pass(refusal):
+            if not may_pass(refusal):
                 return ScaleUpAbandoned(resize.id, resize.intent.group, too_late)
             await asyncio.sleep(refusal.retry_after_seconds or RETRY_SECONDS)
         except ApiError:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-def _may_pass(refusal: Refused) -> bool:
+def may_pass(refusal: Refused) -> bool:
     passing = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
     return refusal.status in passing or refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 

@@ -45,6 +45,19 @@ def declared_capacity(group: Group, view: View) -> Amounts:
     return {**(infrastructure.capacity if infrastructure else {}), **group.declaration.capacity}
 
 
+def current_set(group: Group, sets: Sequence[MachineSet], agenda: Agenda) -> MachineSet | None:
+    """None between an edit of the template and the creation of its set."""
+    forced = group.rollout_after
+    outdated_before = forced if forced and agenda.has_passed(forced) else None
+    matching = [
+        found
+        for found in sets
+        if found.revision == group.revision
+        and not (outdated_before and found.created and found.created < outdated_before)
+    ]
+    return max(matching, key=lambda found: found.ordinal, default=None)
+
+
 def _with_options(settings: Settings, group: Group) -> Settings:
     options = {item.name: getattr(group.options, item.name) for item in fields(group.options)}
     overrides = {name: value for name, value in options.items() if value is not None}
@@ -100,16 +113,7 @@ class Roster:
 
     @cached_property
     def current_set(self) -> MachineSet | None:
-        """None between an edit of the template and the creation of its set."""
-        forced = self.group.rollout_after
-        outdated_before = forced if forced and self._agenda.has_passed(forced) else None
-        matching = [
-            found
-            for found in self.sets
-            if found.revision == self.group.revision
-            and not (outdated_before and found.created and found.created < outdated_before)
-        ]
-        return max(matching, key=lambda found: found.ordinal, default=None)
+        return current_set(self.group, self.sets, self._agenda)
 
     @cached_property
     def members(self) -> tuple[Member, ...]:

@@ -9,6 +9,7 @@ from random import Random
 
 from controller.acting.actors import Actors
 from controller.acting.context import RETRY_SECONDS, Context
+from controller.acting.removal.guardian import guard
 from controller.kube.api import Api
 from controller.kube.lease import Lease
 from controller.model.clock import Clock
@@ -50,7 +51,7 @@ class Controller:
         self.settings = settings
         self.observer = Observer(workload, management, settings, rng)
         self.context = Context(workload, management, journal, self.observer, lease, settings)
-        self.stopping = asyncio.Event()
+        self.stopping = self.context.stopping
         """Once set, nothing more is planned. What was decided before is still carried out."""
         self.pulse = Pulse(clock)
         self._actors = Actors(self.context)
@@ -64,6 +65,7 @@ class Controller:
         """Until it is cancelled, which is safe at any await."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._upkeep.run())
+            tasks.create_task(guard(self.context))
             await self.context.conclude(ControllerStarted(build(), self.settings))
             tasks.create_task(self.observer.run())
             while True:

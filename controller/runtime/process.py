@@ -1,56 +1,94 @@
-"""Wires one controller to real clusters, a log file and the machine's clock."""
+"""Wires a controller to real clusters, a log file, a port, signals and the machine's clock."""
 
+import asyncio
 import logging
+import signal
 import socket
 import uuid
-from collections.abc import Mapping, Sequence
-from random import Random
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 
-from controller.kube.connections import connect
-from controller.model.event import Entry
+from prometheus_client import ProcessCollector
+
 from controller.model.settings import Settings
-from controller.runtime.controller import Controller
+from controller.runtime.build import release
+from controller.runtime.connecting import connect_to
+from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
-from controller.runtime.leadership import LeaseLost, as_leader, lease_for
-from controller.runtime.records import retention_of
+from controller.runtime.service import Service
 from controller.runtime.system_clock import SystemClock
-from store.records import Retention
+from controller.telemetry.meters import Meters
+from controller.telemetry.tracing import SendSpan, tracing
 from store.writer import LogWriter
-
-__all__ = ["LeaseLost", "run_process"]
 
 logger = logging.getLogger(__name__)
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
-async def run_process(settings: Settings, environ: Mapping[str, str]) -> None:
-    clock = SystemClock()
-    connecting = connect(
-        environ=environ,
-        kubeconfig=settings.kubeconfig,
-        cloud_config=settings.cloud_config,
-        cloud_config_authoritative=settings.clusterapi_cloud_config_authoritative,
-        kubernetes_url=settings.kubernetes,
-        qps=settings.kube_client_qps,
-        burst=settings.kube_client_burst,
-    )
-    async with connecting as apis, LogWriter(settings.store) as log:
-        journal = await Journal.restore(log, clock)
-        journal.subscribe(_narrate)
-        identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        lease = lease_for(apis.workload, clock, settings, identity)
-        controller = Controller(
-            apis.workload,
-            apis.management,
-            journal,
-            settings=settings,
-            clock=clock,
-            rng=Random(),
-            lease=lease,
+
+class Process:
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._environ = environ
+        self._meters = Meters()
+        ProcessCollector(registry=self._meters.registry)
+        self._stop = asyncio.Event()
+        self._service: Service | None = None
+
+    async def run(self) -> None:
+        """Until a signal has stopped it."""
+        # The port comes first, so that probes are answered while a long log is loaded.
+        port = serving(
+            self._settings.address, self._meters, alive=self._ailment, ready=self._unreadiness
         )
-        await as_leader(lease, controller.run)
+        with self._stopping_on_signal(), tracing(self._environ, release()) as send_span:
+            async with port, asyncio.TaskGroup() as tasks:
+                work = tasks.create_task(self._serve(send_span))
+                await self._stop.wait()
+                if self._service is None:
+                    work.cancel()
 
+    async def _serve(self, send_span: SendSpan | None) -> None:
+        async with self._opened(send_span) as self._service:
+            await self._service.run(self._stop)
 
-def _narrate(entries: Sequence[Entry]) -> None:
-    for entry in entries:
-        if retention_of(entry.event) is Retention.DECISION:
-            logger.info("#%d %r", entry.seq, entry.event.describe())
+    @asynccontextmanager
+    async def _opened(self, send_span: SendSpan | None) -> AsyncIterator[Service]:
+        settings, clock = self._settings, SystemClock()
+        connecting = connect_to(settings, self._environ)
+        async with connecting as apis, LogWriter(settings.store) as log:
+            logger.info("Workload cluster: %s", apis.workload_description)
+            logger.info("Management cluster: %s", apis.management_description)
+            yield Service(
+                apis,
+                await Journal.restore(log, clock),
+                settings=settings,
+                clock=clock,
+                identity=f"{socket.gethostname()}_{uuid.uuid4()}",
+                panel=self._meters.panel(),
+                send_span=send_span,
+            )
+
+    def _ailment(self) -> str:
+        return self._service.ailment() if self._service else ""
+
+    def _unreadiness(self) -> str:
+        if self._stop.is_set():
+            return "the process is stopping"
+        return self._service.unreadiness() if self._service else "the log is being loaded"
+
+    @contextmanager
+    def _stopping_on_signal(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        for number in STOP_SIGNALS:
+            loop.add_signal_handler(number, self._signalled, number)
+        try:
+            yield
+        finally:
+            for number in STOP_SIGNALS:
+                loop.remove_signal_handler(number)
+
+    def _signalled(self, number: signal.Signals) -> None:
+        # A second signal changes nothing: stopping is bounded, and haste would leave hooks behind.
+        logger.info("Stopping on %s", number.name)
+        self._stop.set()

@@ -37,6 +37,13 @@ class Removal:
     """The step to take next. None once Cluster API has taken over, and in a dry run."""
     since: AwareDatetime
     """When the last step was taken."""
+    cluster: str = ""
+    available: tuple[str, ...] = ()
+    """The victims that were available at the decision."""
+    updating: tuple[str, ...] = ()
+    """Those that were being updated in place."""
+    unready: tuple[str, ...] = ()
+    """The victims' nodes that were not ready."""
     claimed: AwareDatetime | None = None
     """Set while it alone may write to the group."""
     peers: tuple[str, ...] = ()
@@ -104,6 +111,11 @@ class Removals:
     @property
     def is_soft_tainting(self) -> bool:
         return any(isinstance(chore.intent, SoftTaintsDecided) for chore in self.chores.values())
+
+    def fenced_nodes(self, apart_from: int | None = None) -> set[str]:
+        """The nodes whose fence a removal accounts for."""
+        removals = (each for each in self.under_way.values() if each.id != apart_from)
+        return {victim.node for removal in removals for victim in removal.victims}
 
     def writer(self, group: str) -> tuple[int, AwareDatetime] | None:
         """The decision that alone may write to the group now, and since when."""

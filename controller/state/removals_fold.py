@@ -54,10 +54,7 @@ def conclude(removals: Removals, view: View, entry: Entry) -> None:
         case ViewSynced() if removals.inherited is None:
             removals.inherited = [key for key, node in view.nodes.items() if node.foreign_taints]
         case RemovalDecided():
-            step = None if event.dry_run else Step.CHECK
-            removals.under_way[entry.seq] = Removal(
-                entry.seq, event, list(event.victims), event.replicas_before, step, entry.time
-            )
+            removals.under_way[entry.seq] = _begun(view, event, entry)
         case SoftTaintsDecided() | NodeLeftoversFound() | GroupLeftoversFound():
             removals.chores[entry.seq] = Chore(entry.seq, entry.time, event)
         case ChoreFinished() if event.decision in removals.chores:
@@ -68,6 +65,24 @@ def conclude(removals: Removals, view: View, entry: Entry) -> None:
                 removal.lowered |= removal.id == event.decision
         case Sequel() if event.decision in removals.under_way:
             _removal_updated(removals, view, removals.under_way[event.decision], entry)
+
+
+def _begun(view: View, intent: RemovalDecided, entry: Entry) -> Removal:
+    group = view.groups.get(intent.group)
+    machines = [view.machines[v.machine] for v in intent.victims if v.machine in view.machines]
+    nodes = [view.nodes[victim.node] for victim in intent.victims if victim.node in view.nodes]
+    return Removal(
+        entry.seq,
+        intent,
+        list(intent.victims),
+        intent.replicas_before,
+        step=None if intent.dry_run else Step.CHECK,
+        since=entry.time,
+        cluster=group.cluster if group else "",
+        available=tuple(machine.key for machine in machines if machine.available),
+        updating=tuple(machine.key for machine in machines if machine.updating),
+        unready=tuple(node.key for node in nodes if not node.ready),
+    )
 
 
 def _restarted(removals: Removals, dry_run: bool) -> None:
@@ -112,12 +127,12 @@ def _removal_updated(removals: Removals, view: View, removal: Removal, entry: En
         case RemovalLapsed():
             del removals.under_way[removal.id]
         case DeletionUpdate():
-            _deletion_updated(removal, event, entry.time)
-            if not removal.victims:
-                del removals.under_way[removal.id]
+            _deletion_updated(removals, removal, event, entry.time)
 
 
-def _deletion_updated(removal: Removal, event: DeletionUpdate, time: datetime) -> None:
+def _deletion_updated(
+    removals: Removals, removal: Removal, event: DeletionUpdate, time: datetime
+) -> None:
     match event:
         case DeletionProgressed():
             removal.waits[event.machine] = Wait(event.waiting_for.gist(), time)
@@ -126,6 +141,10 @@ def _deletion_updated(removal: Removal, event: DeletionUpdate, time: datetime) -
         case MachineRemoved():
             removal.victims = [each for each in removal.victims if each.machine != event.machine]
             removal.waits.pop(event.machine, None)
+            # Its Node may outlast it for a moment, fence and all.
+            removals.tidied = time
+            if not removal.victims:
+                del removals.under_way[removal.id]
 
 
 def _step_taken(

@@ -78,6 +78,7 @@ class Step(StrEnum):
     FENCE = "fence"
     INSPECT = "inspect"
     DRAIN = "drain"
+    DELAY = "delay"
     CLAIM = "claim"
     STEADY = "steady"
     HOOK = "hook"
@@ -96,6 +97,7 @@ _DONE = {
     Step.FENCE: "New pods are kept away",
     Step.INSPECT: "A live look found nothing that must stay",
     Step.DRAIN: "The pods are evicted",
+    Step.DELAY: "No annotation delays the deletion any longer",
     Step.CLAIM: "No other decision writes to the group now",
     Step.STEADY: "The group's sets stand still",
     Step.HOOK: "Our hooks hold the deletion",

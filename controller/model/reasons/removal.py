@@ -159,6 +159,18 @@ class WaitedInVain(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class ShuttingDown(Reason):
+    def explain(self) -> str:
+        return "Capstan is stopping"
+
+
+@dataclass(frozen=True, slots=True)
+class LogWasUnwritable(Reason):
+    def explain(self) -> str:
+        return "the log could not be written meanwhile"
+
+
+@dataclass(frozen=True, slots=True)
 class WaitingForHooks(Reason):
     phase: str
     hooks: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""Removes exactly the chosen Machines. Start reading at protocol.py."""

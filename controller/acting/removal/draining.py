@@ -1,0 +1,131 @@
+"""Evicts a victim's pods ourselves, for --drain-by=autoscaler."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from controller.acting.removal.inspection import blockers, inspect_pods, live_node, live_pods
+from controller.acting.removal.survey import take_survey
+from controller.acting.removal.work import Halt, Spare, Work
+from controller.kube.api import ApiError, Conflict, NotFound, Ref
+from controller.kube.resources import PODS
+from controller.model.events.removal import Victim
+from controller.model.facts.machines import Machine
+from controller.model.facts.pods import Pod, Shape
+from controller.model.reasons.removal import EvictionFailed
+from controller.model.settings.values import DrainPriority
+from controller.planning.gates import pause_of
+from controller.planning.scale_down.blockers import TERMINATION_SLACK, needs_room
+
+POLL_SECONDS = 2
+EVICTION_RETRY_SECONDS = 5
+
+
+@dataclass(slots=True)
+class _Tier:
+    """Pods that are evicted together, once those of all lower priorities are gone."""
+
+    most_seconds: int
+    awaited: list[tuple[Pod, Shape]] = field(default_factory=list)
+    optional: list[tuple[Pod, Shape]] = field(default_factory=list)
+    """These get one try, and nobody waits for them."""
+
+    def grace_seconds(self, shape: Shape) -> int:
+        return min(shape.grace_seconds, self.most_seconds or shape.grace_seconds)
+
+
+async def drain(work: Work) -> None:
+    survey = await take_survey(work)
+    machines = [(victim, survey.untouched(victim)) for victim in work.with_nodes]
+    survey.verify()
+    plans = [(victim, await _tiers(work, victim, machine)) for victim, machine in machines]
+    drains = (_drain_node(work, victim, tiers) for victim, tiers in plans)
+    for result in await asyncio.gather(*drains, return_exceptions=True):
+        if result is not None:
+            raise result
+
+
+async def _tiers(work: Work, victim: Victim, machine: Machine) -> list[_Tier]:
+    """Only the pods that have just passed inspection are evicted, not any that come later."""
+    settings = work.context.settings
+    residents = await inspect_pods(work, victim, machine)
+    drained = {pod.key for pod, how in blockers(work).treatments(machine, residents) if how.drained}
+    occupied = any(needs_room(pod, shape, settings) for pod, shape in residents)
+    evicts_daemons = (
+        settings.daemonset_eviction_for_occupied_nodes
+        if occupied
+        else settings.daemonset_eviction_for_empty_nodes
+    )
+    levels = settings.drain_priority_config or (
+        DrainPriority(0, settings.max_graceful_termination_sec),
+    )
+    tiers = {level.priority: _Tier(level.grace_seconds) for level in levels}
+    for pod, shape in residents:
+        tier = tiers[max((each for each in tiers if each <= shape.priority), default=min(tiers))]
+        if not shape.daemon:
+            tier.awaited += [(pod, shape)] if pod.key in drained else []
+        elif evicts_daemons if shape.evict_daemon is None else shape.evict_daemon:
+            in_order = occupied and settings.drain_priority_config
+            (tier.awaited if in_order else tier.optional).append((pod, shape))
+    return [tiers[priority] for priority in sorted(tiers)]
+
+
+async def _drain_node(work: Work, victim: Victim, tiers: list[_Tier]) -> None:
+    for tier in tiers:
+        for pod, shape in tier.optional:
+            await _evict(work, pod, tier.grace_seconds(shape))
+        if tier.awaited:
+            await _evict_all(work, victim, tier)
+            await _until_gone(work, victim, tier)
+
+
+async def _evict_all(work: Work, victim: Victim, tier: _Tier) -> None:
+    now = work.context.journal.now
+    deadline = now() + work.context.settings.max_pod_eviction_time
+    left = {pod.key: (pod, shape) for pod, shape in tier.awaited if not pod.deleting}
+    while True:
+        refusals = {
+            key: refusal
+            for key, (pod, shape) in left.items()
+            if (refusal := await _evict(work, pod, tier.grace_seconds(shape)))
+        }
+        if not refusals:
+            return
+        if now() >= deadline:
+            raise Spare(victim, EvictionFailed(*min(refusals.items())))
+        left = {key: left[key] for key in refusals}
+        await asyncio.sleep(EVICTION_RETRY_SECONDS)
+
+
+async def _evict(work: Work, pod: Pod, grace_seconds: int) -> str:
+    """Returns why it was refused, if it was."""
+    view = work.context.state.view
+    group = view.groups.get(work.removal.group)
+    if group and (paused := pause_of(group, view.clusters.get(group.cluster))):
+        raise Halt(paused)
+    namespace, _, name = pod.key.partition("/")
+    try:
+        await work.context.workload.evict(
+            Ref(PODS, namespace, name), uid=pod.uid, grace_seconds=grace_seconds
+        )
+    except (NotFound, Conflict):
+        # It is gone, or its name is another pod's now. The last inspection will see that one.
+        return ""
+    except ApiError as error:
+        return str(error)
+    return ""
+
+
+async def _until_gone(work: Work, victim: Victim, tier: _Tier) -> None:
+    now = work.context.journal.now
+    grace = timedelta(seconds=max(tier.grace_seconds(shape) for _, shape in tier.awaited))
+    deadline = now() + grace + TERMINATION_SLACK
+    evicted = {pod.uid for pod, _ in tier.awaited}
+    while left := [pod.key for pod, _ in await live_pods(work, victim.node) if pod.uid in evicted]:
+        if now() >= deadline:
+            node = await live_node(work, victim.node)
+            if node and node.ready:
+                raise Spare(victim, EvictionFailed(left[0], "it outlived its grace period"))
+            # No kubelet is left to confirm that they have ended.
+            return
+        await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,85 @@
+"""The live look at a victim's node and pods, on which we may still change our mind."""
+
+from collections import Counter
+
+import msgspec
+
+from controller.acting.removal.live import read_all
+from controller.acting.removal.nodes import read_node
+from controller.acting.removal.survey import understood
+from controller.acting.removal.work import Spare, Work
+from controller.kube.api import Query
+from controller.kube.resources import PODS
+from controller.model.events.removal import Victim
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import Pod, Shape
+from controller.model.reasons.keeping import OptedOut
+from controller.model.reasons.motives import NeverBecameNode, NodeLongUnready
+from controller.model.reasons.removal import PodArrived, VictimChanged
+from controller.observing.workload.nodes import decode_node
+from controller.observing.workload.pods import decode_pod
+from controller.planning import taints
+from controller.planning.agenda import Agenda
+from controller.planning.pairing import is_same_instance
+from controller.planning.scale_down.blockers import Blockers, needs_room
+
+Residents = list[tuple[Pod, Shape]]
+
+
+async def live_node(work: Work, name: str) -> Node | None:
+    live = await read_node(work.context.workload, name)
+    group = work.context.settings.capi_group
+    return (
+        understood(lambda it: decode_node(msgspec.json.encode(it), group), live) if live else None
+    )
+
+
+async def live_pods(work: Work, node: str) -> Residents:
+    query = Query(PODS, field_selector=f"spec.nodeName={node}")
+    decoded = (
+        understood(lambda found: decode_pod(msgspec.json.encode(found)), live)
+        for live in await read_all(work.context.workload, query)
+    )
+    return [resident for resident in decoded if resident]
+
+
+def blockers(work: Work) -> Blockers:
+    """Valid until the next await, when the view may change."""
+    context = work.context
+    return Blockers(context.state.view, context.settings, Agenda(context.journal.now()))
+
+
+async def inspect_node(work: Work, victim: Victim, machine: Machine) -> None:
+    node = await live_node(work, victim.node)
+    if node is None:
+        return
+    if not is_same_instance(machine, node):
+        raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))
+    if node.scale_down_disabled:
+        raise Spare(victim, OptedOut())
+    was_broken = isinstance(victim.motive, NodeLongUnready | NeverBecameNode)
+    if was_broken and node.key in work.removal.unready and taints.is_ready(node):
+        raise Spare(victim, VictimChanged(f"node {node.key} has become ready"))
+
+
+async def inspect_pods(work: Work, victim: Victim, machine: Machine) -> Residents:
+    """Returns the pods, if each of them may go and has somewhere to go."""
+    residents = await live_pods(work, victim.node)
+    if blocker := blockers(work).blocker(machine, residents):
+        raise Spare(victim, blocker)
+    # By shape, since a pod that replaced one of the decision's needs just the same room.
+    room = Counter(move.shape for move in victim.moves)
+    planned = {move.pod for move in victim.moves}
+    for pod, shape in sorted(residents, key=lambda resident: resident[0].key not in planned):
+        if needs_room(pod, shape, work.context.settings):
+            room[shape.key] -= 1
+            if room[shape.key] < 0:
+                raise Spare(victim, PodArrived(pod.key, victim.node))
+    return residents
+
+
+async def inspect_victim(work: Work, victim: Victim, machine: Machine) -> None:
+    if victim.node:
+        await inspect_node(work, victim, machine)
+        await inspect_pods(work, victim, machine)

@@ -1,0 +1,40 @@
+"""The rhythm and the deadline of one wait, on a clock that does not jump."""
+
+import asyncio
+from datetime import timedelta
+
+from controller.acting.removal.work import NotYet
+from controller.model.reason import Reason
+from controller.model.reasons.removal import WaitedInVain
+
+FAIR_CHANCE = timedelta(seconds=30)
+FIRST_REST_SECONDS = 0.05
+LONGEST_REST_SECONDS = 3.0
+
+
+class Pacing:
+    """Cluster API mostly answers in milliseconds. When it is slow, we must not add to its load."""
+
+    def __init__(self, patience: timedelta, spent: timedelta = timedelta(0)) -> None:
+        """`spent` is what earlier processes have waited, so that restarts do not prolong it."""
+        self._patience = max(patience - spent, min(patience, FAIR_CHANCE))
+        self._began = asyncio.get_running_loop().time()
+        self._rest_seconds = FIRST_REST_SECONDS
+
+    @property
+    def waited(self) -> timedelta:
+        return timedelta(seconds=asyncio.get_running_loop().time() - self._began)
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.waited >= self._patience
+
+    async def rest(self) -> None:
+        await asyncio.sleep(self._rest_seconds)
+        self._rest_seconds = min(2 * self._rest_seconds, LONGEST_REST_SECONDS)
+
+    def verdict(self, obstacle: Exception) -> Reason:
+        seconds = int(self.waited.total_seconds())
+        if isinstance(obstacle, NotYet):
+            return obstacle.reason or WaitedInVain(str(obstacle), seconds)
+        return WaitedInVain(f"a request to succeed ({obstacle})", seconds)

@@ -1,0 +1,106 @@
+"""Takes our pause, hooks, marks and receipts off a group. It needs nothing but the live objects.
+
+The one danger is a decrement that Cluster API has yet to pass on. Were the victim to vanish first,
+it would be replaced, and the late decrement would then take whichever Machine ranks first. The
+receipts show such a decrement, so we wait for it. If the wait is in vain, because someone has
+paused the group or the manager is down, the decrement is taken back before the hooks come off.
+"""
+
+from collections.abc import Iterator
+
+from controller.acting.removal.live import Family, Live
+from controller.acting.removal.work import NotYet
+from controller.kube.api import Api, NotFound
+from controller.model.names import FIELD_MANAGER, OUR_MARK, OUR_PAUSE
+from controller.observing.annotations.reading import Names
+from controller.observing.cluster_api import ClusterApi
+from controller.observing.malformed import Malformed
+
+
+def traces_on(live: Live, names: Names) -> list[str]:
+    """The keys of our annotations. A mark on a deleting Machine goes with that Machine."""
+    notes = live.annotations
+    keys = [names.pre_drain_hook, names.pre_terminate_hook, names.group_receipt, names.set_receipt]
+    keys += [names.paused] if notes.get(names.paused) == OUR_PAUSE else []
+    if notes.get(names.delete_machine) == OUR_MARK and not live.deleting:
+        keys.append(names.delete_machine)
+    return [key for key in keys if key in notes]
+
+
+def unfinished_business(family: Family, names: Names) -> str:
+    """What has to happen before the group can be released; empty if nothing."""
+    if family.group and _unabsorbed(family, family.group, names):
+        return f"Cluster API to pass on the lower replicas of {family.group.key}"
+    owners = {machine.owner for machine in _paid_for(family, names)}
+    for found in family.sets:
+        if (found.key in owners or found.receipt(names.set_receipt)) and not found.has_acted:
+            return f"{found.key} to act on its lower replicas"
+    return ""
+
+
+def _paid_for(family: Family, names: Names) -> list[Live]:
+    """The Machines that we still hold, and for which the group's replicas are lowered."""
+    receipt = family.group.receipt(names.group_receipt) if family.group else ()
+    return [each for each in family.machines if each.uid in receipt and traces_on(each, names)]
+
+
+def _unabsorbed(family: Family, group: Live, names: Names) -> int:
+    """How much of our decrement has not reached whatever deletes Machines."""
+    held = _paid_for(family, names)
+    if group.kind == "MachinePool":
+        excess = family.kept_by(group) - group.replicas
+    else:
+        # A set with a receipt of its own was lowered by us, before its group.
+        owners = {machine.owner for machine in held}
+        sets = [s for s in family.sets if s.key in owners and not s.receipt(names.set_receipt)]
+        excess = max((found.replicas for found in sets), default=0) - group.replicas
+    return max(0, min(excess, len(held)))
+
+
+class Release:
+    """One release, which may take several attempts."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.changes: list[str] = []
+        self.restored: Live | None = None
+        """The group, if its replicas had to be raised again."""
+
+    async def attempt(self, cluster_api: ClusterApi, family: Family, *, overdue: bool) -> None:
+        names, group = cluster_api.names, family.group
+        if not overdue and (awaited := unfinished_business(family, names)):
+            raise NotYet(awaited)
+        excess = _unabsorbed(family, group, names) if group else 0
+        if group and excess and _is_our_number(cluster_api, group):
+            prune = {names.group_receipt: None}
+            group = self.restored = await group.amend(self._api, prune, group.replicas + excess)
+            self.changes.append(f"{group.ref}: restored replicas to {group.replicas}")
+        # The pause goes before the hooks, since the drain that they hold back may evict us.
+        if group and names.paused in traces_on(group, names):
+            group = await self._strip(group, [names.paused])
+        # Receipts go last: a hook without its receipt would look like a decrement yet to be made.
+        for live in _in_order(family, group):
+            if keys := traces_on(live, names):
+                await self._strip(live, keys)
+
+    async def _strip(self, live: Live, keys: list[str]) -> Live | None:
+        try:
+            stripped = await live.amend(self._api, dict.fromkeys(keys))
+        except NotFound:
+            return None
+        self.changes.append(f"{live.ref}: removed {', '.join(keys)}")
+        return stripped
+
+
+def _in_order(family: Family, group: Live | None) -> Iterator[Live]:
+    yield from family.machines
+    yield from [group] if group else []
+    yield from (found for found in family.sets if not group or found.key != group.key)
+
+
+def _is_our_number(cluster_api: ClusterApi, group: Live) -> bool:
+    """If someone has set replicas since, the size is their decision."""
+    try:
+        return cluster_api.group(group.document).replicas_manager in ("", FIELD_MANAGER)
+    except Malformed:
+        return True

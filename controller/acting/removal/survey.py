@@ -1,0 +1,151 @@
+"""One live look at the group of a removal, and the objections that it can raise."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from controller.acting.removal.live import Family, Live, read, read_family
+from controller.acting.removal.work import Halt, NotYet, Spare, Work
+from controller.kube.api import Json
+from controller.model.events.removal import Victim
+from controller.model.facts.groups import Cluster
+from controller.model.facts.machines import Machine
+from controller.model.names import OUR_PAUSE
+from controller.model.reasons.groups import ClusterMissing, TopologyOwnsReplicas
+from controller.model.reasons.keeping import ObjectUnreadable, PausedObject
+from controller.model.reasons.promises import GroupVanished, Superseded
+from controller.model.reasons.removal import (
+    DeletedBySomeoneElse,
+    MarkedBySomeoneElse,
+    SplitNeedsNewerClusterApi,
+    VictimChanged,
+)
+from controller.observing.malformed import Malformed
+from controller.planning.agenda import Agenda
+from controller.planning.floor import floor_breach
+from controller.planning.gates import pause_of
+from controller.planning.roster import current_set
+
+T = TypeVar("T")
+
+
+def understood(decode: Callable[[Json], T], live: Live) -> T:
+    try:
+        return decode(live.document)
+    except Malformed as error:
+        raise Halt(ObjectUnreadable(str(live.ref), str(error))) from None
+
+
+async def take_survey(work: Work) -> "Survey":
+    api, cluster_api = work.context.management, work.context.cluster_api
+    removal = work.removal
+    family = await read_family(api, cluster_api, removal.group, removal.cluster)
+    if family.group is None or family.group.uid != removal.intent.group_uid:
+        raise Halt(GroupVanished())
+    cluster = await read(api, cluster_api.cluster_ref(removal.cluster))
+    if cluster is None:
+        raise Halt(ClusterMissing(removal.cluster))
+    return Survey(work, family, family.group, understood(cluster_api.cluster, cluster))
+
+
+class Survey:
+    def __init__(self, work: Work, family: Family, live_group: Live, cluster: Cluster) -> None:
+        decoders = work.context.cluster_api
+        self._work = work
+        self._cluster = cluster
+        self.family = family
+        self.live_group = live_group
+        self.group = understood(decoders.group, live_group)
+        self.standing = understood(decoders.standing, live_group)
+        self.sets = {each.key: understood(decoders.machine_set, each) for each in family.sets}
+        self.machines = {each.key: understood(decoders.machine, each) for each in family.machines}
+        self.live = {each.key: each for each in (*family.sets, *family.machines)}
+        agenda = Agenda(work.context.journal.now())
+        self.current_set = current_set(self.group, tuple(self.sets.values()), agenda)
+        owners = {machine.owner for machine in self.machines.values()}
+        self.is_split = self.group.kind == "MachineDeployment" and any(
+            found is not self.current_set and (found.replicas or found.key in owners)
+            for found in self.sets.values()
+        )
+
+    @property
+    def needs_pause(self) -> bool:
+        """Once we have paused it, the MachineDeployment passes no decrement on, split or not."""
+        return self.is_split or self.group.pause == OUR_PAUSE
+
+    def machine_of(self, victim: Victim) -> Machine:
+        machine = self.machines.get(victim.machine)
+        if machine is None or machine.uid != victim.uid:
+            raise Spare(victim, VictimChanged("the Machine has left the group"))
+        return machine
+
+    def untouched(self, victim: Victim) -> Machine:
+        """The victim's Machine, if it is still the one that the decision saw."""
+        machine = self.machine_of(victim)
+        if machine.deleting:
+            raise Spare(victim, DeletedBySomeoneElse())
+        if machine.paused:
+            raise Spare(victim, PausedObject(f"Machine/{machine.key}"))
+        if machine.node not in ("", victim.node):
+            raise Spare(victim, VictimChanged(f"the Machine has got node {machine.node}"))
+        if machine.updating and machine.key not in self._work.removal.updating:
+            raise Spare(victim, VictimChanged("an in-place update of the Machine has begun"))
+        return machine
+
+    def verify(self) -> None:
+        """Raises unless the decrement that the removal leads to would be right at this moment."""
+        self._verify_writable()
+        removal, group = self._work.removal, self.group
+        # Before the claim, another decision of ours may have written and not logged it yet.
+        if removal.claimed and group.replicas != removal.replicas:
+            raise Halt(Superseded(group.replicas, group.replicas_manager))
+        if self.is_split and not self.standing.reports_conditions:
+            raise Halt(SplitNeedsNewerClusterApi())
+        victims = [self._as_chosen(self.machine_of(victim)) for victim in removal.victims]
+        chosen = {victim.key for victim in victims}
+        staying = [m for m in self.machines.values() if not m.deleting and m.key not in chosen]
+        if breach := floor_breach(
+            group,
+            replicas=group.replicas,
+            rolling=self.is_split and not group.on_delete,
+            staying=staying,
+            victims=victims,
+            vacancies=removal.intent.vacancies,
+        ):
+            raise Halt(breach)
+        self._verify_no_rival(staying)
+
+    def _as_chosen(self, machine: Machine) -> Machine:
+        """Our own deletion makes a Machine unavailable, which is not what the floor asks about."""
+        was_available = machine.key in self._work.removal.available
+        return replace(machine, available=was_available) if machine.deleting else machine
+
+    def _verify_writable(self) -> None:
+        group, cluster = self.group, self._cluster
+        if blocker := group.excluded or pause_of(group, cluster):
+            raise Halt(blocker)
+        if group.topology_entry in cluster.fixed_replicas:
+            raise Halt(TopologyOwnsReplicas(cluster.key, group.topology_entry))
+        owners = {self.machine_of(victim).owner for victim in self._work.removal.victims}
+        for found in self.sets.values():
+            if found.paused and (found.key in owners or self._work.removal.intent.vacancies):
+                raise Halt(PausedObject(found.key))
+
+    def _verify_no_rival(self, staying: list[Machine]) -> None:
+        """Only a deleting victim outranks a mark, and neither a pool nor a slot has one."""
+        if self._work.is_pool:
+            rivals = staying
+        elif self._work.removal.intent.vacancies and (home := self.set_with_slot()):
+            rivals = [machine for machine in staying if machine.owner == home]
+        else:
+            return
+        for machine in rivals:
+            if machine.marked and not machine.marked_by_us:
+                raise NotYet("a mark to go", MarkedBySomeoneElse(machine.key))
+
+    def set_with_slot(self) -> str:
+        """The newest set that asks for more Machines than it has, victims included."""
+        chosen = {victim.machine for victim in self._work.removal.victims}
+        owners = [m.owner for m in self.machines.values() if not m.deleting or m.key in chosen]
+        short = [each for each in self.sets.values() if each.replicas > owners.count(each.key)]
+        return max(short, key=lambda each: each.ordinal).key if short else ""

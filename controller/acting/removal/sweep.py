@@ -1,0 +1,156 @@
+"""Releases a whole cluster without a log and without a view."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+import msgspec
+
+from controller.acting.removal import nodes
+from controller.acting.removal.live import Family, Live, read_all
+from controller.acting.removal.pacing import Pacing
+from controller.acting.removal.releasing import Release, traces_on
+from controller.acting.removal.work import NotYet
+from controller.kube.api import Api, ApiError, Forbidden, Json, Query, Resource
+from controller.kube.resources import NODES
+from controller.model.event import Fact
+from controller.model.names import OUR_TRACES, SOFT_TAINT
+from controller.model.settings import Settings
+from controller.observing.cluster_api import ClusterApi
+from controller.observing.discovery import Discovery, NotServed
+from controller.observing.feeds import cluster_api_feeds
+from controller.observing.malformed import Malformed
+from controller.observing.workload.nodes import decode_node
+from controller.planning.pairing import pair
+from controller.state.view import View
+
+RETRYING = timedelta(seconds=10)
+_KINDS = ("MachineDeployment", "MachinePool", "MachineSet", "Machine")
+
+
+@dataclass(slots=True)
+class Findings:
+    changes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Another round may overcome these."""
+    is_waiting: bool = False
+    """One of the problems is that Cluster API has yet to act."""
+    unclaimed: list[str] = field(default_factory=list)
+    """Objects with our traces that stay, since no Cluster could be shown to be this one."""
+
+
+class Sweep:
+    """`everything` also takes the fence off nodes that are being deleted, for an uninstall."""
+
+    def __init__(
+        self, workload: Api, management: Api, settings: Settings, *, everything: bool
+    ) -> None:
+        self._workload = workload
+        self._management = management
+        self._settings = settings
+        self._everything = everything
+
+    async def until_clean(self, wait: timedelta) -> Findings:
+        """`wait` is for Cluster API. Errors get only a few seconds more."""
+        pacing, changes = Pacing(wait), []
+        patience = RETRYING
+        while True:
+            findings = await self.round(overdue=pacing.is_overdue)
+            changes += findings.changes
+            patience = wait + RETRYING if findings.is_waiting else patience
+            if not findings.problems or pacing.waited > patience:
+                return replace(findings, changes=changes)
+            await pacing.rest()
+
+    async def round(self, *, overdue: bool) -> Findings:
+        findings = Findings()
+        try:
+            live_nodes = await read_all(self._workload, Query(NODES))
+        except ApiError as error:
+            return Findings(problems=[f"cannot list Nodes: {error}"])
+        leaving: set[str] = set()
+        try:
+            leaving = await self._release_groups(live_nodes, findings, overdue)
+        except ApiError as error:
+            findings.problems.append(f"cannot list Cluster API's objects: {error}")
+        for node in (node for node in live_nodes if node.receipt(OUR_TRACES)):
+            name, stays = node.ref.name, node.ref.name not in leaving
+            traces = [SOFT_TAINT, *(nodes.FENCE if stays or self._everything else ())]
+            try:
+                # On a node that is being deleted, the cordon is Cluster API's by now.
+                findings.changes += await nodes.lift(self._workload, name, traces, uncordon=stays)
+            except ApiError as error:
+                findings.problems.append(f"{node.ref}: {error}")
+        return findings
+
+    async def _release_groups(
+        self, live_nodes: list[Live], findings: Findings, overdue: bool
+    ) -> set[str]:
+        """Returns the nodes whose Machines are being deleted."""
+        cluster_api, objects = await self._read_management()
+        view = _view_of(cluster_api, live_nodes, objects)
+        ours = pair(view).cluster
+        if ours is None:
+            findings.unclaimed = [str(o.ref) for o in objects if traces_on(o, cluster_api.names)]
+        release = Release(self._management)
+        for family in _families([found for found in objects if found.cluster == ours]):
+            try:
+                await release.attempt(cluster_api, family, overdue=overdue)
+            except NotYet as awaited:
+                findings.is_waiting = True
+                findings.problems.append(f"still waiting for {awaited}")
+            except ApiError as error:
+                findings.problems.append(f"{(family.group or family.machines[0]).ref}: {error}")
+        findings.changes += release.changes
+        return {m.node for m in view.machines.values() if m.deleting and m.cluster == ours}
+
+    async def _read_management(self) -> tuple[ClusterApi, list[Live]]:
+        """Owners come before what they own, as in `read_family`."""
+        settings = self._settings
+        feeds = [*cluster_api_feeds(Discovery(self._management, settings.capi_group), settings)]
+        resources: dict[str, Resource] = {}
+        objects: list[Live] = []
+        for feed in (feed for kind in _KINDS for feed in feeds if feed.kind == kind):
+            try:
+                resources[feed.kind] = resource = await feed.locate()
+                objects += await read_all(self._management, Query(resource, feed.namespace))
+            except (NotServed, Forbidden):
+                if feed.kind != "MachinePool":
+                    raise
+        return ClusterApi(
+            settings.capi_group, resources, settings.node_group_auto_discovery
+        ), objects
+
+
+def _view_of(cluster_api: ClusterApi, live_nodes: list[Live], objects: list[Live]) -> View:
+    """Just enough to tell which Cluster the Nodes belong to."""
+    decoders: dict[str, Callable[[Json], Fact]] = {
+        "Node": lambda document: decode_node(
+            msgspec.json.encode(document), cluster_api.names.group
+        ),
+        "Machine": cluster_api.machine,
+    }
+    view = View()
+    for live in (*live_nodes, *objects):
+        if live.kind != "MachineSet" or not live.owner:
+            with suppress(Malformed):
+                view.put(decoders.get(live.kind, cluster_api.group)(live.document), 0)
+    return view
+
+
+def _families(objects: list[Live]) -> Iterator[Family]:
+    """A set or a Machine whose owner is gone is a family of its own."""
+    keys = {found.key for found in objects}
+    owned: dict[str, list[Live]] = {}
+    for found in objects:
+        owned.setdefault(found.owner if found.owner in keys else "", []).append(found)
+    for head in owned.get("", ()):
+        below = owned.get(head.key, [])
+        if head.kind == "Machine":
+            yield Family(None, (), (head,))
+        elif head.kind == "MachineDeployment":
+            machines = (machine for found in below for machine in owned.get(found.key, ()))
+            yield Family(head, tuple(below), tuple(machines))
+        else:
+            yield Family(head, (head,) if head.kind == "MachineSet" else (), tuple(below))

@@ -1,0 +1,124 @@
+"""`capstan check`: what `capstan run` with the same flags would find."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from controller.checking.document import report_document, template_document
+from controller.checking.examination import examine
+from controller.checking.report import FoundGroup, Report
+from controller.cli.arguments import OUTPUT, Command, Option
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.flags import parse_flags
+from controller.cli.screen import print_json
+from controller.kube.access import ConnectionConfigError
+from controller.model.durations import DurationError, parse_duration
+from controller.model.prose import counted
+from controller.model.settings import Settings
+from controller.model.terminal import inert
+from controller.runtime.connecting import connect_to
+from controller.runtime.system_clock import SystemClock
+
+DEFAULT_TIMEOUT = "5m"
+# A check asks about a hundred small questions, once. Flags that are given come later, and win.
+_RATE = ["--kube-client-qps=50", "--kube-client-burst=100"]
+
+COMMAND = Command(
+    "check",
+    "[FLAGS OF run] [FLAGS]",
+    "Shows the connections, missing permissions, node groups and node templates that 'capstan run' "
+    "would have with the same flags, and the mistakes in them. It writes nothing, and exits with "
+    "1 if it has a finding.",
+    (
+        OUTPUT,
+        Option("timeout", "DURATION", f"Give up after this long (default {DEFAULT_TIMEOUT})."),
+    ),
+    ("--kubeconfig=workload.yaml --cloud-config=management.yaml", "--dry-run -o json"),
+    takes_run_flags=True,
+)
+
+
+def main(args: list[str]) -> int:
+    if (arguments := COMMAND.parse(args)) is None:
+        return 0
+    parsed = parse_flags([*_RATE, *arguments.others], os.environ)
+    try:
+        limit = parse_duration(arguments.value("timeout", DEFAULT_TIMEOUT))
+        if limit <= timedelta(0):
+            raise UsageError("--timeout must be longer than 0.")
+        report = asyncio.run(_check(parsed.settings, limit))
+    except DurationError as error:
+        raise UsageError(f"--timeout: {error}") from None
+    except ConnectionConfigError as error:
+        raise CommandError(str(error)) from None
+    report.notes += parsed.unsupported
+    if parsed.ignored:
+        report.notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
+    if arguments.value("output") == "json":
+        print_json(report_document(report))
+    else:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(as_text(report).encode(encoding, "backslashreplace").decode(encoding))
+    return 1 if report.findings else 0
+
+
+async def _check(settings: Settings, limit: timedelta) -> Report:
+    async with connect_to(settings, os.environ) as connections:
+        return await examine(connections, settings, SystemClock(), limit)
+
+
+def as_text(report: Report) -> str:
+    return "\n".join(map(inert, _lines(report)))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield "Connections"
+    for connection in report.connections:
+        state = "failed" if connection.error else "ok"
+        yield f"  {connection.side:<12}{state:<8}{connection.description}"
+    yield from ("", "Permissions")
+    if report.missing is None:
+        yield "  not checked"
+    else:
+        yield f"  {counted(len(report.missing), 'rule')} to add" if report.missing else "  complete"
+    yield from ("", f"Node groups of Cluster {report.cluster}" if report.cluster else "Node groups")
+    if not report.groups:
+        yield "  not checked" if report.groups is None else "  none"
+    for found in report.groups or ():
+        yield from _group(found)
+    if report.skipped:
+        yield from ("", "Skipped")
+        yield from (f"  {each.key}: {each.reason.explain()}" for each in report.skipped)
+    if report.notes:
+        yield from ("", "Notes", *(f"  {note}" for note in report.notes))
+    yield from ("", counted(len(report.findings), "finding") if report.findings else "No findings")
+    for finding in report.findings:
+        yield f"  {finding.subject}: {finding.summary}"
+        if finding.remedy:
+            yield f"    {finding.remedy}"
+
+
+def _group(found: FoundGroup) -> Iterator[str]:
+    group = found.group
+    yield f"  {group.key}: {counted(group.replicas, 'replica')}, {group.minimum} to {group.maximum}"
+    rows = {
+        "cannot grow": found.blocker.explain() if found.blocker else "",
+        "priority": "" if found.priority is None else str(found.priority),
+    }
+    if found.template:
+        template = template_document(found.template)
+        residents, requests = template["resident_pods"], _pairs(template["resident_requests"])
+        rows |= {
+            "template": f"from {found.template.source.explain()}",
+            "allocatable": _pairs(template["allocatable"]),
+            "starts with": f"{counted(residents, 'pod')}: {requests}" if residents else "",
+            "labels": _pairs(template["labels"]),
+            "taints": ", ".join(template["taints"]),
+        }
+    yield from (f"    {name:<13}{value}" for name, value in rows.items() if value)
+
+
+def _pairs(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())

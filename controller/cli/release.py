@@ -1,0 +1,108 @@
+"""`capstan release`: takes our taints, hooks and pauses off a cluster."""
+
+import asyncio
+import json
+import os
+import socket
+import uuid
+from datetime import timedelta
+
+from controller.acting.removal.sweep import Findings, Sweep
+from controller.cli.arguments import OUTPUT, Command, Option
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.flags import parse_flags
+from controller.kube.access import ConnectionConfigError
+from controller.kube.api import Api
+from controller.kube.lease import Lease
+from controller.model.durations import DurationError, parse_duration
+from controller.model.settings import Settings
+from controller.model.terminal import inert
+from controller.runtime.connecting import connect_to
+from controller.runtime.leadership import lease_for, while_leading
+from controller.runtime.system_clock import SystemClock
+
+DEFAULT_WAIT = "90s"
+REPORTED = ("changes", "problems", "unclaimed")
+
+COMMAND = Command(
+    "release",
+    "[FLAGS]",
+    "Removes Capstan's taints, cordons, hooks, marks and pauses from a cluster, as before an "
+    "uninstall. Stop the controller first. It needs no log, and takes the flags of `capstan run` "
+    "to find the cluster. A Machine whose deletion has begun is still deleted.",
+    (
+        Option(
+            "wait",
+            "DURATION",
+            "How long to wait for the controller's Lease, and then for Cluster API to act on a "
+            f"decrement before that is taken back (default {DEFAULT_WAIT}).",
+        ),
+        OUTPUT,
+    ),
+    ("--kubeconfig=workload.yaml --cloud-config=management.yaml",),
+    takes_run_flags=True,
+)
+
+
+def main(args: list[str]) -> int:
+    arguments = COMMAND.parse(args)
+    if arguments is None:
+        return 0
+    try:
+        wait = parse_duration(arguments.value("wait", DEFAULT_WAIT))
+    except DurationError as error:
+        raise UsageError(f"--wait: {error}") from None
+    settings = parse_flags(arguments.others, os.environ).settings
+    try:
+        # A dry run has left nothing of its own, and must not write now either.
+        findings = (
+            Findings() if settings.dry_run else asyncio.run(_connect_and_release(settings, wait))
+        )
+    except ConnectionConfigError as error:
+        raise CommandError(str(error)) from None
+    if arguments.value("output") == "json":
+        print(json.dumps({name: getattr(findings, name) for name in REPORTED}, indent=2))
+    else:
+        lines = ["A dry run releases nothing."] if settings.dry_run else _lines(findings)
+        print("\n".join(map(inert, lines)))
+    return 1 if findings.problems or findings.unclaimed else 0
+
+
+async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
+    async with connect_to(settings, os.environ) as apis:
+        identity = f"{socket.gethostname()}_release_{uuid.uuid4()}"
+        lease = lease_for(apis.workload, SystemClock(), settings, identity)
+        return await release(apis.workload, apis.management, lease, settings, wait)
+
+
+async def release(
+    workload: Api, management: Api, lease: Lease | None, settings: Settings, wait: timedelta
+) -> Findings:
+    """Takes the Lease, since the hooks of a controller that still runs are not leftovers."""
+    apis = while_leading(workload, lease), while_leading(management, lease)
+    sweep = Sweep(*apis, settings, everything=True)
+    if lease is None:
+        return await sweep.until_clean(wait)
+    try:
+        await asyncio.wait_for(lease.acquire(), wait.total_seconds())
+    except TimeoutError:
+        remedy = "Stop it first" if lease.holder else "Check the connection and the permissions"
+        held = f"is held by {lease.holder}" if lease.holder else "cannot be taken"
+        raise CommandError(f"the Lease {held}. {remedy}, or give --leader-elect=false.") from None
+    keeping = asyncio.create_task(lease.keep())
+    try:
+        return await sweep.until_clean(wait)
+    finally:
+        keeping.cancel()
+        await lease.release()
+
+
+def _lines(findings: Findings) -> list[str]:
+    lines = [*findings.changes, *(f"Not released: {problem}" for problem in findings.problems)]
+    if findings.unclaimed:
+        lines += [f"Not released: {key}" for key in findings.unclaimed]
+        lines.append(
+            "Nothing shows which Cluster the Nodes belong to. Point --kubeconfig and "
+            "--node-group-auto-discovery at the same Cluster."
+        )
+    return lines or ["Nothing of Capstan's was found."]
