@@ -15,7 +15,9 @@ from controller.audit.states import fold
 from controller.model.event import Decision, Entry, Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_down import NodeJudged, NodeKept, NodeUnneeded
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.events.traces import SoftTaintsDecided
 from controller.model.reason import Reason
 from controller.model.settings import Settings
 from controller.runtime.records import numbered
@@ -55,6 +57,8 @@ def essence(event: Event) -> Essence:
         return "ScaleUpDecided", event.group, len(event.nodes)
     if isinstance(event, RemovalDecided):
         return "RemovalDecided", event.subjects()[:2], len(event.victims), event.vacancies
+    if isinstance(event, NodeJudged):
+        return type(event).__name__, event.node
     values = (getattr(event, field.name) for field in fields(event))  # type: ignore[arg-type]
     gists = (value.gist() for value in values if isinstance(value, Reason))
     return type(event).__name__, event.subjects(), *gists
@@ -85,12 +89,16 @@ class Comparison:
         self._changed = self._changed or step.first.time
         if (marker := step.marker) is None:
             return
-        recorded = {essence(entry.event): entry for entry in step.decisions}
+        recorded = {
+            essence(entry.event): entry for entry in step.decisions if _matters(entry.event)
+        }
         replayed = self._decide(settings, marker, settled=set(recorded))
         extra = [event for key, event in replayed.items() if key not in recorded]
         for key, entry in recorded.items():
             if not self._was_foreseen(key, entry) and key not in replayed:
                 instead = _counterpart(entry.event, extra)
+                if instead:
+                    self._retract_if_recent(essence(instead), entry.time)
                 self._add(entry.time, entry, instead)
                 extra = [event for event in extra if event is not instead]
         self._add_unmade(marker.now, extra)
@@ -141,7 +149,7 @@ class Comparison:
                 self._deadline = min(deadline, self._deadline or deadline)
             if state is self._state and marker.scope is Scope.ALL:
                 self._cursor = result.next_cursor or 0
-            decided |= {essence(event): event for event in result.decisions}
+            decided |= {essence(event): event for event in result.decisions if _matters(event)}
             acts = any(isinstance(event, INTENTS) for event in result.decisions)
             if acts or not result.decisions or decided.keys() == settled:
                 break
@@ -154,12 +162,17 @@ class Comparison:
         return decided
 
     def _was_foreseen(self, key: Essence, entry: Entry) -> bool:
-        if (index := self._unmade.pop(key, None)) is None:
+        if key not in self._unmade:
             return False
-        if self._is_recent(index, entry.time):
-            self._told.discard(_identity(None, self._found.pop(index).replayed))
-        else:
+        if not self._retract_if_recent(key, entry.time):
+            index = self._unmade.pop(key)
             self._found[index] = replace(self._found[index], recorded=entry)
+        return True
+
+    def _retract_if_recent(self, key: Essence, now: datetime) -> bool:
+        if key not in self._unmade or not self._is_recent(self._unmade[key], now):
+            return False
+        self._told.discard(_identity(None, self._found.pop(self._unmade.pop(key)).replayed))
         return True
 
     def _is_recent(self, index: int, now: datetime) -> bool:
@@ -172,12 +185,27 @@ class Comparison:
                 self._unmade[essence(event)] = self._count
 
     def _add(self, time: datetime, recorded: Entry | None, replayed: Event | None) -> bool:
-        if _identity(recorded, replayed) in self._told:
+        both = (recorded.event if recorded else None, replayed)
+        if _identity(recorded, replayed) in self._told or not any(map(self._is_news, both)):
             return False
         self._told |= {_identity(recorded, replayed), _identity(None, replayed)}
         self._count += 1
         self._found[self._count] = Difference(time, recorded, replayed, self._state.ledger.build)
         return True
+
+    def _is_news(self, event: Event | None) -> bool:
+        """Not a verdict on a node that merely has another reason or deadline than the last."""
+        idleness = self._state.ledger.idleness
+        if isinstance(event, NodeKept):
+            return event.node not in idleness.kept
+        if isinstance(event, NodeUnneeded):
+            return event.node not in idleness.timers
+        return event is not None
+
+
+def _matters(event: Event) -> bool:
+    """Soft taints only follow the verdicts on nodes."""
+    return not isinstance(event, SoftTaintsDecided)
 
 
 def _identity(recorded: Entry | None, replayed: Event | None) -> object:

@@ -33,6 +33,7 @@ from controller.runtime.records import to_entry
 from store.query import Query
 from store.reader import LogReader
 
+UNDER_WAY = "under way"
 _AMOUNTS = ("requests", "capacity", "allocatable", "reserved")
 
 
@@ -87,7 +88,7 @@ def _promise_outcome(story: Sequence[Entry], promised: int) -> str:
     reductions = [e.event for e in story if isinstance(e.event, PromiseReduced)]
     if reductions and len(arrivals) + sum(each.vacancies for each in reductions) >= promised:
         return f"called off, because {reductions[-1].reason.explain()}; {delivered}"
-    return f"under way; so far {delivered}"
+    return f"{UNDER_WAY}; so far {delivered}"
 
 
 def _removal_outcome(story: Sequence[Entry], intent: RemovalDecided) -> str:
@@ -98,7 +99,7 @@ def _removal_outcome(story: Sequence[Entry], intent: RemovalDecided) -> str:
     spared = sum(isinstance(each, VictimSpared) for each in events)
     released = any(isinstance(e, RemovalStepTaken) and e.next_step is None for e in events)
     if not released or removed + spared < len(intent.victims):
-        return f"under way; so far {removed} of {counted(len(intent.victims), 'Machine')} gone"
+        return f"{UNDER_WAY}; so far {removed} of {counted(len(intent.victims), 'Machine')} gone"
     done = [f"{counted(removed, 'Machine')} gone"] if intent.victims else []
     done += [f"{spared} spared"] if spared else []
     done += [f"{counted(intent.vacancies, 'empty slot')} taken back"] if intent.vacancies else []

@@ -47,7 +47,9 @@ class Screen:
             width = max(self._width - len(lead), _NARROWEST_COLUMN)
             # A name that is split over two lines cannot be copied.
             lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
-        whole = inert(lead) + f"\n{' ' * len(lead)}".join(lines)
+        # A word that is too long for its column starts further left, rather than wrap untidily.
+        rest = (" " * min(len(lead), max(self._width - len(line), 0)) + line for line in lines[1:])
+        whole = "\n".join([inert(lead) + "".join(lines[:1]), *rest])
         encoding = sys.stdout.encoding or "utf-8"
         print(whole.encode(encoding, "backslashreplace").decode(encoding))
 

@@ -50,7 +50,9 @@ def main(args: list[str]) -> int:
 
 
 def _print(screen: Screen, answer: Answer) -> None:
-    screen.say(" ".join(answer.sentences))
+    screen.say(answer.paragraphs[0])
+    for paragraph in answer.paragraphs[1:]:
+        screen.section(paragraph)
     if answer.destinations:
         moves = (f"{pod}: {node or 'needs no node'}" for pod, node in answer.destinations.items())
         screen.section("Where its pods were found to fit:", moves)
@@ -69,7 +71,7 @@ def _document(subject: str, lookup: Lookup, answer: Answer) -> Document:
         "at": time_document(lookup.time),
         "position": lookup.position,
         "status": answer.status,
-        "summary": " ".join(answer.sentences),
+        "summary": " ".join(answer.paragraphs),
         "reasons": [*map(reason_document, answer.reasons)],
         "destinations": answer.destinations,
         "template": template

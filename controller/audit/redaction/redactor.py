@@ -8,12 +8,12 @@ from dataclasses import replace
 from controller.audit.passes import Step, plan_again, steps
 from controller.audit.redaction.aliases import Aliases
 from controller.audit.redaction.rewriting import rewritten
+from controller.audit.redaction.vocabulary import USUAL_API_GROUP
 from controller.audit.states import fold
 from controller.model.event import Entry, Event, Fact
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.facts.groups import Group, Priorities
 from controller.model.facts.pods import Pod
-from controller.model.names import DRAIN_LABEL
 from controller.model.settings import Settings
 from controller.planning.scale_up.expanders import EXPANDERS, Option
 from controller.state.state import State
@@ -25,13 +25,13 @@ class Redactor:
     def __init__(self, start: State, entries: Iterable[Entry]) -> None:
         self._texts: set[str] = set()
         self._groups: dict[str, Group] = {}
-        self._api_groups = {start.ledger.settings.capi_group}
+        self._api_groups = {start.ledger.settings.capi_group: None}
         self._note(start.ledger)
         for fact in start.view.facts():
             self._note(fact)
         for entry in entries:
             self._note(entry.event)
-        self._aliases = Aliases(self._texts)
+        self._aliases = Aliases({*map(self._in_usual_group, self._texts)})
         self.first_unreplayable: int | None = None
         """The first pass that the redacted log does not decide again in the same way."""
 
@@ -82,14 +82,18 @@ class Redactor:
         if isinstance(value, Group):
             self._groups[value.key] = value
         elif isinstance(value, ControllerStarted):
-            self._api_groups.add(value.settings.capi_group)
+            self._api_groups[value.settings.capi_group] = None
 
     def _alias(self, text: str) -> str:
-        # The settings lose a custom API group, so its one label that matters takes the usual key.
-        domain, _, name = text.partition("/")
-        if domain in self._api_groups and DRAIN_LABEL.endswith(f"/{name}"):
-            return DRAIN_LABEL
-        return self._aliases.of(text)
+        return self._aliases.of(self._in_usual_group(text))
+
+    def _in_usual_group(self, text: str) -> str:
+        """The settings lose a custom API group, so its labels and hooks take their usual keys."""
+        domain, slash, name = text.partition("/")
+        for group in self._api_groups if slash else ():
+            if group != USUAL_API_GROUP and f".{domain}".endswith(f".{group}"):
+                return f"{domain.removesuffix(group)}{USUAL_API_GROUP}/{name}"
+        return text
 
     def _fact(self, fact: Fact) -> Fact:
         if not isinstance(fact, Priorities):

@@ -13,6 +13,11 @@ from controller.planning import taints
 from controller.planning.scale_up.balance import TRIVIAL_LABELS
 from controller.planning.templates import is_zone_label
 
+USUAL_API_GROUP = "cluster.x-k8s.io"
+_HOOK_DOMAINS = tuple(
+    f"{phase}.delete.hook.machine.{USUAL_API_GROUP}" for phase in ("pre-drain", "pre-terminate")
+)
+
 GROUP_KINDS = ("MachineDeployment", "MachineSet", "MachinePool")
 _CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 WORKLOAD_KINDS = (*_CONTROLLER_KINDS, "DaemonSet", "Job", "CronJob")
@@ -69,4 +74,5 @@ def is_known_segment(segments: list[str], index: int) -> bool:
     if index > 0:
         return False
     names_workload = len(segments) == 3 and segment in map(str.lower, WORKLOAD_KINDS)
-    return names_workload or segment in _KINDS or f"{segment}/" in _CONSTANTS
+    is_domain = segment in _HOOK_DOMAINS or f"{segment}/" in _CONSTANTS
+    return names_workload or is_domain or segment in _KINDS

@@ -29,9 +29,10 @@ Status = Literal[
 @dataclass(slots=True)
 class Answer:
     status: Status = "unknown"
-    sentences: list[str] = field(default_factory=list)
+    paragraphs: list[str] = field(default_factory=list)
+    """The first is the answer."""
     reasons: list[Reason] = field(default_factory=list)
-    """The evidence for the first sentence, with what would change it."""
+    """The evidence for the answer, with what would change it."""
     sections: dict[str, list[str]] = field(default_factory=dict)
     """Lists to show under their titles."""
     destinations: dict[str, str] = field(default_factory=dict)
@@ -44,11 +45,16 @@ class Answer:
         return [self._chain[seq] for seq in sorted(self._chain)]
 
     def say(self, *sentences: str) -> None:
-        self.sentences += filter(None, sentences)
+        if paragraph := " ".join(filter(None, sentences)):
+            self.paragraphs.append(paragraph)
+
+    def add(self, sentence: str) -> None:
+        """To the last paragraph."""
+        self.say(self.paragraphs.pop() if self.paragraphs else "", sentence)
 
     def because(self, lead: str, reason: Reason) -> None:
         self.reasons.append(reason)
-        self.say(f"{lead} {reason.explain()}.", reason.remedy())
+        self.say(f"{lead} {reason.explain().rstrip('.')}.", reason.remedy())
 
     def cite(self, entries: Iterable[Entry | None]) -> None:
         self._chain |= {entry.seq: entry for entry in entries if entry}

@@ -69,7 +69,7 @@ def _explain_standing(answer: Answer, lookup: Lookup, key: str, group: Group | N
         answer.say(f"The log holds no observation of group {key} up to {moment(lookup.time)}.")
     if group and not group.excluded:
         bounds = f"from {group.minimum} to {group.maximum}"
-        answer.say(f"It has {counted(group.replicas, 'replica')}, and may have {bounds}.")
+        answer.add(f"It has {counted(group.replicas, 'replica')}, and may have {bounds}.")
     warnings = assessed.warnings if assessed else group.mistakes if group else ()
     answer.sections["Warnings:"] = [*map(with_remedy, warnings)]
 

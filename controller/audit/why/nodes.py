@@ -1,10 +1,15 @@
 """Why a node or Machine stays, goes, or went, and where it came from."""
 
 from controller.audit.lookup import Lookup, Sighting
-from controller.audit.story import outcome_of, took
+from controller.audit.story import took
 from controller.audit.why.answer import Answer, changes, last_of
 from controller.model.event import Entry
-from controller.model.events.promises import MachineAwaited, NodeArrived, PromiseBroken
+from controller.model.events.promises import (
+    CapacityAdopted,
+    MachineAwaited,
+    NodeArrived,
+    PromiseBroken,
+)
 from controller.model.events.removal import (
     DeletionProgressed,
     DeletionStuck,
@@ -12,6 +17,7 @@ from controller.model.events.removal import (
     MachineRemoved,
     RemovalAbandoned,
     RemovalDecided,
+    RemovalLapsed,
     RemovalStepTaken,
     Victim,
     VictimSpared,
@@ -33,11 +39,11 @@ def why_node(lookup: Lookup, name: str, title: str = "") -> Answer:
     sighting = lookup.sighting(Node, name, subject)
     decisions = lookup.decisions(subject, MOST_DECISIONS)
     judged = [entry for entry in decisions if isinstance(entry.event, NodeJudged)]
-    if not explain_departure(answer, lookup, name, title, is_subject=True):
+    if not _explain_leaving(answer, lookup, name, title):
         if sighting.gone:
             answer.status = "gone"
             answer.say(f"{title} vanished at {moment(sighting.gone.time)}.")
-            answer.say("Capstan did not remove it, and saw no deletion of its Machine.")
+            answer.add("Capstan did not remove it, and saw no deletion of its Machine.")
         else:
             _explain_verdict(answer, lookup, title, judged, sighting)
     if answer.status not in ("leaving", "removed", "gone"):
@@ -64,20 +70,27 @@ def why_machine(lookup: Lookup, key: str) -> Answer:
 
 
 def explain_departure(
-    answer: Answer, lookup: Lookup, node: str, title: str, *, is_subject: bool = False
+    answer: Answer, lookup: Lookup, node: str, title: str, *, by: Entry | None
 ) -> bool:
-    """Says who is removing a node, or has removed it. False if nobody has."""
+    """For a pod: says who was removing its node by the time of an event. False if nobody was."""
+    told = Answer()
+    if by and not _explain_leaving(Answer(), lookup.as_of(by), node, title):
+        return False
+    if not _explain_leaving(told, lookup, node, title):
+        return False
+    answer.say(told.paragraphs[0])
+    answer.cite(told.chain)
+    return True
+
+
+def _explain_leaving(answer: Answer, lookup: Lookup, node: str, title: str) -> bool:
     subject = f"node/{node}"
-    told = answer if is_subject else Answer()
+    if _explain_removal(answer, lookup, subject, title):
+        return True
     last = lookup.last(subject, Machine)
-    machine = last.event if last and isinstance(last.event, Machine) else None
-    if not _explain_removal(told, lookup, subject, title):
-        if not (machine and machine.deleting):
-            return False
-        _explain_foreign_deletion(told, lookup, machine, title)
-    if not is_subject:
-        answer.say(*told.sentences)
-        answer.cite(told.chain)
+    if last is None or not isinstance(last.event, Machine) or not last.event.deleting:
+        return False
+    _explain_foreign_deletion(answer, lookup, last.event, title)
     return True
 
 
@@ -86,10 +99,13 @@ def _explain_removal(answer: Answer, lookup: Lookup, subject: str, title: str) -
     if entry is None or not isinstance(intent := entry.event, RemovalDecided):
         return False
     victim = next((v for v in intent.victims if subject in _subjects(v)), None)
-    # A name can come back, with another Machine behind it.
-    if victim is None or lookup.last(subject, NodeArrived, NodeJudged, after=entry.seq):
+    if victim is None:
         return False
     story = [e for e in lookup.story(entry.seq) if _concerns(e, victim)]
+    # A name can come back with another Machine behind it, and a dry run's victim stays.
+    ended = last_of(story, MachineRemoved, RemovalLapsed)
+    if ended and lookup.last(subject, NodeArrived, NodeJudged, after=ended[0].seq):
+        return False
     abandoned = last_of(story, RemovalAbandoned)
     if last_of(story, VictimSpared) or (abandoned and victim.machine not in abandoned[1].deleted):
         return False
@@ -103,7 +119,7 @@ def _explain_removal(answer: Answer, lookup: Lookup, subject: str, title: str) -
         answer.status = "removed"
         when = moment(removed[0].time)
         answer.because(f"{title} was removed by Capstan at {when} ({decision}):", victim.motive)
-        answer.say(f"That took {took(entry.time, removed[0].time)}.")
+        answer.add(f"That took {took(entry.time, removed[0].time)}.")
     else:
         answer.status = "leaving"
         since = moment(entry.time)
@@ -111,7 +127,7 @@ def _explain_removal(answer: Answer, lookup: Lookup, subject: str, title: str) -
         if waiting := last_of(story, DeletionProgressed, DeletionStuck):
             answer.because("The deletion has not finished:", waiting[1].waiting_for)
     if victim.moves:
-        answer.say(f"It had {counted(len(victim.moves), 'pod')} to move.")
+        answer.add(f"It had {counted(len(victim.moves), 'pod')} to move.")
     return True
 
 
@@ -131,11 +147,10 @@ def _explain_foreign_deletion(answer: Answer, lookup: Lookup, machine: Machine, 
     answer.status = "gone" if gone else "leaving"
     answer.cite([*seen[-1:], gone])
     when = moment(machine.deleting or lookup.time)
-    verb = "was not removed" if gone else "is being removed, but not"
-    answer.say(f"{title} {verb} by Capstan: Machine {machine.key} was deleted at {when}.")
-    answer.say(_likely_deleter(lookup.as_of(seen[-1]) if seen else lookup, machine))
+    answer.say(f"{title} was not removed by Capstan: Machine {machine.key} was deleted at {when}.")
+    answer.add(_likely_deleter(lookup.as_of(seen[-1]) if seen else lookup, machine))
     if not gone and machine.deletion_message:
-        answer.say(f"Cluster API says: {machine.deletion_message}")
+        answer.say(f"Cluster API says: {machine.deletion_message.rstrip('.')}.")
 
 
 def _likely_deleter(lookup: Lookup, machine: Machine) -> str:
@@ -167,7 +182,7 @@ def _explain_verdict(
     if isinstance(last.event, NodeKept):
         answer.status = "kept"
         answer.because(f"{title} stays, because", last.event.reason)
-        answer.say(f"That has been the reason since {moment(last.time)}, with the figures of then.")
+        answer.say(f"Capstan found this at {moment(last.time)}, and no other reason since.")
     elif finding := last_of(judged, NodeUnneeded):
         unneeded = finding[1]
         answer.status = "unneeded"
@@ -178,7 +193,7 @@ def _explain_verdict(
         else:
             left = took(lookup.time, unneeded.removable_at)
             answer.say(f"{since} and may go at {moment(unneeded.removable_at)}, in {left}.")
-        answer.say("" if unneeded.relocations else "It has no pod to move.")
+        answer.add("" if unneeded.relocations else "It has no pod to move.")
     if sighting.fact is None:
         answer.say("Its observations were dropped, so it may have gone since by another hand.")
 
@@ -202,7 +217,7 @@ def _explain_nodeless(
         answer.status = "starting"
         answer.say(f"{title} has had no node for {took(machine.created, lookup.time)}.")
         if detail := machine.failure or machine.progress:
-            answer.say(f"Cluster API says: {detail.rstrip('.')}.")
+            answer.add(f"Cluster API says: {detail.rstrip('.')}.")
     else:
         answer.status = "gone" if sighting.gone else "unknown"
         answer.say(f"The log shows no node for {title}, and Capstan did not remove it.")
@@ -221,5 +236,5 @@ def _explain_origin(answer: Answer, lookup: Lookup, subject: str) -> None:
         pods = listed([pod.key for pod in intent.pods], 2)
         motive = f"for {pods}" if pods else f"because {intent.motive.explain()}"
         answer.say(f"It was added by scale-up #{story[0].seq} of {intent.group}, {motive}.")
-    elif outcome_of(story):
+    elif isinstance(intent, CapacityAdopted):
         answer.say("It was added by a rollout, a repair or someone else's scale-up.")

@@ -1,10 +1,9 @@
 """Why a pod waits, or waited, and why it went."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from controller.audit.lookup import Lookup, Sighting
-from controller.audit.story import outcome_of, rejected_by, took
+from controller.audit.lookup import Lookup
+from controller.audit.story import UNDER_WAY, outcome_of, rejected_by, took
 from controller.audit.why.answer import Answer, changes, last_of
 from controller.audit.why.nodes import explain_departure
 from controller.model.event import Entry, Gone, Sequel
@@ -19,6 +18,7 @@ from controller.model.events.promises import (
     MachineAwaited,
     NodeArrived,
     NodeDidNotHelp,
+    PromiseResumed,
 )
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDecided, ScaleUpDeclined
@@ -42,31 +42,40 @@ def why_pod(lookup: Lookup, key: str) -> Answer:
     seen = [e for e in lookup.newest(subject, Pod) if pod and _uid(e) == pod.uid][::-1]
     earlier = lookup.as_of(seen[0]).last(subject, Gone) if seen else None
     decisions = [e for e in lookup.decisions(subject) if not earlier or e.seq > earlier.seq]
-    verdicts = [e for e in decisions if isinstance(e.event, VERDICTS)][-MOST_VERDICTS:]
+    verdicts = _verdicts(decisions)
     stories = {promise: lookup.story(promise) for promise in map(_promise, verdicts) if promise}
-    answer.cite([*changes(seen)[-MOST_VERDICTS:], *verdicts, sighting.gone])
-
     bound = next((e for e in seen if isinstance(e.event, Pod) and e.event.node), None)
     end = bound or sighting.gone
-    if pod and sighting.exists and not pod.node:
+    waited = bool(verdicts) or (bool(seen) and seen[0] is not bound)
+    if pod is None:
+        _explain_from_decisions(answer, lookup, key, decisions, stories)
+    elif sighting.exists and not pod.node:
         answer.status = "pending"
         answer.say(f"Pod {key} has been pending for {took(pod.created, lookup.time)}.")
         _explain_verdict(answer, pod, verdicts, stories)
-    elif pod:
-        _explain_past(answer, lookup, pod, sighting, decisions)
-        waited = bool(verdicts) or (bool(seen) and seen[0] is not bound)
-        if end and waited:
-            answer.say(f"It was pending for {took(pod.created, end.time)}.")
-        _explain_arrival(answer, pod.node, stories)
+        _explain_delays(answer, verdicts, stories, lookup.time)
     else:
-        _explain_from_decisions(answer, lookup, key, decisions, stories)
-    if end or answer.status == "pending":
-        answer.say(*_delays(verdicts, stories, end.time if end else lookup.time, answer))
+        _explain_past(answer, pod, sighting.gone, end if waited else None)
+        _explain_arrival(answer, pod.node, stories)
+        if end:
+            _explain_delays(answer, verdicts, stories, end.time)
+        _explain_ending(answer, lookup, pod, sighting.gone, decisions)
+    if seen and waited:
+        _cite_blind_spells(answer, lookup.as_of(end) if end else lookup, seen[0])
+    answer.cite([*changes(seen)[-MOST_VERDICTS:], *verdicts, sighting.gone])
     for story in stories.values():
         _cite_story(answer, lookup, story, pod.node if pod else "")
-    if seen and seen[0] is not bound:
-        _cite_blind_spells(answer, lookup.as_of(end) if end else lookup, seen[0])
     return answer
+
+
+def _verdicts(decisions: list[Entry]) -> list[Entry]:
+    """Without the one that follows each scale-up, to say that its own pods are covered."""
+    found = [entry for entry in decisions if isinstance(entry.event, VERDICTS)]
+    return [
+        entry
+        for before, entry in zip([None, *found], found, strict=False)
+        if not (before and _promise(entry) == before.seq and not getattr(entry.event, "held", None))
+    ][-MOST_VERDICTS:]
 
 
 def _uid(entry: Entry) -> str:
@@ -93,37 +102,45 @@ def _explain_verdict(
 ) -> None:
     match verdict := verdicts[-1].event if verdicts else None:
         case ScaleUpDeclined(reason=NoGroupCanHelp(groups=groups)) if groups:
-            answer.say("It gets no new node, because no group can help it.")
+            answer.add("It gets no new node, because no group can help it.")
             answer.reasons += groups
             answer.sections["What rules out each group:"] = rejected_by(verdict)
         case ScaleUpDeclined(reason=reason):
-            answer.because("It gets no new node, because", reason)
+            answer.because(f"{answer.paragraphs.pop()} It gets no new node, because", reason)
         case None if pod and pod.unschedulable is None:
-            answer.say("The scheduler has not called it unschedulable, so Capstan leaves it alone.")
+            answer.add("The scheduler has not called it unschedulable, so Capstan leaves it alone.")
         case None:
-            answer.say("Capstan has logged no decision about it.")
+            answer.add("Capstan has logged no decision about it.")
         case _:
             promise = _promise(verdicts[-1]) or 0
             outcome = outcome_of(stories[promise]) or "not in the log any more"
-            answer.say(f"It is covered by {_name(promise, stories[promise])}: {outcome}.")
+            answer.add(f"It is covered by {_name(promise, stories[promise])}: {outcome}.")
+            due = last_of(stories[promise], ScaleUpDecided, PromiseResumed)
+            if due and answer.status == "pending" and outcome.startswith(UNDER_WAY):
+                answer.add(f"The group has until {moment(due[1].deadline)} to deliver.")
             if isinstance(verdict, DuplicateSuppressed) and verdict.held:
                 answer.because("That is held up, because", verdict.held)
 
 
-def _explain_past(
-    answer: Answer, lookup: Lookup, pod: Pod, sighting: Sighting[Pod], decisions: list[Entry]
-) -> None:
-    if sighting.gone:
-        answer.status = "gone"
-        where = f"ran on node {pod.node}" if pod.node else "was never scheduled,"
-        answer.say(f"Pod {pod.key} {where} and ended at {moment(sighting.gone.time)}.")
+def _explain_past(answer: Answer, pod: Pod, gone: Entry | None, end_of_wait: Entry | None) -> None:
+    if not pod.node:
+        life = "was deleted before it was scheduled"
+    elif gone:
+        life = f"ran on node {pod.node} until {moment(gone.time)}"
     else:
-        answer.status = "leaving" if pod.deleting else "scheduled"
-        answer.say(f"Pod {pod.key} is {'terminating ' if pod.deleting else ''}on node {pod.node}.")
-    if pod.node and (sighting.gone or pod.deleting or last_of(decisions, RemovalDecided)):
-        then = lookup.as_of(sighting.gone) if sighting.gone else lookup
-        if not explain_departure(answer, then, pod.node, "Its node"):
-            answer.say("Capstan did not evict it.")
+        life = f"is {'terminating ' if pod.deleting else ''}on node {pod.node}"
+    answer.status = "gone" if gone else "leaving" if pod.deleting else "scheduled"
+    wait = f"was pending for {took(pod.created, end_of_wait.time)}, and " if end_of_wait else ""
+    answer.say(f"Pod {pod.key} {wait}{life}.")
+
+
+def _explain_ending(
+    answer: Answer, lookup: Lookup, pod: Pod, gone: Entry | None, decisions: list[Entry]
+) -> None:
+    if pod.node and (gone or pod.deleting or last_of(decisions, RemovalDecided)):
+        left = explain_departure(answer, lookup, pod.node, "Its node", by=gone)
+        if not left and (gone or pod.deleting):
+            answer.say("Its node was not being removed when it ended.")
     elif not pod.node and (declined := last_of(decisions, ScaleUpDeclined)):
         answer.sections["What last ruled out each group:"] = rejected_by(declined[1])
 
@@ -133,11 +150,11 @@ def _explain_arrival(answer: Answer, node: str, stories: dict[int, list[Entry]])
         for entry in story:
             if isinstance(entry.event, NodeArrived) and entry.event.node == node:
                 after = took(story[0].time, entry.time)
-                answer.say(f"Its node came from {_name(promise, story)}, and took {after}.")
+                answer.add(f"The node came from {_name(promise, story)}, and took {after}.")
                 return
     if stories:
         promise, story = next(reversed(stories.items()))
-        answer.say(f"It was covered by {_name(promise, story)}: {outcome_of(story)}.")
+        answer.add(f"It was covered by {_name(promise, story)}: {outcome_of(story)}.")
 
 
 def _explain_from_decisions(
@@ -156,17 +173,17 @@ def _explain_from_decisions(
         story = lookup.story(entry.seq)
         answer.say(f"Removal #{entry.seq} from {intent.group} chose its node: {outcome_of(story)}.")
         answer.cite([entry, story[-1]])
-    if verdicts := [entry for entry in decisions if isinstance(entry.event, VERDICTS)]:
+    if verdicts := _verdicts(decisions):
         answer.say(f"As of {moment(verdicts[-1].time)}:")
         _explain_verdict(answer, None, verdicts, stories)
 
 
-def _delays(
-    verdicts: list[Entry], stories: dict[int, list[Entry]], end: datetime, answer: Answer
-) -> Iterator[str]:
+def _explain_delays(
+    answer: Answer, verdicts: list[Entry], stories: dict[int, list[Entry]], end: datetime
+) -> None:
     """Where the time went, apart from what the sentences so far have said."""
     lasted: dict[str, timedelta] = {}
-    told = " ".join(answer.sentences)
+    told = " ".join(answer.paragraphs)
     current = len(verdicts) - 1 if answer.status == "pending" else None
     ends = [*(entry.time for entry in verdicts[1:]), end]
     for index, (entry, until) in enumerate(zip(verdicts, ends, strict=False)):
@@ -182,7 +199,7 @@ def _delays(
         lasted[cause] = lasted.get(cause, timedelta()) + (min(until, end) - entry.time)
     for cause in sorted(lasted, key=lambda cause: -lasted[cause])[:2]:
         if lasted[cause] >= _WORTH_TELLING:
-            yield f"For {took(end - lasted[cause], end)} of that {cause}."
+            answer.say(f"For {took(end - lasted[cause], end)} {cause}.")
 
 
 def _cite_story(answer: Answer, lookup: Lookup, story: list[Entry], node: str) -> None:
@@ -200,7 +217,10 @@ def _cite_story(answer: Answer, lookup: Lookup, story: list[Entry], node: str) -
             case _:
                 answer.cite([entry])
     for machine in machines if answer.status == "pending" else ():
-        answer.cite([lookup.last(f"machine/{machine}", Machine)])
+        last = lookup.last(f"machine/{machine}", Machine)
+        answer.cite([last])
+        if last and machine == machines[0] and outcome_of(story).startswith(UNDER_WAY):
+            answer.say(f"{last.event.describe().rstrip('.')}.")
 
 
 def _cite_blind_spells(answer: Answer, lookup: Lookup, first: Entry) -> None:

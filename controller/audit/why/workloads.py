@@ -34,17 +34,17 @@ def why_workload(lookup: Lookup, subject: str) -> Answer:
         answer = why_pod(lookup, min(pending, key=lambda pod: (pod.created, pod.key)).key)
         bound = "at least " if unseen[MOST_LOOKED_UP:] else ""
         lead = f"{subject} has {bound}{counted(len(pending), 'pending pod')}."
-        lead += " This is the oldest." if len(pending) > 1 else ""
+        lead += " What follows is about the oldest." if len(pending) > 1 else ""
     elif named:
         answer = why_pod(lookup, named[0])
-        lead = "This is the last that Capstan decided about."
+        lead = f"What follows is about the last pod of {subject} that Capstan decided about."
         if answer.status != "unknown":
             answer.status = "scheduled" if any(pods.values()) else "gone"
-            lead = f"No pod of {subject} is pending. This is the last that was."
+            lead = f"No pod of {subject} is pending. What follows is about the last that was."
     else:
         answer = Answer("scheduled" if any(pods.values()) else "unknown")
         lead = f"No pod of {subject} is known to be pending, or to have needed a new node."
-    answer.sentences.insert(0, lead)
+    answer.paragraphs.insert(0, lead)
     removals = [entry for entry in decisions if isinstance(entry.event, RemovalDecided)]
     if removals:
         answer.say(f"The last removal to move one of the workload's pods was #{removals[0].seq}.")
