@@ -86,9 +86,12 @@ class LogWriter:
     async def latest_checkpoint(self, at_or_before: int = MAX_SEQ) -> Checkpoint | None:
         return await self._run(lambda db: checkpoints.load(db, at_or_before))
 
-    async def read(self, after: int = 0) -> AsyncIterator[list[Record]]:
-        """Pages of the events after `after`, up to the present head."""
-        scan = await self._run(lambda db: Scan(db, load_state(db), NameTexts(), Query(after=after)))
+    async def read(
+        self, after: int = 0, *, decision: int | None = None
+    ) -> AsyncIterator[list[Record]]:
+        """Pages of the events after `after`, up to the present head: all, or one decision's."""
+        query = Query(after=after, decision=decision)
+        scan = await self._run(lambda db: Scan(db, load_state(db), NameTexts(), query))
 
         def page(span: range, db: sqlite3.Connection) -> Page:
             return scan.page(db, load_state(db), span)

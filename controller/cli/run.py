@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import os
+import signal
+import sys
+from collections.abc import Iterator
 
 from controller.cli.errors import CommandError
 from controller.cli.flag_reference import flag_help
 from controller.cli.flags import parse_flags, wants_help
-from controller.kube.access import ConnectionConfigError
-from controller.model.codec import UnreadableEvent
-from controller.runtime.process import LeaseLost, run_process
+from controller.model.settings import Settings
+from controller.telemetry.logs import log_to_standard_error
 
 logger = logging.getLogger(__name__)
 
@@ -19,13 +21,47 @@ def main(args: list[str]) -> int:
         print("usage: capstan run [FLAGS]\n\nRuns the controller.\n\n" + flag_help())
         return 0
     parsed = parse_flags(args, os.environ)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # The first process of a container ignores a SIGTERM for which it has no handler yet.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    log_to_standard_error(parsed.settings.logging_format, parsed.settings.v)
     if parsed.ignored:
         logger.info("These flags have no effect here: %s", ", ".join(parsed.ignored))
     for warning in parsed.unsupported:
         logger.warning("%s", warning)
     try:
-        asyncio.run(run_process(parsed.settings, os.environ))
-    except (ConnectionConfigError, UnreadableEvent, LeaseLost) as error:
-        raise CommandError(str(error)) from None
+        _run(parsed.settings)
+    except Exception as error:
+        is_expected = isinstance(error, CommandError)
+        if is_expected and parsed.settings.logging_format == "text":
+            raise
+        message = error if is_expected else "Capstan has crashed, which is a bug"
+        logger.error("%s", message, exc_info=not is_expected)
+        return 1
     return 0
+
+
+def _run(settings: Settings) -> None:
+    # Imported late, so that help and a mistake in the flags need not wait for the HTTP stack.
+    from controller.kube.access import ConnectionConfigError
+    from controller.model.codec import UnreadableEvent
+    from controller.runtime.endpoints import AddressError
+    from controller.runtime.leadership import LeaseLost
+    from controller.runtime.process import Process
+    from store.errors import StoreError
+
+    expected = (AddressError, ConnectionConfigError, LeaseLost, StoreError, UnreadableEvent)
+    try:
+        asyncio.run(Process(settings, os.environ).run())
+    except Exception as error:
+        causes = list(_leaves(error))
+        if all(isinstance(cause, expected) for cause in causes):
+            raise CommandError(str(causes[0])) from None
+        raise
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error

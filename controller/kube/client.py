@@ -1,6 +1,6 @@
 """`Api` over HTTP. Nothing is retried here: only the caller knows whether that is safe."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import quote
@@ -10,7 +10,6 @@ from aiohttp import ClientTimeout
 
 from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, refusal
 from controller.kube.follow import SILENCE_SECONDS, WATCH_SECONDS
-from controller.kube.rate_limit import RateLimit
 from controller.kube.resources import LEASES
 from controller.kube.transport import Request, Transport
 
@@ -41,9 +40,11 @@ class _Kinds(msgspec.Struct):
 
 
 class Client:
-    def __init__(self, transport: Transport, limit: RateLimit, field_manager: str) -> None:
+    def __init__(
+        self, transport: Transport, wait_for_turn: Callable[[], Awaitable[None]], field_manager: str
+    ) -> None:
         self._transport = transport
-        self._limit = limit
+        self._wait_for_turn = wait_for_turn
         self._field_manager = field_manager
 
     async def discover(self, group: str) -> Sequence[Resource]:
@@ -140,7 +141,7 @@ class Client:
 
     async def _read(self, request: Request, *, limited: bool = True) -> bytes:
         if limited:
-            await self._limit.wait()
+            await self._wait_for_turn()
         async with self._transport.send(request) as answer:
             return await answer.read()
 

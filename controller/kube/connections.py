@@ -25,12 +25,14 @@ from controller.kube.transport import Transport
 
 @dataclass(frozen=True, slots=True)
 class Connections:
-    """Each side has a rate limit of its own, so that Events never hold up a scale-up."""
+    """Each side has a rate limit of its own. A spare one gets what the other leaves of that."""
 
     workload: Api
     management: Api
     workload_description: str
     management_description: str
+    workload_spare: Api
+    management_spare: Api
 
 
 @asynccontextmanager
@@ -57,11 +59,14 @@ async def connect(
             management = await _open(stack, "management", Kubeconfig(Path(cloud_config), environ))
         elif cloud_config_authoritative:
             management = await _open(stack, "management", ServiceAccount(environ))
+        workload_limit, management_limit = RateLimit(qps, burst), RateLimit(qps, burst)
         yield Connections(
-            Client(workload, RateLimit(qps, burst), field_manager),
-            Client(management, RateLimit(qps, burst), field_manager),
+            Client(workload, workload_limit.wait, field_manager),
+            Client(management, management_limit.wait, field_manager),
             str(workload),
             str(management),
+            Client(workload, workload_limit.wait_for_spare, field_manager),
+            Client(management, management_limit.wait_for_spare, field_manager),
         )
 
 

@@ -27,6 +27,8 @@ class Journal:
         """The position of the latest checkpoint."""
         self.failure: StoreError | None = None
         """Set from a failed append until the next that succeeds."""
+        self.failed = asyncio.Event()
+        """Set by each append that fails. Whoever tries to make room clears it."""
         self._clock = clock
         self._turn = asyncio.Lock()
         self._folded = asyncio.Event()
@@ -69,6 +71,7 @@ class Journal:
                 await self.log.append(to_records(entries, self.state.view, self.log.log_id))
             except StoreError as error:
                 self.failure = error
+                self.failed.set()
                 raise
             finally:
                 # A cancelled append may have committed all the same.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.kube.api import Api
 from controller.kube.lease import Lease, LeaseTiming
 from controller.model.clock import Clock
@@ -30,6 +31,17 @@ def lease_for(workload: Api, clock: Clock, settings: Settings, identity: str) ->
     )
 
 
+def while_leading(api: Api, lease: Lease | None) -> Api:
+    """For reports, which need the Lease but neither a log nor a current view."""
+
+    def permit() -> float | None:
+        if lease and not lease.held:
+            raise WritesSuspended("we do not hold the Lease")
+        return lease.seconds_left if lease else None
+
+    return GuardedApi(api, permit)
+
+
 async def as_leader(lease: Lease | None, work: Callable[[], Awaitable[None]]) -> None:
     """Raises LeaseLost, after cancelling the work, if the Lease cannot be renewed."""
     if lease is None:
@@ -45,5 +57,10 @@ async def as_leader(lease: Lease | None, work: Callable[[], Awaitable[None]]) ->
         keeping.cancel()
         await asyncio.wait([working, keeping])
     if working.cancelled():
-        raise LeaseLost("the Lease could not be renewed, so another replica may lead now.")
+        keeping.result()
+        raise LeaseLost(
+            f"lost the Lease, last held by {lease.holder or 'nobody'}, and stopped so that another "
+            "replica can lead. Check that the workload cluster's API server answers within "
+            "--leader-elect-renew-deadline."
+        )
     return working.result()

@@ -2,20 +2,47 @@
 
 import asyncio
 import logging
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
 
 from controller.model.clock import Clock
-from controller.model.events.lifecycle import EventsDropped
+from controller.model.events.lifecycle import EventsDropped, StillWatching
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
 from store.errors import StoreError
 from store.retention import Dropped, RetentionPolicy
+from store.writer import LogWriter
 
 logger = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 60
+RECOVERY_SECONDS = 5
+LARGEST_SHARE_OF_VOLUME = 0.8
+"""Retention needs room to work in, so it has to start before the volume is full."""
 FEWEST_EVENTS_PER_CHECKPOINT = 10_000
 LONGEST_CHECKPOINT_GAP_SECONDS = 6 * 3600
 """Retention can drop only what lies behind a checkpoint, so a quiet log needs some too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    size_bytes: int
+    available_bytes: int
+
+
+def volume_of(log: LogWriter) -> Volume | None:
+    try:
+        usage = shutil.disk_usage(log.path)
+    except OSError:
+        return None
+    return Volume(usage.total, usage.free) if usage.total else None
+
+
+def size_limit(log: LogWriter, settings: Settings) -> int:
+    """By the volume's size, not its free space: others' files must not cost us our history."""
+    volume, wanted = volume_of(log), settings.store_max_size
+    return min(wanted, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)) if volume else wanted
 
 
 class Upkeep:
@@ -23,21 +50,36 @@ class Upkeep:
         self._journal = journal
         self._clock = clock
         self._checkpointed_at = clock.monotonic()
-        self._policy = RetentionPolicy(
-            settings.observation_retention,
-            settings.decision_retention,
-            settings.store_max_size,
-        )
+        self._settings = settings
+        self._unlogged: list[EventsDropped] = []
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(INTERVAL_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(INTERVAL_SECONDS):
+                    await self._journal.failed.wait()
+            if self._journal.failure:
+                await self._recover()
+            self._journal.failed.clear()
             try:
                 await self._retain()
                 if self._checkpoint_is_due():
                     await self._checkpoint()
             except StoreError as error:
                 logger.error("Upkeep of the log failed: %s", error)
+
+    async def _recover(self) -> None:
+        logger.error("Nothing is acted on until the log can be written: %s", self._journal.failure)
+        while self._journal.failure:
+            with suppress(StoreError):
+                await self._retain()
+            self._journal.failed.clear()
+            await asyncio.sleep(RECOVERY_SECONDS)
+            if self._journal.failure and not self._journal.failed.is_set():
+                # Only an append shows that the trouble is over, and nobody else has one to make.
+                with suppress(StoreError):
+                    await self._journal.record([StillWatching()])
+        logger.info("The log can be written again")
 
     def _checkpoint_is_due(self) -> bool:
         state = self._journal.state
@@ -58,9 +100,14 @@ class Upkeep:
 
     async def _drop_old_events(self) -> bool:
         """Returns whether the log is still too large."""
-        dropped = await self._journal.log.retain(self._policy, self._journal.now())
-        if dropped:
-            await self._journal.record([_as_event(dropped)])
+        log, settings = self._journal.log, self._settings
+        policy = RetentionPolicy(
+            settings.observation_retention, settings.decision_retention, size_limit(log, settings)
+        )
+        if dropped := await log.retain(policy, self._journal.now()):
+            self._unlogged.append(_as_event(dropped))
+        await self._journal.record(self._unlogged)
+        self._unlogged = []
         return dropped.over_size
 
 

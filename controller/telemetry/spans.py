@@ -12,7 +12,7 @@ class Span:
     name: str
     start: datetime
     end: datetime
-    attributes: Mapping[str, str | int | bool]
+    attributes: Mapping[str, str | int | tuple[str, ...]]
     error: str = ""
     is_root: bool = False
     """Every other span of the trace is a child of its root, which may be sent much later."""

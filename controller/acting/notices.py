@@ -1,0 +1,207 @@
+"""Which Kubernetes Events tell of which events of the log."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from controller.model.event import Event
+from controller.model.events.groups import GroupAssessed
+from controller.model.events.promises import PromiseBroken
+from controller.model.events.removal import (
+    DeletionStuck,
+    RemovalAbandoned,
+    RemovalDecided,
+    RemovalStepTaken,
+    RemovalStuck,
+    Step,
+    Victim,
+    VictimSpared,
+)
+from controller.model.events.scale_up import (
+    ReplicasWritten,
+    ScaleUpAbandoned,
+    ScaleUpDecided,
+    ScaleUpDeclined,
+)
+from controller.model.events.traces import NodeLeftoversFound
+from controller.model.facts.groups import Priorities
+from controller.model.prose import counted
+from controller.model.reason import Reason
+from controller.model.reasons import demand
+from controller.model.reasons.groups import LimitReached, OtherCluster
+from controller.model.reasons.motives import NeverBecameNode
+from controller.model.reasons.promises import TimedOut, WriteRejected
+from controller.model.reasons.removal import EvictionFailed
+from controller.planning.scale_up.limits import NODES
+from controller.state.view import View
+from controller.telemetry.failures import unfolded
+from controller.telemetry.stories import Story
+
+
+class About(Enum):
+    POD = "Pod"
+    NODE = "Node"
+    GROUP = "group"
+    STATUS = "status ConfigMap"
+    PRIORITIES = "priority ConfigMap"
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    reason: str
+    type: str
+    about: About
+    when: str
+
+
+def _normal(reason: str, about: About, when: str) -> Topic:
+    return Topic(reason, "Normal", about, when)
+
+
+def _warning(reason: str, about: About, when: str) -> Topic:
+    return Topic(reason, "Warning", about, when)
+
+
+TRIGGERED = _normal("TriggeredScaleUp", About.POD, "Replicas were raised for the pod.")
+NOT_TRIGGERED = _normal("NotTriggerScaleUp", About.POD, "The pod gets no node, for a new reason.")
+POD_MOVES = _normal("ScaleDown", About.POD, "The pod's node is about to be drained.")
+POD_STAYS = _warning("ScaleDownFailed", About.POD, "The pod could not be evicted.")
+NODE_GOES = _normal("ScaleDown", About.NODE, "The node is tainted for removal.")
+NODE_STAYS = _warning("ScaleDownFailed", About.NODE, "The node's removal was given up.")
+NODE_STUCK = _warning("DeletionStuck", About.NODE, "Its drain or deletion takes too long.")
+CLEANUP = _normal("ClusterAutoscalerCleanup", About.NODE, "Leftover taints are being cleared.")
+GROWN = _normal("ScaledUpGroup", About.GROUP, "Replicas were raised.")
+NOT_GROWN = _warning("FailedToScaleUpGroup", About.GROUP, "The write of replicas was rejected.")
+FAILED = _warning("ScaleUpFailed", About.GROUP, "A new Machine failed.")
+TIMED_OUT = _warning("ScaleUpTimedOut", About.GROUP, "New nodes were not usable in time.")
+SHRUNK = _normal("ScaleDown", About.GROUP, "Replicas were lowered for a node with pods.")
+SHRUNK_EMPTY = _normal("ScaleDownEmpty", About.GROUP, "Replicas were lowered for an empty node.")
+TAKEN_BACK = _normal("DeleteUnregistered", About.GROUP, "A Machine that never started is deleted.")
+NOT_TAKEN_BACK = _warning("DeleteUnregisteredFailed", About.GROUP, "Such a Machine had to stay.")
+NOT_REVERTED = _warning("FailedToRevertScaleUp", About.GROUP, "Unfilled replicas had to stay.")
+GROUP_HELD = _warning("RemovalStuck", About.GROUP, "Capstan's pause or hooks are overdue.")
+GROUP_STUCK = _warning("DeletionStuck", About.GROUP, "A drain or deletion takes too long.")
+BLOCKED = _warning("CannotScaleUp", About.GROUP, "Something new keeps the group from growing.")
+MISTAKE = _warning("Misconfigured", About.GROUP, "An annotation is ignored or contradicted.")
+AT_TOTAL = _warning("MaxNodesTotalReached", About.STATUS, "--max-nodes-total refuses a node.")
+BAD_PRIORITIES = _warning("PriorityConfigMapInvalid", About.PRIORITIES, "It cannot be read.")
+
+TOPICS = tuple(value for value in list(globals().values()) if isinstance(value, Topic))
+
+# People alert on NotTriggerScaleUp, and these pods are not waiting for a new node.
+_NEEDS_NO_NODE = (
+    demand.BoundToItsNode,
+    demand.FitsExistingNode,
+    demand.Gated,
+    demand.Nominated,
+    demand.PodTooYoung,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    topic: Topic
+    key: str
+    """Of the object's fact."""
+    message: str
+
+
+def notices(event: Event, story: Story | None, view: View) -> Iterator[Notice]:
+    match event:
+        case ScaleUpDeclined() if not isinstance(event.reason, _NEEDS_NO_NODE):
+            yield from _declined(event)
+        case ScaleUpAbandoned(reason=WriteRejected()):
+            yield Notice(NOT_GROWN, event.group, f"Scale-up failed: {_told(event.reason)}")
+        case PromiseBroken(backs_off=True):
+            topic = TIMED_OUT if isinstance(event.cause, TimedOut) else FAILED
+            yield Notice(topic, event.group, f"Scale-up failed: {_told(event.cause)}")
+        case ReplicasWritten() if story and isinstance(story.intent, ScaleUpDecided):
+            yield from _grown(story.intent, view)
+        case GroupAssessed() if not isinstance(event.blocker, OtherCluster):
+            yield from _assessed(event, view)
+        case Priorities(problem=Reason() as problem):
+            yield Notice(BAD_PRIORITIES, event.key, _told(problem))
+        case NodeLeftoversFound():
+            for node in dict.fromkeys((*event.ours, *event.inherited)):
+                yield Notice(CLEANUP, node, "marking the node as schedulable")
+        case _ if story and isinstance(story.intent, RemovalDecided):
+            yield from _removal(event, story.intent, story.victims)
+
+
+def _told(reason: Reason) -> str:
+    return f"{reason.explain()}. {reason.remedy()}".rstrip(". ")
+
+
+def _declined(event: ScaleUpDeclined) -> Iterator[Notice]:
+    message = f"pod didn't trigger scale-up: {_told(event.reason)}"
+    yield from (Notice(NOT_TRIGGERED, pod.key, message) for pod in event.pods)
+    for reason in unfolded(event.reason):
+        if isinstance(reason, LimitReached) and reason.flag == NODES:
+            yield Notice(AT_TOTAL, "", f"Max total nodes in cluster reached: {reason.limit}")
+            return
+
+
+def _grown(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
+    if group := view.groups.get(intent.group):
+        key, before, after = group.key, intent.replicas_before, intent.replicas_after
+        most = f"(max: {group.maximum})"
+        yield Notice(
+            GROWN, key, f"Scale-up: group {key} size set to {after} instead of {before} {most}"
+        )
+        message = f"pod triggered scale-up: [{{{key} {before}->{after} {most}}}]"
+        yield from (Notice(TRIGGERED, pod.key, message) for pod in intent.pods)
+
+
+def _assessed(event: GroupAssessed, view: View) -> Iterator[Notice]:
+    group = view.groups.get(event.group)
+    if group and event.blocker and not group.excluded:
+        yield Notice(BLOCKED, event.group, f"The group cannot grow: {_told(event.blocker)}")
+    yield from (Notice(MISTAKE, event.group, _told(warning)) for warning in event.warnings)
+
+
+def _removal(event: Event, intent: RemovalDecided, victims: list[Victim]) -> Iterator[Notice]:
+    match event:
+        case RemovalStepTaken(step=Step.FENCE):
+            for victim in victims:
+                message = f"marked the node as toBeDeleted: {victim.motive.explain()}"
+                yield Notice(NODE_GOES, victim.node, message)
+        case RemovalStepTaken(step=Step.INSPECT):
+            moves = (move for victim in victims for move in victim.moves)
+            yield from (Notice(POD_MOVES, m.pod, "deleting pod for node scale down") for m in moves)
+        case ReplicasWritten():
+            yield from (_removing(intent.group, victim) for victim in victims)
+        case VictimSpared():
+            yield from _kept([event.node], event.reason)
+        case RemovalAbandoned():
+            yield from _abandoned(event, intent)
+        case RemovalStuck():
+            yield Notice(GROUP_HELD, event.group, f"The group is held: {_told(event.reason)}")
+        case DeletionStuck():
+            yield Notice(NODE_STUCK, event.node, event.describe())
+            yield Notice(GROUP_STUCK, event.group, event.describe())
+
+
+def _removing(group: str, victim: Victim) -> Notice:
+    if isinstance(victim.motive, NeverBecameNode):
+        return Notice(TAKEN_BACK, group, f"Removing {victim.name}: {victim.motive.explain()}")
+    if victim.moves:
+        pods = counted(len(victim.moves), "pod")
+        return Notice(SHRUNK, group, f"Scale-down: removing {victim.name}, with {pods} to move")
+    return Notice(SHRUNK_EMPTY, group, f"Scale-down: removing empty {victim.name}")
+
+
+def _kept(nodes: list[str], reason: Reason) -> Iterator[Notice]:
+    message = f"the node is not removed after all: {_told(reason)}"
+    yield from (Notice(NODE_STAYS, node, message) for node in nodes)
+    if isinstance(reason, EvictionFailed):
+        yield Notice(POD_STAYS, reason.pod, f"failed to delete pod for ScaleDown: {reason.message}")
+
+
+def _abandoned(event: RemovalAbandoned, intent: RemovalDecided) -> Iterator[Notice]:
+    staying = [victim for victim in event.victims if victim.machine not in event.deleted]
+    yield from _kept([victim.node for victim in staying], event.reason)
+    message = f"What a failed scale-up left stays: {_told(event.reason)}"
+    if any(isinstance(victim.motive, NeverBecameNode) for victim in staying):
+        yield Notice(NOT_TAKEN_BACK, event.group, message)
+    if intent.vacancies:
+        yield Notice(NOT_REVERTED, event.group, message)

@@ -1,0 +1,142 @@
+"""Everything that tells users what a leading controller does. None of it can hold up an action."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from controller.acting.announcer import Announcer
+from controller.acting.notices import notices
+from controller.acting.status import StatusMap
+from controller.kube.api import Ref
+from controller.kube.connections import Connections
+from controller.kube.lease import Lease
+from controller.model.clock import Clock
+from controller.model.event import Entry, Fact, Gone
+from controller.model.facts.groups import Priorities
+from controller.runtime.controller import Controller
+from controller.runtime.leadership import while_leading
+from controller.runtime.narration import narrate
+from controller.runtime.records import decision_of, to_entry, trace_id
+from controller.telemetry import catalog
+from controller.telemetry.counters import INTERNAL_ERROR, Counters
+from controller.telemetry.gauges import state_gauges
+from controller.telemetry.holds import Holds
+from controller.telemetry.meters import Panel, Reading
+from controller.telemetry.overview import Survey
+from controller.telemetry.stories import Stories, open_decisions
+from controller.telemetry.story_spans import root_span, step_span
+from controller.telemetry.tracing import SendSpan
+
+logger = logging.getLogger(__name__)
+
+FAREWELL_SECONDS = 2
+
+
+class Reporting:
+    def __init__(
+        self,
+        controller: Controller,
+        apis: Connections,
+        lease: Lease | None,
+        *,
+        clock: Clock,
+        identity: str,
+        panel: Panel,
+        send_span: SendSpan | None,
+    ) -> None:
+        journal, settings = controller.journal, controller.settings
+        self._controller = controller
+        self._journal = journal
+        self._clock = clock
+        self._panel = panel
+        self._send_span = send_span
+        self._stories = Stories(journal.state)
+        self._survey = Survey(journal.state, settings, journal.now())
+        self._holds = Holds(journal.state, journal.now())
+        self._counters = Counters(panel, journal.state)
+        self._announcer: Announcer | None = None
+        self._status: StatusMap | None = None
+        if not settings.dry_run:
+            workload = while_leading(apis.workload_spare, lease)
+            management = while_leading(apis.management_spare, lease)
+            self._announcer = Announcer(workload, management, journal.state.view, panel, identity)
+            if settings.write_status_configmap:
+                self._status = StatusMap(workload, settings, self._survey, journal.now)
+
+    async def attach(self) -> None:
+        """Call before the controller runs. Takes up the stories that an earlier process began."""
+        for decision in sorted(set(open_decisions(self._journal.state.ledger))):
+            async for page in self._journal.log.read(after=decision - 1, decision=decision):
+                for record in page:
+                    self._stories.file(to_entry(record))
+        self._journal.subscribe(self._notice)
+        self._controller.pulse.on_timed.append(self._timed)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for writer in filter(None, (self._status, self._announcer)):
+                tasks.create_task(writer.run())
+
+    async def flush(self) -> None:
+        """Gives the last Events a moment, while `run` still runs."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                if self._announcer:
+                    await self._announcer.flushed()
+
+    async def withdraw(self) -> None:
+        """Call once `run` has ended."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                if self._status:
+                    await self._status.remove()
+
+    def gauges(self) -> Iterator[Reading]:
+        journal, settings, pulse = self._journal, self._controller.settings, self._controller.pulse
+        yield from state_gauges(journal.state, settings, self._survey, self._holds, journal.now())
+        epoch = self._clock.now().timestamp() - self._clock.monotonic()
+        yield catalog.LAST_ACTIVITY, round(epoch + pulse.turned_at), "main"
+        if pulse.succeeded_at is not None:
+            for activity in ("autoscaling", "scaleUp", "scaleDown"):
+                yield catalog.LAST_ACTIVITY, round(epoch + pulse.succeeded_at), activity
+
+    def _timed(self, activity: str, seconds: float) -> None:
+        self._panel.add(catalog.FUNCTION_DURATION, seconds, activity)
+        if activity == "main" and self._journal.failure:
+            self._panel.add(catalog.ERRORS, 1, INTERNAL_ERROR)
+
+    def _notice(self, entries: Sequence[Entry]) -> None:
+        try:
+            narrate(self._journal.log.log_id, entries)
+            self._survey.notice(entries)
+            self._holds.notice(entries)
+            for entry in entries:
+                if isinstance(entry.event, Priorities) or not isinstance(entry.event, Fact | Gone):
+                    self._report(entry)
+            self._end_stories(entries[-1].time)
+        except Exception:
+            # This runs inside the commit of an action, which a fault in a report must not end.
+            logger.exception("Events up to #%d were not fully reported", entries[-1].seq)
+
+    def _report(self, entry: Entry) -> None:
+        story = self._stories.file(entry)
+        self._counters.count(entry, story)
+        if story and self._send_span:
+            self._send_span(step_span(trace_id(self._journal.log.log_id, story.id), story, entry))
+        if self._announcer:
+            status, decision = self._status.involved if self._status else None, decision_of(entry)
+            for notice in notices(entry.event, story, self._journal.state.view):
+                self._announcer.announce(
+                    notice, decision, entry.time, group_ref=self._group_ref, status=status
+                )
+
+    def _group_ref(self, key: str) -> Ref:
+        return self._controller.context.cluster_api.ref(key)
+
+    def _end_stories(self, time: datetime) -> None:
+        for story in self._stories.take_finished():
+            if self._send_span:
+                log_id = self._journal.log.log_id
+                self._send_span(root_span(trace_id(log_id, story.id), story, time))

@@ -1,0 +1,143 @@
+"""One controller in service: it stands by, leads, reports, and stops in good order."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from functools import partial
+from random import Random
+
+from controller.kube.connections import Connections
+from controller.model.clock import Clock
+from controller.model.events.lifecycle import ControllerStopped
+from controller.model.settings import Settings
+from controller.runtime.build import build, release
+from controller.runtime.controller import Controller
+from controller.runtime.journal import Journal
+from controller.runtime.leadership import as_leader, lease_for
+from controller.runtime.reporting import Reporting
+from controller.runtime.upkeep import size_limit, volume_of
+from controller.state.state import Ledger
+from controller.telemetry import catalog
+from controller.telemetry.meters import Panel, Reading
+from controller.telemetry.tracing import SendSpan
+from store.errors import StoreError
+
+logger = logging.getLogger(__name__)
+
+PARKING_SECONDS = 15
+"""With what follows it, this must fit into Kubernetes' default grace period of 30 seconds."""
+
+
+class Service:
+    def __init__(
+        self,
+        apis: Connections,
+        journal: Journal,
+        *,
+        settings: Settings,
+        clock: Clock,
+        identity: str,
+        panel: Panel,
+        send_span: SendSpan | None,
+    ) -> None:
+        self._apis = apis
+        self._journal = journal
+        self._settings = settings
+        self._clock = clock
+        self._identity = identity
+        self._panel = panel
+        self._send_span = send_span
+        self._lease = lease_for(apis.workload, clock, settings, identity)
+        self._controller: Controller | None = None
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Returns after `stop` is set. Errors, such as LeaseLost, come in an exception group."""
+        with self._panel.showing(self._gauges):
+            async with asyncio.TaskGroup() as tasks:
+                term = tasks.create_task(as_leader(self._lease, partial(self._lead, stop)))
+                await stop.wait()
+                if self._controller is None:
+                    term.cancel()
+            if self._lease:
+                await self._lease.release()
+
+    def ailment(self) -> str:
+        """A standby has none."""
+        return self._controller.pulse.ailment(self._settings) if self._controller else ""
+
+    def unreadiness(self) -> str:
+        """Once ready, always ready: a pod that is not may no longer be scraped."""
+        pulse = self._controller.pulse if self._controller else None
+        return pulse.trouble if pulse and pulse.succeeded_at is None else ""
+
+    async def _lead(self, stop: asyncio.Event) -> None:
+        apis, clock = self._apis, self._clock
+        self._controller = controller = Controller(
+            apis.workload,
+            apis.management,
+            self._journal,
+            settings=self._settings,
+            clock=clock,
+            rng=Random(self._identity),
+            lease=self._lease,
+        )
+        reporting = Reporting(
+            controller,
+            apis,
+            self._lease,
+            clock=clock,
+            identity=self._identity,
+            panel=self._panel,
+            send_span=self._send_span,
+        )
+        await reporting.attach()
+        with self._panel.showing(reporting.gauges):
+            async with asyncio.TaskGroup() as tasks:
+                controlling = tasks.create_task(controller.run())
+                reports = tasks.create_task(reporting.run())
+                await stop.wait()
+                await self._park(controller)
+                controlling.cancel()
+                await reporting.flush()
+                reports.cancel()
+            await self._sign_off()
+            await reporting.withdraw()
+
+    async def _park(self, controller: Controller) -> None:
+        controller.stopping.set()
+        ledger = self._journal.state.ledger
+        try:
+            async with asyncio.timeout(PARKING_SECONDS):
+                await self._journal.until(lambda: not _groups_in_hand(ledger))
+        except TimeoutError:
+            logger.warning(
+                "Stopping in the middle of a write to %s. The next start finishes it. If there is "
+                "none, run 'capstan release' to clear any pause or hook.",
+                ", ".join(_groups_in_hand(ledger)),
+            )
+
+    async def _sign_off(self) -> None:
+        try:
+            await self._journal.record([ControllerStopped()])
+            await self._journal.checkpoint()
+        except StoreError as error:
+            logger.warning("The next start will take this stop for a crash: %s", error)
+
+    def _gauges(self) -> Iterator[Reading]:
+        log = self._journal.log
+        yield catalog.INFO, 1, release(), build(), str(self._settings.dry_run).lower()
+        yield catalog.LEADER, int(self._controller is not None)
+        yield catalog.LOG_SIZE, log.size_bytes
+        yield catalog.LOG_MAX_SIZE, size_limit(log, self._settings)
+        yield catalog.LOG_WRITABLE, int(self._journal.failure is None)
+        yield catalog.LOG_POSITION, log.head.seq
+        if volume := volume_of(log):
+            yield catalog.VOLUME_SIZE, volume.size_bytes
+            yield catalog.VOLUME_AVAILABLE, volume.available_bytes
+
+
+def _groups_in_hand(ledger: Ledger) -> list[str]:
+    """Those whose replicas, pause or hooks are being written. Any other step can wait."""
+    removals = ledger.removals
+    known = {*ledger.growth.groups, *(removal.group for removal in removals.under_way.values())}
+    return sorted(key for key in known if ledger.growth.of(key).resize or removals.writer(key))
