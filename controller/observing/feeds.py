@@ -128,13 +128,13 @@ def cluster_api_feeds(discovery: Discovery, settings: Settings) -> Iterator[Feed
             lambda raw: (drain_rule_fact(raw),),
         ),
     )
-    for namespace in _watched_namespaces(settings):
+    for namespace in watched_namespaces(settings):
         for kind, need, homes, decoder in rows:
             locate = partial(discovery.locate, kind, versions)
             yield Feed(kind, "management", need, locate, homes, decoder, namespace)
 
 
-def _watched_namespaces(settings: Settings) -> list[str | None]:
+def watched_namespaces(settings: Settings) -> list[str | None]:
     """Where Cluster API's objects are watched. None stands for everywhere."""
     named = {selector.namespace for selector in settings.node_group_auto_discovery}
     return [None] if not named or None in named else sorted(named, key=str)

@@ -72,11 +72,18 @@ def _pattern(text: str) -> Any:
         return None
 
 
-def _priority(option: Option, priorities: Priorities | None) -> Score:
+def priority_of(group: str, priorities: Priorities | None) -> int | None:
     for priority, patterns in priorities.tiers if priorities else ():
-        if any(found.search(option.group.key) for found in map(_pattern, patterns) if found):
-            return Score(-priority, f"priority {priority}")
-    return Score(float("inf"), "no priority")
+        if any(found.search(group) for found in map(_pattern, patterns) if found):
+            return priority
+    return None
+
+
+def _priority(option: Option, priorities: Priorities | None) -> Score:
+    priority = priority_of(option.group.key, priorities)
+    if priority is None:
+        return Score(float("inf"), "no priority")
+    return Score(-priority, f"priority {priority}")
 
 
 EXPANDERS: dict[str, Expander] = {

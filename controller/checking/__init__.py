@@ -1,0 +1,1 @@
+"""`capstan check`: what a controller with these settings would find, without writing anything."""

@@ -1,0 +1,71 @@
+"""A report as JSON. Fields may be added here, never renamed or removed."""
+
+from dataclasses import asdict
+
+from controller.audit.documents import Document, reason_document
+from controller.checking.permissions import Permission
+from controller.checking.report import FoundGroup, Report
+from controller.model.facts.selectors import Amounts
+from controller.model.quantities import format_amount
+from controller.planning.templates import Template
+
+
+def report_document(report: Report) -> Document:
+    return {
+        "ok": not report.findings,
+        "connections": [asdict(connection) for connection in report.connections],
+        "missing_permissions": report.missing and [*map(_permission, report.missing)],
+        "cluster": report.cluster,
+        "groups": report.groups and [*map(_group, report.groups)],
+        "skipped": [
+            {"group": skipped.key, "reason": reason_document(skipped.reason)}
+            for skipped in report.skipped
+        ],
+        "findings": [asdict(finding) for finding in report.findings],
+        "notes": report.notes,
+    }
+
+
+def template_document(template: Template) -> Document:
+    node, requested = template.node, dict[str, int]()
+    for resident in template.residents:
+        for resource, amount in resident.requests.items():
+            requested[resource] = requested.get(resource, 0) + amount
+    return {
+        "source": reason_document(template.source),
+        "allocatable": _quantities(node.allocatable),
+        "labels": {key: value for key, value in sorted(node.labels.items()) if value != node.key},
+        "taints": [str(taint) for taint in node.taints],
+        "resident_pods": len(template.residents),
+        "resident_requests": _quantities(requested),
+    }
+
+
+def _quantities(amounts: Amounts) -> dict[str, str]:
+    return {name: format_amount(name, amount) for name, amount in sorted(amounts.items())}
+
+
+def _group(found: FoundGroup) -> Document:
+    return {
+        "group": found.group.key,
+        "replicas": found.group.replicas,
+        "minimum": found.group.minimum,
+        "maximum": found.group.maximum,
+        "priority": found.priority,
+        "blocker": found.blocker and reason_document(found.blocker),
+        "template": found.template and template_document(found.template),
+    }
+
+
+def _permission(permission: Permission) -> Document:
+    return {
+        "side": permission.side,
+        "feature": permission.feature.name.lower(),
+        "namespace": permission.namespace,
+        "rule": {
+            "apiGroups": [permission.group],
+            "resources": [permission.resource],
+            **({"resourceNames": [permission.name]} if permission.name else {}),
+            "verbs": list(permission.verbs),
+        },
+    }

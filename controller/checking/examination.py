@@ -1,0 +1,108 @@
+"""The steps of a check, each of which needs the one before."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+from http import HTTPStatus
+
+from controller.checking import mistakes
+from controller.checking.access import denied
+from controller.checking.permissions import Permission, Side, for_templates, needed
+from controller.checking.report import Connection, Finding, Report
+from controller.checking.survey import Blind, survey
+from controller.kube.api import Api, ApiError, Forbidden, Refused
+from controller.kube.connections import Connections
+from controller.model.clock import Clock
+from controller.model.durations import format_duration
+from controller.model.facts.groups import InfraKind
+from controller.model.settings import Settings
+from controller.observing.feeds import watched_namespaces
+from controller.planning.census import Census
+from controller.planning.declared import declared_warning
+
+CONTACT_SECONDS = 10
+
+
+async def examine(
+    connections: Connections, settings: Settings, clock: Clock, limit: timedelta
+) -> Report:
+    report = Report()
+    apis: dict[Side, Api] = {"workload": connections.workload, "management": connections.management}
+    deadline = asyncio.get_running_loop().time() + limit.total_seconds()
+    patience = min(CONTACT_SECONDS, limit.total_seconds())
+    report.connections += await asyncio.gather(
+        _contact("workload", apis["workload"], connections.workload_description, patience),
+        _contact("management", apis["management"], connections.management_description, patience),
+    )
+    report.findings += [_unreachable(each) for each in report.connections if each.error]
+    if report.findings:
+        return report
+    try:
+        async with asyncio.timeout_at(deadline):
+            await _look(report, apis, settings, clock)
+    except TimeoutError:
+        summary = f"it did not end within {format_duration(limit)}"
+        report.findings.append(Finding("TimedOut", "check", summary, "Raise --timeout."))
+    except (Blind, ApiError) as error:
+        report.findings.append(Finding("Incomplete", "check", str(error)))
+    report.findings[:0] = map(_missing, report.missing or ())
+    return report
+
+
+async def _contact(side: Side, api: Api, description: str, seconds: float) -> Connection:
+    try:
+        async with asyncio.timeout(seconds):
+            await api.discover("")
+    except TimeoutError:
+        return Connection(side, description, f"no answer came within {seconds:g} s")
+    except ApiError as error:
+        is_rejected = isinstance(error, Refused) and error.status == HTTPStatus.UNAUTHORIZED
+        # Any authenticated user may ask for discovery, so a 403 means that we count as anonymous.
+        if is_rejected or isinstance(error, Forbidden):
+            return Connection(side, description, f"it does not accept our credentials ({error})")
+        return Connection(side, description, str(error))
+    return Connection(side, description)
+
+
+async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, clock: Clock) -> None:
+    known_beforehand = needed(settings)
+    report.missing = await denied(apis, known_beforehand)
+    census = await survey(apis["workload"], apis["management"], settings, clock)
+    report.cluster = census.pairing.cluster
+    report.groups = [*mistakes.found_groups(census)]
+    report.skipped = [*mistakes.skipped_groups(census)]
+    if warning := declared_warning([each.group for each in report.groups], census.view, settings):
+        report.notes.append(warning)
+    evict = any(roster.settings.drain_by == "autoscaler" for roster in census.node_groups)
+    further = [p for p in needed(settings, groups_evict=evict) if p not in known_beforehand]
+    report.missing += await denied(apis, further + await _templates(apis["management"], census))
+    report.findings += mistakes.mistakes(census)
+
+
+async def _templates(management: Api, census: Census) -> list[Permission]:
+    is_cluster_wide = watched_namespaces(census.settings) == [None]
+    permissions = []
+    for key in sorted(census.view.all(InfraKind)):
+        qualified_kind, _, namespace = key.rpartition("/")
+        kind, _, group = qualified_kind.partition(".")
+        permissions += [
+            for_templates(group, resource.plural, None if is_cluster_wide else namespace)
+            for resource in await management.discover(group)
+            if resource.kind == kind
+        ]
+    return [*dict.fromkeys(permissions)]
+
+
+def _unreachable(connection: Connection) -> Finding:
+    remedy = f"Check the address and the credentials of {connection.description}."
+    return Finding("Unreachable", f"{connection.side} cluster", connection.error, remedy)
+
+
+def _missing(permission: Permission) -> Finding:
+    return Finding(
+        "PermissionMissing",
+        f"{permission.side} cluster",
+        f"Capstan may not {', '.join(permission.verbs)} {permission.resource}, "
+        f"which it needs to {permission.feature}",
+        f"Add to its {permission.role}: {permission.rule}",
+    )

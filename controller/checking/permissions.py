@@ -1,0 +1,116 @@
+"""Every permission that Capstan needs. The chart's roles are tested to grant exactly these."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal
+
+from controller.model.settings import Settings
+from controller.observing.feeds import watched_namespaces
+from controller.observing.priorities import CONFIG_MAP
+from controller.observing.workload.kinds import WORKLOAD_KINDS
+
+Side = Literal["workload", "management"]
+READ = ("get", "list", "watch")
+
+
+class Feature(StrEnum):
+    """Each value completes "needed to"."""
+
+    OBSERVE = "see the cluster"
+    TEMPLATES = "read the capacity that infrastructure templates publish"
+    PRIORITIES = "use the priority expander"
+    LEASE = "hold the Lease"
+    EVENTS = "write Events"
+    STATUS = "write the status ConfigMap"
+    RESIZE = "change the size of groups"
+    TAINT = "taint, cordon and release nodes"
+    DRAIN = "drain nodes with drain-by=autoscaler"
+    REMOVE = "remove Machines"
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    side: Side
+    feature: Feature
+    group: str
+    resource: str
+    verbs: tuple[str, ...]
+    namespace: str | None = None
+    """None stands for all of them."""
+    name: str = ""
+
+    @property
+    def writes(self) -> bool:
+        return not set(self.verbs) <= set(READ)
+
+    @property
+    def role(self) -> str:
+        return f"Role in namespace {self.namespace}" if self.namespace else "ClusterRole"
+
+    @property
+    def rule(self) -> str:
+        """As it would stand in the role's YAML."""
+        names = f", resourceNames: [{self.name}]" if self.name else ""
+        return (
+            f'{{apiGroups: ["{self.group}"], resources: [{self.resource}]{names}, '
+            f"verbs: [{', '.join(self.verbs)}]}}"
+        )
+
+
+def needed(settings: Settings, *, groups_evict: bool = False) -> list[Permission]:
+    """Apart from the templates, whose kinds only the groups can tell."""
+    unused = {
+        Feature.PRIORITIES: "priority" not in settings.expander,
+        Feature.LEASE: not settings.leader_elect,
+        Feature.STATUS: not settings.write_status_configmap,
+        Feature.DRAIN: settings.drain_by != "autoscaler" and not groups_evict,
+    }
+    management = [
+        replace(permission, namespace=namespace)
+        for namespace in watched_namespaces(settings)
+        for permission in _management(settings.capi_group)
+    ]
+    return [
+        permission
+        for permission in (*_workload(settings), *management)
+        if not unused.get(permission.feature) and not (settings.dry_run and permission.writes)
+    ]
+
+
+def for_templates(group: str, resource: str, namespace: str | None) -> Permission:
+    return Permission("management", Feature.TEMPLATES, group, resource, READ, namespace)
+
+
+def _workload(settings: Settings) -> Iterator[Permission]:
+    for row in WORKLOAD_KINDS:
+        yield Permission("workload", Feature.OBSERVE, row.resource.group, row.resource.plural, READ)
+    yield Permission("workload", Feature.TAINT, "", "nodes", ("patch",))
+    yield Permission("workload", Feature.DRAIN, "", "pods/eviction", ("create",))
+    yield Permission("workload", Feature.EVENTS, "", "events", ("create", "patch"))
+    lease, status = settings.leader_elect_resource_name, settings.status_config_map_name
+    # RBAC cannot limit a create to one name.
+    in_own_namespace = (
+        (Feature.PRIORITIES, "", "configmaps", READ, CONFIG_MAP),
+        (Feature.LEASE, "coordination.k8s.io", "leases", ("create",), ""),
+        (Feature.LEASE, "coordination.k8s.io", "leases", ("get", "patch"), lease),
+        (Feature.STATUS, "", "configmaps", ("create",), ""),
+        (Feature.STATUS, "", "configmaps", ("patch", "delete"), status),
+    )
+    for feature, group, resource, verbs, name in in_own_namespace:
+        yield Permission("workload", feature, group, resource, verbs, settings.namespace, name)
+
+
+def _management(cluster_api: str) -> Iterator[Permission]:
+    scalable = ("machinedeployments", "machinesets", "machinepools")
+    rows: Iterable[tuple[Feature, str, Sequence[str], tuple[str, ...]]] = (
+        (Feature.OBSERVE, cluster_api, ("clusters", "machines", "machinedrainrules"), READ),
+        (Feature.OBSERVE, cluster_api, scalable, READ),
+        (Feature.RESIZE, cluster_api, scalable, ("patch",)),
+        # Also without scale-down, for Machines that never become nodes.
+        (Feature.REMOVE, cluster_api, ("machines",), ("patch", "delete")),
+        (Feature.EVENTS, "", ("events",), ("create", "patch")),
+    )
+    for feature, group, resources, verbs in rows:
+        for resource in resources:
+            yield Permission("management", feature, group, resource, verbs)
