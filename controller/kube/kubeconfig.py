@@ -151,6 +151,8 @@ def _current_context(text: bytes) -> tuple[_Cluster, _User]:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise ConnectionConfigError(f"the file is not valid YAML{where}. Correct it.") from None
+    if document is None:
+        raise ConnectionConfigError("the file is empty. Write a kubeconfig into it.")
     config = _convert(document, _Config, "the file")
     if not config.current_context:
         raise ConnectionConfigError(

@@ -104,7 +104,8 @@ async def test_what_is_missing_is_named_with_a_remedy(server, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "the file is malformed"),
+        ("", "the file is empty"),
+        ("[]", "the file is malformed"),
         (f"users:\n  token: {TOKEN}: x", "not valid YAML at line 2"),
         (f"users: {TOKEN}", "Expected `array | null`, got `str`"),
         ("kind: Config", "current-context is not set"),
