@@ -35,4 +35,4 @@ def steps(entries: Iterable[Entry]) -> Iterator[Step]:
 
 
 def plan_again(state: State, settings: Settings, marker: PassPlanned) -> Plan:
-    return plan(state, settings, marker.now, marker.scope, marker.cursor)
+    return plan(state, settings, marker.now, marker.scope, marker.cursor, marker.scanned)

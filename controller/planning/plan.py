@@ -32,7 +32,15 @@ class Plan:
     """Set if nodes were judged: where the next pass goes on, or 0 if none is left."""
 
 
-def plan(state: State, settings: Settings, now: datetime, scope: Scope, cursor: int = 0) -> Plan:
+def plan(
+    state: State,
+    settings: Settings,
+    now: datetime,
+    scope: Scope,
+    cursor: int = 0,
+    scanned: datetime | None = None,
+) -> Plan:
+    """The arguments after `settings` are those that a PassPlanned records."""
     if not state.ledger.synced:
         return Plan((), None)
     census = Census(state, settings, now)
@@ -40,7 +48,7 @@ def plan(state: State, settings: Settings, now: datetime, scope: Scope, cursor: 
     if not decisions:
         decisions = [*gates.assess(census), *scale_up(census)]
         if scope is Scope.ALL and not any(isinstance(d, ScaleUpDecided) for d in decisions):
-            judged = scale_down(census, cursor)
+            judged = scale_down(census, cursor, scanned)
             decisions += judged.decisions
             return Plan(tuple(decisions), census.agenda.next_deadline, judged.next_cursor)
     return Plan(tuple(decisions), census.agenda.next_deadline)

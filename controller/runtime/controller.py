@@ -51,8 +51,6 @@ class Controller:
         self.settings = settings
         self.observer = Observer(workload, management, settings, rng)
         self.context = Context(workload, management, journal, self.observer, lease, settings)
-        self.stopping = self.context.stopping
-        """Once set, nothing more is planned. What was decided before is still carried out."""
         self.pulse = Pulse(clock)
         self._actors = Actors(self.context)
         self._intake = Intake(self.observer, journal)
@@ -90,7 +88,7 @@ class Controller:
             await self.journal.record([StillWatching()])
         for _ in range(MOST_PASSES):
             scope = self._schedule.due(self.journal.now())
-            if scope is None or self.stopping.is_set():
+            if scope is None or self.context.stopping.is_set():
                 break
             await self.journal.record_from(partial(self._plan, scope))
             self._actors.dispatch(tasks)
@@ -99,13 +97,15 @@ class Controller:
                 break
 
     def _plan(self, scope: Scope, now: datetime) -> list[Event]:
-        state, cursor = self.journal.state, self._schedule.cursor
+        state, cursor, scanned = self.journal.state, self._schedule.cursor, self._schedule.scanned
         with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
-            result = plan(state, self.settings, now, scope, cursor)
+            result = plan(state, self.settings, now, scope, cursor, scanned)
         self._schedule.planned(scope, now, result)
         if not result.decisions:
             return []
-        marker = PassPlanned(state.ledger.position, now, scope, len(result.decisions), cursor)
+        marker = PassPlanned(
+            state.ledger.position, now, scope, len(result.decisions), cursor, scanned
+        )
         return [marker, *result.decisions]
 
     def _notice(self, entries: Sequence[Entry]) -> None:

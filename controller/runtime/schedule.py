@@ -24,6 +24,9 @@ class Schedule:
         self._last_scan: datetime | None = None
         self.cursor = 0
         """Not zero while a scan that takes several passes is under way."""
+        self.scanned: datetime | None = None
+        """When the last finished scan began."""
+        self._began: datetime | None = None
         self._after_scan: datetime | None = None
         """When the next scan is due, for all that the one under way has met."""
 
@@ -53,7 +56,7 @@ class Schedule:
         if not plan.decisions:
             self._due.pop(Scope.GROWTH, None)
         if plan.next_cursor is not None:
-            self._scanned(now, plan, plan.next_cursor)
+            self._slice_done(now, plan, plan.next_cursor)
         elif scope is Scope.GROWTH and plan.next_deadline and not plan.decisions:
             self._due[scope] = plan.next_deadline
 
@@ -67,8 +70,8 @@ class Schedule:
         due = [*self._due.values(), self.heartbeat()] if self._state.ledger.synced else []
         return min([self._scan_interval, *(time - now for time in due if time)]).total_seconds()
 
-    def _scanned(self, now: datetime, plan: Plan, cursor: int) -> None:
-        self.cursor = cursor
+    def _slice_done(self, now: datetime, plan: Plan, cursor: int) -> None:
+        self.cursor, self._began = cursor, self._began or now
         if plan.next_deadline:
             self._scan_again(plan.next_deadline)
         if plan.decisions:
@@ -78,6 +81,7 @@ class Schedule:
             if self._after_scan:
                 self._due[Scope.ALL] = self._after_scan
             self._last_scan, self._after_scan = now, None
+            self.scanned, self._began = self._began, None
 
     def _scan_again(self, time: datetime) -> None:
         self._after_scan = min(time, self._after_scan or time)

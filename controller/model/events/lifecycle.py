@@ -68,6 +68,8 @@ class PassPlanned(Event):
     decisions: int
     cursor: int = 0
     """Where among the candidates for removal it began, when they take more than one pass."""
+    scanned: AwareDatetime | None = None
+    """When the previous scan of all nodes began, if this process has made one."""
 
     def describe(self) -> str:
         return f"A planning pass made {self.decisions} decisions"

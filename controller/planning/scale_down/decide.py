@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 
 from controller.model.event import Decision
@@ -22,11 +23,11 @@ class Slice:
     """Where the next pass goes on among the candidates; 0 once all have been judged."""
 
 
-def scale_down(census: Census, cursor: int) -> Slice:
+def scale_down(census: Census, cursor: int, scanned: datetime | None) -> Slice:
     decisions: list[Decision] = [*take_back(census)]
     if any(isinstance(decision, RemovalDecided) for decision in decisions):
         return Slice(decisions, cursor)
-    survey = Survey(census)
+    survey = Survey(census, scanned)
     next_cursor = survey.advance(cursor)
     selection = Selection(census, survey)
     news = [*_new_findings(census, survey), *_new_refusals(census, survey)]

@@ -15,7 +15,8 @@ from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.supply import Supply
 
 WORK_PER_MOVE = 30
-"""Work is counted in nodes looked at for room."""
+WORK_PER_FULL_CHECK = 10
+"""Work is counted in nodes whose free resources are looked at."""
 SAMPLED_MISFITS = 8
 
 
@@ -40,6 +41,8 @@ class Rehoming:
         """Where in `_staying` the last pod found room."""
         self._untried: dict[Hashable, str] = {}
         """For pods that fitted nowhere, the one node that was not tried: their own."""
+        self._kinds: dict[str, Hashable] = {}
+        self._first_of_kind: dict[Hashable, str] = {}
         self.work = 0
         self.needed: dict[str, RoomNeeded] = {}
         """The nodes that have been given a pod."""
@@ -66,7 +69,7 @@ class Rehoming:
             if target is None:
                 refusal = self._refusal(pod, name)
                 sandbox.rollback(mark)
-                self._learn_from(pod, name)
+                self._learn_from(pod, name, alone=not moves)
                 return refusal
             sandbox.place(pod, target)
             moves.append(Relocation(pod.key, target))
@@ -89,11 +92,11 @@ class Rehoming:
     def _movers(self, name: str) -> list[Pod]:
         """Hardest first, which packs tightest and fails soonest."""
         shapes, settings = self._census.view.shapes, self._census.settings
-        likeness, hopeless = self._sandbox.likeness, self._untried
+        hopeless = self._untried
 
         def ease(pod: Pod) -> tuple[bool, int, int]:
             requests = shapes[pod.shape].requests
-            hopeful = not hopeless or likeness(pod) not in hopeless
+            hopeful = not hopeless or self._kind(pod) not in hopeless
             return hopeful, -requests.get("cpu", 0), -requests.get("memory", 0)
 
         pods = self._sandbox.pods_on(name)
@@ -104,15 +107,17 @@ class Rehoming:
     def _find(self, pod: Pod, hint: str) -> str | None:
         self.work += WORK_PER_MOVE
         sandbox = self._sandbox
-        if self._untried and (only := self._untried.get(sandbox.likeness(pod))):
+        if self._untried and (only := self._untried.get(self._kind(pod))):
             return sandbox.first_fit(pod, (only,) if self._is_target(only) else ())
         if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
             return hint
-        turn = self._turn
-        if found := sandbox.first_fit(pod, self._in_turn()):
+        shape = self._census.view.shapes[pod.shape]
+        intricate = pod.claims or shape.host_ports or shape.disks or shape.pod_terms()
+        turn, cost = self._turn, WORK_PER_FULL_CHECK if intricate else 1
+        if found := sandbox.first_fit(pod, self._counted(self._in_turn(), cost)):
             return found
         self._turn = turn
-        return sandbox.first_fit(pod, self._counted(self._undecided))
+        return sandbox.first_fit(pod, self._counted(self._undecided, cost))
 
     def _is_target(self, name: str) -> bool:
         return name in self._known_to_stay or name in self._undecided
@@ -122,26 +127,42 @@ class Rehoming:
         start = self._turn
         for index in chain(range(start, len(self._staying)), range(start)):
             self._turn = index
-            self.work += 1
             yield self._staying[index]
 
-    def _counted(self, names: Iterable[str]) -> Iterator[str]:
+    def _counted(self, names: Iterable[str], cost: int) -> Iterator[str]:
         for name in names:
-            self.work += 1
+            self.work += cost
             yield name
 
-    def _learn_from(self, pod: Pod, name: str) -> None:
-        """Room only shrinks, so a pod that fits nowhere even alone spares its like the search."""
+    def _learn_from(self, pod: Pod, name: str, alone: bool) -> None:
+        """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
         sandbox, shape = self._sandbox, self._census.view.shapes[pod.shape]
-        likeness = sandbox.likeness(pod)
+        kind = self._kind(pod)
         reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
-        if likeness in self._untried or sandbox.is_relational(pod) or reaches_out:
+        if kind in self._untried or sandbox.is_relational(pod) or reaches_out:
             return
         mark = sandbox.mark()
         sandbox.remove_node(name)
-        if self._find(pod, "") is None:
-            self._untried[likeness] = name
+        if alone or self._find(pod, "") is None:
+            self._untried[kind] = name
         sandbox.rollback(mark)
+
+    def _kind(self, pod: Pod) -> Hashable:
+        """Equal for pods that fit in the same places, though they be of different workloads."""
+        if pod.claims or pod.pinned or pod.own_labels:
+            return self._sandbox.likeness(pod)
+        if pod.shape not in self._kinds:
+            view = self._census.view
+            shape = view.shapes[pod.shape]
+            repelled = any(view.shape_index.anti_affinities.candidates(shape.labels))
+            apart = shape.key if repelled or shape.pod_terms() or shape.uses_dra else ""
+            rules = (shape.tolerations, shape.node_selector, shape.node_affinity)
+            needs = (*sorted(shape.requests.items()), shape.host_ports, shape.disks)
+            # The first such shape stands for them all, since its key is quick to hash.
+            self._kinds[pod.shape] = self._first_of_kind.setdefault(
+                (apart, rules, needs), pod.shape
+            )
+        return self._kinds[pod.shape]
 
     def _refusal(self, pod: Pod, source: str) -> NoPlaceForPod:
         others = (name for name in chain(self._staying, self._undecided) if name != source)

@@ -5,6 +5,7 @@ old finding. Their number is bounded, and the others are judged a slice at a tim
 """
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cached_property
 
 from controller.model.events.scale_down import NodeUnneeded, Relocation
@@ -20,14 +21,16 @@ from controller.planning.scale_down.rehoming import Rehoming
 MOST_UNNEEDED_NODES = 500
 MOST_RELOCATIONS = 2000
 """Timers for more than these would only run out in the queue for removal."""
-PODS_PER_SLICE = 40_000
-NODES_PER_SLICE = 1500
-REHOMING_PER_SLICE = 150_000
+PODS_PER_SLICE = 30_000
+NODES_PER_SLICE = 1000
+REHOMING_PER_SLICE = 100_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Survey:
-    def __init__(self, census: Census) -> None:
+    def __init__(self, census: Census, scanned: datetime | None) -> None:
         self._census = census
+        self._scanned = scanned
         self._memory = census.state.ledger.idleness
         screening = Screening(census)
         self.kept = screening.kept
@@ -110,9 +113,21 @@ class Survey:
         last = self._memory.kept.get(name)
         if last and isinstance(last.reason, NoPlaceForPod):
             still_there = last.reason.pod in census.view.pods_by_node[name]
-            if still_there and not census.agenda.has_passed(last.since + pause):
+            if still_there and not self._is_recheck_due(last.since):
                 return last.reason
         return None
+
+    def _is_recheck_due(self, refused: datetime) -> bool:
+        """A search that fails again logs nothing, so later ones go by the clock, all together."""
+        agenda, pause = self._census.agenda, self._census.settings.unremovable_node_recheck_timeout
+        if not agenda.has_passed(refused + pause):
+            return False
+        if not pause:
+            return True
+        # The scan that finds it due must also leave a deadline for the next.
+        this_round = self._census.now - (self._census.now - _EPOCH) % pause
+        agenda.has_passed(this_round + pause)
+        return self._scanned is None or self._scanned < max(refused + pause, this_round)
 
     def _vacate(self, candidate: Candidate) -> Reason | tuple[Relocation, ...]:
         name = candidate.node.key

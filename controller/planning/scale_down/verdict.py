@@ -18,7 +18,7 @@ def verdict_on(
     if node not in state.view.nodes:
         return None
     census = Census(state, settings, now)
-    survey = Survey(census)
+    survey = Survey(census, scanned=None)
     cursor = 0
     while survey.is_open(node):
         cursor = survey.advance(cursor)
