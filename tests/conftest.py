@@ -2,7 +2,14 @@ import asyncio
 
 from controller.simulation.virtual_time import VirtualLoop
 
-pytest_plugins = ["tests.testbed.fixtures", "tests.world"]
+pytest_plugins = [
+    "tests.testbed.fixtures",
+    "tests.testbed.image",
+    "tests.world",
+    "tests.audit.incident",
+    "tests.audit.commands",
+    "tests.service",
+]
 
 
 def pytest_asyncio_loop_factories(item):

@@ -19,7 +19,6 @@ from controller.model.prose import counted
 from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.connecting import connect_to
-from controller.runtime.connecting import connect_to
 from controller.runtime.system_clock import SystemClock
 
 DEFAULT_TIMEOUT = "5m"

@@ -1,0 +1,65 @@
+# docs/operate.md has an entry for each alert. The rules take the scrape jobs whose name holds
+# "capstan".
+groups:
+  - name: capstan
+    rules:
+      - alert: CapstanDrainStuck
+        expr: capstan_oldest_drain_age_seconds{job=~".*capstan.*"} > 30 * 60
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node of {{ $labels.node_group }} has been leaving for more than 30 minutes.
+
+      - alert: CapstanHoldTooOld
+        expr: capstan_oldest_hold_age_seconds{job=~".*capstan.*"} > 2 * 60
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Capstan's {{ $labels.kind }} has blocked Cluster API for minutes, not seconds.
+
+      # One failure backs off for 5 minutes and the next for 10, so this takes repeated failures.
+      - alert: CapstanGroupBackingOff
+        expr: capstan_group_backoff_seconds{job=~".*capstan.*"} > 0
+        for: 8m
+        labels:
+          severity: warning
+        annotations:
+          summary: Scale-ups of {{ $labels.node_group }} keep failing.
+
+      - alert: CapstanViewStale
+        expr: capstan_view_stale_seconds{job=~".*capstan.*"} > 3 * 60
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Capstan cannot see the cluster, so nothing is scaled.
+
+      - alert: CapstanLogNearlyFull
+        expr: |
+          capstan_log_volume_available_bytes{job=~".*capstan.*"}
+            / capstan_log_volume_size_bytes < 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Less than a tenth of the volume of Capstan's log is free.
+
+      - alert: CapstanLogNotWritable
+        expr: capstan_log_writable{job=~".*capstan.*"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Capstan cannot write its log, so nothing is scaled.
+
+      - alert: CapstanNoLeader
+        expr: |
+          max by (namespace, job) (capstan_leader{job=~".*capstan.*"}) == 0
+            or absent(capstan_leader{job=~".*capstan.*"})
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: No Capstan replica is running and holding the Lease.

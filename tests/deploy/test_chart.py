@@ -1,0 +1,215 @@
+"""What the chart renders. tests/e2e/test_chart.py installs it."""
+
+import pytest
+
+from controller.checking.permissions import for_templates, needed
+from controller.cli.flags import parse_flags
+from controller.model.quantities import parse_quantity
+from controller.observing.feeds import watched_namespaces
+from tests.golden import check_golden
+from tests.testbed.helm import CHART, HelmFailed
+
+SELECTORS = ["clusterapi:namespace=a,clusterName=x", "clusterapi:clusterName=y, namespace=b"]
+
+
+def secrets(*sides):
+    return {"kubeconfigs": {side: {"secret": f"{side}-access"} for side in sides}}
+
+
+def pod_of(objects, kind):
+    [owner] = [each for each in objects if each["kind"] == kind]
+    return owner["spec"]["template"]
+
+
+def settings_of(objects, kind="StatefulSet"):
+    [container] = pod_of(objects, kind)["spec"]["containers"]
+    environment = {variable["name"]: variable["value"] for variable in container["env"]}
+    return parse_flags(container["args"][1:], environment).settings
+
+
+def granted(objects, account):
+    """As (side, namespace, group, resource, name, verb)."""
+    roles = {
+        (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each["rules"]
+        for each in objects
+        if each["kind"].endswith("Role")
+    }
+    found = set()
+    for binding in objects:
+        if [subject["name"] for subject in binding.get("subjects", ())] == [account]:
+            role, namespace = binding["roleRef"], binding["metadata"].get("namespace")
+            found |= {
+                (role["name"].rpartition(":")[2], namespace, group, resource, name, verb)
+                for rule in roles[role["kind"], namespace, role["name"]]
+                for group in rule["apiGroups"]
+                for resource in rule["resources"]
+                for name in rule.get("resourceNames", [""])
+                for verb in rule["verbs"]
+            }
+    return found
+
+
+def wanted(settings, **options):
+    templates = [
+        for_templates("infrastructure.cluster.x-k8s.io", "*", namespace)
+        for namespace in watched_namespaces(settings)
+    ]
+    return {
+        (each.side, each.namespace, each.group, each.resource, each.name, verb)
+        for each in (*needed(settings, **options), *templates)
+        for verb in each.verbs
+    }
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"dryRun": True},
+        {"dryRun": True, "flags": {"expander": "priority", "drain-by": "autoscaler"}},
+        {"flags": {"expander": "priority,least-waste", "drain-by": "autoscaler"}},
+        {"flags": {"write-status-configmap": False}, "rbac": {"evictPods": True}},
+        {"flags": {"namespace": "ops", "leader-elect-resource-name": "1"}},
+        {"flags": {"status-config-map-name": "ours"}, "clusterApiGroup": "capi.example"},
+        {"flags": {"node-group-auto-discovery": SELECTORS}},
+        {"flags": {"node-group-auto-discovery": SELECTORS[0]}},
+        {"flags": {"node-group-auto-discovery": [*SELECTORS, "clusterapi:x/namespace=c"]}},
+    ],
+    ids=str,
+)
+async def test_the_roles_grant_exactly_what_the_flags_need(helm, values):
+    objects = await helm.objects(values)
+
+    evict = values.get("rbac", {}).get("evictPods", False)
+    assert granted(objects, "capstan") == wanted(settings_of(objects), groups_evict=evict)
+
+
+async def test_a_dry_run_can_only_read_and_releases_nothing(helm):
+    objects = await helm.objects({"dryRun": True})
+
+    assert {row[-1] for row in granted(objects, "capstan")} == {"get", "list", "watch"}
+    assert "Job" not in [each["kind"] for each in objects]
+
+
+@pytest.mark.parametrize(
+    ("layout", "mounted", "local"),
+    [
+        ("incluster-incluster", [], {"workload", "management"}),
+        ("incluster-kubeconfig", ["management"], {"workload"}),
+        ("kubeconfig-incluster", ["workload"], {"management"}),
+        ("kubeconfig-kubeconfig", ["workload", "management"], set()),
+        ("single-kubeconfig", ["workload"], set()),
+    ],
+)
+async def test_each_layout_has_its_flags_secrets_and_roles(helm, layout, mounted, local):
+    objects = await helm.objects({"layout": layout, **secrets(*mounted)})
+
+    for kind in ("StatefulSet", "Job"):
+        settings, pod = settings_of(objects, kind), pod_of(objects, kind)["spec"]
+        volumes = {volume["name"]: volume.get("secret") for volume in pod["volumes"]}
+        files = {
+            f"{mount['mountPath']}/{secret['items'][0]['path']}": secret["secretName"]
+            for mount in pod["containers"][0]["volumeMounts"]
+            if (secret := volumes.get(mount["name"]))
+        }
+        paths = filter(None, (settings.kubeconfig, settings.cloud_config))
+        assert [files[path] for path in paths] == [f"{side}-access" for side in mounted]
+        assert settings.clusterapi_cloud_config_authoritative == (local == {"management"})
+        assert pod["automountServiceAccountToken"] == bool(local)
+        assert granted(objects, pod["serviceAccountName"]) == {
+            row for row in wanted(settings) if row[0] in local
+        }
+
+
+@pytest.mark.parametrize("only", ["workload", "management", "both"])
+async def test_a_remote_cluster_gets_an_account_and_its_roles_alone(helm, only):
+    values = {"layout": "kubeconfig-kubeconfig", **secrets("workload", "management")}
+    everything = wanted(settings_of(await helm.objects(values)))
+
+    objects = await helm.objects(values | {"rbac": {"only": only}})
+
+    assert granted(objects, "capstan") == {row for row in everything if only in (row[0], "both")}
+    assert {each["kind"] for each in objects if "Role" not in each["kind"]} == {"ServiceAccount"}
+
+
+async def test_flags_of_every_type_reach_the_controller(helm):
+    flags = {
+        "max-nodes-total": 6400000,
+        "scale-down-enabled": False,
+        "scale-down-utilization-threshold": 0.65,
+        "startup-taint": ["a.example/x", "b.example/y"],
+        "cores-total": "0:64",
+        "v": 4,
+    }
+
+    settings = settings_of(await helm.objects({"flags": flags}))
+
+    assert (settings.max_nodes_total, settings.scale_down_enabled) == (6400000, False)
+    assert settings.scale_down_utilization_threshold == 0.65
+    assert settings.startup_taint == ("a.example/x", "b.example/y")
+    assert (settings.cores_total.maximum, settings.v) == (64, 4)
+
+
+@pytest.mark.parametrize("size", ["1Gi", "6Gi", "2Ti"])
+async def test_the_volume_exceeds_the_log_by_a_fifth_after_the_file_systems_share(helm, size):
+    settings = settings_of(await helm.objects({"volume": {"size": size}}))
+
+    assert 0.5 < settings.store_max_size * 1.2 / parse_quantity(size) < 0.92
+
+
+async def test_the_pod_does_not_scale_itself_away_whatever_its_annotations(helm):
+    key = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+    pod = pod_of(await helm.objects({"podAnnotations": {key: "true", "a": "b"}}), "StatefulSet")
+
+    assert pod["metadata"]["annotations"] == {key: "false", "a": "b"}
+
+
+async def test_releases_share_no_cluster_wide_name_and_long_names_fit(helm):
+    long = "x" * 52
+    releases = [("a", "capstan"), ("b", "capstan"), ("a", f"{long}1"), ("a", f"{long}2")]
+    seen = []
+    for namespace, name in releases:
+        objects = await helm.objects({}, namespace=namespace, name=name)
+        seen += [
+            (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]) for o in objects
+        ]
+
+    assert len(set(seen)) == len(seen)
+    assert max(len(name) for kind, _, name in seen if kind == "StatefulSet") <= 52
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"dryrun": True}, "dryrun"),
+        ({"dryRun": "false"}, "dryRun"),
+        ({"layout": "remote"}, "layout"),
+        ({"layout": "kubeconfig-incluster"}, "kubeconfigs.workload.secret"),
+        (secrets("workload"), "does not use kubeconfigs.workload.secret"),
+        ({"flags": {"dry-run": True}}, "Set dryRun"),
+        ({"flags": {"dry_run": True}}, "dry_run"),
+        ({"flags": {"leader-elect": False}}, "rely on the Lease"),
+        ({"flags": {"store-max-size": "9Gi"}}, "Set volume.size"),
+        ({"volume": {"size": "16GB"}}, "16GB"),
+    ],
+    ids=str,
+)
+async def test_bad_values_are_refused_by_name(helm, values, words):
+    with pytest.raises(HelmFailed, match=words):
+        await helm.render(values)
+
+
+@pytest.mark.parametrize(
+    ("file", "values"), [("capstan.yaml", {}), ("capstan-dry-run.yaml", {"dryRun": True})]
+)
+async def test_the_plain_manifests_are_rendered_from_the_chart(helm, file, values):
+    # Helm's releases differ in the blank lines that they leave.
+    lines = filter(str.strip, (await helm.render(values, "--no-hooks")).splitlines(keepends=True))
+    header = "# Rendered from deploy/chart by `UPDATE_GOLDEN=1 pytest tests/deploy`.\n"
+
+    check_golden(CHART.parent / "manifests" / file, header + "".join(lines))
+
+
+async def test_helm_finds_nothing_to_lint(helm):
+    assert "0 chart(s) failed" in await helm.run("lint", "--strict", CHART)
