@@ -7,6 +7,8 @@ from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.groups import GroupAssessed, ShapeLearned
 from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, PromiseBroken
+from controller.model.events.removal import DeletionStuck, RemovalAbandoned, RemovalStuck
+from controller.model.events.scale_down import NodeKept
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpAbandoned
 from controller.runtime.records import decision_of, trace_id
 from controller.telemetry.logs import level_for
@@ -34,9 +36,11 @@ def _level(event: Event) -> int:
             return level_for(5)
         case PassPlanned() | StillWatching():
             return level_for(4)
-        case DuplicateSuppressed() | MachineAwaited() | ShapeLearned():
+        case DuplicateSuppressed() | MachineAwaited() | ShapeLearned() | NodeKept():
             return level_for(1)
         case ViewLost() | PromiseBroken() | ScaleUpAbandoned() | NodeDidNotHelp():
+            return logging.WARNING
+        case RemovalAbandoned() | RemovalStuck() | DeletionStuck():
             return logging.WARNING
         case GroupAssessed() if event.warnings:
             return logging.WARNING

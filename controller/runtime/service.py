@@ -66,9 +66,11 @@ class Service:
         return self._controller.pulse.ailment(self._settings) if self._controller else ""
 
     def unreadiness(self) -> str:
-        """Once ready, always ready: a pod that is not may no longer be scraped."""
-        pulse = self._controller.pulse if self._controller else None
-        return pulse.trouble if pulse and pulse.succeeded_at is None else ""
+        """A leader stays ready through later trouble, or it might no longer be scraped."""
+        if self._controller is None:
+            return "" if self._lease and self._lease.holder else "the Lease has not been read yet"
+        pulse = self._controller.pulse
+        return pulse.trouble if pulse.succeeded_at is None else ""
 
     async def _lead(self, stop: asyncio.Event) -> None:
         apis, clock = self._apis, self._clock
@@ -104,7 +106,7 @@ class Service:
             await reporting.withdraw()
 
     async def _park(self, controller: Controller) -> None:
-        controller.stopping.set()
+        controller.context.stopping.set()
         ledger = self._journal.state.ledger
         try:
             async with asyncio.timeout(PARKING_SECONDS):
@@ -112,7 +114,7 @@ class Service:
         except TimeoutError:
             logger.warning(
                 "Stopping in the middle of a write to %s. The next start finishes it. If there is "
-                "none, run 'capstan release' to clear any pause or hook.",
+                "none, run 'capstan release' to clear any taint, pause or hook.",
                 ", ".join(_groups_in_hand(ledger)),
             )
 
@@ -137,7 +139,7 @@ class Service:
 
 
 def _groups_in_hand(ledger: Ledger) -> list[str]:
-    """Those whose replicas, pause or hooks are being written. Any other step can wait."""
-    removals = ledger.removals
-    known = {*ledger.growth.groups, *(removal.group for removal in removals.under_way.values())}
-    return sorted(key for key in known if ledger.growth.of(key).resize or removals.writer(key))
+    """A removal that has released its group needs us no more: Cluster API does the rest."""
+    removals, groups = ledger.removals, ledger.growth.groups
+    writing = {key for key, record in groups.items() if record.resize or removals.writer(key)}
+    return sorted(writing | {each.group for each in removals.under_way.values() if each.step})

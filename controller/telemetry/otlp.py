@@ -10,6 +10,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from controller.telemetry.spans import Span
 
@@ -68,8 +69,9 @@ class OtlpSender:
         flushing.join(FLUSH_SECONDS)
 
     def _under_root(self, trace_id: int) -> Context:
-        sampled = self._provider.sampler.should_sample(Context(), trace_id, "").decision
-        flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sampled.is_sampled() else 0)
+        decision = self._provider.sampler.should_sample(Context(), trace_id, "").decision
+        is_sampled = decision is Decision.RECORD_AND_SAMPLE
+        flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if is_sampled else 0)
         root = trace.SpanContext(trace_id, _root_id(trace_id), is_remote=False, trace_flags=flags)
         return trace.set_span_in_context(trace.NonRecordingSpan(root), Context())
 

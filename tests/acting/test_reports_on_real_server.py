@@ -1,0 +1,46 @@
+"""The real API server validates Events more strictly than ours does."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from controller.acting.announcer import Announcer
+from controller.acting.notices import NODE_STAYS, Notice
+from controller.acting.status import StatusMap
+from controller.model.event import Entry
+from controller.model.events.lifecycle import ViewSynced
+from controller.model.facts.nodes import Node
+from controller.model.settings import Settings
+from controller.state.state import State
+from controller.telemetry.meters import Meters
+from controller.telemetry.overview import Survey
+from tests.service import kubernetes_events, status_of
+from tests.testbed.waiting import eventually
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+async def test_a_long_event_on_a_node_with_the_longest_name_is_taken_and_repeated(real_api):
+    name, state = ".".join(["n" * 49] * 5) + ".abc", State()
+    state.view.put(Node(name, "uid", NOW), 1)
+    announcer = Announcer(real_api, real_api, state.view, Meters().panel(), "pod_identity")
+    writing = asyncio.create_task(announcer.run())
+    for decision in (7, 9):
+        notice = Notice(NODE_STAYS, name, "ü" * 5000)
+        announcer.announce(notice, decision, NOW, group_ref={}.get, status=None)
+        await announcer.flushed()
+    writing.cancel()
+
+    [event] = await kubernetes_events(real_api, "ScaleDownFailed")
+    assert (event["involvedObject"]["name"], event["count"]) == (name, 2)
+    assert event["message"].endswith("ü (decision #9)")
+
+
+async def test_the_status_map_is_created_and_then_changed(real_api):
+    survey = Survey(State(), Settings(), NOW)
+    for expected in ("Initializing", "Running"):
+        status = StatusMap(real_api, Settings(), survey, lambda: NOW)
+        writing = asyncio.create_task(status.run())
+        await eventually(lambda status=status: status.involved, "the write")
+        writing.cancel()
+        assert (await status_of(real_api))["autoscalerStatus"] == expected
+        survey.notice([Entry(1, NOW, ViewSynced())])
