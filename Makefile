@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint constraints
+.PHONY: demo test simulate lint constraints
 
 demo: $(INSTALLED)
 	$(BIN)/capstan demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+SEEDS ?= 1-200
+simulate: $(INSTALLED)
+	$(BIN)/python -m tests.seeded $(SEEDS) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

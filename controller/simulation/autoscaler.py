@@ -30,7 +30,7 @@ def delete_log(store: Path) -> None:
 
 
 class Autoscaler:
-    """Its connections outlive a restart, so that faults set on them do too."""
+    """Its connections, driver and clock outlive a restart, so that faults set on them do too."""
 
     def __init__(self, cluster: EmbeddedCluster, store: Path, name: str = "capstan") -> None:
         self.cluster = cluster
@@ -43,6 +43,7 @@ class Autoscaler:
         """Everything that was committed, in this log or in one that was lost."""
         self.controller: Controller | None = None
         self.driver = InlineDriver()
+        self.clock = cluster.clock
         self._name = name
         self._starts = 0
         self._listeners: list[Listener] = [self.entries.extend]
@@ -53,6 +54,10 @@ class Autoscaler:
         if self.controller is None:
             raise RuntimeError("The controller has not been started.")
         return self.controller.journal.state
+
+    @property
+    def identity(self) -> str:
+        return f"{self._name}-{self._starts}"
 
     @property
     def is_running(self) -> bool:
@@ -128,8 +133,7 @@ class Autoscaler:
             self._process.result()
 
     async def _run(self) -> None:
-        clock, identity = self.cluster.clock, f"{self._name}-{self._starts}"
-        self.driver = InlineDriver()
+        clock, identity = self.clock, self.identity
         log_id = f"{LOG_ID_PREFIX}{self.cluster.seed}-{identity}"
         async with LogWriter(self.store, driver=self.driver, new_log_id=log_id) as log:
             journal = await Journal.restore(log, clock)

@@ -174,7 +174,8 @@ class Registry:
         if dig(before, "spec.replicas") == dig(after, "spec.replicas"):
             return after
         entry = {
-            "manager": client,
+            # As in a user agent, what follows a slash tells clients of one program apart.
+            "manager": client.partition("/")[0],
             "operation": "Update",
             "apiVersion": after["apiVersion"],
             "time": timestamp(self._clock.now()),

@@ -1,0 +1,132 @@
+"""Invariant 3: only the chosen Machine goes, once, and the floor holds."""
+
+from collections import Counter
+
+from controller.simulation import names
+from controller.simulation.documents import (
+    annotations_of,
+    count_or_percent,
+    dig,
+    is_deleting,
+    is_false,
+)
+from tests.seeded.checker import tolerances
+from tests.seeded.checker.effects import GROUP_RECEIPT, HOOKS
+from tests.seeded.checker.history import GROUP_KINDS, is_healthy, key_of, now, replicas_of, uid_of
+
+SETTLING_SECONDS = 300
+"""After this long at rest, Cluster API has done all that someone's decrement will make it do."""
+
+
+class Exactness:
+    def __init__(self, history):
+        self._history = history
+        self._paid = set()
+        """The UIDs of the victims for which replicas are lowered, and the intents for slots."""
+        self._others_took = Counter()
+        """By group: the Machines that Cluster API may delete for decrements that were not ours."""
+        self._stirred = {}
+
+    def judge_ours(self, write):
+        if not write.change or key_of(write.group) != write.key:
+            return
+        if write.restores:
+            self._paid -= set(annotations_of(write.before)[GROUP_RECEIPT].split(","))
+        elif write.change < 0:
+            yield from self._judge_decrement(write)
+
+    def _judge_decrement(self, write):
+        machines = {uid_of(each): each for each in self._history.machines_of(write.before)}
+        for intent in write.removals():
+            victims = [machines[v.uid] for v in intent.victims if v.uid in machines]
+            owed = {uid_of(victim): 1 for victim in victims if _is_held(victim, write.kind)}
+            if intent.event.vacancies:
+                owed[write.key, intent.entry.seq, intent.entry.time] = intent.event.vacancies
+            if self._paid.isdisjoint(owed) and sum(owed.values()) == -write.change:
+                self._paid.update(owed)
+                chosen = set(map(uid_of, victims))
+                staying = [machine for uid, machine in machines.items() if uid not in chosen]
+                yield from self._judge_floor(write, intent, victims, staying)
+                return
+        yield (
+            f"lowered {write.key} by {-write.change}, though no removal has that many Machines "
+            "held and not yet paid for"
+        )
+
+    def _judge_floor(self, write, intent, victims, staying):
+        history, after = self._history, replicas_of(write.after)
+        horizon = write.testimony.ago(tolerances.RACE)
+        healthy = sum(history.since(key_of(each), "healthy") < horizon for each in staying)
+        if after < healthy:
+            yield f"lowered {write.key} to {after}, below the {healthy} healthy Machines that stay"
+        never_served = any(not dig(victim, "status.nodeRef") for victim in victims)
+        if history.is_rolling(write.before) and (intent.event.vacancies or never_served):
+            slack = _max_unavailable(write.before, after)
+            if max(after - slack, 0) < healthy:
+                yield f"lowered {write.key} to {after}, so its rollout may take a healthy Machine"
+
+    def judge_others(self, write):
+        """Cluster API or a provider may delete a Machine for any reason but a decrement of ours."""
+        history, before, after = self._history, write.before, write.after
+        if before is None or before["kind"] not in ("Machine", *GROUP_KINDS):
+            return
+        group = history.group_of(before)
+        if group is None or not history.is_ours(group):
+            return
+        key = key_of(group)
+        self._forget_spent_decrements(group)
+        if before["kind"] != "Machine":
+            lowered = replicas_of(before) - replicas_of(after or before)
+            is_passed_on = key_of(before) != key and write.client == "capi-controller-manager"
+            if lowered > 0 and not is_passed_on:
+                self._others_took[key] += lowered
+                self._stirred[key] = now()
+        elif self._is_surplus_deletion(write, group):
+            if self._others_took[key] > 0:
+                self._others_took[key] -= 1
+            elif not self._is_providers_choice(group):
+                yield f"{key_of(before)} was deleted to shrink {key}, and nobody had chosen it"
+
+    def _forget_spent_decrements(self, group):
+        key, history = key_of(group), self._history
+        if not self._others_took[key]:
+            return
+        is_at_rest = len(history.machines_of(group)) <= replicas_of(group)
+        if not is_at_rest or history.is_split(group) or history.paused_since(group) <= now():
+            self._stirred[key] = now()
+        elif now() - self._stirred[key] > SETTLING_SECONDS:
+            del self._others_took[key]
+
+    def _is_surplus_deletion(self, write, group):
+        history, machine = self._history, write.before
+        if write.verb != "delete" or write.client not in ("capi-controller-manager", "provider"):
+            return False
+        owner = history.owner_of(machine)
+        if is_deleting(machine) or is_deleting(owner) or is_false(machine, "OwnerRemediated"):
+            return False
+        if annotations_of(machine).get(names.DELETE_MACHINE) == "capstan":
+            return False
+        if history.is_rolling(group):
+            # Its old Machines go in any case, and the floor protects only the healthy among the new.
+            return not history.is_outdated(owner) and is_healthy(machine)
+        return True
+
+    def _is_providers_choice(self, group):
+        """Nothing can make a provider honour a mark. The controller notices, and stops."""
+        name = dig(group, "spec.template.spec.infrastructureRef.name")
+        pool = self._history.get(f"SimulatedMachinePool/{group['metadata']['namespace']}/{name}")
+        return pool is not None and not dig(pool, "spec.honoursMarks")
+
+
+def _is_held(machine, kind):
+    notes = annotations_of(machine)
+    if kind == "MachinePool":
+        return names.DELETE_MACHINE in notes
+    return is_deleting(machine) and all(hook in notes for hook in HOOKS)
+
+
+def _max_unavailable(group, replicas):
+    limits = dig(group, "spec.rollout.strategy.rollingUpdate", {})
+    surge = count_or_percent(limits.get("maxSurge", 1), replicas, round_up=True)
+    unavailable = count_or_percent(limits.get("maxUnavailable", 0), replicas, round_up=False)
+    return unavailable or int(not surge)

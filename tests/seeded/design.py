@@ -1,0 +1,131 @@
+"""The cluster, flags and workloads of one seed."""
+
+from dataclasses import dataclass
+
+from tests.seeded.checker.rest import PINNED
+
+
+@dataclass(frozen=True)
+class Design:
+    servers: dict
+    groups: dict
+    """By name, the options of `Scenario.add_group`."""
+    health_checked: list
+    workloads: dict
+    budgeted: list
+    has_daemon_set: bool
+    has_neighbour: bool
+    flags: dict
+    api_latency_seconds: float
+    disk_latency_seconds: float
+
+
+def design(random):
+    groups = {name: _group(random, name) for name in "abc"[: random.choice((1, 1, 2, 2, 3))]}
+    names = ("web", "queue", "cache")[: random.choice((1, 2, 2, 3))]
+    workloads = {name: _workload(random, list(groups)) for name in names}
+    servers = {
+        "separate_servers": random.random() < 0.5,
+        "cluster_api_versions": ("v1beta1",) if random.random() < 0.15 else ("v1beta2", "v1beta1"),
+    }
+    return Design(
+        servers=servers,
+        groups=groups,
+        health_checked=[name for name in groups if random.random() < 0.4],
+        workloads=workloads,
+        budgeted=[name for name in workloads if random.random() < 0.3],
+        has_daemon_set=random.random() < 0.15,
+        has_neighbour=random.random() < 0.05,
+        flags=_flags(random),
+        api_latency_seconds=random.choice((0.001, 0.001, 0.02, 0.3)),
+        disk_latency_seconds=random.choice((0, 0, 0.005, 0.2)),
+    )
+
+
+def _group(random, name):
+    minimum = random.choice((0, 0, 0, 1))
+    options = {
+        "kind": random.choices(("MachineDeployment", "MachineSet", "MachinePool"), (8, 1, 1))[0],
+        "minimum": minimum,
+        "maximum": random.randint(3, 6),
+        "replicas": max(minimum, random.choice((0, 0, 1, 1, 3))),
+        "node_cpu": random.choice(("4", "4", "4", "8")),
+        "labels": {"pool": name},
+        "declares": random.choice(("template", "annotations")),
+        "boot_seconds": random.choice((20, 60, 200)),
+        "not_ready_seconds": random.choice((0, 0, 0, 20)),
+        "shutdown_seconds": random.choice((0, 10, 90)),
+    }
+    if options["kind"] == "MachineDeployment":
+        options["deletion_order"] = random.choice((None, "Newest", "Oldest"))
+        options |= random.choice(
+            (
+                {},
+                {"max_surge": 0, "max_unavailable": 1},
+                {"max_surge": "50%", "max_unavailable": "34%"},
+                {"strategy": "OnDelete"},
+                {"strategy": "OnDelete"},
+                {"in_place_seconds": 240, "max_unavailable": random.choice((0, 1))},
+            )
+        )
+    return options
+
+
+def _workload(random, groups):
+    options = {
+        "cpu": random.choice(("500m", "1", "1500m", "3", "3", "3")),
+        "stop_seconds": random.choice((0, 0, 25)),
+    }
+    return (
+        options
+        | random.choices(
+            (
+                {},
+                {"node_selector": {"pool": random.choice(groups)}},
+                {"one_per": "kubernetes.io/hostname"},
+                {"annotations": {PINNED: "false"}},
+            ),
+            (6, 2, 1, 1),
+        )[0]
+    )
+
+
+_FLAGS = {
+    "scan_interval": ("10s", "1m", "1m", "2m"),
+    "expander": ("least-waste", "least-waste", "random", "most-pods", "least-nodes"),
+    "balance_similar_node_groups": (False, False, True),
+    "enforce_node_group_min_size": (False, False, True),
+    "max_nodes_total": (0, 0, 0, 0, 6),
+    "max_booting_machines": (0, 0, 0, 0, 2),
+    "max_node_provision_time": ("6m", "6m", "15m"),
+    "max_node_startup_time": ("5m", "15m"),
+    "initial_node_group_backoff_duration": ("1m", "5m"),
+    "max_node_group_backoff_duration": ("5m", "5m", "30m"),
+    "node_group_backoff_reset_timeout": ("20m", "20m", "20m", "3h"),
+    "scale_down_enabled": (*[True] * 19, False),
+    "scale_down_unneeded_time": ("0s", "30s", "1m", "1m", "10m"),
+    "scale_down_unready_time": ("2m", "20m"),
+    "scale_down_delay_after_add": ("0s", "1m", "1m", "10m"),
+    "scale_down_delay_after_failure": ("30s", "3m"),
+    "scale_down_delay_type_local": (False, True),
+    "scale_down_during_rollout": (*[True] * 9, False),
+    "scale_down_utilization_threshold": (0.5, 0.5, 0.8),
+    "unremovable_node_recheck_timeout": ("1m", "5m"),
+    "drain_by": ("cluster-api", "cluster-api", "autoscaler"),
+    "max_drain_parallelism": (1, 3),
+    "max_scale_down_parallelism": (1, 10, 10),
+    "taint_node_before_terminating": (*[True] * 7, False),
+    "max_bulk_soft_taint_count": (0, 10),
+    "leader_elect": (False, False, True),
+}
+# Renewing every two seconds for hours would take most of a run's CPU time.
+_SLOW_LEASE = {
+    "leader_elect_lease_duration": "90s",
+    "leader_elect_renew_deadline": "60s",
+    "leader_elect_retry_period": "25s",
+}
+
+
+def _flags(random):
+    flags = {name: random.choice(values) for name, values in _FLAGS.items()}
+    return flags | (_SLOW_LEASE if random.random() < 0.95 else {})

@@ -1,0 +1,70 @@
+"""Invariant 8: another process, with another hash seed, replays each log to the same decisions."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from controller.audit.errors import AuditError
+from controller.audit.replay import replay
+from controller.audit.states import Span
+from store.errors import StoreError
+from store.reader import LogReader
+
+ROOT = Path(__file__).parents[2]
+
+
+def another_hash_seed():
+    return os.environ | {"PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
+
+
+class Replayer:
+    """One process serves every log, since starting one costs more than a seed does."""
+
+    def __enter__(self):
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            cwd=ROOT,
+            env=another_hash_seed(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        return self
+
+    def __exit__(self, *exception):
+        self._process.__exit__(*exception)
+
+    def check(self, path):
+        """Returns what is wrong with the log, and counts of what was replayed."""
+        print(path, file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+
+def _check(path):
+    with LogReader(path) as log:
+        damage = log.verify().problem
+        starts = [0, *(checkpoint.seq for checkpoint in log.checkpoints())]
+        replays = [replay(log, Span(start, log.head.seq)) for start in starts]
+    problems = [damage.message] if damage else []
+    problems += [f"from #{r.span.after}: {r.divergence}" for r in replays if r.divergence]
+    counts = {
+        "logs replayed": 1,
+        "replays from a checkpoint": len(starts) - 1,
+        "decisions replayed": replays[0].decisions,
+    }
+    return problems, counts
+
+
+def _serve():
+    for line in sys.stdin:
+        try:
+            answer = _check(Path(line.rstrip("\n")))
+        except (AuditError, StoreError) as error:
+            answer = [str(error)], {}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()

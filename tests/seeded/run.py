@@ -1,0 +1,163 @@
+"""One seed: build a cluster, trouble it in bursts, heal it, and demand that it comes to rest."""
+
+import asyncio
+import hashlib
+import traceback
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from random import Random
+
+from controller.simulation import names
+from controller.simulation.documents import dig, labels_of
+from controller.simulation.embedded import embedded_cluster
+from controller.simulation.provider import BootFault
+from tests.seeded import faults
+from tests.seeded.checker.history import now
+from tests.seeded.checker.rest import unrest
+from tests.seeded.design import design
+from tests.seeded.loop import ProcessLoop
+from tests.seeded.meddling import MEDDLING
+from tests.seeded.world import World
+
+LONGEST_RECOVERY_SECONDS = 5 * 3600
+"""The longest timer, that of a group whose replicas someone kept resetting, is three hours."""
+QUIET_SECONDS = 1200
+LOOK_SECONDS = 120
+
+
+@dataclass
+class Result:
+    seed: int
+    failures: list = field(default_factory=list)
+    tally: Counter = field(default_factory=Counter)
+    logs: list = field(default_factory=list)
+    story: list = field(default_factory=list)
+    """Each moment with what happened at it: a fault, a write or an entry of a log."""
+    longest_trace_seconds: float = 0
+
+    @property
+    def digest(self):
+        """Equal for two runs only if every fault, write and event was, and their times."""
+        return hashlib.blake2b(repr(self.story).encode(), digest_size=8).hexdigest()
+
+
+def run_seed(seed, folder):
+    result = Result(seed)
+    try:
+        with asyncio.Runner(loop_factory=ProcessLoop) as runner:
+            runner.run(_run(result, folder))
+    except Exception as error:
+        result.failures.append("".join(traceback.format_exception(error)))
+    return result
+
+
+async def _run(result, folder):
+    random = Random(result.seed)
+    plan = design(random)
+    result.story.append((0, "design", plan))
+    async with AsyncExitStack() as stack:
+        cluster = await stack.enter_async_context(
+            embedded_cluster(seed=result.seed, **plan.servers)
+        )
+        await _build(cluster, plan, stack)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        world = World(cluster, plan, random, folder, tasks, result.story)
+        stack.callback(_wind_up, world, result)
+        world.start_replica("capstan")
+        await _trouble(world)
+        bad_groups = await _leave_one_group_bad(world)
+        world.tell("fault", f"all are over; bad groups: {bad_groups}")
+        await _come_to_rest(world, bad_groups)
+
+
+async def _build(cluster, plan, stack):
+    if plan.has_neighbour:
+        neighbour = await stack.enter_async_context(cluster.neighbour("next-door"))
+        await neighbour.add_group("theirs", replicas=1, node_cpu="16")
+    if plan.has_daemon_set:
+        await cluster.add_daemon_set("agent", tolerates=[""])
+    for name, options in plan.groups.items():
+        await cluster.add_group(name, wait=False, **options)
+    for name in plan.health_checked:
+        await cluster.add_health_check(name)
+    for name, options in plan.workloads.items():
+        await cluster.add_workload(name, replicas=0, **options)
+    for name in plan.budgeted:
+        await cluster.add_budget(name, max_unavailable=1)
+
+
+async def _trouble(world):
+    """Each seed has a few kinds of trouble only, so that they recur and meet one another."""
+    random = world.random
+    kinds = [
+        *random.sample(faults.FAULTS, random.randint(1, 5)),
+        *random.sample(MEDDLING, random.randint(1, 4)),
+    ]
+    async with asyncio.TaskGroup() as troubles:
+        troubles.create_task(_strike(world, faults.checkpoint, patience=1800))
+        for burst in range(random.randint(2, 4)):
+            for kind in random.choices(kinds, k=random.randint(1, 4)):
+                troubles.create_task(_strike(world, kind, patience=900))
+            await world.shift_demand(upward=(burst % 2 == 0) == (random.random() < 0.85))
+            await asyncio.sleep(random.choice((30, 300, 600, 1200)))
+
+
+async def _strike(world, kind, patience):
+    random = world.random
+    if random.random() < 0.7:
+        await world.cue(within=patience)
+    else:
+        await asyncio.sleep(random.choice((0, random.uniform(0, patience / 3))))
+    name = kind.__name__.replace("_", " ")
+    world.tell("fault", f"{name} begins")
+    if await kind(world) is not False:
+        world.tally[f"fault: {name}"] += 1
+    world.tell("fault", f"{name} is over")
+
+
+async def _leave_one_group_bad(world):
+    if len(world.design.groups) < 2 or world.random.random() > 0.2:
+        return []
+    group = world.any_group()
+    if world.random.random() < 0.5:
+        await world.cluster.break_group(group, BootFault.OUT_OF_STOCK)
+    else:
+        for connection in world.everyones_connections:
+            connection.refuse(403, verb="patch", name=group)
+    await world.shift_demand(upward=True)
+    world.tally["runs that end with a bad group"] += 1
+    return [group]
+
+
+async def _come_to_rest(world, bad_groups):
+    checker, healed_at = world.checker, now()
+    stirred = [healed_at]
+
+    def notice(write):
+        document = write.after or write.before
+        group = labels_of(document).get(names.GROUP) or write.ref.name
+        resized = dig(write.before, "spec.replicas") != dig(write.after, "spec.replicas")
+        if (resized or write.ref.resource.kind == "Machine") and group not in bad_groups:
+            stirred[0] = now()
+
+    world.cluster.management_server.subscribe(notice)
+    while not checker.violations:
+        await asyncio.sleep(LOOK_SECONDS)
+        checker.report(6, checker.traces.overdue())
+        left = [*unrest(checker.history, world.leader.autoscaler.settings, bad_groups)]
+        if not left and now() - stirred[0] >= QUIET_SECONDS:
+            return
+        if now() - healed_at > LONGEST_RECOVERY_SECONDS:
+            checker.report(9, left or ["Machines still come and go"])
+
+
+def _wind_up(world, result):
+    for supervisor in world.supervisors:
+        supervisor.cancel()
+    result.failures += map(str, world.checker.violations)
+    result.tally = world.tally + Counter({"virtual hours": now() / 3600})
+    result.tally["scale-ups with room elsewhere to account for"] = world.checker.demand.checked
+    result.longest_trace_seconds = world.checker.traces.longest_seconds
+    for replica in world.replicas:
+        result.logs += [*replica.former_logs, replica.autoscaler.store]

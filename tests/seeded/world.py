@@ -1,0 +1,115 @@
+"""Everything that a fault can reach, and the moments at which it strikes."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from controller.model.event import Outcome
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.simulation import names
+from controller.simulation.documents import dig, labels_of
+from tests.seeded.checker.checker import Checker
+from tests.seeded.checker.effects import traces_on
+from tests.seeded.checker.history import now
+from tests.seeded.replica import Replica
+
+
+class World:
+    def __init__(self, cluster, design, random, folder, tasks, story):
+        self.cluster = cluster
+        self.design = design
+        self.random = random
+        self.folder = folder
+        self.checker = Checker(cluster)
+        self.tally = self.checker.tally
+        self.replicas = []
+        self.supervisors = []
+        self.editing = asyncio.Lock()
+        """An edit of a group takes several writes, and two at once would mix."""
+        self._tasks = tasks
+        self._story = story
+        self._demand = dict.fromkeys(design.workloads, 0)
+        self._moment = asyncio.Event()
+        for server in dict.fromkeys((cluster.management_server, cluster.workload_server)):
+            server.subscribe(self._on_write)
+
+    def start_replica(self, name):
+        self.replicas.append(replica := Replica(self, name))
+        replica.autoscaler.subscribe(partial(self._on_entries, name))
+        self.supervisors.append(self._tasks.create_task(replica.supervise()))
+
+    def start_standby(self):
+        """Returns whether there is one. It has a log of its own, which ages while it waits."""
+        if self.design.flags["leader_elect"] and len(self.replicas) == 1:
+            self.start_replica("capstan/b")
+        return len(self.replicas) > 1
+
+    @property
+    def leader(self):
+        holders = [dig(lease, "spec.holderIdentity") for lease in self.checker.history.all("Lease")]
+        leading = (each for each in self.replicas if each.autoscaler.identity in holders)
+        return next(leading, self.replicas[0])
+
+    @property
+    def everyones_connections(self):
+        return [connection for replica in self.replicas for connection in replica.connections]
+
+    def any_group(self, kind=None):
+        groups = [name for name, each in self.cluster.groups.items() if kind in (None, each.kind)]
+        return self.random.choice(groups) if groups else None
+
+    def any_machine(self, *groups):
+        """More often than not one that is being removed, if there is such a one."""
+        history = self.checker.history
+        machines = [m for m in history.all("Machine") if labels_of(m).get(names.GROUP) in groups]
+        chosen = [m for m in machines if traces_on(m) or traces_on(history.node_of(m))]
+        among = chosen if chosen and self.random.random() < 0.6 else machines
+        return self.random.choice(among) if among else None
+
+    async def shift_demand(self, *, upward):
+        name = self.random.choice(list(self._demand))
+        if not upward:
+            name = max(self._demand, key=self._demand.get)
+        present = self._demand[name]
+        wanted = (
+            present + self.random.randint(2, 4) if upward else self.random.randint(0, present // 2)
+        )
+        self._demand[name] = wanted
+        await self.cluster.scale_workload(name, wanted)
+
+    async def lasting(self, at_least=0):
+        """The time for which a fault goes on."""
+        await asyncio.sleep(
+            at_least + self.random.choice((1, 10, 40, 150, 700)) * self.random.uniform(0.5, 1.5)
+        )
+
+    def downtime_seconds(self):
+        return self.random.choice((1, 1, 10, 10, 40, 400))
+
+    async def cue(self, within):
+        """Waits for a moment in the midst of an action, which chance alone would seldom hit."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                for _ in range(self.random.choice((1, 1, 2, 3, self.random.randint(1, 24)))):
+                    await self._moment.wait()
+
+    def tell(self, source, what):
+        self._story.append((now(), source, what))
+
+    def _on_write(self, write):
+        self.tell(write.client, write)
+        if write.client.startswith("capstan") and write.ref.resource.kind != "Lease":
+            self._signal()
+
+    def _on_entries(self, name, entries):
+        for entry in entries:
+            self.tell(name, entry)
+        if isinstance(entries[-1].event, Outcome) or any(
+            isinstance(entry.event, ScaleUpDecided | RemovalDecided) for entry in entries
+        ):
+            self._signal()
+
+    def _signal(self):
+        self._moment.set()
+        self._moment.clear()
