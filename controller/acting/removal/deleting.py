@@ -70,7 +70,7 @@ async def delete(work: Work) -> None:
     for victim, machine in remaining:
         if not machine.hooked_by_us:
             raise Spare(victim, HoldLost())
-        # The fence may be off, a pod may tolerate it, and the waits since INSPECT can be long.
+        # A pod may tolerate the fence, and the waits since INSPECT can be long.
         await inspect_victim(work, victim, machine)
         live = survey.live[machine.key]
         sent_before = machine.key in work.maybe_deleted

@@ -50,10 +50,10 @@ def blockers(work: Work) -> Blockers:
     return Blockers(context.state.view, context.settings, Agenda(context.journal.now()))
 
 
-async def inspect_node(work: Work, victim: Victim, machine: Machine) -> None:
+async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | None:
     node = await live_node(work, victim.node)
     if node is None:
-        return
+        return None
     if not is_same_instance(machine, node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))
     if node.scale_down_disabled:
@@ -61,6 +61,7 @@ async def inspect_node(work: Work, victim: Victim, machine: Machine) -> None:
     was_broken = isinstance(victim.motive, NodeLongUnready | NeverBecameNode)
     if was_broken and node.key in work.removal.unready and taints.is_ready(node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become ready"))
+    return node
 
 
 async def inspect_pods(work: Work, victim: Victim, machine: Machine) -> Residents:
@@ -80,6 +81,10 @@ async def inspect_pods(work: Work, victim: Victim, machine: Machine) -> Resident
 
 
 async def inspect_victim(work: Work, victim: Victim, machine: Machine) -> None:
-    if victim.node:
-        await inspect_node(work, victim, machine)
-        await inspect_pods(work, victim, machine)
+    """For the steps after FENCE."""
+    if not victim.node:
+        return
+    node = await inspect_node(work, victim, machine)
+    if node and work.context.settings.taint_node_before_terminating and not taints.is_fenced(node):
+        raise Spare(victim, VictimChanged(f"our taint has been lifted from node {node.key}"))
+    await inspect_pods(work, victim, machine)

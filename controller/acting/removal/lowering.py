@@ -26,9 +26,8 @@ async def lower_group(work: Work) -> None:
         key = context.cluster_api.names.group_receipt
         group = await _lower(work, group, key, _tokens(work), group.replicas - removal.owed)
     if not removal.lowered:
-        await context.conclude(
-            ReplicasWritten(removal.id, removal.group, group.replicas, group.generation)
-        )
+        written = ReplicasWritten(removal.id, removal.group, group.replicas, group.generation)
+        await context.journal.record([written])
 
 
 async def settle(work: Work) -> None:

@@ -1,0 +1,60 @@
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from controller.model.facts.groups import Group
+from controller.model.facts.machines import Machine
+from controller.model.reasons.removal import (
+    BelowFloor,
+    ProviderWouldChoose,
+    RolloutWouldSpendSlack,
+    WouldUndercutMinimum,
+)
+from controller.planning.floor import floor_breach
+
+BROKEN = Machine("default/m", "uid", "default/demo", datetime(2026, 1, 1, tzinfo=UTC))
+KINDS = {"A": replace(BROKEN, available=True), "u": replace(BROKEN, updating=True), "x": BROKEN}
+
+
+@pytest.mark.parametrize(
+    ("replicas", "rolling", "staying", "going", "options", "breach"),
+    [
+        # A is available, u is updating in place, x is broken, and _ is an empty slot.
+        (4, False, "AAA", "A", {}, None),
+        (3, False, "A", "x_", {}, None),
+        (4, False, "AAA", "A", {"minimum": 4}, WouldUndercutMinimum(3, 4)),
+        (3, False, "AAx", "_", {}, BelowFloor(2, 3)),
+        (3, False, "AA", "_", {"provider_ids": ("a", "b", "c")}, ProviderWouldChoose()),
+        (4, True, "AAAx", "A", {}, None),
+        (3, True, "AAA", "x", {}, BelowFloor(2, 3)),
+        (3, True, "AAA", "A", {}, BelowFloor(2, 3)),
+        (3, True, "AAu", "A", {}, BelowFloor(2, 3)),
+        (5, True, "AAAAx", "x", {}, None),
+        (4, True, "AAA", "A", {"max_unavailable": 1}, None),
+        (4, True, "AAA", "u", {"max_unavailable": 1}, RolloutWouldSpendSlack(3, 1, 3)),
+        (4, True, "AAA", "_", {"max_unavailable": 1}, RolloutWouldSpendSlack(3, 1, 3)),
+        (4, True, "AAA", "x", {"max_unavailable": "25%"}, None),
+        (5, True, "AAAA", "x", {"max_unavailable": "25%"}, RolloutWouldSpendSlack(4, 1, 4)),
+        (
+            4,
+            True,
+            "AAA",
+            "x",
+            {"max_unavailable": "25%", "max_surge": 0},
+            RolloutWouldSpendSlack(3, 1, 3),
+        ),
+        (1, True, "", "x", {"max_unavailable": 1}, None),
+    ],
+)
+def test_the_floor(replicas, rolling, staying, going, options, breach):
+    group = Group("MachineDeployment/default/a", "uid", "default/demo", 1, replicas, **options)
+    found = floor_breach(
+        group,
+        replicas=replicas,
+        rolling=rolling,
+        staying=[KINDS[letter] for letter in staying],
+        victims=[KINDS[letter] for letter in going if letter != "_"],
+        vacancies=going.count("_"),
+    )
+    assert found == breach
