@@ -2,24 +2,22 @@
 
 import difflib
 import shlex
-from collections.abc import Sequence
-from datetime import datetime
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from controller.cli.arguments import DEFAULT_STORE, OUTPUT, STORE, Command, Option
+from controller.cli.demo_telling import Telling
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import print_json
-from controller.model.event import Entry
-from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
 from controller.simulation.autoscaler import LOG_ID_PREFIX, delete_log
+from controller.simulation.stories import templates
 from controller.simulation.stories.catalog import STORIES, play
 from controller.simulation.stories.stage import Story
 from controller.simulation.virtual_time import run_in_virtual_time
+from store.errors import StoreError
 from store.reader import LogReader
 
 COMMAND = Command(
@@ -32,60 +30,6 @@ COMMAND = Command(
     ("", "--list", "late-gpu --store=gpu.db"),
     most_operands=1,
 )
-
-# The turning points of a story. `capstan history` has the rest.
-HEADLINES: dict[type, str] = {
-    scale_up.ScaleUpDecided: "green",
-    scale_up.DuplicateSuppressed: "cyan",
-    scale_up.ScaleUpDeclined: "yellow",
-    groups.GroupAssessed: "yellow",
-    promises.CapacityAdopted: "",
-    promises.NodeArrived: "",
-    promises.NodeDidNotHelp: "yellow",
-    promises.PromiseBroken: "red",
-    removal.RemovalDecided: "magenta",
-    removal.DeletionStuck: "red",
-    removal.MachineRemoved: "",
-}
-
-
-class Telling:
-    """Prints the story as it unfolds, and keeps it for `-o json`."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self.lines: list[dict[str, object]] = []
-        self.questions: dict[str, str] = {}
-        """By kind, the last subject worth asking `why` about."""
-
-    def narrate(self, time: datetime, text: str) -> None:
-        self._console.print()
-        self._print(time, None, text, "bold")
-
-    def listen(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            event = entry.event
-            if (style := HEADLINES.get(type(event))) is None:
-                continue
-            text = event.describe()
-            if isinstance(event, scale_up.ScaleUpDecided) and event.template_source:
-                text += f". Its template is {event.template_source.explain()}"
-            self._print(entry.time, entry.seq, text, style)
-            if isinstance(event, scale_up.ScaleUpDecided | removal.RemovalDecided):
-                about = "pod/" if isinstance(event, scale_up.ScaleUpDecided) else "node/"
-                for subject in event.subjects():
-                    if subject.startswith(about):
-                        self.questions[about] = subject
-
-    def _print(self, time: datetime, seq: int | None, text: str, style: str) -> None:
-        self.lines.append({"time": time.isoformat(), "seq": seq, "text": text})
-        brief = text.replace("MachineDeployment/default/", "").replace("default/", "")
-        row = Table.grid(padding=(0, 1))
-        row.add_column(style="dim", no_wrap=True)
-        row.add_column(overflow="fold")
-        label = f"{time:%H:%M:%S}" + (f" {f'#{seq}':>5}" if seq else "")
-        row.add_row(label, Text(inert(brief), style))
-        self._console.print(row)
 
 
 def main(args: list[str]) -> int:
@@ -101,14 +45,16 @@ def main(args: list[str]) -> int:
 
     console = Console(quiet=as_json, highlight=False, markup=False)
     console.on_broken_pipe = _reraise  # type: ignore[method-assign]
-    console.print(_summary(story))
-    telling = Telling(console)
+    console.print(_summary(story), soft_wrap=True)
+    telling = Telling(console, names_templates=story.__module__ == templates.__name__)
     run_in_virtual_time(play(story, store, telling.narrate, telling.listen))
+    telling.end_chapter()
 
     flag = "" if str(store) == DEFAULT_STORE else f" --store={shlex.quote(str(store))}"
-    commands = ["history", *(f"why {subject}" for subject in telling.questions.values()), "replay"]
+    questions = [f"why {subject}" for subject in telling.questions.values()]
+    commands = ["history", *questions, "replay", "report -o incident.html"]
     suggestions = [f"capstan {command}{flag}" for command in commands]
-    console.print(f"\nThe whole story is in {store}. Try next:\n")
+    console.print(f"\nThe whole story is in {inert(str(store))}. Try next:\n", soft_wrap=True)
     for suggestion in [*suggestions, "capstan demo --list"]:
         console.print(f"  {suggestion}", soft_wrap=True)
     if as_json:
@@ -144,7 +90,9 @@ def _story(name: str) -> Story:
 def _make_room(store: Path) -> None:
     if not store.exists():
         return
-    with LogReader(store) as log:
-        if not log.log_id.startswith(LOG_ID_PREFIX) or log.origin:
-            raise CommandError(f"{store} is not a demo's log, so it stays. Choose another --store.")
+    is_ours = False
+    with suppress(StoreError), LogReader(store) as log:
+        is_ours = log.log_id.startswith(LOG_ID_PREFIX) and not log.origin
+    if not is_ours:
+        raise CommandError(f"{store} is not a demo's log, so it stays. Choose another --store.")
     delete_log(store)

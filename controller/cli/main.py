@@ -20,6 +20,7 @@ COMMANDS: dict[str, str] = {
     "replay": "Decide again from a log; with other flags, list what would differ.",
     "export": "Cut a time window out of a log, with or without its names.",
     "verify": "Check a log's chains, checkpoints and invariants.",
+    "report": "Draw a time window as one HTML page.",
     "release": "Remove Capstan's taints, hooks and pauses from a cluster.",
 }
 

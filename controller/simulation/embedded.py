@@ -30,10 +30,11 @@ class EmbeddedCluster(Scenario):
         clock: VirtualClock,
         seed: int,
         cluster: str,
+        namespace: str = "default",
     ) -> None:
         servers = (management_server, workload_server)
         management, workload = (server.model_client("kubectl") for server in servers)
-        super().__init__(management, workload, clock, cluster=cluster)
+        super().__init__(management, workload, clock, cluster=cluster, namespace=namespace)
         self.management_server = management_server
         self.workload_server = workload_server
         self.seed = seed
@@ -72,6 +73,7 @@ async def embedded_cluster(
     *,
     seed: int = 0,
     cluster: str = "demo",
+    namespace: str = "default",
     separate_servers: bool = False,
     cluster_api_versions: Sequence[str] = ("v1beta2", "v1beta1"),
 ) -> AsyncIterator[EmbeddedCluster]:
@@ -82,7 +84,7 @@ async def embedded_cluster(
         workload = ApiServer(clock, seed=f"{seed}/{cluster}", cluster_api_versions=())
     async with (
         running(Provider(management.model_client("provider"), clock)),
-        EmbeddedCluster(management, workload, clock, seed, cluster).run() as embedded,
+        EmbeddedCluster(management, workload, clock, seed, cluster, namespace).run() as embedded,
     ):
         yield embedded
 

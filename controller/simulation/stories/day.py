@@ -13,7 +13,7 @@ WEB = {"pool": "web"}
 
 
 async def day(stage: Stage) -> None:
-    """A whole day: a burst, a stock-out, a rollout, a blocked drain and the way back down."""
+    """A whole day: burst, stock-out, rollout, blocked drain and scale-down."""
     world = stage.world
     await world.add_group("web", replicas=2, minimum=2, labels=WEB)
     await world.add_group("spot", labels=BATCH, annotations={PRICE: "0.05"})

@@ -1,0 +1,1 @@
+"""`capstan report`: a time window of a log as one HTML page."""

@@ -1,0 +1,204 @@
+"""Everything that the page shows, as plain values. Times are seconds since 1970."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+from controller.audit.history import OBSERVED, kind_of
+from controller.audit.lives import Interval, Lives, NodeLife
+from controller.audit.lookup import Lookup
+from controller.audit.report.curves import Curve, GroupCurves, Stretches, overlap
+from controller.audit.states import Progress, Span, entries, fold, state_at
+from controller.audit.story import evidence_of, outcome_of, rejected_by
+from controller.audit.subjects import Abbreviations
+from controller.audit.why.question import why
+from controller.model.event import Entry
+from controller.model.events import groups, promises, removal, scale_up
+from controller.model.events.lifecycle import ViewSynced
+from controller.model.terminal import inert
+from controller.planning.pairing import pair
+from controller.runtime.records import decision_of
+from store.query import Query
+from store.reader import LogReader
+
+Content = dict[str, Any]
+
+MOST_LINES = 40
+"""Of one list in a decision's evidence. `capstan history ID` has them all."""
+_AFTERMATH = timedelta(minutes=1)
+
+# The turning points, which get a mark on the charts.
+_MARKS: dict[type, str] = {
+    scale_up.ScaleUpDecided: "up",
+    removal.RemovalDecided: "down",
+    scale_up.ScaleUpDeclined: "problem",
+    scale_up.ScaleUpAbandoned: "problem",
+    promises.PromiseBroken: "problem",
+    promises.NodeDidNotHelp: "problem",
+    removal.RemovalAbandoned: "problem",
+    removal.RemovalStuck: "problem",
+    removal.DeletionStuck: "problem",
+}
+
+
+def content_of(log: LogReader, span: Span, progress: Progress) -> Content:
+    """`span` holds at least one event."""
+    state = state_at(log, span.after, progress)
+    start, end = window = _window(log, span, is_blank=not state.view.groups)
+    lives, curves, blind, told = Lives(), GroupCurves(), Stretches(), list[Entry]()
+    for fact in state.view.facts():
+        lives.see(fact, start)
+        curves.see(fact, start, state.view)
+    blind.set(not state.ledger.synced, start)
+    time = start
+    for entry in entries(log, span, progress):
+        fold(state, entry)
+        # A clock can be set back, and an axis cannot.
+        time = min(max(time, entry.time), end)
+        lives.see(entry.event, time)
+        curves.see(entry.event, time, state.view)
+        blind.set(not state.ledger.synced, time)
+        if kind_of(type(entry.event)) != OBSERVED:
+            told.append(entry)
+
+    writer = _Writer(log, Lookup(log, span.through, end), told)
+    waits = [wait for pod in lives.pods if (wait := pod.wait(end))]
+    nodes = [writer.node(life, lives.group_of_node(life)) for life in lives.nodes]
+    return {
+        "start": _seconds(start),
+        "end": _seconds(end),
+        "cluster": inert(pair(state.view).cluster or ""),
+        "build": inert(state.ledger.build),
+        "blind": _intervals(blind.until(end)),
+        "pending": _curve(overlap(waits, start, end)),
+        "longestWait": max(((until - since).total_seconds() for since, until in waits), default=0),
+        "groups": _groups(writer, curves, lives, window),
+        "nodes": nodes,
+        "events": writer.events(),
+    }
+
+
+def _window(log: LogReader, span: Span, *, is_blank: bool) -> Interval:
+    """A new log starts where its view is complete, or the cluster would seem to appear."""
+    synced = Query(after=span.after, through=span.through, types=[ViewSynced.__name__], limit=1)
+    first = next(log.query(synced), None) if is_blank else None
+    ends = (first or log.get(span.after + 1), log.get(span.through))
+    times = [record.time for record in ends if record]
+    return times[0], max(times)
+
+
+def _groups(
+    writer: "_Writer", curves: GroupCurves, lives: Lives, window: Interval
+) -> list[Content]:
+    start, end = window
+    ready = defaultdict[str, list[Interval]](list)
+    for life in lives.nodes:
+        ready[lives.group_of_node(life)] += life.ready_intervals(end)
+    return [
+        {
+            "key": inert(key),
+            "name": writer.text(key),
+            "bounds": writer.text(
+                f"not scaled: {group.excluded.explain()}"
+                if group.excluded
+                else f"{group.minimum} to {group.maximum} nodes"
+            ),
+            "replicas": _curve(curves.replicas[key]),
+            "ready": _curve(overlap(ready[key], start, end)),
+            "rollouts": _intervals(curves.rollouts[key].until(end)),
+        }
+        for key, group in sorted(curves.latest.items())
+        if not group.excluded or ready[key]
+    ]
+
+
+class _Writer:
+    """Puts nodes and events into words, and fetches the older events that their stories cite."""
+
+    def __init__(self, log: LogReader, lookup: Lookup, told: list[Entry]) -> None:
+        self._log = log
+        self._lookup = lookup
+        self._abbreviations = Abbreviations(log)
+        self._entries = {entry.seq: entry for entry in told}
+        self._listed = set(self._entries)
+
+    def text(self, text: str) -> str:
+        return inert(self._abbreviations.applied_to(text))
+
+    def node(self, life: NodeLife, group: str) -> Content:
+        lookup = self._lookup
+        if life.gone:
+            # A name can come back. The Machine's end is logged a little after the node's.
+            position = self._log.seq_at(life.gone + _AFTERMATH)
+            lookup = Lookup(self._log, min(position, lookup.position), life.gone)
+        answer = why(lookup, f"node/{life.node.key}")
+        self._entries |= {entry.seq: entry for entry in answer.chain}
+        return {
+            "name": inert(life.node.key),
+            "group": inert(group),
+            "since": _seconds(life.born),
+            "until": _seconds(life.gone or lookup.time),
+            "status": answer.status,
+            "summary": [*map(self.text, answer.paragraphs)],
+            "moves": self._lines(
+                f"{pod}: {to or 'no node'}" for pod, to in answer.destinations.items()
+            ),
+            "chain": [entry.seq for entry in answer.chain],
+        }
+
+    def events(self) -> list[Content]:
+        """Call it after the nodes."""
+        roots = {decision_of(entry) for entry in self._entries.values()}
+        for root in filter(None, roots - self._listed):
+            self._entries |= {entry.seq: entry for entry in self._lookup.story(root)}
+        ordered = [self._entries[seq] for seq in sorted(self._entries)]
+        stories = defaultdict[int | None, list[Entry]](list)
+        for entry in ordered:
+            stories[decision_of(entry)].append(entry)
+        return [self._event(entry, stories.get(entry.seq, [])) for entry in ordered]
+
+    def _event(self, entry: Entry, story: list[Entry]) -> Content:
+        event, is_listed = entry.event, entry.seq in self._listed
+        evidence = evidence_of(event) if story else {}
+        fields = {
+            "seq": entry.seq,
+            "time": _seconds(entry.time),
+            "kind": kind_of(type(event)),
+            "text": self.text(event.describe()),
+            "listed": is_listed,
+            "mark": self._mark(entry),
+            "decision": decision_of(entry),
+            "subjects": [*map(inert, event.subjects())] if is_listed or story else None,
+            "outcome": self.text(outcome_of(story)),
+            "rejected": self._lines(rejected_by(event)),
+            "evidence": [(name, self._lines(lines)) for name, lines in evidence.items()],
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    def _mark(self, entry: Entry) -> str | None:
+        match entry.event:
+            case groups.GroupAssessed(blocker=blocker):
+                return "problem" if blocker else None
+            case scale_up.DuplicateSuppressed(decision=decision):
+                # A scale-up's own pods are logged as covered along with it, which is no news.
+                promise = self._entries.get(decision)
+                return None if promise and promise.time == entry.time else "held"
+        return _MARKS.get(type(entry.event))
+
+    def _lines(self, lines: Iterable[str]) -> list[str]:
+        every = list(lines)
+        more = [f"and {len(every) - MOST_LINES} more"] if len(every) > MOST_LINES else []
+        return [*map(self.text, every[:MOST_LINES]), *more]
+
+
+def _seconds(time: datetime) -> float:
+    return round(time.timestamp(), 3)
+
+
+def _curve(curve: Curve) -> list[tuple[float, int]]:
+    return [(_seconds(time), value) for time, value in curve]
+
+
+def _intervals(intervals: list[Interval]) -> list[tuple[float, float]]:
+    return [(_seconds(since), _seconds(until)) for since, until in intervals if since < until]

@@ -1,0 +1,46 @@
+"""Joins the page's files and its content into one document that can load nothing else."""
+
+import hashlib
+import json
+from base64 import b64encode
+from importlib.resources import files
+from string import Template
+
+from controller.audit.report.content import Content
+
+FIRST_LINES = '<!doctype html>\n<html lang="en" data-generator="capstan report">\n'
+"""Every report starts like this."""
+
+_STYLES = ("uplot/uPlot.min.css", "report.css")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "text.js", "chart.js", "timeline.js", "panel.js", "main.js")
+
+
+def render(content: Content) -> str:
+    styles, scripts = ([*map(_read, names)] for names in (_STYLES, _SCRIPTS))
+    policy = (
+        "default-src 'none'",
+        f"style-src {_hashes(styles)}",
+        f"script-src {_hashes(scripts)}",
+        "base-uri 'none'",
+        "form-action 'none'",
+        # No string can then be assigned as HTML, so a name stays text even if our code errs.
+        "require-trusted-types-for 'script'",
+        "trusted-types 'none'",
+    )
+    return Template(_read("report.html")).substitute(
+        policy="; ".join(policy),
+        styles="\n".join(f"<style>{style}</style>" for style in styles),
+        scripts="\n".join(f"<script>{script}</script>" for script in scripts),
+        licence=_read("uplot/LICENSE"),
+        # Without a "<", nothing in it can end its element.
+        content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _read(name: str) -> str:
+    return files("controller.audit.report").joinpath(f"page/{name}").read_text(encoding="utf-8")
+
+
+def _hashes(texts: list[str]) -> str:
+    digests = (hashlib.sha256(text.encode()).digest() for text in texts)
+    return " ".join(f"'sha256-{b64encode(digest).decode()}'" for digest in digests)

@@ -1,0 +1,109 @@
+"""Prints a demo's story: what the world did, and the turning points of what Capstan did."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from rich.console import Console
+from rich.text import Text
+
+from controller.audit.documents import Document, time_document
+from controller.cli.screen import WIDEST_TEXT
+from controller.model.event import Entry, Event
+from controller.model.events import groups, promises, removal, scale_up
+from controller.model.terminal import inert
+
+# `capstan history` has the rest.
+_STYLES: dict[type, str] = {
+    scale_up.ScaleUpDecided: "green",
+    scale_up.DuplicateSuppressed: "cyan",
+    scale_up.ScaleUpDeclined: "yellow",
+    groups.GroupAssessed: "yellow",
+    promises.CapacityAdopted: "",
+    promises.NodeArrived: "",
+    promises.NodeDidNotHelp: "yellow",
+    promises.PromiseBroken: "red",
+    removal.RemovalDecided: "magenta",
+    removal.DeletionStuck: "red",
+    removal.MachineRemoved: "",
+}
+_ONCE_FOR_EACH_NODE = (
+    promises.CapacityAdopted,
+    promises.NodeArrived,
+    removal.DeletionStuck,
+    removal.MachineRemoved,
+)
+_NARROWEST_COLUMN = 20
+
+
+@dataclass(slots=True)
+class _Line:
+    entry: Entry
+    repeats: int = 0
+
+
+@dataclass(slots=True)
+class Telling:
+    """A chapter is one narrated sentence and what follows it. It is printed when it is over."""
+
+    console: Console
+    names_templates: bool
+    lines: list[Document] = field(default_factory=list)
+    """For `-o json`, where nothing is folded."""
+    questions: dict[str, str] = field(default_factory=dict)
+    """By kind, the last subject worth asking `why` about."""
+    _chapter: dict[object, _Line] = field(default_factory=dict)
+
+    def narrate(self, time: datetime, text: str) -> None:
+        self.end_chapter()
+        self.lines.append({"time": time_document(time), "seq": None, "text": text})
+        self.console.print()
+        self._print(f"{time:%H:%M:%S} ", text, "bold")
+
+    def listen(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            event = entry.event
+            if not _is_told(event, entries):
+                continue
+            time, text = time_document(entry.time), self._wording(event)
+            self.lines.append({"time": time, "seq": entry.seq, "text": text})
+            is_alike = isinstance(event, _ONCE_FOR_EACH_NODE)
+            key = (type(event), event.subjects()[0]) if is_alike else entry.seq
+            self._chapter.setdefault(key, _Line(entry, -1)).repeats += 1
+            if isinstance(event, scale_up.ScaleUpDecided) and event.pods:
+                self.questions["pod"] = f"pod/{event.pods[0].key}"
+            elif isinstance(event, removal.MachineRemoved) and event.node:
+                self.questions["node"] = f"node/{event.node}"
+
+    def end_chapter(self) -> None:
+        for line in self._chapter.values():
+            entry = line.entry
+            more = f" (and {line.repeats} more like it)" if line.repeats else ""
+            label = f"{entry.time:%H:%M:%S} {f'#{entry.seq}':>5} "
+            self._print(label, self._wording(entry.event) + more, _STYLES[type(entry.event)])
+        self._chapter.clear()
+
+    def _wording(self, event: Event) -> str:
+        source = event.template_source if isinstance(event, scale_up.ScaleUpDecided) else None
+        if source and self.names_templates:
+            return f"{event.describe()}. Its template is {source.explain()}"
+        return event.describe()
+
+    def _print(self, label: str, text: str, style: str) -> None:
+        brief = inert(text.replace("MachineDeployment/default/", "").replace("default/", ""))
+        width = max(min(self.console.width, WIDEST_TEXT) - len(label), _NARROWEST_COLUMN)
+        for part in textwrap.wrap(brief, width, break_long_words=False, break_on_hyphens=False):
+            self.console.print(Text.assemble((label, "dim"), (part, style)), soft_wrap=True)
+            label = " " * len(label)
+
+
+def _is_told(event: Event, batch: Sequence[Entry]) -> bool:
+    """Not what merely repeats the decision beside it."""
+    match event:
+        case scale_up.DuplicateSuppressed():
+            return event.decision < batch[0].seq
+        case groups.GroupAssessed():
+            is_echo = any(isinstance(entry.event, promises.PromiseBroken) for entry in batch)
+            return bool(event.blocker or event.warnings) and not is_echo
+    return type(event) in _STYLES

@@ -1,0 +1,124 @@
+"""`capstan replay --simulate`: the recorded workload again, with other flags, in a closed loop."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from controller.audit.documents import time_document
+from controller.audit.states import Span
+from controller.audit.subjects import Abbreviations
+from controller.cli.arguments import Arguments
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.flags import parse_flags
+from controller.cli.screen import Screen, print_json, progress_line
+from controller.model.durations import format_duration
+from controller.model.prose import moment
+from controller.model.settings import Settings
+from controller.model.terminal import inert
+from controller.simulation.rerun.caveats import caveats_of
+from controller.simulation.rerun.performance import FIXED_SETTINGS, Adjust, perform
+from controller.simulation.rerun.recording import Recording, read_recording
+from controller.simulation.rerun.usage import Usage, usage_of
+from controller.simulation.virtual_time import run_in_virtual_time
+from store.reader import LogReader
+
+_TITLES = {"recorded": "recorded", "unchanged": "same flags", "changed": "your flags"}
+
+
+def simulate(arguments: Arguments, log: LogReader, span: Span) -> int:
+    flags = arguments.others
+
+    def adjust(recorded: Settings) -> Settings:
+        return parse_flags(flags, {}, base=recorded).settings
+
+    _check_flags(flags)
+    with progress_line("Reading", span) as progress:
+        recording = read_recording(log, span, progress)
+    if not recording.cluster:
+        raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
+    adjust(recording.settings)
+    runs = {"recorded": usage_of(recording.lives, recording.end)}
+    runs["unchanged"] = _run("Simulating with the same flags", recording, lambda same: same)
+    if flags:
+        runs["changed"] = _run("Simulating with your flags", recording, adjust)
+    if arguments.value("output") == "json":
+        _print_json(recording, flags, runs)
+    else:
+        _print_text(Abbreviations(log), recording, flags, runs)
+    return 0
+
+
+def _check_flags(flags: list[str]) -> None:
+    settings = parse_flags(flags, {}, base=Settings(leader_elect=False)).settings
+    for name, value in FIXED_SETTINGS.items():
+        if getattr(settings, name) != value:
+            raise UsageError(f"--{name.replace('_', '-')} cannot be simulated. Leave it out.")
+
+
+def _run(activity: str, recording: Recording, adjust: Adjust) -> Usage:
+    seconds = Span(0, int((recording.end - recording.start).total_seconds()))
+    with TemporaryDirectory() as folder, progress_line(activity, seconds) as progress:
+        return run_in_virtual_time(perform(recording, adjust, Path(folder, "log.db"), progress))
+
+
+def _print_json(recording: Recording, flags: list[str], runs: dict[str, Usage]) -> None:
+    print_json(
+        {
+            "since": time_document(recording.start),
+            "until": time_document(recording.end),
+            "flags": flags,
+            **{name: asdict(runs[name]) if name in runs else None for name in _TITLES},
+            "not_carried_over": caveats_of(recording),
+        }
+    )
+
+
+def _print_text(
+    names: Abbreviations, recording: Recording, flags: list[str], runs: dict[str, Usage]
+) -> None:
+    screen = Screen(names)
+    screen.say(f"Simulated {moment(recording.start)} to {moment(recording.end)}.")
+    if flags:
+        screen.say(" ".join(flags), "Your flags: ")
+    print()
+    rows = [("", [_TITLES[name] for name in runs]), *_rows(names, list(runs.values()))]
+    width = max(len(label) for label, _ in rows)
+    for label, cells in rows:
+        print(f"{label:<{width}}" + "".join(f"{cell:>13}" for cell in cells))
+    print()
+    screen.say(
+        "The gap between 'recorded' and 'same flags' is the model's own error. "
+        + (
+            "Compare 'your flags' with 'same flags'."
+            if flags
+            else "Add flags of 'run' to try them."
+        )
+    )
+    screen.section("Not carried over:", caveats_of(recording))
+
+
+def _rows(names: Abbreviations, runs: list[Usage]) -> list[tuple[str, list[str]]]:
+    def row(label: str, cell: Callable[[Usage], str]) -> tuple[str, list[str]]:
+        return label, [cell(usage) for usage in runs]
+
+    by_group = [
+        (
+            "  " + inert(names.applied_to(group) or "in no group"),
+            [f"{usage.node_hours_by_group.get(group, 0):.2f}" for usage in runs],
+        )
+        for group in sorted({group for usage in runs for group in usage.node_hours_by_group})
+    ]
+    return [
+        row("Node-hours", lambda usage: f"{usage.node_hours:.2f}"),
+        *by_group,
+        row("Pod waiting time", lambda usage: _duration(usage.pod_wait_seconds)),
+        row("  longest wait", lambda usage: _duration(usage.longest_wait_seconds)),
+        row("  pods that waited", lambda usage: str(usage.pods_waited)),
+        row("Evictions", lambda usage: str(usage.evictions)),
+    ]
+
+
+def _duration(seconds: float) -> str:
+    return format_duration(timedelta(seconds=round(seconds)))

@@ -1,0 +1,67 @@
+"""`capstan report`: a time window as one HTML page."""
+
+import sys
+from pathlib import Path
+
+from controller.audit.report.content import content_of
+from controller.audit.report.html import FIRST_LINES, render
+from controller.cli.arguments import STORE, Command, Option
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
+from controller.cli.screen import note, progress_line
+
+COMMAND = Command(
+    "report",
+    "[-o FILE] [FLAGS]",
+    "Draws a time window as one HTML page, which needs no server and no network: replicas, ready "
+    "nodes, pending pods, rollouts and decisions on one time axis, each with its story.",
+    (
+        Option(
+            "output",
+            "FILE",
+            "A new file, or an earlier report to replace. The default, -, is standard output.",
+            short="o",
+        ),
+        SINCE,
+        UNTIL,
+        STORE,
+    ),
+    ("-o incident.html", "--since=14:00 --until=14:30 > incident.html"),
+)
+
+
+def main(args: list[str]) -> int:
+    if (arguments := COMMAND.parse(args)) is None:
+        return 0
+    target = arguments.value("output", "-")
+    if target in ("json", "jsonl", "text", "html"):
+        raise UsageError("-o names a file here, not a format. Write -o incident.html.")
+    if target == "-" and sys.stdout.isatty():
+        raise UsageError("this is a terminal. Use -o incident.html, or redirect the output.")
+    if target != "-":
+        _check_replaceable(Path(target))
+    with opened_log(arguments) as log:
+        span = foldable_span(arguments, log)
+        with progress_line("Drawing", span) as progress:
+            page = render(content_of(log, span, progress)).encode()
+    if target == "-":
+        sys.stdout.buffer.write(page)
+        return 0
+    try:
+        Path(target).write_bytes(page)
+    except OSError as error:
+        raise CommandError(f"cannot write {target}: {error.strerror}. Choose another -o.") from None
+    note(f"Wrote {target} ({len(page) // 1024:,} KiB). Open it in a browser.")
+    return 0
+
+
+def _check_replaceable(path: Path) -> None:
+    if not path.is_file():
+        return
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(FIRST_LINES))
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}. Choose another -o.") from None
+    if start and start != FIRST_LINES.encode():
+        raise CommandError(f"{path} exists and is not a report, so it stays. Choose another -o.")

@@ -1,0 +1,1 @@
+"""`capstan replay --simulate`: a recorded cluster, rebuilt in the simulator and run again."""

@@ -1,0 +1,196 @@
+"""One simulated run: the rebuilt cluster, the real controller, and the recorded changes on cue."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from controller.audit.lives import Lives
+from controller.audit.states import Progress
+from controller.kube.api import Json, Resource
+from controller.kube.resources import CONFIG_MAPS, DAEMON_SETS, NAMESPACES, NODES
+from controller.model.event import Entry, Event, Fact, Gone
+from controller.model.events.lifecycle import ControllerStarted
+from controller.model.facts.groups import Cluster, Group, Priorities
+from controller.model.facts.machines import DrainRule
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController
+from controller.model.settings import Settings
+from controller.simulation import kinds
+from controller.simulation.autoscaler import Autoscaler
+from controller.simulation.embedded import EmbeddedCluster, embedded_cluster, running
+from controller.simulation.rerun import manifests
+from controller.simulation.rerun.demand import Disruptions, slots_of
+from controller.simulation.rerun.fleet import OLDEST_NODE, Fleet
+from controller.simulation.rerun.infrastructure import Habits, Infrastructure
+from controller.simulation.rerun.objects import Objects
+from controller.simulation.rerun.recording import Recording
+from controller.simulation.rerun.usage import Usage, usage_of
+from controller.simulation.rerun.workloads import CONTROLLERS, Workloads
+
+Adjust = Callable[[Settings], Settings]
+
+FIXED_SETTINGS = {
+    "dry_run": False,
+    "leader_elect": False,
+    "node_group_auto_discovery": (),
+    "capi_group": Settings().capi_group,
+    "capi_version": Settings().capi_version,
+}
+"""The simulated cluster holds only the groups that were discovered, under the usual API."""
+
+_SETTLING_SECONDS = 5
+_RESOURCES = {
+    "Namespace": NAMESPACES,
+    "DaemonSet": DAEMON_SETS,
+    "DrainRule": kinds.DRAIN_RULES,
+    "Priorities": CONFIG_MAPS,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Cue:
+    time: datetime
+    act: Callable[[], Awaitable[None]]
+
+
+async def perform(recording: Recording, adjust: Adjust, store: Path, progress: Progress) -> Usage:
+    """Needs the virtual-time loop. `progress` gets the seconds that have been simulated."""
+    namespace, _, name = recording.cluster.partition("/")
+    async with embedded_cluster(cluster=name, namespace=namespace) as world:
+        autoscaler = Autoscaler(world, store)
+        try:
+            return await _Performance(recording, adjust, world, autoscaler).run(progress)
+        finally:
+            await autoscaler.kill()
+
+
+class _Performance:
+    def __init__(
+        self, recording: Recording, adjust: Adjust, world: EmbeddedCluster, autoscaler: Autoscaler
+    ) -> None:
+        self._recording = recording
+        self._adjust = adjust
+        self._world = world
+        self._autoscaler = autoscaler
+        self._objects = Objects(world)
+        self._fleet = Fleet(world, self._objects, recording)
+        self._workloads = Workloads(world, self._objects, recording)
+        self._slots = slots_of(recording.lives.pods)
+        self._disruptions = Disruptions(recording.lives.pods)
+        self._was_dry_run = False
+        self._lives = Lives()
+        autoscaler.subscribe(self._count)
+
+    async def run(self, progress: Progress) -> Usage:
+        recording, world = self._recording, self._world
+        async with running(self._workloads):
+            groups = await self._build()
+            async with running(Infrastructure(world, Habits(recording), self._fleet.keys)):
+                for group in groups:
+                    await self._fleet.release(group)
+                await self._restart(recording.settings)
+                for cue in sorted(self._cues(), key=lambda cue: cue.time):
+                    await self._wait_until(cue.time)
+                    progress(int((cue.time - recording.start).total_seconds()))
+                    await cue.act()
+                await self._wait_until(recording.end)
+        return usage_of(self._lives, recording.end, self._fleet.recorded_key)
+
+    async def _build(self) -> list[Group]:
+        recording, clock = self._recording, self._world.clock
+        clock.jump(recording.start - 2 * OLDEST_NODE - clock.now())
+        groups = [fact for fact in recording.first_facts if isinstance(fact, Group)]
+        groups = [group for group in groups if group.cluster == recording.cluster]
+        twins = await self._fleet.build(groups)
+        for fact in recording.first_facts:
+            if not isinstance(fact, Group):
+                await self._apply(fact, recording.start)
+        # DaemonSets take their room first, as they did in the cluster.
+        await asyncio.sleep(_SETTLING_SECONDS)
+        clock.jump(recording.start - clock.now())
+        for slot in self._slots:
+            if slot.first.born == recording.start:
+                await self._workloads.open(slot, twins.get(slot.first.first_node, ""))
+        return groups
+
+    def _cues(self) -> list[Cue]:
+        """Those of one moment are in the order in which they are to happen."""
+        recording, lives, workloads = self._recording, self._recording.lives, self._workloads
+        cues = [Cue(e.time, partial(self._apply, e.event, e.time)) for e in recording.changes]
+        for life in lives.nodes:
+            if lives.group_of_node(life):
+                continue
+            if life.born > recording.start and life.readiness:
+                cues.append(Cue(life.readiness[0], partial(self._fleet.add_stray, life.node)))
+            if life.gone:
+                cues.append(Cue(life.gone, partial(self._objects.remove, NODES, life.node.key)))
+        for slot in self._slots:
+            if slot.first.born != recording.start:
+                cues.append(Cue(slot.first.born, partial(workloads.open, slot)))
+            if slot.closes:
+                cues.append(Cue(slot.closes, partial(workloads.close, slot)))
+        return cues
+
+    async def _wait_until(self, time: datetime) -> None:
+        if time > (now := self._world.clock.now()):
+            await self._autoscaler.run_for(time - now)
+
+    def _count(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self._lives.observe(entry)
+        # Only the counts are needed, and a long run logs more than fits in memory.
+        self._autoscaler.entries.clear()
+
+    async def _restart(self, recorded: Settings) -> None:
+        self._was_dry_run = recorded.dry_run
+        await self._autoscaler.kill()
+        self._autoscaler.settings = self._adjust(recorded).model_copy(update=FIXED_SETTINGS)
+        self._autoscaler.launch()
+
+    async def _apply(self, event: Event, time: datetime) -> None:
+        match event:
+            case ControllerStarted(settings=settings):
+                await self._restart(settings)
+            case Group() if event.cluster == self._recording.cluster:
+                # Beside a dry run, the replicas were set by the autoscaler that we stand in for.
+                await self._fleet.update(event, obeys_others=not self._was_dry_run)
+            case Cluster() if event.key == self._recording.cluster:
+                own = {"metadata": {"labels": dict(event.labels)}, "spec": {"paused": event.paused}}
+                await self._world.patch(kinds.CLUSTERS, self._world.cluster, **own)
+            case Budget():
+                is_lower = event.allowed < self._workloads.allowance(event.key)
+                if not (is_lower and self._disruptions.explain(event, time)):
+                    self._workloads.set_budget(event)
+            case Gone():
+                await self._remove(event)
+            case Fact() if resource := _resource_of(type(event).__name__, event.key):
+                await self._objects.put(resource, event.key, _document(event))
+
+    async def _remove(self, gone: Gone) -> None:
+        if gone.kind == "Group":
+            await self._fleet.remove(gone.key)
+        elif gone.kind == "Budget":
+            self._workloads.drop_budget(gone.key)
+        elif resource := _resource_of(gone.kind, gone.key):
+            await self._objects.remove(resource, gone.key)
+
+
+def _resource_of(kind: str, key: str) -> Resource | None:
+    return CONTROLLERS.get(key.split("/")[0]) if kind == "PodController" else _RESOURCES.get(kind)
+
+
+def _document(fact: Fact) -> Json:
+    match fact:
+        case Namespace():
+            return {"metadata": {"labels": dict(fact.labels)}}
+        case DaemonSet():
+            return {"spec": manifests.daemon_set_spec(fact)}
+        case DrainRule():
+            return {"spec": manifests.drain_rule_spec(fact)}
+        case Priorities():
+            return {"data": manifests.priorities_data(fact)}
+        case PodController():
+            return {"spec": {"replicas": fact.replicas}}
+    raise TypeError(f"A {type(fact).__name__} is not fed to a simulation.")

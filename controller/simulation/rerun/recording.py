@@ -1,0 +1,112 @@
+"""What a log says about the world around the controller, read in one pass."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from controller.audit.errors import AuditError
+from controller.audit.lives import Lives
+from controller.audit.states import Progress, Span, entries, fold, state_at
+from controller.model.event import Entry, Event, Fact, Gone
+from controller.model.events.groups import NodeShape, ShapeLearned
+from controller.model.events.lifecycle import ControllerStarted
+from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities
+from controller.model.facts.machines import DrainRule
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController, Shape
+from controller.model.facts.storage import Claim, Volume
+from controller.model.settings import Settings
+from controller.planning.pairing import pair
+from controller.state.state import State
+from store.reader import LogReader
+
+GIVEN = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)
+"""The kinds that other people write. They are fed to the simulation as they changed."""
+_GIVEN_NAMES = frozenset(kind.__name__ for kind in GIVEN)
+
+Revision = tuple[str, str]
+"""A group's key and the digest of its template."""
+
+
+@dataclass(slots=True)
+class Recording:
+    start: datetime
+    end: datetime
+    settings: Settings
+    """At the start."""
+    cluster: str = ""
+    first_facts: list[Fact] = field(default_factory=list)
+    first_nodes: dict[str, Node] = field(default_factory=dict)
+    changes: list[Entry] = field(default_factory=list)
+    """Later facts of the given kinds, their ends, and the controller's restarts."""
+    lives: Lives = field(default_factory=Lives)
+    learned: dict[Revision, NodeShape] = field(default_factory=dict)
+    templates: dict[str, InfraTemplate] = field(default_factory=dict)
+    claims: dict[str, Claim] = field(default_factory=dict)
+    volumes: dict[str, Volume] = field(default_factory=dict)
+    static_pods: dict[str, list[Shape]] = field(default_factory=dict)
+    """For each of the first nodes."""
+
+    def note(self, fact: Event) -> None:
+        match fact:
+            case InfraTemplate():
+                self.templates[fact.key] = fact
+            case Claim():
+                self.claims[fact.key] = fact
+            case Volume():
+                self.volumes[fact.key] = fact
+
+
+def read_recording(log: LogReader, span: Span, progress: Progress) -> Recording:
+    """It starts where the view of the cluster is first complete."""
+    state = state_at(log, span.after, progress)
+    stream = entries(log, span, progress)
+    while not state.ledger.synced and (entry := next(stream, None)):
+        fold(state, entry)
+    first = next(stream, None)
+    if first is None or state.ledger.time is None:
+        raise AuditError(
+            "nothing happened in that time while Capstan saw the cluster, so there is nothing to "
+            "simulate. Choose a longer window."
+        )
+    # The event before a window can be hours older than the window.
+    start = first.time if state.ledger.position == span.after else state.ledger.time
+    recording = _beginning(state, start)
+    _follow(recording, state, first)
+    for entry in stream:
+        _follow(recording, state, entry)
+    recording.cluster = recording.cluster or _cluster_of(state)
+    return recording
+
+
+def _beginning(state: State, start: datetime) -> Recording:
+    view, ledger = state.view, state.ledger
+    recording = Recording(start, start, ledger.settings, _cluster_of(state))
+    recording.first_facts = [fact for kind in GIVEN for fact in view.all(kind).values()]
+    recording.first_nodes = dict(view.nodes)
+    for fact in view.facts():
+        recording.lives.see(fact, start)
+        recording.note(fact)
+    for name in view.nodes:
+        shapes = (view.shapes[pod.shape] for pod in view.pods_by_node[name].values())
+        recording.static_pods[name] = [shape for shape in shapes if shape.mirror]
+    for key, record in ledger.growth.groups.items():
+        if record.learned and key in view.groups:
+            recording.learned[key, view.groups[key].revision] = record.learned.shape
+    return recording
+
+
+def _follow(recording: Recording, state: State, entry: Entry) -> None:
+    fold(state, entry)
+    event = entry.event
+    recording.end = max(recording.end, entry.time)
+    recording.lives.observe(entry)
+    recording.note(event)
+    is_end = isinstance(event, Gone) and event.kind in _GIVEN_NAMES
+    if is_end or isinstance(event, (*GIVEN, ControllerStarted)):
+        recording.changes.append(entry)
+    elif isinstance(event, ShapeLearned) and (group := state.view.groups.get(event.group)):
+        recording.learned[group.key, group.revision] = event.shape
+
+
+def _cluster_of(state: State) -> str:
+    return pair(state.view).cluster or ""
