@@ -6,6 +6,7 @@ import pytest
 
 from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.embedded import embedded_cluster
+from tests.audit.replaying import check_replays
 
 
 @pytest.fixture
@@ -16,10 +17,12 @@ async def world():
 
 @pytest.fixture
 async def autoscaler(world, tmp_path):
-    """Not started yet."""
+    """Not started yet. Whatever the test does, the log that it leaves must verify and replay."""
     process = Autoscaler(world, tmp_path / "capstan.db")
     yield process
     await process.kill()
+    if process.entries and process.store.exists():
+        check_replays(process.store)
 
 
 def minutes(count):

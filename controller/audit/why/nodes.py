@@ -175,8 +175,10 @@ def _explain_verdict(
     answer: Answer, lookup: Lookup, title: str, judged: list[Entry], sighting: Sighting[Node]
 ) -> None:
     if not judged:
-        known = "Capstan has logged no verdict on it" if sighting.fact else "it is not in the log"
-        answer.say(f"{title} is not being removed: as of {moment(lookup.time)}, {known}.")
+        known = (
+            "stays; Capstan has logged no verdict on it" if sighting.fact else "is not in the log"
+        )
+        answer.say(f"{title} {known} up to {moment(lookup.time)}.")
         return
     last = judged[-1]
     if isinstance(last.event, NodeKept):

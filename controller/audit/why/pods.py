@@ -6,7 +6,7 @@ from controller.audit.lookup import Lookup
 from controller.audit.story import UNDER_WAY, outcome_of, rejected_by, took
 from controller.audit.why.answer import Answer, changes, last_of
 from controller.audit.why.nodes import explain_departure
-from controller.model.event import Entry, Gone, Sequel
+from controller.model.event import Entry, Sequel
 from controller.model.events.lifecycle import (
     ControllerStarted,
     ControllerStopped,
@@ -39,9 +39,10 @@ def why_pod(lookup: Lookup, key: str) -> Answer:
     sighting = lookup.sighting(Pod, key, subject)
     pod = sighting.fact
     # A StatefulSet uses a name again, and the question is about its latest bearer.
-    seen = [e for e in lookup.newest(subject, Pod) if pod and _uid(e) == pod.uid][::-1]
-    earlier = lookup.as_of(seen[0]).last(subject, Gone) if seen else None
-    decisions = [e for e in lookup.decisions(subject) if not earlier or e.seq > earlier.seq]
+    bearers = [*lookup.newest(subject, Pod)]
+    seen = [entry for entry in reversed(bearers) if pod and _uid(entry) == pod.uid]
+    began = seen[0].seq if 0 < len(seen) < len(bearers) else 0
+    decisions = [entry for entry in lookup.decisions(subject) if entry.seq > began]
     verdicts = _verdicts(decisions)
     stories = {promise: lookup.story(promise) for promise in map(_promise, verdicts) if promise}
     bound = next((e for e in seen if isinstance(e.event, Pod) and e.event.node), None)

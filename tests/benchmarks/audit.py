@@ -1,0 +1,158 @@
+"""How long questions to a large log take: `python -m tests.benchmarks.audit [EVENTS] [FILE]`.
+
+The events are the controller's own, from a made-up cluster. FILE is kept, and used if it exists.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from datetime import timedelta
+from itertools import count
+from pathlib import Path
+from random import Random
+from resource import RUSAGE_CHILDREN, getrusage
+
+from controller.model.event import Fact, Gone
+from controller.model.events.lifecycle import ControllerStarted, ViewSynced
+from controller.model.events.promises import NodeArrived
+from controller.model.events.scale_down import NodeKept
+from controller.model.events.scale_up import Load, PendingPod, ReplicasWritten, ScaleUpDecided
+from controller.model.facts.groups import Declaration, Group
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import Pod, Shape
+from controller.model.reasons.demand import NoRoomForPods
+from controller.model.reasons.keeping import WellUsed
+from controller.model.settings import Settings
+from controller.runtime.records import numbered, to_entry, to_records
+from controller.state.checkpoint import dump_state
+from controller.state.state import State
+from store.query import Query
+from store.reader import LogReader
+from store.records import Checkpoint
+from store.writer import LogWriter
+from tests.benchmarks.log import NAMESPACES, NODES, START, WORKLOADS, Stopwatch, at
+
+GROUPS, LIVE_PODS, PODS_PER_BATCH = 50, 100_000, 300
+CAPACITY = {"cpu": 16_000, "memory": 2**36, "pods": 110}
+
+
+def group(number):
+    return f"MachineDeployment/fleet/workers-{number % GROUPS}"
+
+
+def node(number):
+    return f"workers-{number % GROUPS}-5c8d7-{number:05}"
+
+
+def cluster():
+    yield ControllerStarted("benchmark", Settings())
+    for n in range(GROUPS):
+        yield Group(
+            group(n), f"g{n}", "fleet/prod", 1, 100, 0, 200, declaration=Declaration(CAPACITY)
+        )
+    for n in range(WORKLOADS):
+        namespace = f"team-{n % NAMESPACES}"
+        yield Shape(
+            f"s{n}", namespace, f"deployment/{namespace}/checkout-{n}", requests={"cpu": 250}
+        )
+    for n in range(NODES):
+        yield Machine(f"fleet/{node(n)}", f"m{n}", "fleet/prod", START, node=node(n))
+        yield Node(node(n), f"n{n}", START, capacity=CAPACITY, allocatable=CAPACITY)
+    yield ViewSynced()
+
+
+def batch(rng, live, serials, position):
+    """Pods become pending, cause a scale-up and are bound, and as many old ones end."""
+    now, pods = at(position), []
+    for _ in range(PODS_PER_BATCH):
+        n, serial = rng.randrange(WORKLOADS), next(serials)
+        key = f"team-{n % NAMESPACES}/checkout-{n}-7d9f8c6b5d-{serial:06x}"
+        pods.append((key, f"{rng.getrandbits(128):032x}", f"s{n}", now))
+    yield from (Pod(*pod, unschedulable="0/5000 nodes are available") for pod in pods)
+    (key, _, shape, _), target, seq = pods[0], rng.randrange(NODES), position + len(pods) + 1
+    named = PendingPod(key, f"deployment/{key.rsplit('-', 2)[0]}", position + 1)
+    yield ScaleUpDecided(
+        *(group(target), "uid", 1, 100, 101, ((Load(shape, 1),),), (named,), NoRoomForPods()),
+        *(None, (), now + timedelta(minutes=15), False),
+    )
+    yield ReplicasWritten(seq, group(target), 101, 2)
+    yield NodeArrived(seq, group(target), f"fleet/{node(target)}", node(target))
+    yield NodeKept(node(target), group(target), WellUsed("cpu", 0.8, 0.5))
+    for pod in pods:
+        yield Pod(*pod, node=node(target if pod is pods[0] else rng.randrange(NODES)))
+        live.append(pod[0])
+    while len(live) > LIVE_PODS:
+        yield Gone("Pod", live.popleft())
+
+
+async def write(path, total):
+    state, rng, live, serials = State(), Random(0), deque(), count()
+    events = [*cluster()]
+    async with LogWriter(path) as log:
+        while (position := log.head.seq) < total:
+            entries = numbered(events, position, at(position))
+            await log.append(to_records(entries, state.view, log.log_id))
+            for entry in entries:
+                if isinstance(entry.event, Fact | Gone):
+                    state.apply(entry)
+            events = [*batch(rng, live, serials, log.head.seq)]
+        await log.save_checkpoint(Checkpoint(position, log.head.time, dump_state(state)))
+
+
+def questions(path):
+    with LogReader(path) as log:
+        record = next(log.query(Query(after=log.head.seq // 10, types=["ScaleUpDecided"])))
+    [pod], then = to_entry(record).event.pods, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"
+    return [
+        "--help",
+        "history",
+        f"history {record.seq}",
+        f"history --until={then} --kind=scale-up",
+        "history --group=workers-7",
+        "history --namespace=team-7 --observations",
+        f"history --pod={pod.key} --observations",
+        f"history --node={node(7)} --workload=team-7/checkout-7 --observations",
+        f"why pod/{pod.key}",
+        f"why pod/{pod.key} --at={then}",
+        f"why pod/{pod.key[:-1]}z",
+        f"why node/{node(7)}",
+        f"why machine/{node(7)}",
+        "why group/workers-7",
+        f"why {pod.workload}",
+    ]
+
+
+def measure(path, question, environment):
+    """The best of three whole processes, on the clock and on the processor."""
+    runs = []
+    for _ in range(3):
+        before = sum(getrusage(RUSAGE_CHILDREN)[:2])
+        command = [sys.executable, "-m", "controller", *question.split(), f"--store={path}"]
+        with Stopwatch() as watch:
+            done = subprocess.run(
+                command, capture_output=True, text=True, check=False, env=environment
+            )
+        runs.append((watch.wall, sum(getrusage(RUSAGE_CHILDREN)[:2]) - before))
+    wall, cpu = map(min, zip(*runs, strict=True))
+    lines = len(done.stdout.splitlines())
+    print(f"{wall:5.2f} s ({cpu:.2f} CPU)  exit {done.returncode} {lines:4} lines  {question}")
+
+
+def main(total="1000000", file=None):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(file or Path(folder, "capstan.db"))
+        if not path.exists():
+            asyncio.run(write(path, int(total)))
+        print(f"{path.stat().st_size / 2**30:.1f} GiB")
+        # An installed package has its bytecode, and a checkout may not.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        for question in questions(path):
+            measure(path, question, environment)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,119 @@
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+
+from controller.model.event import Fact, Gone
+from controller.model.events.promises import NodeArrived, PromiseBroken
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.runtime.records import to_records
+from controller.state.view import View
+from store.drivers import InlineDriver
+from store.writer import LogWriter
+from tests.audit.incident import flag, group
+
+
+@pytest.fixture
+def listed(ask):
+    return lambda *args: [e["seq"] for e in ask("history", "-o", "json", *args).json["events"]]
+
+
+def seqs(entries):
+    return [entry.seq for entry in entries]
+
+
+def test_the_three_formats_show_the_same_decisions(ask, incident):
+    events = ask("history", "-o", "json").json["events"]
+    assert [*map(json.loads, ask("history", "-ojsonl").out.splitlines())] == events
+    assert [line.split()[1] for line in ask("history").out.splitlines()] == [
+        f"#{event['seq']}" for event in events
+    ]
+    assert not any(isinstance(incident.entries[e["seq"] - 1].event, Fact | Gone) for e in events)
+    assert [*events[0]] == [
+        "seq",
+        "time",
+        "decision",
+        "kind",
+        "type",
+        "subjects",
+        "summary",
+        "data",
+    ]
+
+
+def test_filters_narrow_together_and_widen_when_repeated(listed, incident):
+    failed, fallback = seqs(incident.find(ScaleUpDecided))
+    arrival = incident.first(NodeArrived)
+    pod = incident.first(ScaleUpDecided).event.pods[0].key
+    assert listed("--kind=scale-up") == [failed, fallback]
+    assert listed("--kind=scale-up", "--group=secret-spot") == [failed]
+    assert (
+        listed("--kind=scale-up", "--group=secret-spot", "--group", "secret-demand")[1] == fallback
+    )
+    assert listed("--kind=scaleupdecided", "--pod", pod) == [failed, fallback]
+    assert listed("--kind=scale-up", "--pod=secret-giant") == []
+    assert listed("--kind=scale-up", "--workload=default/secret-shop") == [failed, fallback]
+    assert listed("--kind=scale-up", "--workload=deploy/secret-shop") == [failed, fallback]
+    assert listed("--kind=promise", "--node", arrival.event.node) == [arrival.seq]
+    assert listed("--kind=scale-up", "-n", "default") == [failed, fallback]
+    assert listed("--namespace=elsewhere") == []
+
+
+def test_a_window_includes_both_of_its_ends(listed, incident):
+    failed, fallback = incident.find(ScaleUpDecided)
+    assert listed("--kind=scale-up", "--since", flag(fallback.time)) == [fallback.seq]
+    assert listed("--kind=scale-up", "--until", flag(failed.time)) == [failed.seq]
+
+
+def test_an_assumed_zone_is_stated_beside_the_result(ask):
+    result = ask("history", "--since=2026-01-05 00:07", "-o", "json")
+    assert "has no zone; taking it as 2026-01-05 00:07:00 UTC" in result.err
+    assert result.json["events"]
+
+
+def test_observations_come_on_request_and_a_limit_keeps_the_latest(ask, listed, incident):
+    assert listed("--observations", "--limit=0") == seqs(incident.entries)
+    result = ask("history", "--observations", "--limit=3", "-o", "json")
+    assert [event["seq"] for event in result.json["events"]] == seqs(incident.entries[-3:])
+    assert (result.json["more"], "--limit" in result.err) == (True, True)
+
+
+def test_one_decision_has_its_evidence_rejected_options_steps_and_outcome(ask, incident):
+    failed, fallback = incident.find(ScaleUpDecided)
+    text = ask("history", f"#{fallback.seq}").out
+    pod = fallback.event.pods[0]
+    assert "Outcome: 2 nodes usable after 1m40s" in text
+    assert f"{pod.key}, seen pending in #{pod.observed}" in text
+    assert "- secret-spot: it is backing off" in text
+    assert "Set replicas of secret-demand to 2" in text
+    story = ask("history", incident.first(PromiseBroken).seq, "-o", "json").json
+    assert story["story"][0]["seq"] == failed.seq
+    assert story["outcome"].startswith("failed after 5m")
+    removal = incident.first(RemovalDecided, group=group("demand"))
+    assert "Outcome: 2 Machines gone after" in ask("history", removal.seq).out
+
+
+def test_every_type_of_event_can_be_shown_in_full(ask, incident):
+    for kind, seq in {type(entry.event): entry.seq for entry in incident.entries}.items():
+        assert ask("history", seq).out.startswith(f"#{seq}  {kind.__name__}  2026")
+
+
+def test_following_prints_each_event_once_as_it_is_written(ask, incident, tmp_path, monkeypatch):
+    path, last = incident.forged(tmp_path / "live.db", {}), incident.entries[-1]
+    news = [replace(incident.first(NodeArrived), seq=last.seq + n, time=last.time) for n in (1, 2)]
+    expected = [incident.find(NodeArrived)[-1].seq, *seqs(news)]
+
+    async def append(entry):
+        async with LogWriter(path, driver=InlineDriver()) as log:
+            await log.append(to_records([entry], View(), log.log_id))
+
+    def meanwhile(seconds):
+        if not news:
+            raise KeyboardInterrupt
+        asyncio.run(append(news.pop(0)))
+
+    monkeypatch.setattr("time.sleep", meanwhile)
+    result = ask("history", "-f", "--limit=1", "--kind=NodeArrived", "-o", "jsonl", store=path)
+    assert [json.loads(line)["seq"] for line in result.out.splitlines()] == expected

@@ -1,0 +1,176 @@
+from dataclasses import replace
+
+import pytest
+
+from controller.model.events.lifecycle import StillWatching, ViewLost
+from controller.model.events.promises import NodeArrived, PromiseBroken
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_down import NodeUnneeded, Relocation
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.facts.groups import Group
+from controller.model.facts.nodes import Node
+from controller.model.facts.pods import Pod
+from tests.audit.incident import flag, group
+from tests.world import minutes
+
+
+@pytest.fixture
+def why(ask):
+    def answer(subject, at=None, **options):
+        result = ask("why", subject, "-o", "json", *(["--at", flag(at)] if at else []), **options)
+        assert result.code == 0, result.err
+        return result.json
+
+    return answer
+
+
+@pytest.fixture
+def shop_pod(incident):
+    return "pod/" + incident.first(ScaleUpDecided).event.pods[0].key
+
+
+@pytest.fixture
+def shop_node(incident):
+    return "node/" + incident.first(NodeArrived).event.node
+
+
+def test_a_pod_that_is_long_gone_has_its_wait_explained(why, incident, shop_pod):
+    failed, fallback = incident.find(ScaleUpDecided)
+    answer = why(shop_pod)
+    assert answer["status"] == "gone"
+    # Kubernetes cuts the time of creation to a whole second.
+    assert "was pending for 6m41s, and ran on node secret-demand-" in answer["summary"]
+    assert f"came from scale-up #{fallback.seq} of {group('demand')}" in answer["summary"]
+    assert f"For 5m it waited for scale-up #{failed.seq}" in answer["summary"]
+    chain = iter(event["type"] for event in answer["chain"])
+    story = "Pod ScaleUpDecided MachineAwaited PromiseBroken ScaleUpDecided NodeArrived Gone"
+    assert all(step in chain for step in story.split())
+
+
+def test_a_pending_pod_names_the_scale_up_that_covers_it(why, incident, shop_pod):
+    first = incident.first(ScaleUpDecided)
+    answer = why(shop_pod, at=first.time + minutes(2))
+    assert answer["status"] == "pending"
+    assert f"It is covered by scale-up #{first.seq}" in answer["summary"]
+    assert "No secret capacity" in answer["summary"]
+    assert max(event["seq"] for event in answer["chain"]) < incident.first(PromiseBroken).seq
+
+
+def test_a_pod_that_fits_nowhere_gets_the_rule_of_each_group(why, ask):
+    reasons = why("pod/default/secret-giant")["reasons"]
+    assert {each["data"]["group"] for each in reasons} == {*map(group, ["base", "spot", "demand"])}
+    assert all("64 of cpu" in each["summary"] and each["remedy"] for each in reasons)
+    assert ask("why", "pod", "secret-giant").out.startswith("Pod default/secret-giant has been pen")
+
+
+def test_a_pod_that_reuses_a_name_has_a_story_of_its_own(why, incident, shop_pod, tmp_path):
+    old, last = incident.first(Pod, key=shop_pod[4:]).event, incident.find(StillWatching)[-1]
+    giant = incident.first(Pod, key="default/secret-giant").event
+    new = replace(old, uid="new", shape=giant.shape, created=last.time, unschedulable=None)
+    answer = why(shop_pod, store=incident.forged(tmp_path / "a.db", {last.seq: new}))
+    assert (answer["status"], [event["seq"] for event in answer["chain"]]) == (
+        "pending",
+        [last.seq],
+    )
+    assert "has not called it unschedulable" in answer["summary"]
+
+
+def test_a_node_is_explained_at_each_stage(why, incident, shop_node):
+    unneeded = incident.first(NodeUnneeded)
+    removal = incident.first(RemovalDecided, group=group("demand"))
+    kept = why(shop_node, at=unneeded.time - minutes(1))
+    assert (kept["status"], kept["reasons"][0]["code"]) == ("kept", "WellUsed")
+    idle = why(shop_node, at=unneeded.time + minutes(1))
+    assert idle["status"] == "unneeded"
+    assert f"may go at {unneeded.event.removable_at:%F %T}" in idle["summary"]
+    assert why(shop_node, at=removal.time)["status"] == "leaving"
+    gone = why(shop_node)
+    assert (gone["status"], f"(decision #{removal.seq})" in gone["summary"]) == ("removed", True)
+    assert "It was added by scale-up" in gone["summary"]
+    assert why(shop_node.replace("node", "machine"))["status"] == "removed"
+
+
+def test_an_unneeded_node_says_where_its_pods_would_go(why, incident, tmp_path):
+    entry = incident.first(NodeUnneeded)
+    moved = replace(entry.event, relocations=(Relocation("shop/web", "other"),))
+    path = incident.forged(tmp_path / "a.db", {entry.seq: moved})
+    answer = why(f"node/{moved.node}", at=entry.time, store=path)
+    assert answer["destinations"] == {"shop/web": "other"}
+
+
+def test_a_node_that_a_rollout_replaced_was_not_ours_to_remove(why, incident):
+    answer = why(f"node/{incident.first(Node).event.key}")
+    assert answer["status"] == "gone"
+    assert "was not removed by Capstan" in answer["summary"]
+    assert f"A rollout of {group('base')} was replacing it" in answer["summary"]
+
+
+def test_a_machine_that_never_booted_says_what_it_waited_for(why, incident):
+    broken = incident.first(PromiseBroken)
+    subject = f"machine/{broken.event.machines[0]}"
+    starting = why(subject, at=broken.time - minutes(1))
+    assert (starting["status"], "No secret capacity" in starting["summary"]) == ("starting", True)
+    assert why(subject)["reasons"][0]["code"] == "NeverBecameNode"
+
+
+def test_a_group_shows_what_blocks_it_and_its_next_node(why, incident):
+    spot = why("group/secret-spot", at=incident.first(PromiseBroken).time + minutes(1))
+    assert (spot["subject"], spot["status"]) == (f"group/{group('spot')}", "cannot-grow")
+    assert spot["reasons"][0]["code"] == "BackingOff"
+    assert spot["template"]["source"]["code"] == "FromDeclaration"
+    assert spot["template"]["allocatable"]["cpu"] == 4000
+    demand = why("md/default/secret-demand")
+    assert (demand["status"], demand["template"]["source"]["code"]) == (
+        "can-grow",
+        "FromLearnedShape",
+    )
+
+
+def test_a_workload_is_told_through_its_pods(why, incident):
+    pending = why("deployment/default/secret-shop", at=incident.first(ScaleUpDecided).time)
+    assert pending["summary"].startswith("deployment/default/secret-shop has 2 pending pods.")
+    assert why("deploy/secret-shop")["summary"].startswith("No pod of deployment/")
+
+
+def test_decisions_answer_when_the_observations_are_gone(
+    why, incident, tmp_path, shop_pod, shop_node
+):
+    path = incident.without_observations(tmp_path / "old.db")
+    fallback = incident.find(ScaleUpDecided)[1]
+    assert f"covered by scale-up #{fallback.seq}" in why(shop_pod, store=path)["summary"]
+    assert why(shop_node, store=path)["status"] == "removed"
+    assert why("pod/secret-giant", store=path)["status"] == "pending"
+    assert why("group/secret-spot", store=path)["template"] == why("group/secret-spot")["template"]
+
+
+def test_an_answer_from_a_stale_view_says_so(why, incident, tmp_path):
+    lost = {incident.entries[-1].seq: ViewLost("Pod", "connection refused")}
+    answer = why("pod/secret-giant", store=incident.forged(tmp_path / "a.db", lost))
+    assert "has had no current view of the cluster since" in answer["summary"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("pod/default/secret-gaint", "pod/default/secret-giant"),
+        ("pod/defualt/secret-giant", "pod/default/secret-giant"),
+        ("group/secret-spto", f"group/{group('spot')}"),
+        ("node/secret-base", "node/secret-base-"),
+        ("grup/secret-spot", "group/secret-spot"),
+    ],
+)
+def test_a_mistyped_name_gets_the_nearest(ask, typed, offered):
+    result = ask("why", typed)
+    assert (result.code, result.out) == (1, "")
+    assert f"Did you mean {offered}" in result.err
+
+
+def test_a_short_name_must_be_unambiguous(ask, incident, tmp_path):
+    twin = replace(incident.first(Group).event, key="MachineSet/other/secret-spot")
+    path = incident.forged(tmp_path / "a.db", {incident.first(StillWatching).seq: twin})
+    assert (
+        f"Choose from group/{group('spot')}, group/{twin.key}"
+        in ask("why", "group/secret-spot", store=path).err
+    )
+    assert ask("why", "group/other/secret-spot", store=path).code == 0
+    assert group("spot") in ask("history", store=path).out
