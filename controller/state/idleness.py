@@ -11,11 +11,13 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Decision, Entry, Fact, Gone
 from controller.model.events.lifecycle import (
+    ClockJumped,
     ControllerStarted,
     ControllerStopped,
     ViewLost,
     ViewSynced,
 )
+from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_down import (
     NodeKept,
@@ -32,7 +34,7 @@ from controller.state.view import View
 HEARTBEAT = timedelta(seconds=30)
 """While a timer runs, the log is never silent for longer."""
 LONGEST_SILENCE = 3 * HEARTBEAT
-"""Beyond this the process was frozen, or the clock jumped."""
+"""Beyond this the process was frozen."""
 LONGEST_GAP = timedelta(minutes=5)
 """A node may have been busy and idle again in more time than this."""
 
@@ -94,10 +96,11 @@ class Idleness:
                 self._decided(event, entry.time)
 
     def _account_for_sight(self, entry: Entry, previous: datetime) -> None:
+        is_gap = isinstance(entry.event, ClockJumped) or entry.time - previous > LONGEST_SILENCE
         if isinstance(entry.event, ControllerStarted):
             # After a crash, the last event is the last proof that we were watching.
             self.blind_since = self.blind_since or previous
-        elif entry.time - previous > LONGEST_SILENCE and not self.blind_since:
+        elif is_gap and not self.blind_since:
             running = [timer for timer in self.timers.values() if timer.due > previous]
             _discount(running, previous, entry.time)
         if isinstance(entry.event, ViewLost | ControllerStopped):
@@ -118,6 +121,8 @@ class Idleness:
                 self.timers[event.node].deferred = event.reason
             case TakeBackDeferred():
                 self.remains[event.group] = event.reason
+            case PromiseBroken():
+                self.remains.pop(event.group, None)
             case SoftTaintsDecided():
                 self.soft_tainting = SoftTainting(event, time)
             case RemovalDecided() if event.dry_run:

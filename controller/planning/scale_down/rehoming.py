@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 
 from controller.model.events.scale_down import Relocation
-from controller.model.facts.pods import Pod
+from controller.model.facts.pods import Pod, Shape
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reasons.keeping import NoPlaceForPod, RoomNeeded
 from controller.planning.census import Census
@@ -18,6 +19,13 @@ WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
 """Work is counted in nodes whose free resources are looked at."""
 SAMPLED_MISFITS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _FailedSearch:
+    untried: str
+    """The one node that it left out: the pod's own."""
+    refusal: NoPlaceForPod
 
 
 class Rehoming:
@@ -39,8 +47,8 @@ class Rehoming:
         self._undecided = dict.fromkeys(name for name in last_first if name not in unneeded)
         self._turn = 0
         """Where in `_staying` the last pod found room."""
-        self._untried: dict[Hashable, str] = {}
-        """For pods that fitted nowhere, the one node that was not tried: their own."""
+        self._failed: dict[Hashable, _FailedSearch] = {}
+        """By kind of pod."""
         self._kinds: dict[str, Hashable] = {}
         self._first_of_kind: dict[Hashable, str] = {}
         self.work = 0
@@ -59,6 +67,8 @@ class Rehoming:
 
     def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | NoPlaceForPod:
         """`hints` name a node to try first for each pod, so that a packing once found is kept."""
+        if refusal := self.foregone(name):
+            return refusal
         sandbox, mark = self._sandbox, self._sandbox.mark()
         pods = self._movers(name)
         sandbox.remove_node(name)
@@ -69,21 +79,44 @@ class Rehoming:
             if target is None:
                 refusal = self._refusal(pod, name)
                 sandbox.rollback(mark)
-                self._learn_from(pod, name, alone=not moves)
+                self._learn_from(pod, name, refusal, alone=not moves)
                 return refusal
             sandbox.place(pod, target)
             moves.append(Relocation(pod.key, target))
-        self._undecided.pop(name, None)
+        self._strike(name)
         for move in moves:
             if move.node not in self.needed:
                 self._need(move.node, move.pod, name)
         return tuple(moves)
 
+    def foregone(self, name: str) -> NoPlaceForPod | None:
+        """The refusal, if the node has a kind of pod for which the search has failed before."""
+        view, sandbox = self._census.view, self._sandbox
+        for pod in view.pods_by_node[name].values() if self._failed else ():
+            failed = self._failed.get(self._kind(pod))
+            if failed and needs_room(pod, view.shapes[pod.shape], self._census.settings):
+                mark = sandbox.mark()
+                sandbox.unplace(pod)
+                left = [failed.untried] if self._is_target(failed.untried) else []
+                found = sandbox.first_fit(pod, left)
+                sandbox.rollback(mark)
+                if not found:
+                    example = "" if failed.refusal.example == name else failed.refusal.example
+                    return replace(failed.refusal, pod=pod.key, example=example)
+        return None
+
     def rewind(self) -> None:
         """Brings back every vacated node, to try those that go now without those that go later."""
         self._sandbox.rollback(self._start)
-        self._undecided = {name: None for name in self._free if name not in self._known_to_stay}
-        self._untried.clear()
+        self._failed.clear()
+
+    def _strike(self, name: str) -> None:
+        """It takes no pod from now on, even after a rewind."""
+        self._undecided.pop(name, None)
+        if name in self._known_to_stay:
+            self._known_to_stay.remove(name)
+            self._staying.remove(name)
+            self._turn = 0
 
     def _need(self, name: str, pod: str, source: str) -> None:
         self.needed[name] = RoomNeeded(pod, source)
@@ -92,12 +125,12 @@ class Rehoming:
     def _movers(self, name: str) -> list[Pod]:
         """Hardest first, which packs tightest and fails soonest."""
         shapes, settings = self._census.view.shapes, self._census.settings
-        hopeless = self._untried
 
-        def ease(pod: Pod) -> tuple[bool, int, int]:
-            requests = shapes[pod.shape].requests
-            hopeful = not hopeless or self._kind(pod) not in hopeless
-            return hopeful, -requests.get("cpu", 0), -requests.get("memory", 0)
+        def ease(pod: Pod) -> tuple[bool, bool, int, int]:
+            shape = shapes[pod.shape]
+            cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+            # A pod that seeks neighbours must not come before them.
+            return bool(shape.affinity), not _is_intricate(pod, shape), -cpu, -memory
 
         pods = self._sandbox.pods_on(name)
         return sorted(
@@ -107,12 +140,9 @@ class Rehoming:
     def _find(self, pod: Pod, hint: str) -> str | None:
         self.work += WORK_PER_MOVE
         sandbox = self._sandbox
-        if self._untried and (only := self._untried.get(self._kind(pod))):
-            return sandbox.first_fit(pod, (only,) if self._is_target(only) else ())
         if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
             return hint
-        shape = self._census.view.shapes[pod.shape]
-        intricate = pod.claims or shape.host_ports or shape.disks or shape.pod_terms()
+        intricate = _is_intricate(pod, self._census.view.shapes[pod.shape])
         turn, cost = self._turn, WORK_PER_FULL_CHECK if intricate else 1
         if found := sandbox.first_fit(pod, self._counted(self._in_turn(), cost)):
             return found
@@ -134,17 +164,17 @@ class Rehoming:
             self.work += cost
             yield name
 
-    def _learn_from(self, pod: Pod, name: str, alone: bool) -> None:
+    def _learn_from(self, pod: Pod, name: str, refusal: NoPlaceForPod, alone: bool) -> None:
         """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
         sandbox, shape = self._sandbox, self._census.view.shapes[pod.shape]
         kind = self._kind(pod)
         reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
-        if kind in self._untried or sandbox.is_relational(pod) or reaches_out:
+        if kind in self._failed or sandbox.is_relational(pod) or reaches_out:
             return
         mark = sandbox.mark()
         sandbox.remove_node(name)
         if alone or self._find(pod, "") is None:
-            self._untried[kind] = name
+            self._failed[kind] = _FailedSearch(name, refusal)
         sandbox.rollback(mark)
 
     def _kind(self, pod: Pod) -> Hashable:
@@ -217,3 +247,7 @@ class Rehoming:
             if needs_room(pod, view.shapes[pod.shape], settings) and not pod.gated
         ]
         return sorted(pods, key=lambda pod: -view.shapes[pod.shape].requests.get("cpu", 0))
+
+
+def _is_intricate(pod: Pod, shape: Shape) -> bool:
+    return bool(pod.claims or shape.host_ports or shape.disks or shape.pod_terms())

@@ -82,6 +82,9 @@ class Survey:
         judged, start = [], self.rehoming.work
         for candidate, objection in zip(candidates, objections, strict=True):
             name = candidate.node.key
+            spent = limit and self.rehoming.work - start > limit
+            if spent and not (objection or self.rehoming.foregone(name)):
+                break
             verdict = objection or self._vacate(candidate)
             if isinstance(verdict, Reason):
                 self.kept[name] = verdict
@@ -89,8 +92,6 @@ class Survey:
             else:
                 self.unneeded[name] = self._finding(candidate, verdict)
             judged.append(name)
-            if limit and self.rehoming.work - start > limit:
-                break
         return judged
 
     def _objection(self, candidate: Candidate) -> Reason | None:

@@ -57,7 +57,7 @@ def footprint(node: Node) -> Counter[str]:
 def totals(census: Census) -> Counter[str]:
     """Every node that stays, plus every Machine and slot that may yet become one."""
     used: Counter[str] = Counter()
-    counted = set()
+    counted: set[str] = set()
     for roster in census.node_groups:
         template = census.templates.of(roster)
         each = footprint(template.node) if isinstance(template, Template) else Counter({NODES: 1})
@@ -92,6 +92,15 @@ class Allowance:
                 used, needed = self._used[flag] // bound.unit, -(-amount // bound.unit)
                 return LimitReached(flag, bound.most // bound.unit, used, needed)
         return None
+
+    def room(self, template: Template, at_most: int) -> int:
+        """For how many nodes."""
+        room = (
+            (self._limits[flag].most - self._used[flag]) // amount
+            for flag, amount in self._cost(template, 1).items()
+            if amount and flag in self._limits
+        )
+        return min([at_most, *room])
 
     def take(self, template: Template, machines: int) -> None:
         self._used.update(self._cost(template, machines))

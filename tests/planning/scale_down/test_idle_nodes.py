@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 from controller.kube.resources import NODES
-from controller.model.events.lifecycle import StillWatching, ViewLost
+from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.removal import MachineRemoved, RemovalAbandoned, RemovalDecided
 from controller.model.events.scale_down import NodeUnneeded, RemovalDeferred
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.names import FENCE_TAINT, HOSTNAME_LABEL, SOFT_TAINT, ZONE_LABEL
+from controller.planning.scale_down import survey
 from controller.simulation.documents import dig
 from controller.simulation.kinds import MACHINES
 from tests.planning.scale_down.stories import (
@@ -267,6 +268,25 @@ async def test_provider_ids_that_only_end_alike_are_told_apart(world, autoscaler
     await autoscaler.start(**BRISK)
     await until_machines(world, "a", pair[:1])
     assert why_kept(autoscaler, "namesake").code == "InNoGroup"
+
+
+async def test_a_scan_that_takes_many_passes_finds_the_last_node_and_replays(
+    monkeypatch, world, autoscaler
+):
+    # It is the first fixture, so it still holds when `autoscaler` replays the log at teardown.
+    monkeypatch.setattr(survey, "NODES_PER_SLICE", 2)
+    *pinned, movable = await world.add_group("a", replicas=7)
+    for node in pinned:
+        await world.add_pod(f"bare-{node}", on=node)
+    await world.add_workload("web", on=[movable], cpu="1")
+    await autoscaler.start(**BRISK)
+    await until_machines(world, "a", pinned)
+    await autoscaler.settle()
+    assert [marker.cursor for marker in autoscaler.events(PassPlanned) if marker.cursor] == [
+        2,
+        4,
+        6,
+    ]
 
 
 async def test_a_dry_run_decides_once_and_comes_to_rest(world, autoscaler, pair):
