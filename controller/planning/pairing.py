@@ -17,8 +17,6 @@ from controller.state.view import View
 @dataclass(frozen=True, slots=True)
 class Pairing:
     cluster: str | None
-    proven: bool
-    """False for a Cluster that is ours only for lack of any other: it may grow, not shrink."""
     candidates: tuple[str, ...]
     with_node: Counter[str]
     matching: Counter[str]
@@ -46,14 +44,14 @@ def pair(view: View) -> Pairing:
     proven = sorted(cluster for cluster in matching if matching[cluster] > conflicting[cluster])
     if proven:
         ours = proven[0] if len(proven) == 1 else None
-        return Pairing(ours, ours is not None, tuple(proven), with_node, matching)
+        return Pairing(ours, tuple(proven), with_node, matching)
 
     selected = sorted({group.cluster for group in view.groups.values() if not group.excluded})
     named_by_nodes = sorted({node.cluster for node in view.nodes.values() if node.cluster})
     blank = [cluster for cluster in selected if not with_node[cluster]]
     alone = len(selected) == 1 and blank and named_by_nodes in ([], selected)
     candidates = tuple(named_by_nodes if named_by_nodes not in ([], selected) else blank)
-    return Pairing(selected[0] if alone else None, False, candidates, with_node, matching)
+    return Pairing(selected[0] if alone else None, candidates, with_node, matching)
 
 
 def _evidence(view: View) -> tuple[Counter[str], Counter[str], Counter[str]]:

@@ -7,7 +7,6 @@ from datetime import timedelta
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
-from controller.model.reasons.groups import ClusterUnproven
 from controller.model.reasons.keeping import (
     AtMinimum,
     HeldDuringRollout,
@@ -58,8 +57,6 @@ def shrink_blocker(census: Census, roster: Roster) -> Reason | None:
     """Why the group's replicas may not be lowered for any cause."""
     if blocker := gates.write_blocker(census, roster.group):
         return blocker
-    if not census.pairing.proven:
-        return ClusterUnproven(roster.group.cluster, census.pairing.candidates)
     if roster.group.kind == "MachinePool":
         if roster.group.provider_ids and not census.view.machines_by_owner[roster.key]:
             return PoolWithoutMachines()

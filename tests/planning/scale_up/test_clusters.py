@@ -2,9 +2,11 @@
 
 import pytest
 
+from controller.model.events.promises import PromiseBroken
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.embedded import embedded_cluster
+from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import assessment
 from tests.world import minutes, sizes
 
@@ -92,3 +94,13 @@ async def test_every_kind_of_group_grows_once_across_two_servers(tmp_path, desig
 
         assert await world.replicas("a") == 2
         assert not autoscaler.state.ledger.growth.of(f"{design['kind']}/default/a").promises
+
+
+async def test_a_cluster_without_any_node_takes_a_failed_scale_up_back(world, autoscaler):
+    await world.add_group("a", fault=BootFault.OUT_OF_STOCK)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await autoscaler.until(PromiseBroken)
+
+    await world.until(lambda: world.machines("a"), equals=[], within=minutes(2))
+    assert await world.replicas("a") == 0
