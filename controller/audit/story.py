@@ -162,6 +162,8 @@ def _text(value: Any) -> str:
             return f"{value.key}, seen pending in #{value.observed}"
         case Load():
             return f"{counted(value.count, 'pod')} of shape {value.shape}"
+        case bool():
+            return str(value).lower()
         case datetime():
             return moment(value)
         case Mapping():

@@ -1,6 +1,8 @@
 """How long questions to a large log take: `python -m tests.benchmarks.audit [EVENTS] [FILE]`.
 
-The events are the controller's own, from a made-up cluster. FILE is kept, and used if it exists.
+The events are the controller's own, from a made-up cluster. The first million are appended, and
+then copied to make up the number, which is ten times faster. That leaves the hash chains wrong,
+but no question reads them. FILE is kept, and used if it exists.
 """
 
 import asyncio
@@ -30,13 +32,20 @@ from controller.model.settings import Settings
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.state.checkpoint import dump_state
 from controller.state.state import State
+from store import checkpoints, postings
+from store.chains import to_micros
+from store.database import transaction
+from store.names import NameIds
+from store.postings import SEGMENT_EVENTS
 from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint
 from store.writer import LogWriter
 from tests.benchmarks.log import NAMESPACES, NODES, START, WORKLOADS, Stopwatch, at
+from tests.store.logs import tampering
 
 GROUPS, LIVE_PODS, PODS_PER_BATCH = 50, 100_000, 300
+SEGMENTS_WRITTEN = 1_000_000 // SEGMENT_EVENTS
 CAPACITY = {"cpu": 16_000, "memory": 2**36, "pods": 110}
 
 
@@ -89,23 +98,51 @@ def batch(rng, live, serials, position):
         yield Gone("Pod", live.popleft())
 
 
-async def write(path, total):
+async def write(path, last):
     state, rng, live, serials = State(), Random(0), deque(), count()
     events = [*cluster()]
     async with LogWriter(path) as log:
-        while (position := log.head.seq) < total:
-            entries = numbered(events, position, at(position))
+        while (position := log.head.seq) < last:
+            entries = numbered(events[: last - position], position, at(position))
             await log.append(to_records(entries, state.view, log.log_id))
             for entry in entries:
                 if isinstance(entry.event, Fact | Gone):
                     state.apply(entry)
             events = [*batch(rng, live, serials, log.head.seq)]
-        await log.save_checkpoint(Checkpoint(position, log.head.time, dump_state(state)))
+    return state
+
+
+def repeat(path, state, total):
+    """Copies events and their index, without the first two segments, which set the cluster up.
+
+    It also marks the first event as dropped, so that `why` has to look in the checkpoint too.
+    """
+    step = (SEGMENTS_WRITTEN - 2) * SEGMENT_EVENTS
+    head = last = SEGMENTS_WRITTEN * SEGMENT_EVENTS - 1
+    with tampering(path) as db, transaction(db, write=True):
+        postings.seal(db, NameIds(), SEGMENTS_WRITTEN - 1)
+        while head < total:
+            head += step
+            shift = {"by": head - last, "micros": (at(head) - at(last)) // timedelta.resolution}
+            db.execute(
+                "INSERT INTO events SELECT seq + :by, time + :micros, type, version, retention, "
+                "subjects, decision + :by, trace, link, body FROM events "
+                f"WHERE seq > {last - step} AND seq <= {last}",
+                shift,
+            )
+            db.execute(
+                f"INSERT INTO postings SELECT segment + :by / {SEGMENT_EVENTS}, retention, name, "
+                f"members FROM postings WHERE segment >= 2 AND segment < {SEGMENTS_WRITTEN}",
+                shift,
+            )
+        db.execute("UPDATE log SET head_seq = ?, head_time = ?", (head, to_micros(at(head))))
+        checkpoints.save(db, Checkpoint(head, at(head), dump_state(state)))
+        db.execute("UPDATE chains SET dropped_through = 1 WHERE retention = 0")
 
 
 def questions(path):
     with LogReader(path) as log:
-        record = next(log.query(Query(after=log.head.seq // 10, types=["ScaleUpDecided"])))
+        record = next(log.query(Query(after=log.head.seq // 100, types=["ScaleUpDecided"])))
     [pod], then = to_entry(record).event.pods, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"
     return [
         "--help",
@@ -142,12 +179,14 @@ def measure(path, question, environment):
     print(f"{wall:5.2f} s ({cpu:.2f} CPU)  exit {done.returncode} {lines:4} lines  {question}")
 
 
-def main(total="1000000", file=None):
+def main(total="10000000", file=None):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(file or Path(folder, "capstan.db"))
         if not path.exists():
-            asyncio.run(write(path, int(total)))
-        print(f"{path.stat().st_size / 2**30:.1f} GiB")
+            state = asyncio.run(write(path, SEGMENTS_WRITTEN * SEGMENT_EVENTS - 1))
+            repeat(path, state, int(total))
+        with LogReader(path) as log:
+            print(f"{log.head.seq:,} events, {path.stat().st_size / 2**30:.1f} GiB")
         # An installed package has its bytecode, and a checkout may not.
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
         for question in questions(path):

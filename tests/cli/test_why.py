@@ -52,6 +52,7 @@ def test_a_pending_pod_names_the_scale_up_that_covers_it(why, incident, shop_pod
     answer = why(shop_pod, at=first.time + minutes(2))
     assert answer["status"] == "pending"
     assert f"It is covered by scale-up #{first.seq}" in answer["summary"]
+    assert f"has until {first.event.deadline:%F %T}" in answer["summary"]
     assert "No secret capacity" in answer["summary"]
     assert max(event["seq"] for event in answer["chain"]) < incident.first(PromiseBroken).seq
 
@@ -59,6 +60,7 @@ def test_a_pending_pod_names_the_scale_up_that_covers_it(why, incident, shop_pod
 def test_a_pod_that_fits_nowhere_gets_the_rule_of_each_group(why, ask):
     reasons = why("pod/default/secret-giant")["reasons"]
     assert {each["data"]["group"] for each in reasons} == {*map(group, ["base", "spot", "demand"])}
+    assert "For " not in why("pod/secret-giant")["summary"]
     assert all("64 of cpu" in each["summary"] and each["remedy"] for each in reasons)
     assert ask("why", "pod", "secret-giant").out.startswith("Pod default/secret-giant has been pen")
 

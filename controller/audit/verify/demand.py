@@ -74,11 +74,14 @@ class DemandCheck:
         """Those whose fit on an empty node depends on nothing but the node."""
         view = self._state.view
         pods = filter(None, (view.pods.get(pod.key) for pod in intent.pods))
-        bound = {pod.shape for pod in pods if pod.claims or pod.pinned}
+        bound = {pod.shape for pod in pods if pod.claims or pod.pinned or pod.own_labels}
         known = (view.shapes[key] for key in _shapes(intent) - bound if key in view.shapes)
-        if any(shape.anti_affinity for shape in view.shapes.values()):
-            return set()
-        return {shape.key for shape in known if not shape.pod_terms()}
+        repelled = [t.selector for s in view.shapes.values() for t in s.anti_affinity if t.selector]
+        return {
+            shape.key
+            for shape in known
+            if not shape.pod_terms() and not any(rule.matches(shape.labels) for rule in repelled)
+        }
 
     def _will_come(self, seq: int, intent: ScaleUpDecided) -> bool:
         promise = self._state.ledger.growth.of(intent.group).promise(seq)

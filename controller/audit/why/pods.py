@@ -54,6 +54,8 @@ def why_pod(lookup: Lookup, key: str) -> Answer:
         answer.status = "pending"
         answer.say(f"Pod {key} has been pending for {took(pod.created, lookup.time)}.")
         _explain_verdict(answer, pod, verdicts, stories)
+        if verdicts and (promise := _promise(verdicts[-1])):
+            _explain_deadline(answer, stories[promise], lookup.time)
         _explain_delays(answer, verdicts, stories, lookup.time)
     else:
         _explain_past(answer, pod, sighting.gone, end if waited else None)
@@ -116,11 +118,15 @@ def _explain_verdict(
             promise = _promise(verdicts[-1]) or 0
             outcome = outcome_of(stories[promise]) or "not in the log any more"
             answer.add(f"It is covered by {_name(promise, stories[promise])}: {outcome}.")
-            due = last_of(stories[promise], ScaleUpDecided, PromiseResumed)
-            if due and answer.status == "pending" and outcome.startswith(UNDER_WAY):
-                answer.add(f"The group has until {moment(due[1].deadline)} to deliver.")
             if isinstance(verdict, DuplicateSuppressed) and verdict.held:
                 answer.because("That is held up, because", verdict.held)
+
+
+def _explain_deadline(answer: Answer, story: list[Entry], now: datetime) -> None:
+    due = last_of(story, ScaleUpDecided, PromiseResumed)
+    is_running = outcome_of(story).startswith(UNDER_WAY) and not answer.reasons
+    if due and is_running and due[1].deadline > now:
+        answer.add(f"The group has until {moment(due[1].deadline)} to deliver.")
 
 
 def _explain_past(answer: Answer, pod: Pod, gone: Entry | None, end_of_wait: Entry | None) -> None:
@@ -184,23 +190,25 @@ def _explain_delays(
 ) -> None:
     """Where the time went, apart from what the sentences so far have said."""
     lasted: dict[str, timedelta] = {}
-    told = " ".join(answer.paragraphs)
-    current = len(verdicts) - 1 if answer.status == "pending" else None
+    causes: dict[str, str] = {}
     ends = [*(entry.time for entry in verdicts[1:]), end]
-    for index, (entry, until) in enumerate(zip(verdicts, ends, strict=False)):
-        promise = _promise(entry)
-        if isinstance(entry.event, ScaleUpDeclined) and index != current:
-            cause = f"it got no new node, because {entry.event.reason.explain()}"
-        elif promise and _name(promise, stories[promise]) not in told:
-            cause = (
-                f"it waited for {_name(promise, stories[promise])}: {outcome_of(stories[promise])}"
-            )
+    for entry, until in zip(verdicts, ends, strict=False):
+        if isinstance(entry.event, ScaleUpDeclined):
+            topic = entry.event.reason.code
+            causes[topic] = f"it got no new node, because {entry.event.reason.explain()}"
         else:
-            continue
-        lasted[cause] = lasted.get(cause, timedelta()) + (min(until, end) - entry.time)
-    for cause in sorted(lasted, key=lambda cause: -lasted[cause])[:2]:
-        if lasted[cause] >= _WORTH_TELLING:
-            answer.say(f"For {took(end - lasted[cause], end)} {cause}.")
+            promise = _promise(entry) or 0
+            topic = _name(promise, stories[promise])
+            causes[topic] = (
+                f"it waited for {topic}: {outcome_of(stories[promise]) or 'not in the log'}"
+            )
+        lasted[topic] = lasted.get(topic, timedelta()) + (min(until, end) - entry.time)
+    if verdicts and answer.status == "pending":
+        del lasted[topic]
+    untold = [topic for topic in lasted if topic not in " ".join(answer.paragraphs)]
+    for topic in sorted(untold, key=lambda topic: -lasted[topic])[:2]:
+        if lasted[topic] >= _WORTH_TELLING:
+            answer.say(f"For {took(end - lasted[topic], end)} {causes[topic]}.")
 
 
 def _cite_story(answer: Answer, lookup: Lookup, story: list[Entry], node: str) -> None:
