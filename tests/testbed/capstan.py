@@ -12,6 +12,8 @@ class Capstan:
     def __init__(self, folder: Path):
         self.store = folder / "capstan.db"
         self.processes: list[Process] = []
+        self.launcher: list[str] = []
+        """A command that runs ours, such as one that enters a namespace or sets a limit."""
         self._folder = folder
 
     def run(self, *flags, env=None, port=None) -> Process:
@@ -26,7 +28,7 @@ class Capstan:
     def start(self, *arguments, env=None) -> Process:
         variables = {"CAPSTAN_STORE": str(self.store), "PYTHONUNBUFFERED": "1", **(env or {})}
         process = Process(
-            [sys.executable, "-m", "controller", *arguments],
+            [*self.launcher, sys.executable, "-m", "controller", *arguments],
             self._folder / f"capstan-{len(self.processes) + 1}.log",
             env=variables,
             cwd=Path(__file__).parents[2],
@@ -42,4 +44,4 @@ class Capstan:
         for process in self.processes:
             process.kill()
             # pytest shows this if the test failed.
-            print(f"--- {' '.join(process.command[3:])}\n{process.output[-20000:]}")
+            print(f"--- {' '.join(process.command)}\n{process.output[-20000:]}")
