@@ -16,13 +16,19 @@ async def world():
 
 
 @pytest.fixture
-async def autoscaler(world, tmp_path):
+def log_check():
+    """A folder whose tests write to the log by hand overrides this."""
+    return check_replays
+
+
+@pytest.fixture
+async def autoscaler(world, tmp_path, log_check):
     """Not started yet. Whatever the test does, the log that it leaves must verify and replay."""
     process = Autoscaler(world, tmp_path / "capstan.db")
     yield process
     await process.kill()
     if process.entries and process.store.exists():
-        check_replays(process.store)
+        log_check(process.store)
 
 
 def minutes(count):

@@ -54,8 +54,11 @@ def window_of(arguments: Arguments, log: LogReader) -> tuple[datetime | None, da
 
 
 def foldable_span(arguments: Arguments, log: LogReader) -> Span:
+    return span_within(log, *window_of(arguments, log))
+
+
+def span_within(log: LogReader, since: datetime | None, until: datetime | None) -> Span:
     """The events of the window that can be folded. There is at least one."""
-    since, until = window_of(arguments, log)
     span = span_of(log, since, until)
     first = log.get(span.after + 1)
     if span.after == span.through or first is None:

@@ -40,6 +40,11 @@ COMMAND = Command(
         SINCE,
         UNTIL,
         Option("all", "", "List every difference, not only the first of the lesser ones."),
+        Option(
+            "simulate",
+            "",
+            "Rebuild the cluster in the simulator, and run it with and without the flags.",
+        ),
         OUTPUT,
         STORE,
     ),
@@ -55,6 +60,11 @@ def main(args: list[str]) -> int:
     for remark in (*parsed.unsupported, *(f"{flag} has no effect." for flag in parsed.ignored)):
         note(remark)
     with opened_log(arguments) as log:
+        if arguments.is_on("simulate"):
+            # Imported late, because the simulator takes longer to load than most replays to run.
+            from controller.cli.replay_simulated import simulate
+
+            return simulate(arguments, log)
         span, screen = foldable_span(arguments, log), Screen(Abbreviations(log))
         with progress_line("Replaying", span) as progress:
             amend = _amendment(arguments.others)

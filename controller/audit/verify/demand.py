@@ -14,6 +14,7 @@ from controller.model.events.groups import ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.events.promises import MachineAwaited
 from controller.model.events.scale_up import (
+    MOST_PODS_NAMED,
     DuplicateSuppressed,
     ReplicasWritten,
     ScaleUpDecided,
@@ -42,7 +43,9 @@ class DemandCheck:
         """Is shown each event before the state takes it."""
         match event:
             case ScaleUpDecided():
-                self._untouched[seq] = event
+                # One that could not name all its pods cannot be counted against.
+                if len(event.pods) < MOST_PODS_NAMED:
+                    self._untouched[seq] = event
                 self._waits_for |= dict.fromkeys((pod.key for pod in event.pods), seq)
             case DuplicateSuppressed():
                 self._waits_for |= dict.fromkeys((pod.key for pod in event.pods), event.decision)

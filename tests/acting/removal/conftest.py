@@ -1,7 +1,23 @@
 import pytest
 
+from controller.audit.replay import replay
+from controller.audit.verify.verification import verify
 from store.errors import StoreError
+from store.reader import LogReader
 from store.writer import LogWriter
+
+
+@pytest.fixture
+def log_check():
+    """Most tests here log an intent by hand, and `verify` rightly stops at that."""
+
+    def check(path):
+        with LogReader(path) as log:
+            problem, divergence = verify(log).problem, replay(log).divergence
+        assert problem is None or "no planning pass made it" in problem.message, problem
+        assert divergence is None, divergence
+
+    return check
 
 
 class Disk:
