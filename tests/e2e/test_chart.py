@@ -190,7 +190,8 @@ async def test_on_one_cluster_it_scales_hands_over_and_releases(real_cluster, ch
     await first.process.until(lambda: cluster.machines("workers"))
 
     first.process.kill()
-    await second.process.until_output("No second scale-up")
+    await second.process.until_output("CapacityAdopted")
+    await second.process.until(lambda: logged(second, "DuplicateSuppressed"))
     await cluster.repair_group("workers")
     await until_running(second, cluster, 1)
     assert await cluster.replicas("workers") == 1
