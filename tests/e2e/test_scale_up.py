@@ -11,7 +11,7 @@ from controller.simulation.provider import BootFault
 @pytest.fixture
 def run(capstan, control_plane):
     def start(*flags):
-        return capstan.run(f"--kubeconfig={control_plane.kubeconfig}", *flags)
+        return capstan.run(f"--kubeconfig={control_plane.kubeconfig}", "-v=1", *flags)
 
     return start
 
