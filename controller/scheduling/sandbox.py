@@ -145,6 +145,10 @@ class Sandbox:
                 return host.name
         return None
 
+    def with_room(self, pod: Pod, names: Iterable[str]) -> list[str]:
+        """Those of the nodes that have the resources for a pod without an obstacle."""
+        return [host.name for host in self._checklists.of(pod).resources.roomy(self._hosts, names)]
+
     def likeness(self, pod: Pod) -> Hashable:
         """Equal for pods that are interchangeable. It has no meaningful order."""
         claims = self._claims.likeness(pod) if pod.claims else ()

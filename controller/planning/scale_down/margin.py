@@ -24,7 +24,7 @@ class Margin:
         if size - self._taken[group.key] <= group.minimum:
             return ItsGroup(group.key, AtMinimum(group.minimum, size))
         for flag, bound in self._bounds.items():
-            amount = footprint(candidate.node)[flag]
+            amount = footprint(candidate.node).get(flag, 0)
             left = self._left[flag] - amount
             if amount and left < bound.least:
                 return TotalAtMinimum(flag, bound.least // bound.unit, left // bound.unit)

@@ -43,14 +43,15 @@ def bounds(settings: Settings) -> dict[str, Bound]:
     return found
 
 
-def footprint(node: Node) -> Counter[str]:
+def footprint(node: Node) -> dict[str, int]:
     """What a node counts against, by flag. A GPU's type is its label or its resource name."""
     capacity = node.capacity or node.allocatable
-    used = Counter({NODES: 1, CORES: capacity.get("cpu", 0), MEMORY: capacity.get("memory", 0)})
+    used = {NODES: 1, CORES: capacity.get("cpu", 0), MEMORY: capacity.get("memory", 0)}
     for resource in GPU_RESOURCES:
         if count := capacity.get(resource):
             for gpu_type in dict.fromkeys((resource, node.labels.get(ACCELERATOR_LABEL, resource))):
-                used[f"gpu-total={gpu_type}"] += count
+                flag = f"gpu-total={gpu_type}"
+                used[flag] = used.get(flag, 0) + count
     return used
 
 
@@ -60,7 +61,7 @@ def totals(census: Census) -> Counter[str]:
     counted: set[str] = set()
     for roster in census.node_groups:
         template = census.templates.of(roster)
-        each = footprint(template.node) if isinstance(template, Template) else Counter({NODES: 1})
+        each = footprint(template.node) if isinstance(template, Template) else {NODES: 1}
         # A node that is starting may not advertise its GPUs yet, so its template stands for it.
         starting = [member for member in roster.having(Standing.STARTING) if member.current]
         counted.update(member.node.key for member in starting if member.node)
@@ -71,7 +72,8 @@ def totals(census: Census) -> Counter[str]:
     for name, node in census.view.nodes.items():
         _, member = census.membership.get(name, (None, None))
         if name not in counted and not (member and member.standing is Standing.LEAVING):
-            used.update(footprint(node))
+            for flag, amount in footprint(node).items():
+                used[flag] += amount
     return used
 
 

@@ -2,10 +2,14 @@
 
 Each round tries every group on the pods that are left, lets the expanders pick one, and adds its
 nodes for good. A node is opened only for a pod that fits on it, so none stays empty.
+
+Trials cost groups times pods times rounds, so a pass can afford only so many. Beyond that the
+groups are ranked by an estimate, and those that have won a round go on selling in later ones: a
+spread over three zones then takes three rounds, and not one for every few pods.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -20,10 +24,14 @@ from controller.planning.roster import Roster
 from controller.planning.scale_up import expanders
 from controller.planning.scale_up.balance import are_similar
 from controller.planning.scale_up.demand import Batch
+from controller.planning.scale_up.estimate import Estimate, estimate
 from controller.planning.scale_up.limits import Allowance, bounds, totals
 from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.supply import Supply
 from controller.planning.templates import Template
+
+MOST_PODS_TRIED = 3000
+"""In one pass, with a pod counted once for each group and round."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +60,25 @@ class Basket:
             return seller.roster.slot_blocker or AtMaximum(seller.roster.group.maximum)
         return self.allowance.refusal(seller.template, self.machines_for_next(seller))
 
+    def room(self, seller: Seller) -> int:
+        """For how many more nodes of a group that has no refusal."""
+        headroom = seller.roster.headroom - self.counts[seller.roster.key]
+        return self.allowance.room(seller.template, at_most=headroom)
+
     def add(self, seller: Seller, name: str) -> None:
         self.allowance.take(seller.template, self.machines_for_next(seller))
         self.nodes[name] = seller.roster.key
         self.counts[seller.roster.key] += 1
+
+
+Tiers = Sequence[Sequence[Seller]]
+"""Sets of similar groups, the preferred set first."""
+
+
+def _in_turn(tiers: Tiers, basket: Basket) -> Iterator[Seller]:
+    """Among similar groups the smallest goes first."""
+    for tier in tiers:
+        yield from sorted(tier, key=lambda item: item.roster.size + basket.counts[item.roster.key])
 
 
 class Purchase:
@@ -64,6 +87,8 @@ class Purchase:
         self._supply = supply
         self._sandbox = supply.sandbox
         self._lots = Random(census.state.ledger.position)
+        self._pods_tried = 0
+        self._estimates: dict[Hashable, Estimate] = {}
         self._misfits: dict[tuple[str, Hashable], Reason | None] = {}
         self.basket = Basket(Allowance(bounds(census.settings), totals(census)))
         self.rejected: dict[str, list[ForGroup]] = {}
@@ -82,6 +107,7 @@ class Purchase:
 
     def buy(self, batches: list[Batch]) -> list[Batch]:
         """Returns the pods that no group can take."""
+        winners: dict[str, list[Seller]] = {}
         while batches and (options := self._options(batches)):
             winner, losers = expanders.choose(
                 options, self._census.settings.expander, self._priorities(), self._lots
@@ -90,14 +116,15 @@ class Purchase:
             wanted = [batch for batch in batches if not self._misfit(seller, batch[0])]
             others = self.obstacles(wanted[0][0], besides={item.group.key for item in options})
             known = len(self.basket.nodes)
-            batches = self._fill(self._with_similar(seller), batches, self.basket)
+            similar = winners.setdefault(seller.roster.key, self._with_similar(seller))
+            tiers = [similar] if self._affords_trials else [*winners.values()]
+            batches = self._fill(tiers, batches, self.basket, self._everywhere())
             for group in list(self.basket.nodes.values())[known:]:
                 self.rejected.setdefault(group, [*losers, *others])
             # New nodes are new spread domains and new neighbours, which old nodes can use too.
-            everywhere = [*self._supply.free, *self._supply.promised, *self.basket.nodes]
             relational = [batch for batch in batches if self._sandbox.is_relational(batch[0])]
             batches = [batch for batch in batches if not self._sandbox.is_relational(batch[0])]
-            batches += pack(self._sandbox, relational, everywhere, self.basket.placed)
+            batches += pack(self._sandbox, relational, self._everywhere(), self.basket.placed)
         return batches
 
     def obstacles(self, pod: Pod, besides: set[str]) -> list[ForGroup]:
@@ -110,8 +137,16 @@ class Purchase:
                     found.append(ForGroup(key, reason))
         return found + [ForGroup(key, blocker) for key, blocker in self._blockers.items()]
 
+    def _everywhere(self) -> list[str]:
+        return [*self._supply.free, *self._supply.promised, *self.basket.nodes]
+
+    @property
+    def _affords_trials(self) -> bool:
+        return self._pods_tried <= MOST_PODS_TRIED
+
     def _options(self, batches: list[Batch]) -> list[expanders.Option]:
         """Groups that must first outnumber their deleting Machines are the last resort."""
+        self._pods_tried += len(self.sellers) * sum(map(len, batches))
         for overshoots in (False, True):
             sellers = [item for item in self.sellers.values() if bool(item.overshoot) == overshoots]
             if options := [found for item in sellers if (found := self._option(item, batches))]:
@@ -121,44 +156,62 @@ class Purchase:
     def _option(self, seller: Seller, batches: list[Batch]) -> expanders.Option | None:
         if self.basket.refusal(seller):
             return None
-        trial = Basket(self.basket.allowance.copy(), counts=self.basket.counts.copy())
         start = self._sandbox.mark()
-        self._fill([seller], batches, trial)
+        outcome = (self._try if self._affords_trials else self._estimate)(seller, batches)
         self._sandbox.rollback(start)
-        if not trial.nodes:
+        if not outcome.nodes:
             return None
-        shapes = Counter(pod.shape for pods in trial.placed.values() for pod in pods)
         requested: Counter[str] = Counter()
-        for shape, count in shapes.items():
+        for shape, count in outcome.pods.items():
             for name, amount in self._census.view.shapes[shape].requests.items():
                 requested[name] += amount * count
         group, capacity = seller.roster.group, seller.template.node.capacity
-        return expanders.Option(group, capacity, len(trial.nodes), shapes.total(), requested)
+        return expanders.Option(group, capacity, outcome.nodes, outcome.pods.total(), requested)
 
-    def _fill(self, sellers: Sequence[Seller], batches: list[Batch], basket: Basket) -> list[Batch]:
-        """Adds nodes of these groups for the pods that the first of them can take."""
+    def _try(self, seller: Seller, batches: list[Batch]) -> Estimate:
+        trial = Basket(self.basket.allowance.copy(), counts=self.basket.counts.copy())
+        self._fill([[seller]], batches, trial, ())
+        shapes = Counter(pod.shape for pods in trial.placed.values() for pod in pods)
+        return Estimate(len(trial.nodes), shapes)
+
+    def _estimate(self, seller: Seller, batches: list[Batch]) -> Estimate:
+        """Counts only pods that fit on the group's next node, so a winner always gets one."""
+        name = self._add_node(seller, "new")
+        wanted = tuple(
+            (batch[0].shape, len(batch))
+            for batch in batches
+            if self._sandbox.first_fit(batch[0], (name,)) and not self._futility(seller, batch[0])
+        )
+        free, room = self._sandbox.free(name), self.basket.room(seller)
+        # Most clusters have each type of machine in several groups.
+        key = tuple(free.items()), room, wanted
+        if key not in self._estimates:
+            shapes = self._census.view.shapes
+            self._estimates[key] = estimate(free, room, [(shapes[s], n) for s, n in wanted])
+        return self._estimates[key]
+
+    def _fill(
+        self, tiers: Tiers, batches: list[Batch], basket: Basket, older: Sequence[str]
+    ) -> list[Batch]:
+        """Adds nodes of these groups for the pods that the first group of a tier can take."""
         opened: list[str] = []
         left = []
         for batch in batches:
-            if self._misfit(sellers[0], batch[0]):
-                left.append(batch)
-                continue
-            rest = pack(self._sandbox, [batch], opened, basket.placed)
-            relational = self._sandbox.is_relational(batch[0])
-            while rest and (name := self._open(sellers, rest[0][0], basket)):
+            able = [tier for tier in tiers if not self._misfit(tier[0], batch[0])]
+            rest = pack(self._sandbox, [batch], opened, basket.placed) if able else [batch]
+            # Only for a relational pod can a new node make room on another.
+            others = [*reversed(opened), *older] if self._sandbox.is_relational(batch[0]) else None
+            while rest and (name := self._open(able, rest[0][0], basket)):
                 opened.append(name)
-                nodes = opened[::-1] if relational else [name]
-                rest = pack(self._sandbox, rest, nodes, basket.placed)
+                if others is not None:
+                    others = self._sandbox.with_room(batch[0], [name, *others])
+                rest = pack(self._sandbox, rest, others or [name], basket.placed)
             left += rest
         return left
 
-    def _open(self, sellers: Sequence[Seller], pod: Pod, basket: Basket) -> str | None:
-        """Adds a node that the pod fits on, from the smallest group that has one."""
-
-        def size(seller: Seller) -> int:
-            return seller.roster.size + basket.counts[seller.roster.key]
-
-        for seller in sorted(sellers, key=size):
+    def _open(self, tiers: Tiers, pod: Pod, basket: Basket) -> str | None:
+        """Adds a node that the pod fits on."""
+        for seller in _in_turn(tiers, basket):
             if basket.refusal(seller) or self._misfit(seller, pod):
                 continue
             start = self._sandbox.mark()
@@ -184,13 +237,17 @@ class Purchase:
         """Why the pod cannot run on an empty node of the group, wherever other pods go."""
         key = seller.roster.key, self._sandbox.likeness(pod)
         if key not in self._misfits:
-            past = seller.roster.record.unhelpful.get(pod.shape)
-            # With another template source, what was learned from that node says the same.
-            if past and seller.roster.settings.template_source == "declared":
-                self._misfits[key] = NewNodeDidNotHelp(past.node, past.cause)
-            else:
-                self._misfits[key] = self._try_new_node(seller, pod, alone=True)
+            past = self._futility(seller, pod)
+            self._misfits[key] = past or self._try_new_node(seller, pod, alone=True)
         return self._misfits[key]
+
+    @staticmethod
+    def _futility(seller: Seller, pod: Pod) -> Reason | None:
+        past = seller.roster.record.unhelpful.get(pod.shape)
+        # With another template source, what was learned from that node says the same.
+        if past and seller.roster.settings.template_source == "declared":
+            return NewNodeDidNotHelp(past.node, past.cause)
+        return None
 
     def _try_new_node(self, seller: Seller, pod: Pod, *, alone: bool) -> Reason | None:
         start = self._sandbox.mark()
