@@ -15,6 +15,7 @@ from controller.kube.lease import Lease
 from controller.model.clock import Clock
 from controller.model.event import Entry, Event, Outcome
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned, Scope, StillWatching
+from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
 from controller.planning.plan import plan
@@ -90,10 +91,11 @@ class Controller:
             scope = self._schedule.due(self.journal.now())
             if scope is None or self.context.stopping.is_set():
                 break
-            await self.journal.record_from(partial(self._plan, scope))
+            decided = await self.journal.record_from(partial(self._plan, scope))
             self._actors.dispatch(tasks)
-            if self._schedule.cursor:
-                # Between the slices of a long scan, everything else gets its turn.
+            grows = any(isinstance(entry.event, ScaleUpDecided) for entry in decided)
+            if grows or self._schedule.cursor:
+                # A write goes out before the next pass, and anything may between a scan's slices.
                 break
 
     def _plan(self, scope: Scope, now: datetime) -> list[Event]:

@@ -7,8 +7,12 @@ from controller.model.event import Entry, Event, Gone
 from controller.model.events.lifecycle import EventsDropped, Scope, StillWatching
 from controller.model.facts.pods import Pod, PodController, Shape
 from controller.planning.plan import Plan
+from controller.planning.scale_up.demand import pending_pods
 from controller.state.idleness import HEARTBEAT
 from controller.state.state import State
+
+CHURN_INTERVAL = timedelta(seconds=1)
+"""In a large cluster some pod always comes or goes, and some other always waits."""
 
 
 class Schedule:
@@ -22,6 +26,7 @@ class Schedule:
         self._scan_interval = scan_interval
         self._due: dict[Scope, datetime] = {}
         self._last_scan: datetime | None = None
+        self._last_pass: datetime | None = None
         self.cursor = 0
         """Not zero while a scan that takes several passes is under way."""
         self.scanned: datetime | None = None
@@ -42,8 +47,13 @@ class Schedule:
         self._bring_forward(
             Scope.ALL, self._last_scan + self._scan_interval if self._last_scan else now
         )
-        if self._state.view.unbound_pods or not all(map(_is_pod_churn, events)):
+        view = self._state.view
+        waiting = pending_pods(view, self._state.ledger.settings)
+        new_demand = any(view.unbound_at[pod.key] >= entries[0].seq for pod in waiting)
+        if new_demand or not all(map(_is_pod_churn, events)):
             self._bring_forward(Scope.GROWTH, now)
+        elif waiting:
+            self._bring_forward(Scope.GROWTH, (self._last_pass or now) + CHURN_INTERVAL)
 
     def due(self, now: datetime) -> Scope | None:
         if not self._state.ledger.synced:
@@ -53,6 +63,7 @@ class Schedule:
 
     def planned(self, scope: Scope, now: datetime, plan: Plan) -> None:
         """A pass that decided something is not the last, but only growth is urgent."""
+        self._last_pass = now
         if not plan.decisions:
             self._due.pop(Scope.GROWTH, None)
         if plan.next_cursor is not None:

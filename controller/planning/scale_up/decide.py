@@ -25,7 +25,7 @@ from controller.planning.supply import Supply
 def scale_up(census: Census) -> list[Decision]:
     if any(census.templates.is_loading(roster.group) for roster in census.node_groups):
         return []
-    decisions = _meet_demand(census) if pending_pods(census) else []
+    decisions = _meet_demand(census) if pending_pods(census.view, census.settings) else []
     if census.settings.enforce_node_group_min_size and not decisions:
         return [*_enforce_minimum(census)]
     return decisions

@@ -15,6 +15,7 @@ from controller.model.reasons.demand import (
     OtherScheduler,
     PodTooYoung,
 )
+from controller.model.settings import Settings
 from controller.planning.census import Census
 from controller.planning.supply import Supply
 from controller.state.view import View
@@ -30,17 +31,17 @@ class Demand:
     dismissed: list[tuple[Pod, Reason]] = field(default_factory=list)
 
 
-def pending_pods(census: Census) -> list[Pod]:
-    bypassed = census.settings.bypassed_scheduler_names
+def pending_pods(view: View, settings: Settings) -> list[Pod]:
+    bypassed = settings.bypassed_scheduler_names
     return [
         pod
-        for pod in census.view.unbound_pods.values()
+        for pod in view.unbound_pods.values()
         if not pod.deleting
         and (
             pod.unschedulable is not None
             or pod.gated
             or pod.nominated
-            or census.view.shapes[pod.shape].scheduler in bypassed
+            or view.shapes[pod.shape].scheduler in bypassed
         )
     ]
 
@@ -57,7 +58,7 @@ def gather(census: Census, supply: Supply) -> Demand:
     demand = Demand()
     batches: dict[Hashable, Batch] = {}
     shapes, nodes = census.view.shapes, census.view.nodes
-    for pod in pending_pods(census):
+    for pod in pending_pods(census.view, census.settings):
         if pod.nominated in nodes and pod.nominated not in supply.leaving:
             supply.sandbox.place(pod, pod.nominated)
             demand.dismissed.append((pod, Nominated(pod.nominated)))
