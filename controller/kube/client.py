@@ -63,7 +63,9 @@ class Client:
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
         parameters = _selectors(query) | _given({"limit": limit, "continue": continue_token})
         path = _collection(query.resource, query.namespace)
-        return await self._read(Request("GET", path, LIST_TIMEOUT, parameters))
+        # A list counts once, or 150,000 pods would take half a minute at the default rate.
+        request = Request("GET", path, LIST_TIMEOUT, parameters)
+        return await self._read(request, limited=not continue_token)
 
     async def watch(self, query: Query, resource_version: str) -> AsyncGenerator[bytes, None]:
         # Not rate limited, as in client-go: a watch that waits its turn leaves the view stale.

@@ -165,16 +165,17 @@ async def test_a_name_that_would_address_something_else_is_never_sent(server, na
     assert not server.requests
 
 
-async def test_the_rate_limit_holds_up_everything_but_the_lease_and_watches(server):
+async def test_the_rate_limit_holds_up_everything_but_the_lease_watches_and_later_pages(server):
     server.answer(text="{}\n")
     async with server.client(qps=0.0001, burst=1) as api:
         await api.get(POD)
         held_up = asyncio.create_task(api.list(Query(PODS)))
         await api.patch(Ref(LEASES, "kube-system", "leader"), {})
         await watched(api)
+        await api.list(Query(PODS), continue_token="next")
         assert not held_up.done()
         held_up.cancel()
-    assert [request.method for request in server.requests] == ["GET", "PATCH", "GET"]
+    assert [request.method for request in server.requests] == ["GET", "PATCH", "GET", "GET"]
 
 
 @pytest.mark.virtual_time
