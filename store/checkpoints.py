@@ -21,8 +21,12 @@ _CHUNK_BYTES = 2**20
 _MAX_WINDOW_LOG = 23
 
 
-def save(db: sqlite3.Connection, checkpoint: Checkpoint) -> None:
-    """Add a checkpoint, or replace the one at its position."""
+def pack(checkpoint: Checkpoint) -> bytes:
+    return zstd.compress(checkpoint.body)
+
+
+def save(db: sqlite3.Connection, checkpoint: Checkpoint, packed: bytes | None = None) -> None:
+    """Add a checkpoint, or replace the one at its position. `packed` is from `pack`."""
     state, seq = load_state(db), checkpoint.seq
     if seq < state.complete_after or (seq > state.head.seq and state.origin is None):
         raise RecordError(
@@ -37,7 +41,7 @@ def save(db: sqlite3.Connection, checkpoint: Checkpoint) -> None:
         )
     micros = to_micros(checkpoint.time)
     links = b"".join(link_at(db, state, retention, seq) for retention in Retention)
-    packed = zstd.compress(checkpoint.body)
+    packed = packed or pack(checkpoint)
     with checkpoint_sized_rows(db):
         db.execute(
             "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)",

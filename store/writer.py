@@ -1,5 +1,6 @@
 """The one writer of a log."""
 
+import asyncio
 import sqlite3
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -77,9 +78,12 @@ class LogWriter:
             await self._run(partial(self._append, tuple(records)))
 
     async def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        # On another thread than the connection's, where appends would have to wait for it.
+        packed = await asyncio.to_thread(checkpoints.pack, checkpoint)
+
         def save(db: sqlite3.Connection) -> None:
             with transaction(db, write=True):
-                checkpoints.save(db, checkpoint)
+                checkpoints.save(db, checkpoint, packed)
 
         await self._run(save)
 

@@ -4,8 +4,10 @@ One line holds the ledger. Each further line holds a fact, as `type version seq 
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from io import BytesIO
+from itertools import chain
 from typing import TypeVar
 
 from pydantic import TypeAdapter
@@ -17,6 +19,8 @@ from controller.state.state import Ledger, State
 
 F = TypeVar("F", bound=Fact)
 
+FACTS_PER_PIECE = 500
+
 
 @cache
 def _ledger_adapter() -> TypeAdapter[Ledger]:
@@ -24,14 +28,23 @@ def _ledger_adapter() -> TypeAdapter[Ledger]:
 
 
 def dump_state(state: State) -> bytes:
-    out = BytesIO()
-    out.write(_ledger_adapter().dump_json(state.ledger) + b"\n")
-    for fact in state.view.facts():
-        seq = state.view.unbound_at.get(fact.key, 0) if isinstance(fact, Pod) else 0
-        out.write(
-            b"%s %d %d %s\n" % (type(fact).__name__.encode(), fact.version, seq, encode(fact))
-        )
-    return out.getvalue()
+    return b"".join(dump_in_pieces(state))
+
+
+def dump_in_pieces(state: State) -> Iterator[bytes]:
+    """Of the state as it is at this call, however it changes while the pieces are taken."""
+    ledger = _ledger_adapter().dump_json(state.ledger) + b"\n"
+    facts, unbound_at = [*state.view.facts()], dict(state.view.unbound_at)
+
+    def line(fact: Fact) -> bytes:
+        seq = unbound_at.get(fact.key, 0) if isinstance(fact, Pod) else 0
+        return b"%s %d %d %s\n" % (type(fact).__name__.encode(), fact.version, seq, encode(fact))
+
+    pieces = (
+        b"".join(map(line, facts[start : start + FACTS_PER_PIECE]))
+        for start in range(0, len(facts), FACTS_PER_PIECE)
+    )
+    return chain([ledger], pieces)
 
 
 def load_state(body: bytes) -> State:
