@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from controller.cli.collector import relax_collector
 from controller.cli.errors import CommandError, UsageError
 from store.errors import StoreError
 
@@ -72,6 +73,7 @@ def _run(command: str, args: list[str]) -> int:
         nearest = difflib.get_close_matches(command, COMMANDS, n=1)
         remedy = f"Did you mean '{nearest[0]}'?" if nearest else "See 'capstan --help'."
         raise UsageError(f"unknown command {command!r}. {remedy}")
+    relax_collector()
     code: int = importlib.import_module(f"controller.cli.{command}").main(args)
     return code
 
