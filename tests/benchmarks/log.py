@@ -1,24 +1,22 @@
-"""Size and speed of the log: `python -m tests.benchmarks.log [EVENTS] [CHANGES_PER_POD]`."""
+"""Speed of the store, with made-up records."""
 
 import asyncio
 import random
-import sys
-import tempfile
-import time
 from collections import deque
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
-from pathlib import Path
 
 from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint, Record, Retention
 from store.retention import RetentionPolicy
 from store.writer import LogWriter
+from tests.benchmarks.measuring import Stopwatch, heading, row
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 NODES, WORKLOADS, NAMESPACES = 5000, 1000, 100
 PODS_CHANGING_AT_ONCE = 1000
+CHANGES_PER_POD = 4
 BATCH = 200
 
 
@@ -26,7 +24,7 @@ def at(seq):
     return START + timedelta(milliseconds=50 * seq)
 
 
-def events(changes_per_pod):
+def records():
     """Pod changes with 170 bytes and three subjects; one event in 1,000 is a decision."""
     rng = random.Random(0)
     changing = deque()
@@ -36,7 +34,7 @@ def events(changes_per_pod):
             workload = f"team-{number % NAMESPACES}/checkout-{number}"
             pod = f"pod/{workload}-7d9f8c6b5d-{rng.randrange(16**5):05x}"
             node = f"node/workers-5c8d7-{rng.randrange(NODES):05}"
-            changing.append(((pod, node, f"deployment/{workload}"), changes_per_pod))
+            changing.append(((pod, node, f"deployment/{workload}"), CHANGES_PER_POD))
         subjects, left = changing.popleft()
         if left > 1:
             changing.append((subjects, left - 1))
@@ -47,34 +45,19 @@ def events(changes_per_pod):
             yield Record(seq, at(seq), "Grow", 1, Retention.DECISION, subjects, seq, "a" * 32, body)
 
 
-class Stopwatch:
-    """Time on the clock, and time on the processor, which other load disturbs less."""
-
-    def __init__(self):
-        self.wall = self.cpu = 0.0
-
-    def __enter__(self):
-        self._began = time.perf_counter(), time.process_time()
-        return self
-
-    def __exit__(self, *exception):
-        self.wall += time.perf_counter() - self._began[0]
-        self.cpu += time.process_time() - self._began[1]
-
-    def rate(self, total):
-        return f"{total / self.wall:9,.0f} events/s ({total / self.cpu:,.0f} a CPU second)"
+def rate(what, total, watch):
+    row(what, f"{total / watch.wall:,.0f}", f"{total / watch.cpu:,.0f}")
 
 
-async def write(path, total, changes_per_pod):
-    source, watch = islice(events(changes_per_pod), total), Stopwatch()
+async def write(path, total):
+    source, watch = islice(records(), total), Stopwatch()
     async with LogWriter(path) as writer:
         while batch := list(islice(source, BATCH)):
             with watch:
                 await writer.append(batch)
         for seq in (total // 2, total):
             await writer.save_checkpoint(Checkpoint(seq, at(seq), b"{}"))
-    print(f"append  {watch.rate(total)}, durable, in batches of {BATCH}")
-    print(f"size    {path.stat().st_size / total:9.1f} bytes an event")
+    rate(f"Append, synced, in batches of {BATCH}", total, watch)
 
 
 def queries(total, sample):
@@ -102,19 +85,20 @@ def read(path, total):
         sample = reader.get(total // 3)
         with Stopwatch() as watch:
             deque(reader.read(), maxlen=0)
-        print(f"read    {watch.rate(total)}")
+        rate("Read", total, watch)
         with Stopwatch() as watch:
-            problem = reader.verify().problem
-        print(f"verify  {watch.rate(total)}, {problem or 'sound'}")
+            assert reader.verify().problem is None
+        rate("Verify", total, watch)
     searches = {
         name: lambda reader, query=query: reader.query(query)
         for name, query in queries(total, sample).items()
     }
     searches["pod names of one namespace"] = lambda reader: reader.subjects("pod/team-7/")
+    row("", "ms", "ms of CPU", "found")
     for name, search in searches.items():
         with Stopwatch() as watch, LogReader(path) as reader:
             found = sum(1 for _ in search(reader))
-        print(f"{name:30}{1000 * watch.wall:7.1f} ms ({1000 * watch.cpu:.1f} CPU) {found:7} found")
+        row(name, f"{1000 * watch.wall:.1f}", f"{1000 * watch.cpu:.1f}", found)
 
 
 async def retain(path, total):
@@ -122,16 +106,13 @@ async def retain(path, total):
     async with LogWriter(path) as writer:
         with Stopwatch() as watch:
             dropped = await writer.retain(policy, at(total))
-    print(f"retain  {watch.rate(dropped.observations)}")
+    rate("Drop by retention, events a second", dropped.observations, watch)
 
 
-def main(total=1_000_000, changes_per_pod=4):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "capstan.db")
-        asyncio.run(write(path, total, changes_per_pod))
-        read(path, total)
-        asyncio.run(retain(path, total))
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def run(folder, events):
+    heading(f"The store alone, with {events:,} events")
+    row("", "a second", "a CPU second")
+    path = folder / "capstan.db"
+    asyncio.run(write(path, events))
+    read(path, events)
+    asyncio.run(retain(path, events))

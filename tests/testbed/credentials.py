@@ -28,6 +28,11 @@ class Certificates:
     def client_context(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.authority)
 
+    def server_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.certificate, self.key)
+        return context
+
     def write_kubeconfig(self, path: Path, server: str, user: dict) -> Path:
         cluster = {"server": server, "certificate-authority-data": self.authority_data}
         config = {

@@ -1,0 +1,238 @@
+"""`capstan run` as a process on one core, with its log on disk, against the stand-in server."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from contextlib import asynccontextmanager, closing
+from itertools import count, islice
+from statistics import median
+
+import aiohttp
+
+from controller.kube import resources
+from controller.model.events.lifecycle import ViewLost
+from controller.runtime.records import to_entry
+from controller.state.state import State
+from store.query import Query
+from store.reader import LogReader
+from store.retention import file_bytes
+from tests.benchmarks import blueprint
+from tests.benchmarks import manifests as m
+from tests.benchmarks.blueprint import Blueprint
+from tests.benchmarks.measuring import MIB, Stopwatch, cpu_seconds, heading, resident_mib, row
+from tests.benchmarks.stand_in import StandIn, event_line
+from tests.testbed.capstan import Capstan
+from tests.testbed.process import free_port
+
+CHANGES_PER_SECOND = 2000
+TICK_SECONDS = 0.02
+PATIENCE_SECONDS = 600
+
+
+class Rig:
+    def __init__(self, server, kubeconfig, folder):
+        self.server = server
+        self.capstan = Capstan(folder)
+        self._kubeconfig = kubeconfig
+        self._giants = count()
+
+    async def start(self) -> tuple[float, float]:
+        """Seconds on the clock, and on the processor, until a waiting pod has got its node."""
+        self._port, began = free_port(), time.perf_counter()
+        self._add_giant()
+        self.process = self.capstan.run(f"--kubeconfig={self._kubeconfig}", port=self._port)
+        os.sched_setaffinity(self.process.pid, {max(os.sched_getaffinity(0))})
+        return await self._growth() - began, cpu_seconds(self.process.pid)
+
+    async def reaction(self) -> float:
+        began = time.perf_counter()
+        self._add_giant()
+        return await self._growth() - began
+
+    async def until_idle(self):
+        while True:
+            before = cpu_seconds(self.process.pid)
+            await asyncio.sleep(0.5)
+            if cpu_seconds(self.process.pid) - before < 0.02:
+                return
+
+    async def time_answers(self, waits: list[float]):
+        """The health check shares its event loop with everything else, the Lease included."""
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{self._port}") as session:
+            while True:
+                with Stopwatch() as watch:
+                    async with session.get("/health-check") as answer:
+                        await answer.read()
+                waits.append(watch.wall)
+                await asyncio.sleep(0.1)
+
+    def _add_giant(self):
+        owner, pod = blueprint.giant(next(self._giants))
+        self.server.put(resources.REPLICA_SETS, owner)
+        self.server.put(resources.PODS, pod | {"status": m.UNSCHEDULABLE})
+
+    async def _growth(self) -> float:
+        writes = self.server.writes["machinedeployments"]
+        known = len(writes)
+        await self.process.until(lambda: writes[known:], "a scale-up", seconds=PATIENCE_SECONDS)
+        return writes[known]
+
+
+@asynccontextmanager
+async def rigged(design, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    server = StandIn(design.objects())
+    async with server.serving(folder) as kubeconfig:
+        rig = Rig(server, kubeconfig, folder)
+        rig.capstan.lose_log()
+        try:
+            yield rig
+        finally:
+            for process in rig.capstan.processes:
+                process.kill()
+
+
+def pod_changes(design, waves_of=CHANGES_PER_SECOND):
+    """Pods are created, bound, told to stop and deleted: four changes that are all logged.
+
+    A wave of pods takes each step together, so that no two changes of a pod are folded into one.
+    """
+    nodes = [name for group in design.groups for name in design.node_names(group)]
+    owners = [
+        blueprint.replica_set(app, blueprint.team(n), m.pod_spec(app, 10, 16, {}), waves_of)
+        for n, app in enumerate(f"checkout-{n}" for n in range(20))
+    ]
+    for first in count(0, waves_of):
+        for step in ("ADDED", "bound", "stopping", "DELETED"):
+            for index in range(first, first + waves_of):
+                node = "" if step == "ADDED" else nodes[index * 7 % len(nodes)]
+                pod = blueprint.pod_of(owners[index % len(owners)], index, node)
+                if step == "stopping":
+                    pod["metadata"]["deletionTimestamp"] = m.CREATED
+                yield event_line(step if step.isupper() else "MODIFIED", pod)
+
+
+async def offer(rig, lines, per_second):
+    began, sent = time.perf_counter(), 0
+    while sent < len(lines):
+        await asyncio.sleep(TICK_SECONDS)
+        due = int((time.perf_counter() - began) * per_second)
+        rig.server.announce("pods", b"".join(lines[sent:due]))
+        sent = due
+
+
+def _log_size(rig) -> tuple[int, int]:
+    """Its events and its bytes, those that are still in the WAL included."""
+    with closing(sqlite3.connect(f"{rig.capstan.store.as_uri()}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT head_seq FROM log").fetchone()[0], file_bytes(db)
+
+
+def _count(rig, after, *types) -> int:
+    with LogReader(rig.capstan.store) as log:
+        return sum(1 for _ in log.query(Query(after=after, types=types)))
+
+
+async def _keep_reacting(rig, reactions):
+    while True:
+        await asyncio.sleep(1.3)
+        reactions.append(await rig.reaction())
+
+
+async def _churn(rig, lines):
+    (position, size), cpu = _log_size(rig), cpu_seconds(rig.process.pid)
+    waits, reactions = [], []
+    probes = asyncio.gather(rig.time_answers(waits), _keep_reacting(rig, reactions))
+    with Stopwatch() as watch:
+        await offer(rig, lines, CHANGES_PER_SECOND)
+        probes.cancel()
+        busy = cpu_seconds(rig.process.pid) - cpu
+    # This pod comes after all the changes, so its node shows that they have been logged.
+    lag = await rig.reaction()
+    row(
+        "Changes offered, and pod events logged",
+        f"{len(lines):,}",
+        f"{_count(rig, position, 'Pod', 'Gone'):,}",
+    )
+    row("CPU, % of a core", f"{100 * busy / watch.wall:.0f}")
+    row("Reaction to a pod meanwhile, median and worst, s", *_median_and_worst([*reactions, lag]))
+    row("Reaction to a pod after the last change, s", f"{lag:.2f}")
+    row("Wait for the event loop, median and worst, s", *_median_and_worst(waits))
+    row("Times that the view was stale", _count(rig, position, ViewLost.__name__))
+    row("Growth of the log, bytes a change", f"{(_log_size(rig)[1] - size) / len(lines):.0f}")
+
+
+def _median_and_worst(seconds):
+    return f"{median(seconds):.2f}", f"{max(seconds):.2f}"
+
+
+async def _overload(rig, design):
+    """New pods, all at once, so that none of the changes makes another needless."""
+    position, total = _log_size(rig)[0], 30 * design.nodes
+    rig.server.announce("pods", b"".join(islice(pod_changes(design, total), total)))
+    await asyncio.sleep(1)
+    await rig.until_idle()
+    row(f"{total:,} pods at once: times that the view was stale", _count(rig, position, "ViewLost"))
+    row("  resident memory at its peak, MiB", f"{resident_mib(rig.process.pid, peak=True):.0f}")
+
+
+def _replay(rig):
+    state = State()
+    with LogReader(rig.capstan.store) as log, Stopwatch() as watch:
+        for record in log.read():
+            state.apply(to_entry(record))
+    row(
+        "Reading and folding that log, events a CPU second",
+        f"{state.ledger.position / watch.cpu:,.0f}",
+    )
+
+
+async def _under_load(nodes, folder, seconds):
+    design = Blueprint(nodes)
+    lines = list(islice(pod_changes(design), int(CHANGES_PER_SECOND * seconds)))
+    async with rigged(design, folder) as rig:
+        await rig.start()
+        await rig.until_idle()
+        await _churn(rig, lines)
+        await _overload(rig, design)
+        await rig.process.terminate()
+        _replay(rig)
+
+
+def run_churn(nodes, folder, seconds=80):
+    heading(f"{CHANGES_PER_SECOND:,} pod changes a second for {seconds} s, {nodes:,} nodes")
+    asyncio.run(_under_load(nodes, folder / "churn", seconds))
+
+
+async def _sized(design, folder):
+    async with rigged(design, folder) as rig:
+        cold = await rig.start()
+        await rig.until_idle()
+        reaction, memory = await rig.reaction(), resident_mib(rig.process.pid)
+        size = _log_size(rig)[1] / MIB
+        await rig.process.terminate()
+        warm = await rig.start()
+        peak = resident_mib(rig.process.pid, peak=True)
+    return (
+        *(f"{s:.2f}" for s in (*cold, *warm, reaction)),
+        *(f"{n:.0f}" for n in (memory, peak, size)),
+    )
+
+
+def run_sizes(nodes, folder):
+    heading("Start, restart from a checkpoint, and growth with the cluster")
+    row(
+        "",
+        "cold, s",
+        "its CPU",
+        "restart, s",
+        "its CPU",
+        "reaction, s",
+        "cold, MiB",
+        "restart, peak",
+        "log, MiB",
+    )
+    for own_labels, title in ((False, "Deployments"), (True, "StatefulSets and one-pod Jobs")):
+        for size in sorted({max(nodes // 10, blueprint.NODES_PER_GROUP), nodes}):
+            design = Blueprint(size, own_labels=own_labels)
+            row(f"{size:,} nodes, {title}", *asyncio.run(_sized(design, folder / "sizes")))

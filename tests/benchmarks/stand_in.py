@@ -1,0 +1,124 @@
+"""A server on loopback that answers like an API server, and far faster, because it checks nothing.
+
+It lets a benchmark offer more changes than a real one can take on a small machine.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+from aiohttp import web
+
+from controller.simulation import kinds
+from controller.simulation.documents import merge
+from tests.testbed.credentials import Certificates
+from tests.testbed.process import free_port
+
+
+def event_line(kind: str, document) -> bytes:
+    return msgspec.json.encode({"type": kind, "object": document}) + b"\n"
+
+
+class StandIn:
+    def __init__(self, objects):
+        self._objects = defaultdict(dict)
+        self._listings = {}
+        self._watches = defaultdict(list)
+        self.writes = defaultdict(list)
+        """By plural, the time of each."""
+        for resource, document in objects:
+            self._keep(resource.plural, document)
+
+    @asynccontextmanager
+    async def serving(self, folder):
+        """Yields a kubeconfig."""
+        application, port = web.Application(), free_port()
+        application.router.add_route("*", "/{path:.*}", self._answer)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+        certificates = Certificates(folder)
+        await runner.setup()
+        try:
+            await web.TCPSite(
+                runner, "127.0.0.1", port, ssl_context=certificates.server_context()
+            ).start()
+            url = f"https://127.0.0.1:{port}"
+            yield certificates.write_kubeconfig(folder / "kubeconfig", url, {"token": "none"})
+        finally:
+            await runner.cleanup()
+
+    def put(self, resource, document):
+        self._keep(resource.plural, document)
+        self.announce(resource.plural, event_line("MODIFIED", document))
+
+    def announce(self, plural, lines: bytes):
+        """To the watches alone: a later list does not show these changes."""
+        for watch in self._watches[plural]:
+            watch.put_nowait(lines)
+
+    def _keep(self, plural, document):
+        metadata = document["metadata"]
+        metadata["resourceVersion"] = "1"
+        key = metadata.get("namespace"), metadata["name"]
+        self._objects[plural][key] = msgspec.json.encode(document)
+
+    async def _answer(self, request):
+        parts = request.path.strip("/").split("/")
+        if parts[0] == "apis" and len(parts) <= 3:
+            return web.json_response(_discovery(parts[1]))
+        parts, namespace = parts[3 if parts[0] == "apis" else 2 :], None
+        if len(parts) > 2:
+            _, namespace, *parts = parts
+        if request.method == "GET" and len(parts) == 1:
+            respond = self._watch if "watch" in request.query else self._list
+            return await respond(request, parts[0])
+        known = self._objects[parts[0]].get((namespace, parts[-1]))
+        if request.method != "POST" and known is None:
+            raise web.HTTPNotFound
+        document = msgspec.json.decode(known or b"{}")
+        if request.method in ("POST", "PATCH"):
+            document = merge(document, await request.json())
+            document["metadata"]["generation"] = document["metadata"].get("generation", 0) + 1
+            self._keep(parts[0], document)
+            self.announce(parts[0], event_line("MODIFIED", document))
+            self.writes[parts[0]].append(time.perf_counter())
+        return web.json_response(document)
+
+    async def _list(self, request, plural):
+        start = int(request.query.get("continue", 0))
+        if not start:
+            self._listings[plural] = [*self._objects[plural].values()]
+        listing = self._listings[plural]
+        end = start + int(request.query["limit"])
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < len(listing) else ""}
+        page = {"metadata": metadata, "items": [*map(msgspec.Raw, listing[start:end])]}
+        return web.Response(body=msgspec.json.encode(page))
+
+    async def _watch(self, request, plural):
+        """It never ends, since no change is kept for the next one. Bookmarks keep it alive."""
+        answer, changes = web.StreamResponse(), asyncio.Queue()
+        bookmark = event_line("BOOKMARK", {"metadata": {"resourceVersion": "1"}})
+        self._watches[plural].append(changes)
+        try:
+            with suppress(ConnectionError):
+                await answer.prepare(request)
+                while True:
+                    try:
+                        await answer.write(await asyncio.wait_for(changes.get(), 30))
+                    except TimeoutError:
+                        await answer.write(bookmark)
+        finally:
+            self._watches[plural].remove(changes)
+        return answer
+
+
+def _discovery(group):
+    """Serves as the answer both for the group and for its version."""
+    version = {"version": "v1beta2"}
+    served = [
+        {"name": each.plural, "kind": each.kind, "namespaced": True}
+        for each in (*kinds.CORE_KINDS, *kinds.PROVIDER_KINDS)
+        if each.group == group
+    ]
+    return {"versions": [version], "preferredVersion": version, "resources": served}
