@@ -29,6 +29,7 @@ class Access:
     tls: Tls = Tls()
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     proxy: str = field(default="", repr=False)
+    follows_redirects: bool = True
 
 
 class AccessSource(Protocol):

@@ -6,6 +6,8 @@ and quotes the file, tokens included, in its errors.
 
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +26,8 @@ from controller.kube.access import (
 )
 from controller.kube.api import Json
 from controller.kube.exec_plugin import Credential, ExecPlugin
+
+_MAX_INLINE_BYTES = 32 * 1024
 
 
 class _Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
@@ -75,6 +79,18 @@ class Kubeconfig:
 
     async def load(self, *, rejected: bool) -> Access:
         cluster, user = _current_context(read_file(self._path, "the file"))
+        return await self._access(cluster, user, rejected=rejected)
+
+    @classmethod
+    async def inline(cls, text: bytes, environ: Mapping[str, str]) -> Access:
+        """For a kubeconfig whose author may not run programs, read files or relay through us."""
+        _require_plain_yaml(text)
+        cluster, user = _current_context(text)
+        _require_inline(cluster, user)
+        access = await cls(Path(), environ)._access(cluster, user, rejected=False)
+        return replace(access, follows_redirects=False)
+
+    async def _access(self, cluster: _Cluster, user: _User, *, rejected: bool) -> Access:
         server = server_url(cluster.server)
         proxy = cluster.proxy_url or proxy_for(server, self._environ)
         if proxy and not proxy.startswith(("http://", "https://")):
@@ -142,6 +158,56 @@ class Kubeconfig:
         credential = await plugin.run(self._path.absolute().parent, described, self._environ)
         self._issued = plugin, credential
         return credential
+
+
+def _require_plain_yaml(text: bytes) -> None:
+    """It is parsed on the event loop, and merging aliases takes exponential time."""
+    if len(text) > _MAX_INLINE_BYTES:
+        raise ConnectionConfigError(
+            f"it has {len(text)} bytes. Keep one context, within {_MAX_INLINE_BYTES}."
+        )
+    with suppress(yaml.YAMLError, ValueError):
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            raise ConnectionConfigError("it uses YAML aliases. Write the values out.")
+
+
+def _require_inline(cluster: _Cluster, user: _User) -> None:
+    runs = "would run a program here", "Give a token, or client-certificate-data and its key"
+    reads = "would read a file here"
+    refused = (
+        ("exec", user.exec is not None, *runs),
+        ("auth-provider", user.auth_provider is not None, *runs),
+        ("tokenFile", user.token_file, reads, "Use token"),
+        ("client-certificate", user.client_certificate, reads, "Use client-certificate-data"),
+        ("client-key", user.client_key, reads, "Use client-key-data"),
+        (
+            "certificate-authority",
+            cluster.certificate_authority,
+            reads,
+            "Use certificate-authority-data",
+        ),
+        (
+            "proxy-url",
+            cluster.proxy_url,
+            "would send requests to an unverified host",
+            "Set HTTPS_PROXY for Capstan instead",
+        ),
+        (
+            "insecure-skip-tls-verify",
+            cluster.insecure_skip_tls_verify,
+            "would let any host pass for the cluster",
+            "Use certificate-authority-data",
+        ),
+        (
+            "an http:// server",
+            server_url(cluster.server).startswith("http:"),
+            "would let any host pass for the cluster",
+            "Use https://",
+        ),
+    )
+    for what, is_given, harm, remedy in refused:
+        if is_given:
+            raise ConnectionConfigError(f"{what} is refused, because it {harm}. {remedy}.")
 
 
 def _current_context(text: bytes) -> tuple[_Cluster, _User]:

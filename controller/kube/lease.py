@@ -8,6 +8,7 @@ before it sent its last successful renewal. So the leader stops first, by the di
 import asyncio
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref
@@ -45,12 +46,14 @@ class Lease:
         name: str,
         identity: str,
         timing: LeaseTiming,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         self._api = api
         self._clock = clock
         self._ref = Ref(LEASES, namespace, name)
         self._identity = identity
         self._timing = timing
+        self._labels = {"labels": dict(labels)} if labels else {}
         self._deadline = -math.inf
         self._record: Json = {}
         self._record_seen_at = -math.inf
@@ -71,13 +74,29 @@ class Lease:
         """Who held the Lease when we last looked."""
         return str(self._record.get("holderIdentity") or "")
 
+    @property
+    def held_by_rival(self) -> bool:
+        """As far as we have seen: another holds it, and we have not waited out its duration."""
+        duration = self._record.get("leaseDurationSeconds") or self._timing.duration_seconds
+        expired = self._clock.monotonic() >= self._record_seen_at + duration
+        return self.holder not in ("", self._identity) and not expired
+
+    def notice(self, lease: Json) -> None:
+        """Take note of the object. One that is out of date can only make us wait longer."""
+        record = lease.get("spec") or {}
+        if record != self._record:
+            self._record, self._record_seen_at = record, self._clock.monotonic()
+
     async def acquire(self) -> None:
         """Returns once we lead, however long that takes."""
         while True:
-            await self._attempt(self._timing.renew_deadline_seconds)
-            if self.held:
+            if await self.try_to_acquire():
                 return
             await asyncio.sleep(self._timing.retry_seconds)
+
+    async def try_to_acquire(self) -> bool:
+        await self._attempt(self._timing.renew_deadline_seconds)
+        return self.held
 
     async def keep(self) -> None:
         """Renews the Lease, and returns when it is lost or released."""
@@ -117,7 +136,7 @@ class Lease:
 
     async def _claim(self) -> bool:
         version = await self._look()
-        if self._held_by_rival():
+        if self.held_by_rival:
             return False
         now = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {
@@ -131,11 +150,6 @@ class Lease:
         await self._write(version, spec)
         return True
 
-    def _held_by_rival(self) -> bool:
-        duration = self._record.get("leaseDurationSeconds") or self._timing.duration_seconds
-        expired = self._clock.monotonic() >= self._record_seen_at + duration
-        return self.holder not in ("", self._identity) and not expired
-
     async def _look(self) -> str:
         """The Lease's resourceVersion, or nothing if it does not exist."""
         try:
@@ -143,22 +157,17 @@ class Lease:
         except NotFound:
             # The last record stands: a leader does not stop at once because its Lease was deleted.
             return ""
-        self._remember(lease)
+        self.notice(lease)
         return str(lease["metadata"]["resourceVersion"])
 
     async def _write(self, version: str, spec: Json) -> None:
         if version:
             patch = {"metadata": {"resourceVersion": version}, "spec": spec}
-            self._remember(await self._api.patch(self._ref, patch))
+            self.notice(await self._api.patch(self._ref, patch))
         else:
-            metadata = {"namespace": self._ref.namespace, "name": self._ref.name}
+            metadata = {"namespace": self._ref.namespace, "name": self._ref.name, **self._labels}
             body = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}
-            self._remember(await self._api.create(LEASES, {**body, "spec": spec}))
-
-    def _remember(self, lease: Json) -> None:
-        record = lease.get("spec") or {}
-        if record != self._record:
-            self._record, self._record_seen_at = record, self._clock.monotonic()
+            self.notice(await self._api.create(LEASES, {**body, "spec": spec}))
 
 
 def _why(error: Exception) -> str:

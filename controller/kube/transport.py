@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -161,12 +162,17 @@ def _open_pool(access: Access) -> RESTClientObject:
             for pem in (tls.authority, tls.certificate, tls.key)
         )
         try:
-            return RESTClientObject(configuration)
+            pool = RESTClientObject(configuration)
         except ssl.SSLError as error:
             raise ConnectionConfigError(
                 f"cannot load the certificates ({error.reason or 'not PEM'}). The authority, the "
                 "client certificate and its key must be PEM, and the last two must match."
             ) from None
+    if not access.follows_redirects:
+        # The library passes no such option on to its session.
+        session: Any = pool.pool_manager
+        session.request = partial(session.request, allow_redirects=False)
+    return pool
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.kube.api import Api
@@ -12,20 +13,25 @@ from controller.model.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 class LeaseLost(Exception):
     pass
 
 
-def lease_for(workload: Api, clock: Clock, settings: Settings, identity: str) -> Lease | None:
-    if settings.dry_run or not settings.leader_elect:
-        return None
-    timing = LeaseTiming(
+def lease_timing(settings: Settings) -> LeaseTiming:
+    return LeaseTiming(
         settings.leader_elect_lease_duration.total_seconds(),
         settings.leader_elect_renew_deadline.total_seconds(),
         settings.leader_elect_retry_period.total_seconds(),
     )
-    name = settings.leader_elect_resource_name
+
+
+def lease_for(workload: Api, clock: Clock, settings: Settings, identity: str) -> Lease | None:
+    if settings.dry_run or not settings.leader_elect:
+        return None
+    name, timing = settings.leader_elect_resource_name, lease_timing(settings)
     return Lease(
         workload, clock, namespace=settings.namespace, name=name, identity=identity, timing=timing
     )
@@ -49,6 +55,11 @@ async def as_leader(lease: Lease | None, work: Callable[[], Awaitable[None]]) ->
     logger.info("Waiting for the Lease")
     await lease.acquire()
     logger.info("Acquired the Lease")
+    return await while_held(lease, work)
+
+
+async def while_held(lease: Lease, work: Callable[[], Awaitable[T]]) -> T:
+    """Renews a Lease that has been acquired, for as long as the work takes."""
     working, keeping = asyncio.ensure_future(work()), asyncio.ensure_future(lease.keep())
     try:
         await asyncio.wait([working, keeping], return_when=asyncio.FIRST_COMPLETED)

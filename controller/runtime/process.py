@@ -5,8 +5,9 @@ import logging
 import signal
 import socket
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from typing import Protocol
 
 from prometheus_client import ProcessCollector
 
@@ -26,14 +27,55 @@ logger = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
+class Work(Protocol):
+    """One cluster's `Service`, or a replica of a fleet."""
+
+    async def run(self, stop: asyncio.Event) -> None: ...
+
+    def ailment(self) -> str: ...
+
+    def unreadiness(self) -> str: ...
+
+
+Opener = Callable[
+    [Settings, Mapping[str, str], Meters, SendSpan | None], AbstractAsyncContextManager[Work]
+]
+
+
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{uuid.uuid4()}"
+
+
+@asynccontextmanager
+async def one_cluster(
+    settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
+) -> AsyncIterator[Service]:
+    clock = SystemClock()
+    async with connect_to(settings, environ) as apis, LogWriter(settings.store) as log:
+        logger.info("Workload cluster: %s", apis.workload_description)
+        logger.info("Management cluster: %s", apis.management_description)
+        yield Service(
+            apis,
+            await Journal.restore(log, clock),
+            settings=settings,
+            clock=clock,
+            identity=new_identity(),
+            panel=meters.panel(),
+            send_span=send_span,
+        )
+
+
 class Process:
-    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: Settings, environ: Mapping[str, str], opener: Opener = one_cluster
+    ) -> None:
+        self._opener = opener
         self._settings = settings
         self._environ = environ
         self._meters = Meters()
         ProcessCollector(registry=self._meters.registry)
         self._stop = asyncio.Event()
-        self._service: Service | None = None
+        self._service: Work | None = None
 
     async def run(self) -> None:
         """Until a signal has stopped it."""
@@ -49,25 +91,9 @@ class Process:
                     work.cancel()
 
     async def _serve(self, send_span: SendSpan | None) -> None:
-        async with self._opened(send_span) as self._service:
+        opening = self._opener(self._settings, self._environ, self._meters, send_span)
+        async with opening as self._service:
             await self._service.run(self._stop)
-
-    @asynccontextmanager
-    async def _opened(self, send_span: SendSpan | None) -> AsyncIterator[Service]:
-        settings, clock = self._settings, SystemClock()
-        connecting = connect_to(settings, self._environ)
-        async with connecting as apis, LogWriter(settings.store) as log:
-            logger.info("Workload cluster: %s", apis.workload_description)
-            logger.info("Management cluster: %s", apis.management_description)
-            yield Service(
-                apis,
-                await Journal.restore(log, clock),
-                settings=settings,
-                clock=clock,
-                identity=f"{socket.gethostname()}_{uuid.uuid4()}",
-                panel=self._meters.panel(),
-                send_span=send_span,
-            )
 
     def _ailment(self) -> str:
         return self._service.ailment() if self._service else ""

@@ -185,4 +185,17 @@ VOLUME_AVAILABLE = _gauge("capstan_log_volume_available_bytes", "Free space on t
 LOG_WRITABLE = _gauge("capstan_log_writable", "0 while appends fail and nothing is acted on.")
 LOG_POSITION = _gauge("capstan_log_position", "Sequence number of the newest event.")
 
+FLEET_CLUSTERS = _gauge("capstan_fleet_clusters", "Clusters that a fleet selects.")
+FLEET_REPLICAS = _gauge("capstan_fleet_replicas", "Live replicas of a fleet, as this one sees it.")
+FLEET_SERVING = _gauge(
+    "capstan_fleet_cluster_up",
+    "For each Cluster that this replica holds: 1 while its controller runs or stands by, else 0.",
+)
+FLEET_FAILURES = _counter(
+    "capstan_fleet_cluster_failures_total",
+    "Times that a Cluster's controller failed or could not start, because of its annotations, "
+    "connection, log or health, or a bug.",
+    "cause",
+)
+
 METRICS = tuple(value for value in list(globals().values()) if isinstance(value, Metric))

@@ -2,12 +2,27 @@
 
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from controller.model.terminal import inert
 
 FIELDS = ("seq", "event", "decision", "trace_id")
 """Given through `extra` by a message that stands for an event of the log."""
+
+_cluster = ContextVar("cluster", default="")
+
+
+@contextmanager
+def concerning(cluster: str) -> Iterator[None]:
+    """Messages name this Cluster if they come from the block, or from a task that it starts."""
+    token = _cluster.set(cluster)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
 
 
 def level_for(verbosity: int) -> int:
@@ -54,4 +69,5 @@ def _severity(record: logging.LogRecord) -> str:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:
-    return {name: value for name in FIELDS if (value := getattr(record, name, None))}
+    given = {"cluster": _cluster.get(), **{name: getattr(record, name, None) for name in FIELDS}}
+    return {name: value for name, value in given.items() if value}

@@ -20,6 +20,12 @@ _Update = Callable[[float, dict[str, str]], None]
 
 # The SDK's default of 2,000 label sets counts those of groups that are long gone, too.
 _MOST_SERIES = 100_000
+_INSTRUMENTS: tuple[type, ...] = (
+    sdk.ObservableGauge,
+    sdk.Counter,
+    sdk.UpDownCounter,
+    sdk.Histogram,
+)
 
 
 class Meters:
@@ -31,7 +37,7 @@ class Meters:
             disable_target_info=True,
             scope_info_enabled=False,
             registry=self.registry,
-            cardinality_limits={sdk.ObservableGauge: _MOST_SERIES},
+            cardinality_limits=dict.fromkeys(_INSTRUMENTS, _MOST_SERIES),
         )
         self._provider = sdk.MeterProvider([reader], Resource.get_empty(), shutdown_on_exit=False)
         self._meter = self._provider.get_meter("capstan")

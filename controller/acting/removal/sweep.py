@@ -41,11 +41,21 @@ class Findings:
 
 
 class Sweep:
-    """`everything` also takes the fence off nodes that are being deleted, for an uninstall."""
+    """`everything` also takes the fence off nodes that are being deleted, for an uninstall.
+
+    A fleet knows its `cluster` without asking the Nodes, and so can do without a `workload`.
+    """
 
     def __init__(
-        self, workload: Api, management: Api, settings: Settings, *, everything: bool
+        self,
+        workload: Api | None,
+        management: Api,
+        settings: Settings,
+        *,
+        everything: bool,
+        cluster: str = "",
     ) -> None:
+        self._cluster = cluster
         self._workload = workload
         self._management = management
         self._settings = settings
@@ -64,9 +74,9 @@ class Sweep:
             await pacing.rest()
 
     async def round(self, *, overdue: bool) -> Findings:
-        findings = Findings()
+        findings, workload = Findings(), self._workload
         try:
-            live_nodes = await read_all(self._workload, Query(NODES))
+            live_nodes = await read_all(workload, Query(NODES)) if workload else []
         except ApiError as error:
             return Findings(problems=[f"cannot list Nodes: {error}"])
         leaving: set[str] = set()
@@ -74,12 +84,14 @@ class Sweep:
             leaving = await self._release_groups(live_nodes, findings, overdue)
         except ApiError as error:
             findings.problems.append(f"cannot list Cluster API's objects: {error}")
+        if workload is None:
+            return findings
         for node in (node for node in live_nodes if node.receipt(OUR_TRACES)):
             name, stays = node.ref.name, node.ref.name not in leaving
             traces = [SOFT_TAINT, *(nodes.FENCE if stays or self._everything else ())]
             try:
                 # On a node that is being deleted, the cordon is Cluster API's by now.
-                findings.changes += await nodes.lift(self._workload, name, traces, uncordon=stays)
+                findings.changes += await nodes.lift(workload, name, traces, uncordon=stays)
             except ApiError as error:
                 findings.problems.append(f"{node.ref}: {error}")
         return findings
@@ -90,7 +102,7 @@ class Sweep:
         """Returns the nodes whose Machines are being deleted."""
         cluster_api, objects = await self._read_management()
         view = _view_of(cluster_api, live_nodes, objects)
-        ours = pair(view).cluster
+        ours = self._cluster or pair(view).cluster
         if ours is None:
             findings.unclaimed = [str(o.ref) for o in objects if traces_on(o, cluster_api.names)]
         release = Release(self._management)

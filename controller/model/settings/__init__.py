@@ -10,6 +10,7 @@ from typing import Self
 from pydantic import model_validator
 
 from controller.model.durations import format_duration
+from controller.model.settings.fleet import FleetSettings
 from controller.model.settings.process import (
     AccessSettings,
     EnvironmentSettings,
@@ -40,6 +41,7 @@ class Settings(
     HealthSettings,
     LogSettings,
     ProcessSettings,
+    FleetSettings,
     EnvironmentSettings,
 ):
     """Everything that a user can set for one controller."""
@@ -60,6 +62,12 @@ class Settings(
                     f"--leader-elect-{longer} ({format_duration(high)}). "
                     "Lower the first or raise the second."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _only_a_fleet_selects_clusters(self) -> Self:
+        if self.fleet_selector and not self.fleet:
+            raise ValueError("--fleet-selector has no effect without --fleet. Add that flag.")
         return self
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""One process for many Clusters: finding them, sharing them out, and keeping them apart."""
