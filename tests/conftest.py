@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.audit.incident",
     "tests.audit.commands",
     "tests.service",
+    "tests.demo",
 ]
 
 

@@ -54,6 +54,7 @@ class Telling:
     questions: dict[str, str] = field(default_factory=dict)
     """By kind, the last subject worth asking `why` about."""
     _chapter: dict[object, _Line] = field(default_factory=dict)
+    _latest: dict[type, datetime] = field(default_factory=dict)
 
     def narrate(self, time: datetime, text: str) -> None:
         self.end_chapter()
@@ -64,8 +65,9 @@ class Telling:
     def listen(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             event = entry.event
-            if not _is_told(event, entries):
+            if not self._is_news(entry):
                 continue
+            self._latest[type(event)] = entry.time
             time, text = time_document(entry.time), self._wording(event)
             self.lines.append({"time": time, "seq": entry.seq, "text": text})
             is_alike = isinstance(event, _ONCE_FOR_EACH_NODE)
@@ -84,6 +86,16 @@ class Telling:
             self._print(label, self._wording(entry.event) + more, _STYLES[type(entry.event)])
         self._chapter.clear()
 
+    def _is_news(self, entry: Entry) -> bool:
+        """Not what merely repeats a decision of the same moment."""
+        match entry.event:
+            case scale_up.DuplicateSuppressed():
+                return self._latest.get(scale_up.ScaleUpDecided) != entry.time
+            case groups.GroupAssessed(blocker=blocker, warnings=warnings):
+                is_echo = self._latest.get(promises.PromiseBroken) == entry.time
+                return bool(blocker or warnings) and not is_echo
+        return type(entry.event) in _STYLES
+
     def _wording(self, event: Event) -> str:
         source = event.template_source if isinstance(event, scale_up.ScaleUpDecided) else None
         if source and self.names_templates:
@@ -96,14 +108,3 @@ class Telling:
         for part in textwrap.wrap(brief, width, break_long_words=False, break_on_hyphens=False):
             self.console.print(Text.assemble((label, "dim"), (part, style)), soft_wrap=True)
             label = " " * len(label)
-
-
-def _is_told(event: Event, batch: Sequence[Entry]) -> bool:
-    """Not what merely repeats the decision beside it."""
-    match event:
-        case scale_up.DuplicateSuppressed():
-            return event.decision < batch[0].seq
-        case groups.GroupAssessed():
-            is_echo = any(isinstance(entry.event, promises.PromiseBroken) for entry in batch)
-            return bool(event.blocker or event.warnings) and not is_echo
-    return type(event) in _STYLES

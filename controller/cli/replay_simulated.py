@@ -13,6 +13,7 @@ from controller.cli.arguments import Arguments
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import parse_flags
 from controller.cli.screen import Screen, print_json, progress_line
+from controller.cli.window import window_and_span
 from controller.model.durations import format_duration
 from controller.model.prose import moment
 from controller.model.settings import Settings
@@ -27,15 +28,16 @@ from store.reader import LogReader
 _TITLES = {"recorded": "recorded", "unchanged": "same flags", "changed": "your flags"}
 
 
-def simulate(arguments: Arguments, log: LogReader, span: Span) -> int:
+def simulate(arguments: Arguments, log: LogReader) -> int:
     flags = arguments.others
 
     def adjust(recorded: Settings) -> Settings:
         return parse_flags(flags, {}, base=recorded).settings
 
     _check_flags(flags)
+    asked, span = window_and_span(arguments, log)
     with progress_line("Reading", span) as progress:
-        recording = read_recording(log, span, progress)
+        recording = read_recording(log, span, asked, progress)
     if not recording.cluster:
         raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
     adjust(recording.settings)

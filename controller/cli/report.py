@@ -7,8 +7,9 @@ from controller.audit.report.content import content_of
 from controller.audit.report.html import FIRST_LINES, render
 from controller.cli.arguments import STORE, Command, Option
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
+from controller.cli.reading import SINCE, UNTIL, opened_log
 from controller.cli.screen import note, progress_line
+from controller.cli.window import window_and_span
 
 COMMAND = Command(
     "report",
@@ -41,9 +42,9 @@ def main(args: list[str]) -> int:
     if target != "-":
         _check_replaceable(Path(target))
     with opened_log(arguments) as log:
-        span = foldable_span(arguments, log)
+        asked, span = window_and_span(arguments, log)
         with progress_line("Drawing", span) as progress:
-            page = render(content_of(log, span, progress)).encode()
+            page = render(content_of(log, span, asked, progress)).encode()
     if target == "-":
         sys.stdout.buffer.write(page)
         return 0

@@ -13,13 +13,12 @@ from controller.audit.states import Progress, Span, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
+from controller.audit.window import Asked, covered_window
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
-from controller.model.events.lifecycle import ViewSynced
 from controller.model.terminal import inert
 from controller.planning.pairing import pair
 from controller.runtime.records import decision_of
-from store.query import Query
 from store.reader import LogReader
 
 Content = dict[str, Any]
@@ -42,10 +41,10 @@ _MARKS: dict[type, str] = {
 }
 
 
-def content_of(log: LogReader, span: Span, progress: Progress) -> Content:
-    """`span` holds at least one event."""
+def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> Content:
+    """`span` holds the events of the window that was asked for, and at least one."""
     state = state_at(log, span.after, progress)
-    start, end = window = _window(log, span, is_blank=not state.view.groups)
+    start, end = window = covered_window(log, span, asked, state)
     lives, curves, blind, told = Lives(), GroupCurves(), Stretches(), list[Entry]()
     for fact in state.view.facts():
         lives.see(fact, start)
@@ -72,20 +71,22 @@ def content_of(log: LogReader, span: Span, progress: Progress) -> Content:
         "build": inert(state.ledger.build),
         "blind": _intervals(blind.until(end)),
         "pending": _curve(overlap(waits, start, end)),
-        "longestWait": max(((until - since).total_seconds() for since, until in waits), default=0),
+        "longestWait": _longest_wait(lives, window),
         "groups": _groups(writer, curves, lives, window),
         "nodes": nodes,
         "events": writer.events(),
     }
 
 
-def _window(log: LogReader, span: Span, *, is_blank: bool) -> Interval:
-    """A new log starts where its view is complete, or the cluster would seem to appear."""
-    synced = Query(after=span.after, through=span.through, types=[ViewSynced.__name__], limit=1)
-    first = next(log.query(synced), None) if is_blank else None
-    ends = (first or log.get(span.after + 1), log.get(span.through))
-    times = [record.time for record in ends if record]
-    return times[0], max(times)
+def _longest_wait(lives: Lives, window: Interval) -> float:
+    """A pod that was waiting already at the start has waited since it was created."""
+    start, end = window
+    waits = ((life, wait) for life in lives.pods if (wait := life.wait(end)))
+    lengths = (
+        until - (min(life.pod.created, since) if since == start else since)
+        for life, (since, until) in waits
+    )
+    return max(lengths, default=timedelta(0)).total_seconds()
 
 
 def _groups(

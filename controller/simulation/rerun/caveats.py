@@ -15,7 +15,7 @@ ALWAYS = (
     "in the log.",
     "Nodes do not fail. Later cordons and taints, Machines that others deleted or repaired, and "
     "outages of Capstan or an API server are left out.",
-    "Idle timers and backoff start afresh, and a rollout or a deletion that was under way at the "
+    "Idle timers, deadlines and backoff start afresh. A rollout or a deletion under way at the "
     "start counts as finished.",
 )
 

@@ -28,6 +28,15 @@ class Attempt:
     until: datetime
     outcome: Json
     """In the words of a SimulatedMachine's spec."""
+    head_start_seconds: float = 0
+    """How long it had been booting when the recording began."""
+
+    @property
+    def remainder(self) -> Json:
+        if not self.head_start_seconds:
+            return self.outcome
+        left = self.outcome["bootSeconds"] - self.head_start_seconds
+        return self.outcome | {"bootSeconds": max(left, 1)}
 
     @property
     def failed(self) -> bool:
@@ -68,7 +77,7 @@ class Habits:
         for attempt in attempts:
             if attempt not in self._repeated and abs(attempt.time - time) <= SAME_ATTEMPT:
                 self._repeated.add(attempt)
-                return attempt.outcome
+                return attempt.remainder
         for attempt in attempts:
             if attempt.failed and attempt.time <= time <= attempt.until:
                 return attempt.outcome
@@ -97,7 +106,7 @@ def _attempt(life: MachineLife, recording: Recording) -> Attempt | None:
             "bootSeconds": max((node.born - began).total_seconds(), 1),
             "node": {"notReadySeconds": round((usable - node.born).total_seconds())},
         }
-        return Attempt(life.born, life.born, outcome)
+        return Attempt(life.born, life.born, outcome, (life.born - began).total_seconds())
     if (node and node.readiness) or not (life.given_up or machine.failure or machine.unhealthy):
         return None
     fault = BootFault.OUT_OF_STOCK if machine.progress else BootFault.NEVER_BOOTS

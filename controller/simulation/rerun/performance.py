@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+from controller.audit.errors import AuditError
 from controller.audit.lives import Lives
 from controller.audit.states import Progress
-from controller.kube.api import Json, Resource
+from controller.kube.api import ApiError, Json, Resource
 from controller.kube.resources import CONFIG_MAPS, DAEMON_SETS, NAMESPACES, NODES
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.lifecycle import ControllerStarted
@@ -41,6 +42,7 @@ FIXED_SETTINGS = {
 """The simulated cluster holds only the groups that were discovered, under the usual API."""
 
 _SETTLING_SECONDS = 5
+_PROGRESS_INTERVAL = timedelta(minutes=5)
 _RESOURCES = {
     "Namespace": NAMESPACES,
     "DaemonSet": DAEMON_SETS,
@@ -62,6 +64,10 @@ async def perform(recording: Recording, adjust: Adjust, store: Path, progress: P
         autoscaler = Autoscaler(world, store)
         try:
             return await _Performance(recording, adjust, world, autoscaler).run(progress)
+        except (ApiError, TimeoutError) as error:
+            raise AuditError(
+                f"the simulator cannot rebuild this cluster: {error} Try another window."
+            ) from None
         finally:
             await autoscaler.kill()
 
@@ -92,10 +98,9 @@ class _Performance:
                     await self._fleet.release(group)
                 await self._restart(recording.settings)
                 for cue in sorted(self._cues(), key=lambda cue: cue.time):
-                    await self._wait_until(cue.time)
-                    progress(int((cue.time - recording.start).total_seconds()))
+                    await self._wait_until(cue.time, progress)
                     await cue.act()
-                await self._wait_until(recording.end)
+                await self._wait_until(recording.end, progress)
         return usage_of(self._lives, recording.end, self._fleet.recorded_key)
 
     async def _build(self) -> list[Group]:
@@ -133,9 +138,10 @@ class _Performance:
                 cues.append(Cue(slot.closes, partial(workloads.close, slot)))
         return cues
 
-    async def _wait_until(self, time: datetime) -> None:
-        if time > (now := self._world.clock.now()):
-            await self._autoscaler.run_for(time - now)
+    async def _wait_until(self, time: datetime, progress: Progress) -> None:
+        while time > (now := self._world.clock.now()):
+            progress(int((now - self._recording.start).total_seconds()))
+            await self._autoscaler.run_for(min(time - now, _PROGRESS_INTERVAL))
 
     def _count(self, entries: Sequence[Entry]) -> None:
         for entry in entries:

@@ -6,6 +6,7 @@ from datetime import datetime
 from controller.audit.errors import AuditError
 from controller.audit.lives import Lives
 from controller.audit.states import Progress, Span, entries, fold, state_at
+from controller.audit.window import Asked, covered_window
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
@@ -22,6 +23,9 @@ from store.reader import LogReader
 GIVEN = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)
 """The kinds that other people write. They are fed to the simulation as they changed."""
 _GIVEN_NAMES = frozenset(kind.__name__ for kind in GIVEN)
+
+MOST_REPLICAS = 5000
+"""Kubernetes supports no more nodes, and each one costs memory here."""
 
 Revision = tuple[str, str]
 """A group's key and the digest of its template."""
@@ -48,6 +52,11 @@ class Recording:
 
     def note(self, fact: Event) -> None:
         match fact:
+            case Group() if fact.replicas > MOST_REPLICAS:
+                raise AuditError(
+                    f"{fact.key} has {fact.replicas:,} replicas, and at most {MOST_REPLICAS:,} can "
+                    "be simulated. Choose a window in which it is smaller."
+                )
             case InfraTemplate():
                 self.templates[fact.key] = fact
             case Claim():
@@ -56,31 +65,29 @@ class Recording:
                 self.volumes[fact.key] = fact
 
 
-def read_recording(log: LogReader, span: Span, progress: Progress) -> Recording:
+def read_recording(log: LogReader, span: Span, asked: Asked, progress: Progress) -> Recording:
     """It starts where the view of the cluster is first complete."""
     state = state_at(log, span.after, progress)
+    start, end = covered_window(log, span, asked, state)
     stream = entries(log, span, progress)
     while not state.ledger.synced and (entry := next(stream, None)):
         fold(state, entry)
-    first = next(stream, None)
-    if first is None or state.ledger.time is None:
+        start = max(start, entry.time)
+    if start >= end or not state.ledger.synced:
         raise AuditError(
-            "nothing happened in that time while Capstan saw the cluster, so there is nothing to "
-            "simulate. Choose a longer window."
+            "Capstan did not see the cluster for any length of time in that window, so there is "
+            "nothing to simulate. Choose a longer one."
         )
-    # The event before a window can be hours older than the window.
-    start = first.time if state.ledger.position == span.after else state.ledger.time
-    recording = _beginning(state, start)
-    _follow(recording, state, first)
+    recording = _beginning(state, start, end)
     for entry in stream:
         _follow(recording, state, entry)
     recording.cluster = recording.cluster or _cluster_of(state)
     return recording
 
 
-def _beginning(state: State, start: datetime) -> Recording:
+def _beginning(state: State, start: datetime, end: datetime) -> Recording:
     view, ledger = state.view, state.ledger
-    recording = Recording(start, start, ledger.settings, _cluster_of(state))
+    recording = Recording(start, end, ledger.settings, _cluster_of(state))
     recording.first_facts = [fact for kind in GIVEN for fact in view.all(kind).values()]
     recording.first_nodes = dict(view.nodes)
     for fact in view.facts():
@@ -98,7 +105,6 @@ def _beginning(state: State, start: datetime) -> Recording:
 def _follow(recording: Recording, state: State, entry: Entry) -> None:
     fold(state, entry)
     event = entry.event
-    recording.end = max(recording.end, entry.time)
     recording.lives.observe(entry)
     recording.note(event)
     is_end = isinstance(event, Gone) and event.kind in _GIVEN_NAMES

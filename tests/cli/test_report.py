@@ -1,0 +1,97 @@
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from controller.simulation.virtual_time import EPOCH
+
+
+def content(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+
+
+def clock(seconds):
+    return f"{datetime.fromtimestamp(seconds, UTC):%H:%M}"
+
+
+def by_minute(curve):
+    """The last value of each minute in which there was a change."""
+    return {clock(time): value for time, value in curve}
+
+
+def test_the_curves_are_those_of_the_day(ask, day):
+    found = content(ask("report", store=day.store).out)
+    groups = {group["name"]: group for group in found["groups"]}
+
+    assert by_minute(found["pending"]) == {
+        "00:01": 0,
+        "08:00": 4,
+        "08:01": 0,
+        "10:30": 1,
+        "10:46": 0,
+    }
+    assert round(found["longestWait"]) == 16 * 60
+    assert by_minute(groups["spot"]["replicas"]) == {"00:01": 0, "10:30": 1, "10:45": 0}
+    assert by_minute(groups["spot"]["ready"]) == {"00:01": 0}
+    assert by_minute(groups["web"]["replicas"]) == {"00:01": 2, "08:00": 4, "19:10": 2}
+    assert max(count for _, count in groups["web"]["ready"]) == 5
+    assert [*by_minute(groups["web"]["ready"]).items()][-1] == ("20:00", 2)
+    assert [[*map(clock, each)] for each in groups["web"]["rollouts"]] == [["14:00", "14:04"]]
+    assert [clock(since) for since, _ in found["blind"]] in ([], ["08:00"])
+
+
+def test_a_window_starts_from_the_state_of_then_and_keeps_older_stories_whole(ask, day):
+    found = content(ask("report", "--since=10:40", "--until=10:55", store=day.store).out)
+
+    assert found["start"] == EPOCH.timestamp() + 10 * 3600 + 40 * 60
+    assert found["pending"][0] == [found["start"], 1]
+    assert round(found["longestWait"]) == 16 * 60
+    assert all(event["time"] >= found["start"] for event in found["events"] if "listed" in event)
+    [earlier] = [event for event in found["events"] if event["text"].startswith("Scale up spot")]
+    assert "listed" not in earlier and earlier["outcome"].startswith("failed after 15m")
+    known = {event["seq"] for event in found["events"]}
+    assert all(known.issuperset(node["chain"]) for node in found["nodes"])
+
+
+def test_a_redacted_export_gives_the_same_picture_without_the_names(ask, tmp_path):
+    ask("export", "--redact", "-o", tmp_path / "redacted.db")
+    plain, redacted = ask("report").out, ask("report", store=tmp_path / "redacted.db").out
+
+    assert "secret" in plain and "secret" not in redacted
+    assert content(redacted)["pending"] == content(plain)["pending"]
+    assert [g["ready"] for g in content(redacted)["groups"]] == [
+        g["ready"] for g in content(plain)["groups"]
+    ]
+
+
+def test_it_replaces_an_earlier_report(ask, tmp_path):
+    target = tmp_path / "incident.html"
+    assert [ask("report", "-o", target).code for _ in range(2)] == [0, 0]
+    assert target.read_text() == ask("report").out
+    assert "The MIT License" in target.read_text()
+
+
+def test_it_replaces_no_other_file_and_least_of_all_the_log(ask, incident):
+    before = incident.path.read_bytes()
+    result = ask("report", "-o", incident.path)
+    assert (result.code, incident.path.read_bytes()) == (1, before)
+    assert "is not a report, so it stays" in result.err
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "message"),
+    [
+        (["-o", "json"], 2, "Write -o incident.html"),
+        (["-o", "missing/incident.html"], 1, "cannot write missing/incident.html"),
+        (["-o", "."], 1, "cannot write ."),
+        (["-o", "a.html", "--since=2030-01-01T00:00Z"], 1, "no events in that time"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_no_file(
+    args, code, message, ask, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    result = ask("report", *args)
+    assert (result.code, len(result.err.splitlines()), [*tmp_path.iterdir()]) == (code, 1, [])
+    assert message in result.err
