@@ -36,6 +36,9 @@ from controller.planning.members import Member, Standing
 from controller.planning.roster import Roster
 from controller.state.growth import Promise
 
+SHORTEST_TRIAL = timedelta(minutes=5)
+"""A Machine's age comes from another clock than ours, so we see for ourselves that it is stuck."""
+
 
 def by_precedence(promises: list[Promise]) -> list[Promise]:
     """The order in which promises get new Machines: ours first, broken ones last."""
@@ -91,9 +94,11 @@ def _is_newer(member: Member, promise: Promise) -> bool:
 
 def _adopt(census: Census, roster: Roster, strays: list[Member]) -> Iterator[CapacityAdopted]:
     def deadline(member: Member) -> datetime:
+        patience = roster.settings.max_node_provision_time
         if isinstance(member.waiting_for, UpdatingInPlace):
-            return census.now + roster.settings.max_node_provision_time
-        return member.created + roster.settings.max_node_provision_time
+            return census.now + patience
+        age = max(census.now - member.created, timedelta(0))
+        return census.now + max(patience - age, min(patience, SHORTEST_TRIAL))
 
     # Machines of one minute share a promise. An old one must not take a new one down with it.
     for _, batch in groupby(strays, key=lambda member: deadline(member).timestamp() // 60):

@@ -7,7 +7,9 @@ from typing import Self
 
 from controller.model.clock import Clock
 from controller.model.event import Entry, Event
+from controller.model.events.lifecycle import ClockJumped
 from controller.runtime.records import numbered, to_entry, to_records
+from controller.runtime.timeline import Timeline
 from controller.state.checkpoint import dump_state, load_state
 from controller.state.state import State
 from store.errors import StoreError
@@ -29,7 +31,7 @@ class Journal:
         """Set from a failed append until the next that succeeds."""
         self.failed = asyncio.Event()
         """Set by each append that fails. Whoever tries to make room clears it."""
-        self._clock = clock
+        self._timeline = Timeline(clock, state.ledger.time)
         self._turn = asyncio.Lock()
         self._folded = asyncio.Event()
         self._listeners: list[Listener] = []
@@ -46,8 +48,7 @@ class Journal:
 
     def now(self) -> datetime:
         """The log's time never goes back, though the clock may."""
-        now, last = self._clock.now(), self.state.ledger.time
-        return max(now, last) if last else now
+        return self._timeline.now()
 
     def subscribe(self, listener: Listener) -> None:
         """Called with each committed batch, after the fold. It must not block."""
@@ -64,20 +65,27 @@ class Journal:
         """Nothing else is logged between the state that `produce` sees and its events."""
         async with self._turn:
             now = self.now()
-            entries = numbered(produce(now), self.state.ledger.position, now)
-            if not entries:
-                return entries
-            try:
-                await self.log.append(to_records(entries, self.state.view, self.log.log_id))
-            except StoreError as error:
-                self.failure = error
-                self.failed.set()
-                raise
-            finally:
-                # A cancelled append may have committed all the same.
-                if self.log.head.seq == entries[-1].seq:
-                    self._fold(entries)
+            if skipped := self._timeline.skipped:
+                # First, so that no timer is judged by the new time before it has been moved.
+                await self._commit([ClockJumped(skipped.total_seconds())], now)
+                self._timeline.skipped -= skipped
+            return await self._commit(produce(now), now)
+
+    async def _commit(self, events: Sequence[Event], now: datetime) -> list[Entry]:
+        entries = numbered(events, self.state.ledger.position, now)
+        if not entries:
             return entries
+        try:
+            await self.log.append(to_records(entries, self.state.view, self.log.log_id))
+        except StoreError as error:
+            self.failure = error
+            self.failed.set()
+            raise
+        finally:
+            # A cancelled append may have committed all the same.
+            if self.log.head.seq == entries[-1].seq:
+                self._fold(entries)
+        return entries
 
     async def checkpoint(self) -> None:
         position, time = self.state.ledger.position, self.state.ledger.time

@@ -1,7 +1,7 @@
 """The part of the ledger that scale-up keeps: promises, backoff, learned shapes and verdicts."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime
 
@@ -150,6 +150,18 @@ class Growth:
     def of(self, group: str) -> GroupRecord:
         """For reading. Only the fold adds records."""
         return self.groups.get(group) or GroupRecord()
+
+    def postpone(self, by: timedelta) -> None:
+        """Moves every timer whose running out would cost a node."""
+        for record in self.groups.values():
+            record.grown = record.grown and record.grown + by
+            for promise in record.promises:
+                promise.deadline += by
+                promise.held_since = promise.held_since and promise.held_since + by
+        self.verdicts = {
+            pod: replace(verdict, since=verdict.since + by)
+            for pod, verdict in self.verdicts.items()
+        }
 
 
 def covered_gist(promise_id: int, held: Reason | None) -> tuple[str, ...]:

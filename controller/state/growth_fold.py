@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from controller.model.event import Entry, Event, Gone
 from controller.model.events.groups import GroupAssessed, ShapeLearned
-from controller.model.events.lifecycle import ControllerStarted
+from controller.model.events.lifecycle import ClockJumped, ControllerStarted
 from controller.model.events.promises import (
     CapacityAdopted,
     MachineAwaited,
@@ -136,6 +136,8 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
     match event := entry.event:
         case ControllerStarted():
             _restarted(growth, event.settings)
+        case ClockJumped():
+            growth.postpone(timedelta(seconds=event.seconds))
         case ScaleUpDecided():
             _scale_up_decided(growth, event, entry)
         case DuplicateSuppressed():

@@ -51,6 +51,16 @@ class StillWatching(Event):
         return "Still watching"
 
 
+@dataclass(frozen=True, slots=True)
+class ClockJumped(Event):
+    """The log's time has skipped ahead. What it skipped counts towards no deadline."""
+
+    seconds: float
+
+    def describe(self) -> str:
+        return f"The clock jumped ahead by {self.seconds:.0f} s"
+
+
 class Scope(StrEnum):
     """Judging every node costs far more than placing pending pods, so it is done less often."""
 
