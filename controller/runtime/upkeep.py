@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from store.writer import LogWriter
 logger = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 60
+EXPIRY_INTERVAL_SECONDS = 900
+"""Age is a matter of days. Size is looked at in every round."""
 RECOVERY_SECONDS = 5
 LARGEST_SHARE_OF_VOLUME = 0.8
 """Retention needs room to work in, so it has to start before the volume is full."""
@@ -50,6 +53,7 @@ class Upkeep:
         self._journal = journal
         self._clock = clock
         self._checkpointed_at = clock.monotonic()
+        self._retained_at = -math.inf
         self._settings = settings
         self._unlogged: list[EventsDropped] = []
 
@@ -62,7 +66,8 @@ class Upkeep:
                 await self._recover()
             self._journal.failed.clear()
             try:
-                await self._retain()
+                if self._retention_is_due():
+                    await self._retain()
                 if self._checkpoint_is_due():
                     await self._checkpoint()
             except StoreError as error:
@@ -81,6 +86,12 @@ class Upkeep:
                     await self._journal.record([StillWatching()])
         logger.info("The log can be written again")
 
+    def _retention_is_due(self) -> bool:
+        log = self._journal.log
+        is_too_large = 0 < size_limit(log, self._settings) < log.size_bytes
+        gap_seconds = self._clock.monotonic() - self._retained_at
+        return is_too_large or bool(self._unlogged) or gap_seconds >= EXPIRY_INTERVAL_SECONDS
+
     def _checkpoint_is_due(self) -> bool:
         state = self._journal.state
         tail = state.ledger.position - self._journal.checkpointed
@@ -94,6 +105,7 @@ class Upkeep:
         self._checkpointed_at = self._clock.monotonic()
 
     async def _retain(self) -> None:
+        self._retained_at = self._clock.monotonic()
         if await self._drop_old_events():
             await self._checkpoint()
             await self._drop_old_events()
