@@ -7,6 +7,7 @@ import pytest
 from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.embedded import embedded_cluster
 from tests.audit.replaying import check_replays
+from tests.seeded.checker.checker import Checker
 
 
 @pytest.fixture
@@ -23,10 +24,13 @@ def log_check():
 
 @pytest.fixture
 async def autoscaler(world, tmp_path, log_check):
-    """Not started yet. Whatever the test does, the log that it leaves must verify and replay."""
+    """Not started yet. Whatever the test does, every write must be safe and the log must replay."""
     process = Autoscaler(world, tmp_path / "capstan.db")
+    checker = Checker(world)
+    checker.follow(process)
     yield process
     await process.kill()
+    assert not checker.unsafe(), "\n".join(map(str, checker.unsafe()))
     if process.entries and process.store.exists():
         log_check(process.store)
 

@@ -8,6 +8,7 @@ from collections import Counter
 
 from tests.seeded import story
 from tests.seeded.replaying import Replayer
+from tests.seeded.safeguards import SAFEGUARDS, without
 from tests.seeded.sweep import report, try_seed
 
 PROGRESS_EVERY = 250
@@ -23,12 +24,13 @@ def main():
     parser.add_argument("seeds", type=seeds, help="such as 7, 1-200 or 3,10-20")
     parser.add_argument("--story", action="store_true", help="print faults, writes and decisions")
     parser.add_argument("--digest", action="store_true", help="print a fingerprint of each run")
+    parser.add_argument("--without", choices=SAFEGUARDS, help="disable a safeguard")
     arguments = parser.parse_args()
     # The modules never become garbage, and a run's objects do so all at once.
     gc.freeze()
     gc.set_threshold(200_000)
     tally, failed, longest = Counter(), [], 0
-    with Replayer() as replayer:
+    with Replayer() as replayer, without(arguments.without):
         for count, seed in enumerate(arguments.seeds, 1):
             result = try_seed(seed, replayer)
             tally += result.tally

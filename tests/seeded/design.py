@@ -28,10 +28,11 @@ def design(random):
         "separate_servers": random.random() < 0.5,
         "cluster_api_versions": ("v1beta1",) if random.random() < 0.15 else ("v1beta2", "v1beta1"),
     }
+    replaceable = [name for name, group in groups.items() if group["kind"] != "MachinePool"]
     return Design(
         servers=servers,
         groups=groups,
-        health_checked=[name for name in groups if random.random() < 0.4],
+        health_checked=[name for name in replaceable if random.random() < 0.5],
         workloads=workloads,
         budgeted=[name for name in workloads if random.random() < 0.3],
         has_daemon_set=random.random() < 0.15,

@@ -87,22 +87,25 @@ async def _hold(world, faults):
 
 
 async def expired_watches_410(world):
-    for connection in world.leader.connections:
-        connection.silence()
-    await asyncio.sleep(world.random.choice((0.1, 3, 30)))
-    for server in (world.cluster.management_server, world.cluster.workload_server):
-        server.compact()
-    for connection in world.everyones_connections:
-        connection.cut_watches()
-        connection.lag("", 0)
+    with world.leader.lagging() as connections:
+        for connection in connections:
+            connection.silence()
+        await asyncio.sleep(world.random.choice((0.1, 3, 30)))
+        for server in (world.cluster.management_server, world.cluster.workload_server):
+            server.compact()
+        for connection in connections:
+            connection.cut_watches()
+            connection.lag("", 0)
 
 
 async def lagging_watches(world):
-    await _lag(world, world.leader.connections, WATCHED, (0.5, 3, 15, 55))
+    with world.leader.lagging() as connections:
+        await _lag(world, connections, WATCHED, (0.5, 3, 15, 55))
 
 
 async def silent_watch(world):
-    await _lag(world, world.leader.connections, WATCHED, (float("inf"),))
+    with world.leader.lagging() as connections:
+        await _lag(world, connections, WATCHED, (float("inf"),))
 
 
 async def lagging_cluster_api(world):

@@ -1,15 +1,17 @@
 """One pod of the controller: its process, its volume, its node's clock, and its restarts."""
 
 import asyncio
+import math
 import shutil
 import sqlite3
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 from controller.simulation.autoscaler import Autoscaler, delete_log
 from controller.simulation.virtual_time import VirtualClock
 from store.drivers import InlineDriver
 from store.errors import LogFullError
+from tests.seeded.checker.history import now
 from tests.seeded.loop import Process
 
 
@@ -60,6 +62,8 @@ class Replica:
         for connection in self.connections:
             connection.latency_seconds = world.design.api_latency_seconds
         self.testimony = world.checker.follow(self.autoscaler)
+        self.testimony.lagged_until = -math.inf
+        self._lags = 0
         self.process = Process()
         self.former_logs = []
 
@@ -82,6 +86,16 @@ class Replica:
             with world.checker.traces.impairment():
                 await asyncio.sleep(world.downtime_seconds())
             self._replace_log()
+
+    @contextmanager
+    def lagging(self):
+        """At any other time the checker expects a view that is seconds old at most."""
+        self._lags += 1
+        self.testimony.lagged_until = math.inf
+        yield self.connections
+        self._lags -= 1
+        if not self._lags:
+            self.testimony.lagged_until = now()
 
     def back_up(self):
         self._backup = self._spare_path()

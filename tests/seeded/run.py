@@ -22,7 +22,7 @@ from tests.seeded.world import World
 
 LONGEST_RECOVERY_SECONDS = 5 * 3600
 """The longest timer, that of a group whose replicas someone kept resetting, is three hours."""
-QUIET_SECONDS = 1200
+QUIET_SECONDS = 900
 LOOK_SECONDS = 120
 
 
@@ -48,7 +48,9 @@ def run_seed(seed, folder):
         with asyncio.Runner(loop_factory=ProcessLoop) as runner:
             runner.run(_run(result, folder))
     except Exception as error:
-        result.failures.append("".join(traceback.format_exception(error)))
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        result.failures.append("".join(traceback.format_exception(error, limit=-8)))
     return result
 
 
@@ -75,6 +77,9 @@ async def _build(cluster, plan, stack):
     if plan.has_neighbour:
         neighbour = await stack.enter_async_context(cluster.neighbour("next-door"))
         await neighbour.add_group("theirs", replicas=1, node_cpu="16")
+        # Only a Machine whose Node we see shows which of the two Clusters is ours.
+        fixed = {"replicas": 1, "minimum": None, "maximum": None}
+        await cluster.add_group("control", taints=["control-plane:NoSchedule"], **fixed)
     if plan.has_daemon_set:
         await cluster.add_daemon_set("agent", tolerates=[""])
     for name, options in plan.groups.items():
@@ -91,13 +96,13 @@ async def _trouble(world):
     """Each seed has a few kinds of trouble only, so that they recur and meet one another."""
     random = world.random
     kinds = [
-        *random.sample(faults.FAULTS, random.randint(1, 5)),
-        *random.sample(MEDDLING, random.randint(1, 4)),
+        *random.sample(faults.FAULTS, random.randint(1, 6)),
+        *random.sample(MEDDLING, random.randint(2, 5)),
     ]
     async with asyncio.TaskGroup() as troubles:
         troubles.create_task(_strike(world, faults.checkpoint, patience=1800))
         for burst in range(random.randint(2, 4)):
-            for kind in random.choices(kinds, k=random.randint(1, 4)):
+            for kind in random.choices(kinds, k=random.randint(2, 7)):
                 troubles.create_task(_strike(world, kind, patience=900))
             await world.shift_demand(upward=(burst % 2 == 0) == (random.random() < 0.85))
             await asyncio.sleep(random.choice((30, 300, 600, 1200)))
@@ -105,7 +110,7 @@ async def _trouble(world):
 
 async def _strike(world, kind, patience):
     random = world.random
-    if random.random() < 0.7:
+    if random.random() < 0.75:
         await world.cue(within=patience)
     else:
         await asyncio.sleep(random.choice((0, random.uniform(0, patience / 3))))

@@ -56,7 +56,7 @@ class World:
         return [connection for replica in self.replicas for connection in replica.connections]
 
     def any_group(self, kind=None):
-        groups = [name for name, each in self.cluster.groups.items() if kind in (None, each.kind)]
+        groups = [name for name, each in self.design.groups.items() if kind in (None, each["kind"])]
         return self.random.choice(groups) if groups else None
 
     def any_machine(self, *groups):
@@ -80,9 +80,8 @@ class World:
 
     async def lasting(self, at_least=0):
         """The time for which a fault goes on."""
-        await asyncio.sleep(
-            at_least + self.random.choice((1, 10, 40, 150, 700)) * self.random.uniform(0.5, 1.5)
-        )
+        seconds = self.random.choice((1, 10, 40, 150, 700)) * self.random.uniform(0.5, 1.5)
+        await asyncio.sleep(at_least + seconds)
 
     def downtime_seconds(self):
         return self.random.choice((1, 1, 10, 10, 40, 400))

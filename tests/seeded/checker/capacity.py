@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.simulation.documents import dig, is_finished, labels_of, owner_keys
+from controller.simulation.documents import dig, is_finished, labels_of, name_of, owner_keys
 from controller.simulation.selectors import selects
 
 _UNITS = {"m": 1e-3, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
@@ -77,19 +77,21 @@ class Room:
         return is_wanted and cpu_of(pod) <= self.millicores and memory(requests(pod)) <= self.memory
 
 
-def template_of(history, group):
-    """What its nodes turn out to be, and whether they have any fault."""
-    reference, namespace = dig(group, "spec.template.spec.infrastructureRef"), group["metadata"]
-    found = history.get(f"{reference['kind']}/{namespace['namespace']}/{reference['name']}")
-    return dig(found, "spec.template.spec") or dig(found, "spec.template")
+def infrastructure_of(history, group):
+    reference = dig(group, "spec.template.spec.infrastructureRef")
+    return history.get(f"{reference['kind']}/{group['metadata']['namespace']}/{reference['name']}")
+
+
+def node_design_of(history, group):
+    """What its nodes turn out to be."""
+    template = dig(infrastructure_of(history, group), "spec.template")
+    return dig(template, "spec.node") or dig(template, "node")
 
 
 def new_room(history, group):
     """That of the group's next node, or None if it would be tainted."""
-    node = dig(template_of(history, group), "node")
+    node = node_design_of(history, group)
     if node is None or node["taints"] or dig(group, "spec.template.spec.taints"):
         return None
     daemons = [each["spec"]["template"] for each in history.all("DaemonSet")]
-    return Room.of(
-        f"a node of {group['metadata']['name']}", node["labels"], node["allocatable"], daemons
-    )
+    return Room.of(f"a node of {name_of(group)}", node["labels"], node["allocatable"], daemons)

@@ -17,13 +17,14 @@ from tests.seeded.checker import tolerances
 from tests.seeded.checker.capacity import (
     Room,
     cpu_of,
+    infrastructure_of,
     is_pending,
     is_plain,
     memory,
     new_room,
+    node_design_of,
     repels,
     requests,
-    template_of,
 )
 from tests.seeded.checker.history import GROUP_KINDS, bounds_of, key_of, now, replicas_of, uid_of
 
@@ -81,13 +82,9 @@ class Demand:
         usable = sum(uid_of(each) in self._served for each in machines)
         orders, wanted = self._orders[key], max(replicas_of(group) - usable, 0)
         is_edit = key_of(write.after or write.before) == key and not is_ours
-        if is_edit and _terms(write.before) != _terms(write.after):
-            self._disturbed[key] = now()
-        if (
-            (len(orders) < wanted and not is_ours)
-            or self._is_in_doubt(group, machines)
-            or write.after is None
-        ):
+        is_news = is_edit and _terms(write.before) != _terms(write.after)
+        is_news |= write.after is None or (len(orders) < wanted and not is_ours)
+        if is_news or self._is_in_doubt(group, machines):
             self._disturbed[key] = now()
         # Which order a node fills is unknown. The oldest ones are left, since they count least.
         orders[wanted:] = []
@@ -98,6 +95,7 @@ class Demand:
         return (
             history.is_split(group)
             or history.paused_since(group) < math.inf
+            or len(dig(group, "spec.providerIDList", ())) > len(machines)
             or any(is_deleting(each) or _has_failed(each) for each in machines)
             or any(names.UPDATE_IN_PROGRESS in annotations_of(each) for each in machines)
         )
@@ -106,10 +104,8 @@ class Demand:
         """Why this decision to scale up is wrong, if it is."""
         if not isinstance(entry.event.motive, NoRoomForPods):
             return None
-        horizon = now() - tolerances.UNNOTICED_LAG
-        self._recent = {uid: seen for uid, seen in self._recent.items() if seen[0] >= horizon}
-        present = self._history.all("Pod")
-        pending = {uid: pod for uid, (_, pod) in self._recent.items()}
+        horizon, present = testimony.horizon(), self._history.all("Pod")
+        pending = {uid: pod for uid, (time, pod) in self._recent.items() if time >= horizon}
         pending |= {uid_of(pod): pod for pod in present if is_pending(pod)}
         gone = (last for time, last in self._history.departed.values() if time >= horizon)
         pods = [*present, *(each for each in gone if each["kind"] == "Pod")]
@@ -125,8 +121,8 @@ class Demand:
                 return f"bought a node for {key_of(pod)}, which had room on one of {names}"
         return None
 
-    def _is_steady(self, key):
-        return self._disturbed.get(key, -math.inf) < now() - tolerances.UNNOTICED_LAG
+    def _is_steady(self, key, testimony):
+        return self._disturbed.get(key, -math.inf) <= testimony.horizon()
 
     def _promised(self, entry, testimony):
         history, autoscaler = self._history, testimony.autoscaler
@@ -134,7 +130,7 @@ class Demand:
         is_on_time = abs((entry.time - self._clock.now()).total_seconds()) < tolerances.RACE
         for group in history.groups():
             key, room = key_of(group), new_room(history, group)
-            is_sure = self._is_steady(key) and not testimony.intents(RemovalDecided, key)
+            is_sure = self._is_steady(key, testimony) and not testimony.intents(RemovalDecided, key)
             if not (room and is_sure and _is_declared(history, group)):
                 continue
             if self._is_in_doubt(group, history.machines_of(group)):
@@ -142,7 +138,7 @@ class Demand:
             for order in self._orders[key]:
                 is_own = order.client == autoscaler.management.name
                 was_watched = is_own and testimony.started_at <= order.time
-                is_known = is_own or order.time < now() - tolerances.UNNOTICED_LAG
+                is_known = is_own or order.time < testimony.horizon()
                 # With a clock that is off, a restart cannot tell how long a node has taken.
                 is_young = now() - order.time < patience * tolerances.PROMISE_MARGIN
                 if is_known and is_young and (was_watched or is_on_time):
@@ -159,7 +155,7 @@ class Demand:
             )
             stays = name not in victims and not (machine and is_deleting(machine))
             is_plain_node = dig(node, "status.allocatable").keys() <= {"cpu", "memory", "pods"}
-            if is_open and stays and is_plain_node and self._is_steady(key_of(node)):
+            if is_open and stays and is_plain_node and self._is_steady(key_of(node), testimony):
                 residents = [pod for pod in bound if pod["spec"]["nodeName"] == name]
                 yield Room.of(name, labels_of(node), node["status"]["allocatable"], residents)
 
@@ -174,11 +170,8 @@ def _has_failed(machine):
 
 def _is_declared(history, group):
     """The controller can know what the group's next node will be, without having seen one."""
-    node, notes = template_of(history, group)["node"], annotations_of(group)
-    reference = dig(group, "spec.template.spec.infrastructureRef")
-    template = history.get(
-        f"{reference['kind']}/{group['metadata']['namespace']}/{reference['name']}"
-    )
+    node, notes = node_design_of(history, group), annotations_of(group)
+    template = infrastructure_of(history, group)
     cpu = notes.get(f"{names.CAPACITY_PREFIX}cpu") or dig(template, "status.capacity.cpu")
     options = any("autoscaling-options" in key for key in notes)
     return bool(bounds_of(group)) and cpu == node["allocatable"]["cpu"] and not options
@@ -193,6 +186,5 @@ def _cannot_be_full(pod, others, rooms):
     to_fill = [room.millicores - cpu_of(pod) + 1 for room in rooms]
     largest = max(*map(cpu_of, others), 1)
     too_few = sum(math.ceil(amount / largest) for amount in to_fill) > len(others)
-    return (
-        [room.name for room in rooms] if too_few or sum(to_fill) > sum(map(cpu_of, others)) else []
-    )
+    too_small = sum(to_fill) > sum(map(cpu_of, others))
+    return [room.name for room in rooms] if too_few or too_small else []

@@ -77,8 +77,12 @@ class Exactness:
         self._forget_spent_decrements(group)
         if before["kind"] != "Machine":
             lowered = replicas_of(before) - replicas_of(after or before)
-            is_passed_on = key_of(before) != key and write.client == "capi-controller-manager"
-            if lowered > 0 and not is_passed_on:
+            if key_of(before) != key and write.client == "capi-controller-manager":
+                # It passes decrements on, and that excuses nothing. But on its own it also closes
+                # an old set's slots by a count of Machines that may be behind.
+                seem_empty = replicas_of(before) - dig(before, "status.replicas", 0)
+                lowered = min(lowered, seem_empty) if history.is_outdated(before) else 0
+            if lowered > 0:
                 self._others_took[key] += lowered
                 self._stirred[key] = now()
         elif self._is_surplus_deletion(write, group):
@@ -107,7 +111,7 @@ class Exactness:
         if annotations_of(machine).get(names.DELETE_MACHINE) == "capstan":
             return False
         if history.is_rolling(group):
-            # Its old Machines go in any case, and the floor protects only the healthy among the new.
+            # Its old Machines go in any case. Of the new, the floor protects the healthy ones.
             return not history.is_outdated(owner) and is_healthy(machine)
         return True
 

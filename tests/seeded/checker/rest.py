@@ -10,7 +10,7 @@ PINNED = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 def unrest(history, settings, bad_groups):
     """What is still to be done. Nothing is asked of the bad groups, and they excuse nothing."""
-    groups = [group for group in history.groups() if name_of(group) not in bad_groups]
+    groups = [g for g in history.groups() if bounds_of(g) and name_of(g) not in bad_groups]
     yield from _unsettled(history, groups)
     yield from _waiting_pods(history, groups, settings)
     if settings.scale_down_enabled:

@@ -16,6 +16,7 @@ from controller.model.events.traces import ChoreFinished, NodeLeftoversFound, So
 from controller.model.facts.groups import Unreadable
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
+from tests.seeded.checker import tolerances
 from tests.seeded.checker.history import now
 
 INTENTS = (ScaleUpDecided, RemovalDecided, SoftTaintsDecided, NodeLeftoversFound)
@@ -43,6 +44,8 @@ class Testimony:
         self.frozen = (-math.inf, -math.inf)
         """The latest time in which the process did not run, from and to."""
         self.started_at = -math.inf
+        self.lagged_until = math.inf
+        """Whoever controls the watches can say when they were last made to lag."""
         self._entries = []
         self._forget()
 
@@ -70,6 +73,12 @@ class Testimony:
         """The moment at which the process had that long to run until now."""
         start, end = self.frozen
         return now() - seconds - (end - start if end > now() - seconds else 0)
+
+    def horizon(self):
+        """The view shows everything that happened up to this moment."""
+        oldest = now() - tolerances.UNNOTICED_LAG
+        may_lag = max(self.lagged_until, self.frozen[1]) > oldest
+        return max(oldest if may_lag else now() - tolerances.RACE, self.started_at)
 
     def _read(self, entry):
         match event := entry.event:

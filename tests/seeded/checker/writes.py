@@ -129,7 +129,12 @@ def while_paused(write):
 
 
 def to_another_cluster(write):
-    if not write.node and not write.history.is_ours(write.before):
+    if write.node or write.history.is_ours(write.before):
+        return
+    # While no Machine anywhere has a Node, nothing can show that a filter names the wrong Cluster.
+    filters = write.testimony.autoscaler.settings.node_group_auto_discovery
+    is_named = any(each.cluster_name == dig(write.before, "spec.clusterName") for each in filters)
+    if not is_named or any(dig(each, "status.nodeRef") for each in write.history.all("Machine")):
         yield f"wrote {write.key}, which belongs to another Cluster"
 
 

@@ -1,0 +1,48 @@
+"""Ways to disable one safeguard of the controller, to show that the checker notices."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
+from controller.acting.context import Context
+from controller.acting.removal import lowering, survey
+from controller.acting.removal.protocol import STEPS
+from controller.acting.removal.releasing import Release
+from controller.model.events.removal import Step
+from controller.planning import roster
+from controller.planning.supply import Supply
+
+
+def _nothing(*arguments, **options):
+    return None
+
+
+async def _skip(*arguments, **options):
+    return None
+
+
+async def _lower_without_receipt(work, live, key, tokens, replicas):
+    return await live.amend(work.context.management, {}, replicas)
+
+
+def _patches():
+    unawaited = replace(STEPS[Step.ACKNOWLEDGE], action=_skip)
+    return {
+        "dedup": [patch.object(Supply, "_add", _nothing)],
+        "acknowledgement": [patch.dict(STEPS, {Step.ACKNOWLEDGE: unawaited})],
+        "floor": [patch.object(module, "floor_breach", _nothing) for module in (roster, survey)],
+        "receipt": [patch.object(lowering, "_lower", _lower_without_receipt)],
+        "lease": [patch.object(Context, "_permit_upkeep", _nothing)],
+        "release": [patch.object(Release, "attempt", _skip)],
+    }
+
+
+SAFEGUARDS = tuple(_patches())
+
+
+@contextmanager
+def without(safeguard):
+    with ExitStack() as stack:
+        for each in _patches()[safeguard] if safeguard else ():
+            stack.enter_context(each)
+        yield

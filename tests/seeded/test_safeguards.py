@@ -1,0 +1,104 @@
+"""The checker can fail: each story passes as it is, and is caught once its safeguard is off."""
+
+import asyncio
+
+import pytest
+
+from controller.model.events.removal import RemovalDecided
+from controller.simulation.autoscaler import Autoscaler
+from controller.simulation.provider import BootFault
+from tests.seeded.checker.checker import Checker
+from tests.seeded.safeguards import without
+from tests.world import minutes
+
+pytestmark = pytest.mark.virtual_time
+
+EAGER = {"scale_down_unneeded_time": "1m"}
+
+
+async def one_pending_pod(world, autoscaler):
+    await world.add_group("a")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start(**EAGER)
+
+
+async def one_idle_node(world, **options):
+    """It is the last by name, so it is not the one that its set would pick."""
+    nodes = await world.add_group("a", replicas=3, **options)
+    await world.add_workload("web", on=nodes[:2], cpu="3")
+
+
+async def cluster_api_hears_late_of_the_deletion(world, autoscaler):
+    await one_idle_node(world)
+    world.cluster_api_connection.lag("Machine", 30)
+    await autoscaler.start(**EAGER)
+
+
+async def a_surge_machine_never_boots(world, autoscaler):
+    nodes = await world.add_group("a", replicas=3)
+    await world.add_workload("web", on=nodes, cpu="3")
+    await world.start_rollout("a", fault=BootFault.NEVER_BOOTS)
+    await autoscaler.start(max_node_provision_time="6m")
+
+
+async def the_reply_to_the_decrement_is_lost(world, autoscaler):
+    await one_idle_node(world, boot_seconds=10, deletion_order="Oldest")
+    world.cluster_api_connection.lag("MachineDeployment", 40)
+    autoscaler.management.lose_reply(kind="MachineDeployment")
+    await autoscaler.start(**EAGER)
+
+
+async def the_lease_is_taken_and_the_leader_carries_on(world, autoscaler):
+    await world.add_group("a")
+    await autoscaler.start(leader_elect=True)
+    [keeper] = (t for t in asyncio.all_tasks() if t.get_coro().__qualname__ == "Lease.keep")
+    lease = keeper.get_coro().cr_frame.f_locals["self"]
+    lease._attempt = lambda patience_seconds: asyncio.Future()
+    await asyncio.sleep(20)
+    await world.workload.patch(lease._ref, {"spec": {"holderIdentity": "rival"}})
+    await world.add_workload("web", cpu="3")
+
+
+async def an_ordinary_removal(world, autoscaler):
+    await one_idle_node(world)
+    await autoscaler.start(**EAGER)
+    await autoscaler.until(RemovalDecided)
+    await autoscaler.run_for(minutes(15))
+
+
+STORIES = {
+    "dedup": (one_pending_pod, 2, "had room on"),
+    "acknowledgement": (cluster_api_hears_late_of_the_deletion, 3, "nobody had chosen it"),
+    "floor": (a_surge_machine_never_boots, 3, "healthy Machines that stay"),
+    "receipt": (the_reply_to_the_decrement_is_lost, 3, "nobody had chosen it"),
+    "lease": (the_lease_is_taken_and_the_leader_carries_on, 5, "rival holds the Lease"),
+    "release": (an_ordinary_removal, 6, "has been on"),
+}
+
+
+async def violations_in(story, world, folder):
+    autoscaler, checker = Autoscaler(world, folder / "capstan.db"), Checker(world)
+    checker.follow(autoscaler)
+    await story(world, autoscaler)
+    await autoscaler.run_for(minutes(10))
+    await autoscaler.kill()
+    checker.report(6, checker.traces.overdue())
+    return checker.violations
+
+
+@pytest.mark.parametrize("safeguard", STORIES)
+async def test_the_story_passes_with_its_safeguard(world, tmp_path, safeguard):
+    story, _, _ = STORIES[safeguard]
+
+    assert await violations_in(story, world, tmp_path) == []
+
+
+@pytest.mark.parametrize("safeguard", STORIES)
+async def test_the_story_is_caught_without_its_safeguard(world, tmp_path, safeguard):
+    story, invariant, finding = STORIES[safeguard]
+
+    with without(safeguard):
+        violations = await violations_in(story, world, tmp_path)
+
+    assert violations[0].invariant == invariant
+    assert finding in violations[0].finding

@@ -1,0 +1,45 @@
+"""A fixed set of seeds, and the proof that they are worth running."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.seeded.faults import FAULTS
+from tests.seeded.meddling import MEDDLING
+from tests.seeded.replaying import ROOT, Replayer, another_hash_seed
+from tests.seeded.sweep import report, try_seed
+
+SEEDS = range(1, 91)
+
+
+@pytest.fixture(scope="module")
+def replayer():
+    with Replayer() as running:
+        yield running
+
+
+def test_every_seed_keeps_every_invariant_and_together_they_meet_every_fault(replayer):
+    tally, failures = Counter(), []
+    for seed in SEEDS:
+        result = try_seed(seed, replayer)
+        tally += result.tally
+        failures += [report(result)] if result.failures else []
+
+    assert not failures, "\n".join(failures)
+    expected = [f"fault: {kind.__name__.replace('_', ' ')}" for kind in (*FAULTS, *MEDDLING)]
+    expected += [f"rollouts, {kind}" for kind in ("RollingUpdate", "OnDelete", "in place")]
+    expected += ["scale-ups", "decrements in a split group", "replays from a checkpoint"]
+    assert [name for name in expected if not tally[name]] == []
+
+
+def test_a_seed_gives_the_same_run_in_another_process_with_another_hash_seed(replayer):
+    command = [sys.executable, "-m", "tests.seeded", "1-3", "--digest"]
+
+    there = subprocess.run(
+        command, cwd=ROOT, env=another_hash_seed(), capture_output=True, text=True
+    )
+
+    here = [f"Seed {seed}: {try_seed(seed, replayer).digest}" for seed in (1, 2, 3)]
+    assert there.stdout.splitlines()[:3] == here
