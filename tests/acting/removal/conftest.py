@@ -2,9 +2,13 @@ import pytest
 
 from controller.audit.replay import replay
 from controller.audit.verify.verification import verify
+from controller.model.event import Decision
+from controller.model.events.lifecycle import PassPlanned
+from controller.simulation.autoscaler import Autoscaler
 from store.errors import StoreError
 from store.reader import LogReader
 from store.writer import LogWriter
+from tests.audit.replaying import check_replays
 
 
 @pytest.fixture
@@ -18,6 +22,17 @@ def log_check():
         assert divergence is None, divergence
 
     return check
+
+
+@pytest.fixture
+async def autoscaler(world, tmp_path):
+    """An intent that a test hands in is not the planner's, so only other logs can be replayed."""
+    process = Autoscaler(world, tmp_path / "capstan.db")
+    yield process
+    await process.kill()
+    planned = sum(marker.decisions for marker in process.events(PassPlanned))
+    if process.store.exists() and planned == len(process.events(Decision)):
+        check_replays(process.store)
 
 
 class Disk:

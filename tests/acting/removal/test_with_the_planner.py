@@ -8,7 +8,6 @@ from controller.model.names import SOFT_TAINT
 from controller.simulation.documents import dig
 from controller.simulation.provider import BootFault
 from tests.acting.removal.rig import kill_after, our_writes, resizes, traces
-from tests.audit.replaying import check_replays
 from tests.simulation.removal_situations import GROUP, SITUATIONS, Outcome, prepare
 from tests.world import minutes
 
@@ -30,7 +29,6 @@ async def test_the_idle_node_leaves_a_rollout(world, autoscaler, situation):
 
     assert await trial.outcome() == Outcome()
     assert await traces(world) == []
-    check_replays(autoscaler.store)
 
 
 async def test_a_surge_machine_that_never_boots_costs_no_replica(world, autoscaler):
