@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from io import BytesIO
 from typing import Self
 
 from controller.model.clock import Clock
@@ -10,7 +11,7 @@ from controller.model.event import Entry, Event
 from controller.model.events.lifecycle import ClockJumped
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.runtime.timeline import Timeline
-from controller.state.checkpoint import dump_state, load_state
+from controller.state.checkpoint import dump_in_pieces, load_state
 from controller.state.state import State
 from store.errors import StoreError
 from store.records import Checkpoint
@@ -90,7 +91,12 @@ class Journal:
     async def checkpoint(self) -> None:
         position, time = self.state.ledger.position, self.state.ledger.time
         if time and position > self.checkpointed:
-            await self.log.save_checkpoint(Checkpoint(position, time, dump_state(self.state)))
+            body = BytesIO()
+            for piece in dump_in_pieces(self.state):
+                body.write(piece)
+                # In one go, a large cluster would hold up a scale-up or the Lease for a second.
+                await asyncio.sleep(0)
+            await self.log.save_checkpoint(Checkpoint(position, time, body.getvalue()))
             self.checkpointed = position
 
     def _fold(self, entries: Sequence[Entry]) -> None:

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 import pytest
 
+from controller.model.event import Gone
 from controller.model.events.lifecycle import ViewSynced
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.pods import Namespace
 from controller.runtime.journal import Journal
 from controller.runtime.system_clock import SystemClock
 from controller.simulation.virtual_time import VirtualClock
-from controller.state.checkpoint import dump_state
+from controller.state.checkpoint import FACTS_PER_PIECE, dump_state
 from store.drivers import InlineDriver
 from store.errors import StoreError
 from store.writer import LogWriter
@@ -74,3 +75,20 @@ async def test_a_checkpoint_and_its_tail_restore_the_same_state(world, autoscale
     assert 0 < restored.checkpointed < restored.state.ledger.position
     assert restored.state.ledger == autoscaler.state.ledger
     assert dump_state(restored.state) == dump_state(autoscaler.state)
+
+
+async def test_a_checkpoint_holds_its_own_moment_though_events_are_logged_while_it_is_made():
+    async with LogWriter(":memory:", driver=InlineDriver()) as log:
+        journal = await Journal.restore(log, SystemClock())
+        await journal.record([Namespace(f"team-{n}") for n in range(3 * FACTS_PER_PIECE)])
+        expected = dump_state(journal.state)
+
+        checkpointing = asyncio.create_task(journal.checkpoint())
+        await asyncio.sleep(0)
+        await journal.record([Gone("Namespace", "team-0"), Namespace("late")])
+        assert not checkpointing.done()
+        await checkpointing
+
+        assert (await log.latest_checkpoint()).body == expected
+        restored = await Journal.restore(log, SystemClock())
+        assert dump_state(restored.state) == dump_state(journal.state)
