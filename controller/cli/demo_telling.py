@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from controller.audit.documents import Document, time_document
+from controller.audit.lives import SIMULTANEOUS
 from controller.cli.screen import WIDEST_TEXT
 from controller.model.event import Entry, Event
 from controller.model.events import groups, promises, removal, scale_up
@@ -90,11 +91,14 @@ class Telling:
         """Not what merely repeats a decision of the same moment."""
         match entry.event:
             case scale_up.DuplicateSuppressed():
-                return self._latest.get(scale_up.ScaleUpDecided) != entry.time
+                return not self._comes_with(scale_up.ScaleUpDecided, entry)
             case groups.GroupAssessed(blocker=blocker, warnings=warnings):
-                is_echo = self._latest.get(promises.PromiseBroken) == entry.time
+                is_echo = self._comes_with(promises.PromiseBroken, entry)
                 return bool(blocker or warnings) and not is_echo
         return type(entry.event) in _STYLES
+
+    def _comes_with(self, kind: type, entry: Entry) -> bool:
+        return kind in self._latest and entry.time - self._latest[kind] <= SIMULTANEOUS
 
     def _wording(self, event: Event) -> str:
         source = event.template_source if isinstance(event, scale_up.ScaleUpDecided) else None

@@ -38,7 +38,8 @@ def test_the_curves_are_those_of_the_day(ask, day):
     assert max(count for _, count in groups["web"]["ready"]) == 5
     assert [*by_minute(groups["web"]["ready"]).items()][-1] == ("20:00", 2)
     assert [[*map(clock, each)] for each in groups["web"]["rollouts"]] == [["14:00", "14:04"]]
-    assert [clock(since) for since, _ in found["blind"]] in ([], ["08:00"])
+    held = [event for event in found["events"] if event.get("mark") == "held"]
+    assert [clock(event["time"]) for event in held] == ["08:00"]
 
 
 def test_a_window_starts_from_the_state_of_then_and_keeps_older_stories_whole(ask, day):

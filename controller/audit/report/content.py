@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from controller.audit.history import OBSERVED, kind_of
-from controller.audit.lives import Interval, Lives, NodeLife
+from controller.audit.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.audit.lookup import Lookup
 from controller.audit.report.curves import Curve, GroupCurves, Stretches, overlap
 from controller.audit.states import Progress, Span, entries, fold, state_at
@@ -184,7 +184,7 @@ class _Writer:
             case scale_up.DuplicateSuppressed(decision=decision):
                 # A scale-up's own pods are logged as covered along with it, which is no news.
                 promise = self._entries.get(decision)
-                return None if promise and promise.time == entry.time else "held"
+                return None if promise and entry.time - promise.time <= SIMULTANEOUS else "held"
         return _MARKS.get(type(entry.event))
 
     def _lines(self, lines: Iterable[str]) -> list[str]:

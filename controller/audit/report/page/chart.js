@@ -6,6 +6,7 @@ const RIGHT_PADDING = 24;
 const MARK_ROW = 22;
 const MARK_RADIUS = 5;
 const MARK_PITCH = 12;
+const NUDGES = [0, 4, -4, 8, -8, 12, -12];
 const LANE_HEIGHT = 9;
 const MOST_LANES = 12;
 const MOST_BARS = 300;
@@ -177,7 +178,7 @@ class Chart {
           last.others += 1;
           continue;
         }
-        const x = [exact, exact + MARK_PITCH, exact - MARK_PITCH].find(isFree);
+        const x = NUDGES.map((nudge) => exact + nudge).find(isFree);
         last = { x, exact, event, others: 0 };
         if (x !== undefined) placed.push(last);
       }
