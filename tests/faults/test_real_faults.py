@@ -4,6 +4,8 @@ import asyncio
 import os
 import signal
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 from random import Random, SystemRandom
 
 import pytest
@@ -40,8 +42,21 @@ def rng():
     return Random(seed)
 
 
+def has_logged(process, event, count):
+    return count_of(process, event) >= count
+
+
 async def until_logged(process, event, count=1):
-    await process.until(lambda: count_of(process, event) >= count, f"{count} of {event}")
+    await process.until(partial(has_logged, process, event, count), f"{count} of {event}")
+
+
+async def at_once_when(condition, seconds=PATIENCE_SECONDS):
+    """`eventually` looks too seldom to catch a process between two steps."""
+    async with asyncio.timeout(seconds):
+        while True:
+            if condition():
+                return
+            await asyncio.sleep(0.002)
 
 
 async def finish(process, ordeal, store):
@@ -56,13 +71,12 @@ async def a_random_moment(process, rng):
     """Time alone would seldom fall between two steps of a write, so events are counted too."""
     await process.until_output("Workload cluster")
     if rng.random() < 0.1:
-        return await asyncio.sleep(rng.uniform(0, 0.2))
-    await until_logged(process, "ViewSynced")
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + rng.uniform(0, 2)
+        await asyncio.sleep(rng.uniform(0, 0.2))
+        return
+    await at_once_when(partial(has_logged, process, "ViewSynced", 1))
     goal = process.output.count("\n") + rng.randint(1, 40)
-    while loop.time() < deadline and process.output.count("\n") < goal:
-        await asyncio.sleep(0.002)
+    with suppress(TimeoutError):
+        await at_once_when(lambda: process.output.count("\n") >= goal, rng.uniform(0, 1.5))
 
 
 async def test_kill_9_at_random_moments_while_scaling_both_ways(ordeal, capstan, run, rng):
@@ -129,9 +143,7 @@ async def test_a_proxy_stalls_and_cuts_connections(ordeal, capstan, proxy, proxi
         intent = "RemovalDecided" if ordeal.demand else "ScaleUpDecided"
         decided, lost = count_of(proxied, intent), count_of(proxied, "ViewLost")
         await ordeal.ask_for(0 if ordeal.demand else 2)
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            while count_of(proxied, intent) == decided:
-                await asyncio.sleep(0.001)
+        await at_once_when(partial(has_logged, proxied, intent, decided + 1))
         await asyncio.sleep(rng.uniform(0, 0.4 if intent == "RemovalDecided" else 0.01))
         rng.choice([proxy.stall, proxy.stall_replies])()
         await asyncio.sleep(rng.uniform(0.1, 1))

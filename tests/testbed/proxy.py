@@ -59,7 +59,8 @@ class Proxy:
         try:
             from_server, to_server = await asyncio.open_connection("127.0.0.1", self._server_port)
         except OSError:
-            return to_client.transport.abort()
+            to_client.transport.abort()
+            return
         self._links.add(link := _Link(to_client, to_server))
         await asyncio.gather(
             _pump(link, from_client, self._requests_pass, to_server),
