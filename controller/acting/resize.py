@@ -14,7 +14,7 @@ from controller.acting.context import RETRY_SECONDS, Context
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.model.event import Outcome
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
-from controller.model.facts.groups import Group
+from controller.model.facts.groups import Cluster, Group
 from controller.model.reason import Reason
 from controller.model.reasons.promises import (
     GroupVanished,
@@ -69,8 +69,11 @@ async def _attempt(context: Context, resize: Resize, too_late: Reason) -> Outcom
     live = await context.management.get(ref)
     group = cluster_api.group(live)
     if group.uid != intent.group_uid or group.replicas != intent.replicas_after:
-        if objection := _objection(context, intent, group):
-            await _let_view_catch_up(context, intent.group, group)
+        # The patch can be conditional only on the group, so its Cluster is read at the last moment.
+        cluster_ref = cluster_api.cluster_ref(group.cluster)
+        cluster = cluster_api.cluster(await context.management.get(cluster_ref))
+        if objection := _objection(intent, group, cluster):
+            await _let_view_catch_up(context, intent.group, group, cluster)
             return ScaleUpAbandoned(resize.id, intent.group, objection)
         if abs(context.journal.now() - resize.decided) > INTENT_LIFETIME:
             return ScaleUpAbandoned(resize.id, intent.group, too_late)
@@ -82,19 +85,26 @@ async def _attempt(context: Context, resize: Resize, too_late: Reason) -> Outcom
     return ReplicasWritten(resize.id, intent.group, group.replicas, group.generation)
 
 
-def _objection(context: Context, intent: ScaleUpDecided, group: Group) -> Reason | None:
+def _objection(intent: ScaleUpDecided, group: Group, cluster: Cluster) -> Reason | None:
     expected = intent.group_uid, intent.group_generation, intent.replicas_before
     if (group.uid, group.generation, group.replicas) != expected:
         return Superseded(group.replicas, group.replicas_manager)
-    if blocker := group.excluded or pause_of(group, context.state.view.clusters.get(group.cluster)):
+    if blocker := group.excluded or pause_of(group, cluster):
         return blocker
     if intent.replicas_after > group.maximum:
         return Superseded(group.replicas, group.replicas_manager)
     return None
 
 
-async def _let_view_catch_up(context: Context, key: str, live: Group | None) -> None:
+async def _let_view_catch_up(
+    context: Context, key: str, live: Group | None, cluster: Cluster | None = None
+) -> None:
     """Planning again from the view that was just proved old would repeat the same decision."""
+
+    def has_caught_up() -> bool:
+        view = context.state.view
+        return view.groups.get(key) == live and (not cluster or cluster in view.clusters.values())
+
     with suppress(TimeoutError):
         async with asyncio.timeout(CATCH_UP_SECONDS):
-            await context.journal.until(lambda: context.state.view.groups.get(key) == live)
+            await context.journal.until(has_caught_up)
