@@ -117,6 +117,8 @@ class GroupRecord:
     unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
     """By shape."""
     assessment: GroupAssessed | None = None
+    changed_unseen: bool = False
+    """Its spec or its Machines changed while the view was not current."""
 
     def promise(self, promise_id: int) -> Promise | None:
         return next((promise for promise in self.promises if promise.id == promise_id), None)

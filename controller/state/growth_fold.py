@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from controller.model.event import Entry, Event, Gone
 from controller.model.events.groups import GroupAssessed, ShapeLearned
-from controller.model.events.lifecycle import ClockJumped, ControllerStarted
+from controller.model.events.lifecycle import ClockJumped, ControllerStarted, ViewSynced
 from controller.model.events.promises import (
     CapacityAdopted,
     MachineAwaited,
@@ -68,6 +68,28 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
                     growth.of(group.key).forget_template()
         case Gone() as gone:
             _object_gone(growth, view, gone, entry.time)
+
+
+def observe_late(growth: Growth, view: View, event: Event) -> None:
+    """For what is found out only while the view catches up."""
+    match event:
+        case Group() if known := view.groups.get(event.key):
+            growth.of(event.key).changed_unseen |= known.generation != event.generation
+        case Machine() if event.key not in view.machines:
+            owner = view.sets.get(event.owner)
+            growth.of(owner.group if owner else event.owner).changed_unseen = True
+
+
+def _doubt_vacancies(growth: Growth, time: datetime, settings: Settings) -> None:
+    """A slot that is open after a blind spell need not be the one that was open before it."""
+    for record in growth.groups.values():
+        for promise in record.promises if record.changed_unseen else ():
+            if promise.broken:
+                promise.vacancies = 0
+            elif promise.vacancies:
+                promise.deadline = max(promise.deadline, time + settings.max_node_provision_time)
+        record.promises = [promise for promise in record.promises if promise.outstanding > 0]
+        record.changed_unseen = False
 
 
 def _pod_changed(growth: Growth, previous: Pod | None, pod: Pod) -> None:
@@ -136,6 +158,8 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
     match event := entry.event:
         case ControllerStarted():
             _restarted(growth, event.settings)
+        case ViewSynced():
+            _doubt_vacancies(growth, entry.time, settings)
         case ClockJumped():
             growth.postpone(timedelta(seconds=event.seconds))
         case ScaleUpDecided():

@@ -53,6 +53,8 @@ class State:
         ledger.position, ledger.time = entry.seq, entry.time
 
     def _observe(self, entry: Entry) -> None:
+        if not self.ledger.synced:
+            growth_fold.observe_late(self.ledger.growth, self.view, entry.event)
         growth_fold.observe(self.ledger.growth, self.view, entry, self.ledger.settings)
         removals_fold.observe(self.ledger.removals, self.view, entry)
 

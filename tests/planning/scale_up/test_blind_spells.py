@@ -1,0 +1,59 @@
+"""What happened while the controller was not looking, or what its view does not show yet."""
+
+import pytest
+
+from controller.model.events.promises import CapacityAdopted, PromiseBroken
+from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
+from controller.model.reasons.groups import Paused
+from controller.simulation.provider import BootFault
+from tests.seeded.replica import copy_log
+from tests.world import minutes
+
+pytestmark = pytest.mark.virtual_time
+
+
+async def test_a_machine_ordered_in_our_absence_inherits_no_old_deadline(world, autoscaler):
+    await world.add_group("a", boot_seconds=200)
+    await world.add_workload("web", cpu="3")
+    autoscaler.management.lag("Machine", 10)
+    await autoscaler.start()
+    await autoscaler.until(ScaleUpDecided)
+    await autoscaler.kill()
+    await autoscaler.run_for(minutes(60))
+    await world.scale_group("a", 2)
+
+    await autoscaler.start()
+    await world.until_nodes("a", 2)
+
+    assert not autoscaler.events(PromiseBroken)
+
+
+async def test_a_broken_promise_in_a_restored_log_costs_no_new_machine(world, autoscaler, tmp_path):
+    await world.add_group("a", boot_seconds=200, fault=BootFault.NEVER_BOOTS)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await autoscaler.until(PromiseBroken)
+    copy_log(autoscaler.store, tmp_path / "backup.db")
+    await world.until(lambda: world.machine_names("a"), equals=[])
+    await world.repair_group("a")
+    booting = await world.until(lambda: world.machine_names("a"))
+
+    await autoscaler.kill()
+    copy_log(tmp_path / "backup.db", autoscaler.store)
+    await autoscaler.start()
+    await world.until_running("web", 1)
+
+    assert await world.machine_names("a") == booting
+    assert autoscaler.events(CapacityAdopted)[-1].machines == (f"default/{booting[0]}",)
+
+
+async def test_a_cluster_whose_pause_the_watch_has_yet_to_show_is_not_grown(world, autoscaler):
+    await world.add_group("a")
+    await autoscaler.start()
+    autoscaler.management.lag("Cluster", 50)
+    await world.pause("a", "cluster")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(2))
+
+    assert await world.replicas("a") == 0
+    assert autoscaler.events(ScaleUpAbandoned)[0].reason == Paused("cluster")
