@@ -96,11 +96,13 @@ class Lookup:
         else:
             found = checkpointed_facts(self.log, kind, key, self.position)
             fact = next((each for each in found if each.key == key), None)
+        gone = self.end(kind, key, subject, after=seen.seq if seen else 0) if subject else None
+        return Sighting(fact, seen, gone)
+
+    def end(self, kind: type[Fact], key: str, subject: str, *, after: int) -> Entry | None:
         # A node is also the subject of its pods' ends, and those can come after its own.
-        after = seen.seq if seen else 0
-        ends = self.newest(subject, Gone, after=after, limit=_MOST_PODS) if subject else ()
-        end = Gone(kind.__name__, key)
-        return Sighting(fact, seen, next((entry for entry in ends if entry.event == end), None))
+        ends = self.newest(subject, Gone, after=after, limit=_MOST_PODS)
+        return next((entry for entry in ends if entry.event == Gone(kind.__name__, key)), None)
 
     def settings(self) -> Settings:
         started = self.last(None, ControllerStarted)

@@ -24,6 +24,7 @@ from controller.planning.roster import Roster
 from controller.planning.templates import Template, Templates
 from controller.state.growth import GroupRecord
 from controller.state.state import State
+from store.records import Retention
 
 MOST_CITED = 10
 MOST_NODES = 5
@@ -121,7 +122,12 @@ def _node_verdicts(lookup: Lookup, subject: str) -> list[str]:
     for node, entry in latest.items():
         if len(lines) == MOST_NODES:
             return [*lines, "For any other, ask 'capstan why node/NAME'."]
-        if lookup.sighting(Node, node, f"node/{node}").exists:
+        own = f"node/{node}"
+        # The end of a node may have been dropped with the observations.
+        is_old = entry.seq <= lookup.log.dropped_through(Retention.OBSERVATION)
+        if not lookup.end(Node, node, own, after=entry.seq) and (
+            not is_old or lookup.sighting(Node, node, own).exists
+        ):
             lines.append(entry.event.describe())
     return lines
 
