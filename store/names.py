@@ -25,6 +25,16 @@ def prefixes(subject: str) -> list[str]:
     return ["/".join(parts[:depth]) + "/" for depth in range(1, len(parts))]
 
 
+def indexable(subjects: tuple[str, ...]) -> tuple[str, ...]:
+    """Without those that a log refuses, for a caller whose names come from someone else."""
+    return tuple([subject for subject in subjects if _is_allowed(Role.SUBJECT, subject)])
+
+
+def _is_allowed(role: Role, name: str) -> bool:
+    is_a_prefix = role is Role.SUBJECT and name.endswith("/")
+    return 0 < len(name.encode()) <= MAX_NAME_BYTES and not is_a_prefix
+
+
 def find_name(db: sqlite3.Connection, role: Role, name: str) -> int | None:
     try:
         return number(db, "SELECT id FROM names WHERE role = ? AND name = ?", role, name)
@@ -49,7 +59,7 @@ class NameIds:
 
 
 def _add(db: sqlite3.Connection, role: Role, name: str) -> int:
-    if not 0 < len(name.encode()) <= MAX_NAME_BYTES or (role is Role.SUBJECT and name[-1] == "/"):
+    if not _is_allowed(role, name):
         raise RecordError(
             f"{name[:60]!r} cannot be a {role.name.lower()}. "
             f"Use 1 to {MAX_NAME_BYTES} bytes that do not end in a slash."

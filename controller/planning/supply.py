@@ -38,7 +38,9 @@ class Supply:
         self.sandbox = Sandbox(census.view)
         self.promised: dict[str, Arrival] = {}
         self.leaving = _leaving_nodes(census)
+        self._homeless = len(census.view.unbound_pods)
         for name in self.leaving:
+            self._homeless += len(census.view.pods_by_node[name])
             self.sandbox.remove_node(name)
         for roster in census.node_groups:
             template = census.templates.of(roster)
@@ -55,7 +57,8 @@ class Supply:
         members = [roster.by_key[key] for key in promise.machines if key in roster.by_key]
         coming: list[Member | None] = [*members]
         if self._vacancies_will_fill(roster, promise):
-            coming += [None] * promise.vacancies
+            # Replicas can be set to billions. No pod can use more than one of those nodes.
+            coming += [None] * min(promise.vacancies, max(len(promise.nodes), self._homeless))
         # The nodes that have arrived took the first plans; an adopted promise has none.
         plans = [*[()] * len(coming), *promise.nodes][-len(coming) :]
         for index, (member, planned) in enumerate(zip(coming, plans, strict=False)):

@@ -9,6 +9,7 @@ from controller.model.event import Decision, Entry, Event, Fact, Gone, Sequel
 from controller.model.events.lifecycle import PassPlanned, StillWatching
 from controller.model.facts.pods import Pod, Shape
 from controller.state.view import View
+from store.names import indexable
 from store.records import Record, Retention
 
 
@@ -49,7 +50,7 @@ def to_records(entries: Sequence[Entry], view: View, log_id: str) -> list[Record
                 type=type(event).__name__,
                 version=event.version,
                 retention=retention_of(event),
-                subjects=subjects,
+                subjects=indexable(subjects),
                 decision=decision,
                 trace=trace_id(log_id, decision) if decision else None,
                 body=encode(event),

@@ -10,6 +10,9 @@ from controller.model.prose import counted, listed
 from controller.model.reason import Reason
 from controller.model.reasons.groups import ForGroup
 
+MOST_PODS_NAMED = 5_000
+"""In one decision. Even with the longest names, it then fits into one event of the log."""
+
 
 @dataclass(frozen=True, slots=True)
 class PendingPod:
@@ -25,7 +28,8 @@ def _subjects(pods: tuple[PendingPod, ...]) -> tuple[str, ...]:
 
 
 def _named(pods: tuple[PendingPod, ...]) -> str:
-    return f"{counted(len(pods), 'pod')} ({listed([pod.key for pod in pods])})"
+    at_least = "at least " if len(pods) == MOST_PODS_NAMED else ""
+    return f"{at_least}{counted(len(pods), 'pod')} ({listed([pod.key for pod in pods])})"
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,11 @@ class NoGroupCanHelp(Reason):
     def remedy(self) -> str:
         return "" if self.groups else "Give a group the min-size and max-size annotations."
 
+    def gist(self) -> tuple[str, ...]:
+        # A checkpoint holds this for every pending pod, so it must not grow with the groups.
+        distinct = dict.fromkeys(group.gist() for group in self.groups)
+        return (self.code, *(code for gist in distinct for code in gist))
+
 
 @dataclass(frozen=True, slots=True)
 class Gated(Reason):

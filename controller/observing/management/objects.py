@@ -31,7 +31,6 @@ class ManagedFields(Wire, frozen=True):
 class Metadata(Identity, frozen=True):
     resource_version: str = ""
     generation: int = 0
-    creation_timestamp: Time | None = None
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     owner_references: tuple[Owner, ...] = ()

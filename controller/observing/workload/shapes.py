@@ -12,6 +12,7 @@ import msgspec
 from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.pods import ANY_ADDRESS, HostPort, Shape
 from controller.model.facts.selectors import PodTerm, Spread, Toleration
+from controller.observing.malformed import Malformed
 from controller.observing.workload.pod_spec import (
     DAEMON,
     EVICT_DAEMON,
@@ -30,6 +31,9 @@ from controller.observing.workload.wire import interned
 T = TypeVar("T")
 
 _CACHED_SHAPES = 8192
+# One event of the log can hold the shapes of all the static pods of a node.
+_MAX_SHAPE_BYTES = 128 * 1024
+_MAX_GRACE_SECONDS = 2**31 - 1
 _BOOLEANS = {"true": True, "false": False}
 _EVICTION_VALUES: dict[str, Literal["true", "false", "on-completion"]] = {
     "true": "true",
@@ -46,7 +50,13 @@ def shape_of(traits: Traits) -> Shape:
 @lru_cache(maxsize=_CACHED_SHAPES)
 def _shape_of_encoded(encoded: bytes) -> Shape:
     shape = _build(msgspec.json.decode(encoded, type=Traits))
-    digest = blake2b(msgspec.json.encode(shape), digest_size=10).hexdigest()
+    text = msgspec.json.encode(shape)
+    if len(text) > _MAX_SHAPE_BYTES:
+        raise Malformed(
+            f"its labels and scheduling rules take {len(text) // 1024} KiB, and at most "
+            f"{_MAX_SHAPE_BYTES // 1024} are read. Label the nodes instead of listing them."
+        )
+    digest = blake2b(text, digest_size=10).hexdigest()
     # Different traits can give one shape, as before and after a pod's containers start.
     shared = _cell(digest)
     if not shared:
@@ -84,7 +94,7 @@ def _build(traits: Traits) -> Shape:
         safe_to_evict=_choice(SAFE_TO_EVICT, notes.safe_to_evict, _EVICTION_VALUES, mistakes),
         evict_daemon=_choice(EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
         local_volumes=_local_volumes(traits),
-        grace_seconds=spec.termination_grace_period_seconds,
+        grace_seconds=min(max(spec.termination_grace_period_seconds, 0), _MAX_GRACE_SECONDS),
         node_selector=all_of(equalities(spec.node_selector)),
         node_affinity=node_terms(affinity.node_affinity.required),
         host_ports=tuple(_host_ports(spec)),

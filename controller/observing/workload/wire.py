@@ -14,10 +14,12 @@ from controller.observing.malformed import Malformed
 Json = bytes | msgspec.Raw
 Quantity = str | int | float
 Quantities = dict[str, Quantity]
-Name = Annotated[str, msgspec.Meta(min_length=1)]
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
+# Far enough from the ends of the calendar for any duration to be added or taken away.
+_YEARS = range(1000, 9000)
 
 T = TypeVar("T")
 
@@ -27,8 +29,9 @@ class Wire(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=F
 
 
 class Owner(Wire, frozen=True):
-    kind: str = ""
-    name: str = ""
+    # The API server takes any text here, and decisions repeat it for each pod.
+    kind: Annotated[str, msgspec.Meta(max_length=63)] = ""
+    name: Annotated[str, msgspec.Meta(max_length=253)] = ""
     uid: str = ""
     controller: bool = False
 
@@ -37,7 +40,13 @@ class Identity(Wire, frozen=True):
     name: Name
     namespace: str = ""
     uid: str = ""
+    creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
+
+    def __post_init__(self) -> None:
+        for time in (self.creation_timestamp, self.deletion_timestamp):
+            if time and time.year not in _YEARS:
+                raise ValueError(f"a timestamp is in the year {time.year}")
 
     @property
     def key(self) -> str:
@@ -81,7 +90,7 @@ class Reader(Generic[T]):
             problem, _, where = str(error).partition(" - at `$")
             path = where.rstrip("`")
             raise Malformed(
-                f"{path.lstrip('.') or 'the object'} is {_shown(plain, path)}: {problem}. "
+                f"{path.lstrip('.') or 'the object'} is {_shown(plain, path, problem)}: {problem}. "
                 "Correct that field, or recreate the object."
             ) from None
 
@@ -94,7 +103,7 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _shown(value: Any, path: str) -> str:
+def _shown(value: Any, path: str, problem: str) -> str:
     while path:
         if path.startswith("[...]"):
             # msgspec does not say which entry of a map. The maps that we read hold text.
@@ -110,6 +119,8 @@ def _shown(value: Any, path: str) -> str:
     # A nested value may hold environment variables, which must stay out of the log.
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
+    if isinstance(value, str) and problem.startswith(("Expected `object", "Expected `array")):
+        return "text"
     return repr(value)[:60]
 
 

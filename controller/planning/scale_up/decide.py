@@ -1,10 +1,10 @@
 """The scale-up half of a planning pass."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from controller.model.event import Decision
-from controller.model.events.scale_up import Load, ScaleUpDecided
+from controller.model.events.scale_up import MOST_PODS_NAMED, Load, ScaleUpDecided
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.reasons.demand import (
@@ -13,6 +13,7 @@ from controller.model.reasons.demand import (
     NoRoomForPods,
     SchedulerDisagrees,
 )
+from controller.model.reasons.groups import ForGroup
 from controller.planning.census import Census
 from controller.planning.scale_up.demand import evidence, gather, pending_pods
 from controller.planning.scale_up.packing import cover
@@ -20,6 +21,8 @@ from controller.planning.scale_up.probes import judge_fitting
 from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.supply import Supply
+
+_MOST_REASON_CHARACTERS = 2**20
 
 
 def scale_up(census: Census) -> list[Decision]:
@@ -49,7 +52,7 @@ def _meet_demand(census: Census) -> list[Decision]:
         intents += _intents(census, purchase, NoRoomForPods())
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
         for batch in [] if purchase.basket.nodes else refused:
-            verdicts.decline(batch, NoGroupCanHelp(tuple(purchase.obstacles(batch[0], set()))))
+            verdicts.decline(batch, NoGroupCanHelp(_abridged(purchase.obstacles(batch[0], set()))))
     if suspect and not intents:
         intents += _probe(census, supply, *suspect)
     return [*intents, *verdicts.decisions()]
@@ -102,13 +105,23 @@ def _intent(
         replicas_before=roster.size,
         replicas_after=replicas,
         nodes=tuple(_loads(pods) for pods in nodes),
-        pods=evidence([pod for pods in nodes for pod in pods], census.view),
+        pods=evidence([pod for pods in nodes for pod in pods][:MOST_PODS_NAMED], census.view),
         motive=motive,
         template_source=seller.template.source,
-        rejected=tuple(other for other in rejected if other.group != key),
+        rejected=_abridged(other for other in rejected if other.group != key),
         deadline=census.now + roster.settings.max_node_provision_time,
         dry_run=census.settings.dry_run,
     )
+
+
+def _abridged(reasons: Iterable[ForGroup]) -> tuple[ForGroup, ...]:
+    """Each may quote the same long rule of a pod, and together they must fit into one event."""
+    kept, characters = [], 0
+    for reason in reasons:
+        kept.append(reason)
+        if (characters := characters + len(repr(reason))) > _MOST_REASON_CHARACTERS:
+            break
+    return tuple(kept)
 
 
 def _loads(pods: list[Pod]) -> tuple[Load, ...]:

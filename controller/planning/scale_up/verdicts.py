@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 
 from controller.model.event import Decision
-from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDeclined
+from controller.model.events.scale_up import (
+    MOST_PODS_NAMED,
+    DuplicateSuppressed,
+    PendingPod,
+    ScaleUpDeclined,
+)
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.planning.census import Census
@@ -32,10 +37,15 @@ class Verdicts:
 
     def decisions(self) -> Iterator[Decision]:
         for arrival, pods in self._covered.values():
-            named = evidence(pods, self._view)
-            yield DuplicateSuppressed(arrival.promise, arrival.group, named, arrival.held)
+            for named in self._in_parts(pods):
+                yield DuplicateSuppressed(arrival.promise, arrival.group, named, arrival.held)
         for reason, pods in self._declined.values():
-            yield ScaleUpDeclined(evidence(pods, self._view), reason)
+            for named in self._in_parts(pods):
+                yield ScaleUpDeclined(named, reason)
+
+    def _in_parts(self, pods: list[Pod]) -> Iterator[tuple[PendingPod, ...]]:
+        for start in range(0, len(pods), MOST_PODS_NAMED):
+            yield evidence(pods[start : start + MOST_PODS_NAMED], self._view)
 
     def _changed(self, pods: list[Pod], gist: tuple[str, ...]) -> list[Pod]:
         logged = self._logged
