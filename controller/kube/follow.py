@@ -75,7 +75,7 @@ Notice = ListStarted | Page | ListFinished | Changed | Deleted | Interrupted | R
 
 
 async def follow(api: Api, query: Query, rng: random.Random) -> AsyncGenerator[Notice, None]:
-    """Never ends and raises no `ApiError`. Nothing is read ahead of the caller."""
+    """Never ends and raises no `ApiError`. It reads at most one page ahead of the caller."""
     follower = _Follower(api, query)
     while True:
         try:
@@ -159,20 +159,31 @@ class _Follower:
         return self._watch() if self._version else self._list()
 
     async def _list(self) -> AsyncGenerator[Notice, None]:
-        while not self._version:
-            token = self._continue_token
-            data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
-            page = _decode(data, _List)
-            if not page.metadata.version:
-                raise _Garbled("the list has no resourceVersion")
-            if not token:
-                yield ListStarted()
-            yield Page(page.items or ())
-            self._continue_token = page.metadata.continue_token or ""
-            if not self._continue_token:
-                self._version = page.metadata.version
+        coming: asyncio.Task[_List] | None = None
+        try:
+            while not self._version:
+                page = await (coming or self._fetch(self._continue_token))
+                # The server makes the next page while the caller works through this one.
+                token = page.metadata.continue_token or ""
+                coming = asyncio.create_task(self._fetch(token)) if token else None
+                if not self._continue_token:
+                    yield ListStarted()
+                yield Page(page.items or ())
+                self._continue_token = token
+                if not token:
+                    self._version = page.metadata.version
+        finally:
+            if coming:
+                coming.cancel()
         self._fresh = True
         yield ListFinished()
+
+    async def _fetch(self, token: str) -> _List:
+        data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
+        page = _decode(data, _List)
+        if not page.metadata.version:
+            raise _Garbled("the list has no resourceVersion")
+        return page
 
     async def _watch(self) -> AsyncGenerator[Notice, None]:
         goal = 0 if self._fresh else await self._newest_version()
