@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 import msgspec
 
@@ -13,45 +13,57 @@ from store.limits import MAX_BODY_BYTES, MAX_NAME_BYTES, MAX_SEQ, MAX_SUBJECT_BY
 from store.names import NameIds, Role
 from store.records import Head, Record
 
+_ROWS_PER_STATEMENT = 50
+
 
 def append(db: sqlite3.Connection, ids: NameIds, records: Sequence[Record]) -> Head:
     """Returns the new head. Only an export may skip sequence numbers."""
     state = load_state(db)
     head = state.head
-    links = [chain.head_link for chain in state.chains]
+    links = [each.head_link for each in state.chains]
     for segment, group in groupby(records, key=lambda record: postings.segment_of(record.seq)):
         if segment > postings.segment_of(head.seq):
             postings.seal(db, ids, postings.segment_of(head.seq))
-        rows = []
+        linked = []
         for record in group:
             _check_order(head, record, gaps_allowed=state.origin is not None)
             try:
                 _check_size(record)
                 link = links[record.retention] = next_link(links[record.retention], record)
-                rows.append(_row(db, ids, record, link))
             except UnicodeEncodeError:
                 raise RecordError(f"event {record.seq} has a name that is not Unicode.") from None
+            linked.append((record, link))
             head = Head(record.seq, record.time)
-        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        _insert(db, ids, linked)
     if head.time is not None:
         db.execute("UPDATE log SET head_seq = ?, head_time = ?", (head.seq, to_micros(head.time)))
         db.executemany("UPDATE chains SET head_link = ?2 WHERE retention = ?1", enumerate(links))
     return head
 
 
-def _row(db: sqlite3.Connection, ids: NameIds, record: Record, link: bytes) -> tuple[object, ...]:
-    return (
-        record.seq,
-        to_micros(record.time),
-        ids.id_of(db, Role.TYPE, record.type),
-        record.version,
-        int(record.retention),
-        msgspec.msgpack.encode([ids.id_of(db, Role.SUBJECT, name) for name in record.subjects]),
-        record.decision,
-        record.trace,
-        link,
-        record.body,
-    )
+def _insert(db: sqlite3.Connection, ids: NameIds, linked: list[tuple[Record, bytes]]) -> None:
+    types = ids.covering(db, Role.TYPE, [record.type for record, _ in linked])
+    subjects = ids.covering(db, Role.SUBJECT, [n for record, _ in linked for n in record.subjects])
+    rows = [
+        (
+            record.seq,
+            to_micros(record.time),
+            types[record.type],
+            record.version,
+            int(record.retention),
+            msgspec.msgpack.encode([subjects[name] for name in record.subjects]),
+            record.decision,
+            record.trace,
+            link,
+            record.body,
+        )
+        for record, link in linked
+    ]
+    # Many rows a statement, because after each this thread has to win the interpreter's lock back.
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        chunk = rows[start : start + _ROWS_PER_STATEMENT]
+        marks = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"] * len(chunk))
+        db.execute(f"INSERT INTO events VALUES {marks}", [*chain.from_iterable(chunk)])
 
 
 def _check_order(head: Head, record: Record, *, gaps_allowed: bool) -> None:

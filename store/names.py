@@ -1,14 +1,17 @@
 """Subjects and event types are stored once, and referred to by number."""
 
 import sqlite3
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from enum import IntEnum
+from itertools import count
 
 from store.database import id_list, number, select
 from store.errors import DamageError, RecordError
 from store.limits import MAX_NAME_BYTES, MAX_SUBJECT_BYTES
 
 _MAX_PREFIX_DEPTH = 3
+_NAMES_PER_STATEMENT = 500
 _CACHE_BYTES = 16 * 2**20
 _ENTRY_OVERHEAD_BYTES = 120
 
@@ -46,25 +49,40 @@ class NameIds:
     """Gives names their numbers. Forget it when a transaction fails or names are deleted."""
 
     def __init__(self) -> None:
-        self._ids: dict[tuple[Role, str], int] = {}
+        self._ids: defaultdict[Role, dict[str, int]] = defaultdict(dict)
 
-    def id_of(self, db: sqlite3.Connection, role: Role, name: str) -> int:
-        found = self._ids.get((role, name))
-        if found is None:
-            found = self._ids[role, name] = find_name(db, role, name) or _add(db, role, name)
-        return found
+    def covering(self, db: sqlite3.Connection, role: Role, names: Iterable[str]) -> dict[str, int]:
+        """A mapping that holds these names."""
+        ids = self._ids[role]
+        unknown = [name for name in dict.fromkeys(names) if name not in ids]
+        for start in range(0, len(unknown), _NAMES_PER_STATEMENT):
+            chunk = unknown[start : start + _NAMES_PER_STATEMENT]
+            ids.update(_find(db, role, chunk))
+            if new := [name for name in chunk if name not in ids]:
+                ids.update(_add(db, role, new))
+        return ids
 
     def forget(self) -> None:
         self._ids.clear()
 
 
-def _add(db: sqlite3.Connection, role: Role, name: str) -> int:
-    if not _is_allowed(role, name):
-        raise RecordError(
-            f"{name[:60]!r} cannot be a {role.name.lower()}. "
-            f"Use 1 to {MAX_NAME_BYTES} bytes that do not end in a slash."
-        )
-    return db.execute("INSERT INTO names (role, name) VALUES (?, ?)", (role, name)).lastrowid or 0
+def _find(db: sqlite3.Connection, role: Role, names: list[str]) -> list[tuple[str, int]]:
+    marks = ", ".join("?" * len(names))
+    sql = f"SELECT name, id FROM names WHERE role = {role:d} AND name IN ({marks})"
+    return db.execute(sql, names).fetchall()
+
+
+def _add(db: sqlite3.Connection, role: Role, names: list[str]) -> Iterable[tuple[str, int]]:
+    for name in names:
+        if not _is_allowed(role, name):
+            raise RecordError(
+                f"{name[:60]!r} cannot be a {role.name.lower()}. "
+                f"Use 1 to {MAX_NAME_BYTES} bytes that do not end in a slash."
+            )
+    rows = ", ".join([f"({role:d}, ?)"] * len(names))
+    last = db.execute(f"INSERT INTO names (role, name) VALUES {rows}", names).lastrowid or 0
+    # The rows of one statement get consecutive numbers.
+    return zip(names, count(last - len(names) + 1), strict=False)
 
 
 class NameTexts:

@@ -8,7 +8,7 @@ that is still open is scanned.
 
 import sqlite3
 import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import msgspec
@@ -22,6 +22,7 @@ from store.records import Retention
 SEGMENT_EVENTS = 7680
 _BITMAP_BYTES = SEGMENT_EVENTS // 8
 _MAX_NAMES_DELETED_AT_ONCE = 8 * SEGMENT_EVENTS
+_NAMES_READ_AT_ONCE = 10_000
 
 decode_subject_ids = msgspec.msgpack.Decoder(list[int]).decode
 
@@ -37,37 +38,13 @@ def first_seq(segment: int) -> int:
 def seal(db: sqlite3.Connection, ids: NameIds, segment: int) -> None:
     """Index the open segment. No event of a later one may have been added yet."""
     start = first_seq(segment)
-    members: dict[tuple[int, int], set[int]] = defaultdict(set)
-    subject_ids: set[int] = set()
-    for seq, retention, type_id, subjects in select(
-        db,
-        tuple[int, int, int, bytes],
-        "SELECT seq, retention, type, subjects FROM events JOIN chains USING (retention) "
-        "WHERE seq >= ? AND seq > dropped_through",
-        start,
-    ):
-        members[retention, type_id].add(seq - start)
-        for subject_id in decode_subject_ids(subjects):
-            members[retention, subject_id].add(seq - start)
-            subject_ids.add(subject_id)
-    texts = NameTexts()
-    keys = [key for key in members if key[1] in subject_ids]
-    for chunk in (keys[index : index + 10_000] for index in range(0, len(keys), 10_000)):
-        names = texts.covering(db, [subject_id for _, subject_id in chunk])
-        for retention, subject_id in chunk:
-            if subject_id not in names:
-                raise DamageError("the name of a subject is missing")
-            for prefix in prefixes(names[subject_id]):
-                prefix_id = ids.id_of(db, Role.PREFIX, prefix)
-                members[retention, prefix_id] |= members[retention, subject_id]
-    db.executemany(
-        "INSERT INTO postings VALUES (?, ?, ?, ?)",
-        ((segment, *key, _encode(members[key])) for key in sorted(members)),
-    )
-    db.executemany(
-        "UPDATE names SET uses = uses + ? WHERE id = ?",
-        ((uses, name) for name, uses in sorted(Counter(name for _, name in members).items())),
-    )
+    for retention in Retention:
+        members = _members_by_name(db, ids, start, retention)
+        db.executemany(
+            "INSERT INTO postings VALUES (?, ?, ?, ?)",
+            ((segment, int(retention), name, _encode(members[name])) for name in sorted(members)),
+        )
+        _count_uses(db, segment, retention, 1)
     # Only now is every event indexed, so that a name without postings is surely not needed.
     db.execute(
         "DELETE FROM names WHERE id IN (SELECT id FROM names WHERE uses = 0 LIMIT ?)",
@@ -76,11 +53,49 @@ def seal(db: sqlite3.Connection, ids: NameIds, segment: int) -> None:
     ids.forget()
 
 
+def _members_by_name(
+    db: sqlite3.Connection, ids: NameIds, start: int, retention: Retention
+) -> dict[int, set[int]]:
+    types: dict[int, set[int]] = defaultdict(set)
+    subjects: dict[int, set[int]] = defaultdict(set)
+    for offset, type_id, packed in select(
+        db,
+        tuple[int, int, bytes],
+        "SELECT seq - ?1, type, subjects FROM events JOIN chains USING (retention) "
+        f"WHERE seq >= ?1 AND seq > dropped_through AND retention = {retention:d}",
+        start,
+    ):
+        types[type_id].add(offset)
+        for subject_id in decode_subject_ids(packed):
+            subjects[subject_id].add(offset)
+    # Thousands of subjects share a few folders, and those of one folder share their prefixes.
+    folders: dict[str, set[int]] = defaultdict(set)
+    texts, subject_ids = NameTexts(), list(subjects)
+    for index in range(0, len(subject_ids), _NAMES_READ_AT_ONCE):
+        chunk = subject_ids[index : index + _NAMES_READ_AT_ONCE]
+        names = texts.covering(db, chunk)
+        for subject_id in chunk:
+            if subject_id not in names:
+                raise DamageError("the name of a subject is missing")
+            name = names[subject_id]
+            folders[name[: name.rfind("/") + 1]] |= subjects[subject_id]
+    for folder, members in folders.items():
+        for prefix in prefixes(folder):
+            subjects[ids.covering(db, Role.PREFIX, [prefix])[prefix]] |= members
+    return types | subjects
+
+
+def _count_uses(db: sqlite3.Connection, segment: int, retention: Retention, change: int) -> None:
+    db.execute(
+        "UPDATE names SET uses = uses + ? WHERE id IN "
+        "(SELECT name FROM postings WHERE segment = ? AND retention = ?)",
+        (change, segment, retention),
+    )
+
+
 def unindex(db: sqlite3.Connection, segment: int, retention: Retention) -> None:
-    where = "FROM postings WHERE segment = ? AND retention = ?"
-    key = (segment, retention)
-    db.execute(f"UPDATE names SET uses = uses - 1 WHERE id IN (SELECT name {where})", key)
-    db.execute(f"DELETE {where}", key)
+    _count_uses(db, segment, retention, -1)
+    db.execute("DELETE FROM postings WHERE segment = ? AND retention = ?", (segment, retention))
 
 
 def members_of(
