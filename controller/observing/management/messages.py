@@ -29,6 +29,6 @@ def cut(text: str, length: int = _MAX_LENGTH) -> str:
 def steady(message: str) -> str:
     """One short line that stays the same for as long as its cause does."""
     line = " ".join(message[: 4 * _MAX_LENGTH].split())
-    for pattern, replacement in _NOISE:
+    for pattern, replacement in _NOISE if line else ():
         line = pattern.sub(replacement, line)
     return cut(line)
