@@ -55,7 +55,7 @@ def _show(result, arguments):
     if arguments.digest:
         print(f"Seed {result.seed}: {result.digest}")
     if result.failures:
-        print(report(result), flush=True)
+        print(report(result, arguments.without), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from random import Random
 
+from controller.kube.resources import BUDGETS
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of
 from controller.simulation.embedded import embedded_cluster
@@ -68,6 +69,7 @@ async def _run(result, folder):
         stack.callback(_wind_up, world, result)
         world.start_replica("capstan")
         await _trouble(world)
+        await _lift_budgets(world)
         bad_groups = await _leave_one_group_bad(world)
         world.tell("fault", f"all are over; bad groups: {bad_groups}")
         await _come_to_rest(world, bad_groups)
@@ -119,6 +121,12 @@ async def _strike(world, kind, patience):
     if await kind(world) is not False:
         world.tally[f"fault: {name}"] += 1
     world.tell("fault", f"{name} is over")
+
+
+async def _lift_budgets(world):
+    """With pods that no group has room for, a budget holds up a drain for good, and rightly."""
+    for name in world.design.budgeted:
+        await world.cluster.delete(BUDGETS, name)
 
 
 async def _leave_one_group_bad(world):

@@ -21,10 +21,11 @@ def try_seed(seed, replayer):
     return result
 
 
-def report(result):
+def report(result, without=None):
+    options = f'"--story --without {without}"' if without else "--story"
     return (
         f"Seed {result.seed} failed: {result.failures[0]}\n"
-        f"  Repeat it with: make simulate SEEDS={result.seed} ARGS=--story"
+        f"  Repeat it with: make simulate SEEDS={result.seed} ARGS={options}"
     )
 
 

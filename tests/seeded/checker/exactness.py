@@ -108,7 +108,8 @@ class Exactness:
         owner = history.owner_of(machine)
         if is_deleting(machine) or is_deleting(owner) or is_false(machine, "OwnerRemediated"):
             return False
-        if annotations_of(machine).get(names.DELETE_MACHINE) == "capstan":
+        is_marked_by_us = annotations_of(machine).get(names.DELETE_MACHINE) == "capstan"
+        if is_marked_by_us or uid_of(machine) in self._paid:
             return False
         if history.is_rolling(group):
             # Its old Machines go in any case. Of the new, the floor protects the healthy ones.
