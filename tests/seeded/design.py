@@ -49,7 +49,7 @@ def _group(random, name):
         "kind": random.choices(("MachineDeployment", "MachineSet", "MachinePool"), (8, 1, 1))[0],
         "minimum": minimum,
         "maximum": random.randint(3, 6),
-        "replicas": max(minimum, random.choice((0, 0, 1, 1, 3))),
+        "replicas": max(minimum, random.choice((0, 0, 1, 2, 3))),
         "node_cpu": random.choice(("4", "4", "4", "8")),
         "labels": {"pool": name},
         "declares": random.choice(("template", "annotations")),

@@ -18,7 +18,7 @@ from tests.seeded.checker.history import now
 from tests.seeded.checker.rest import unrest
 from tests.seeded.design import design
 from tests.seeded.loop import ProcessLoop
-from tests.seeded.meddling import MEDDLING
+from tests.seeded.meddling import MEDDLING, rollout
 from tests.seeded.world import World
 
 LONGEST_RECOVERY_SECONDS = 5 * 3600
@@ -103,11 +103,14 @@ async def _trouble(world):
     ]
     async with asyncio.TaskGroup() as troubles:
         troubles.create_task(_strike(world, faults.checkpoint, patience=1800))
-        for burst in range(random.randint(2, 4)):
-            for kind in random.choices(kinds, k=random.randint(2, 7)):
+        for burst in range(random.choice((2, 2, 3, 4))):
+            upward = (burst % 2 == 0) == (random.random() < 0.9)
+            await world.shift_demand(upward=upward)
+            if not upward and random.random() < 0.4:
+                troubles.create_task(_strike(world, rollout, patience=0))
+            for kind in random.choices(kinds, k=random.randint(1, 4) + 2 * (not upward)):
                 troubles.create_task(_strike(world, kind, patience=900))
-            await world.shift_demand(upward=(burst % 2 == 0) == (random.random() < 0.85))
-            await asyncio.sleep(random.choice((30, 300, 600, 1200)))
+            await asyncio.sleep(random.choice((30, 300, 300, 600, 1200)))
 
 
 async def _strike(world, kind, patience):

@@ -1,11 +1,12 @@
 """Everything that a fault can reach, and the moments at which it strikes."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
 from controller.model.event import Outcome
-from controller.model.events.removal import RemovalDecided
+from controller.model.events.removal import RemovalDecided, RemovalStepTaken, Step
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of
@@ -13,6 +14,19 @@ from tests.seeded.checker.checker import Checker
 from tests.seeded.checker.effects import traces_on
 from tests.seeded.checker.history import now
 from tests.seeded.replica import Replica
+
+REMOVAL_CUES = (
+    Step.FENCE,
+    Step.CLAIM,
+    Step.STEADY,
+    Step.HOOK,
+    Step.DELETE,
+    Step.ACKNOWLEDGE,
+    Step.LOWER_SETS,
+    Step.LOWER_GROUP,
+    Step.SETTLE,
+    Step.RELEASE,
+)
 
 
 class World:
@@ -30,7 +44,9 @@ class World:
         self._tasks = tasks
         self._story = story
         self._demand = dict.fromkeys(design.workloads, 0)
-        self._moment = asyncio.Event()
+        self._is_shrinking = False
+        self._moments = defaultdict(asyncio.Event)
+        """By the step of a removal that begins; None stands for any intent, write or outcome."""
         for server in dict.fromkeys((cluster.management_server, cluster.workload_server)):
             server.subscribe(self._on_write)
 
@@ -75,7 +91,7 @@ class World:
         wanted = (
             present + self.random.randint(2, 4) if upward else self.random.randint(0, present // 2)
         )
-        self._demand[name] = wanted
+        self._demand[name], self._is_shrinking = wanted, not upward
         await self.cluster.scale_workload(name, wanted)
 
     async def lasting(self, at_least=0):
@@ -88,10 +104,14 @@ class World:
 
     async def cue(self, within):
         """Waits for a moment in the midst of an action, which chance alone would seldom hit."""
+        random = self.random
+        of_removal = self._is_shrinking and random.random() < 0.8
+        start, most = (random.choice(REMOVAL_CUES), 3) if of_removal else (None, 6)
         with suppress(TimeoutError):
             async with asyncio.timeout(within):
-                for _ in range(self.random.choice((1, 1, 2, 3, self.random.randint(1, 24)))):
-                    await self._moment.wait()
+                await self._moments[start].wait()
+                for _ in range(random.randrange(most) if random.random() < 0.5 else 0):
+                    await self._moments[None].wait()
 
     def tell(self, source, what):
         self._story.append((now(), source, what))
@@ -104,11 +124,13 @@ class World:
     def _on_entries(self, name, entries):
         for entry in entries:
             self.tell(name, entry)
-        if isinstance(entries[-1].event, Outcome) or any(
-            isinstance(entry.event, ScaleUpDecided | RemovalDecided) for entry in entries
-        ):
-            self._signal()
+        for event in (entry.event for entry in entries):
+            if isinstance(event, RemovalStepTaken):
+                self._signal(event.next_step)
+            elif isinstance(event, Outcome | ScaleUpDecided | RemovalDecided):
+                self._signal()
 
-    def _signal(self):
-        self._moment.set()
-        self._moment.clear()
+    def _signal(self, step=None):
+        for moment in (self._moments[None], self._moments[step]):
+            moment.set()
+            moment.clear()
