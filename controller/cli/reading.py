@@ -1,8 +1,10 @@
 """What the commands that read a log do first: open it, and work out the time asked for."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 from controller.audit.errors import AuditError
 from controller.audit.states import Span, earliest_position, span_of
@@ -18,6 +20,9 @@ from store.reader import LogReader
 SINCE = Option("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
 UNTIL = Option("until", "TIME", "Up to this time, in the same forms.")
 
+# Events can be well-formed one by one and still break what the planner may take for granted.
+_SIGNS_OF_NONSENSE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
+
 
 @contextmanager
 def opened_log(arguments: Arguments) -> Iterator[LogReader]:
@@ -28,6 +33,18 @@ def opened_log(arguments: Arguments) -> Iterator[LogReader]:
             yield log
     except (AuditError, UnreadableEvent) as error:
         raise CommandError(str(error)) from None
+    except MemoryError:
+        raise CommandError(
+            f"there is not enough memory to read {arguments.store}. Choose a shorter time, or "
+            "allow more."
+        ) from None
+    except _SIGNS_OF_NONSENSE as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise CommandError(
+            f"the events of {arguments.store} do not make sense together ({type(error).__name__} "
+            f"at {Path(place.filename).name}:{place.lineno}). If Capstan wrote it and nobody has "
+            "altered it, please report this."
+        ) from None
 
 
 def time_of(arguments: Arguments, flag: str, log: LogReader) -> datetime | None:

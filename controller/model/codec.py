@@ -9,14 +9,18 @@ from types import ModuleType
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from controller.model import events, facts, reasons
 from controller.model.event import Event, Fact, Gone
+from controller.model.validation import impatient_validator
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 UPGRADES: Mapping[tuple[str, int], Upgrade] = {}
 """By type and old version: turns that version's JSON into the next version's."""
+
+_MOST_MISTAKES_READ = 1000
 
 
 class UnreadableEvent(ValueError):
@@ -43,6 +47,11 @@ def _adapter(type_name: str) -> TypeAdapter[Event]:
     return TypeAdapter(EVENT_TYPES[type_name])
 
 
+@cache
+def _validator(type_name: str) -> SchemaValidator:
+    return impatient_validator(_adapter(type_name))
+
+
 def encode(event: Event) -> bytes:
     # Facts are nearly all of a log, and most of their fields have the default value.
     terse = isinstance(event, Fact)
@@ -65,12 +74,15 @@ def decode(type_name: str, version: int, body: bytes) -> Event:
     try:
         for old in range(version, known.version):
             body = json.dumps(UPGRADES[type_name, old](json.loads(body))).encode()
-        return _adapter(type_name).validate_json(body)
+        event: Event = _validator(type_name).validate_json(body)
     except ValidationError as error:
-        first = error.errors()[0]
+        if (count := error.error_count()) > _MOST_MISTAKES_READ:
+            raise UnreadableEvent(f"a {type_name} event has {count} malformed fields") from None
+        first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"]))[:80]
         raise UnreadableEvent(
-            f"a {type_name} event is malformed: {where}: {first['msg']}"
+            f"a {type_name} event is malformed: {where}: {first['msg'][:200]}"
         ) from None
     except (KeyError, ValueError, RecursionError):
         raise UnreadableEvent(f"a {type_name} event of version {version} is malformed") from None
+    return event

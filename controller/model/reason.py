@@ -6,7 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, SchemaValidator, core_schema
+
+from controller.model.validation import impatient_validator
 
 if TYPE_CHECKING:
     from dataclasses import Field
@@ -66,6 +68,11 @@ def _adapter(code: str) -> TypeAdapter[Reason]:
     return TypeAdapter(Reason.by_code[code])
 
 
+@cache
+def _validator(code: str) -> SchemaValidator:
+    return impatient_validator(_adapter(code))
+
+
 def _dump(reason: Reason) -> dict[str, Any]:
     return {"code": reason.code, **_adapter(reason.code).dump_python(reason, mode="json")}
 
@@ -76,4 +83,6 @@ def _load(value: object) -> Reason:
     code = value.get("code") if isinstance(value, dict) else None
     if not isinstance(value, dict) or not isinstance(code, str) or code not in Reason.by_code:
         raise ValueError(f"unknown reason {str(code)[:80]!r}")
-    return _adapter(code).validate_python({k: v for k, v in value.items() if k != "code"})
+    rest = {name: field for name, field in value.items() if name != "code"}
+    reason: Reason = _validator(code).validate_python(rest)
+    return reason

@@ -11,20 +11,28 @@ from itertools import chain
 from typing import TypeVar
 
 from pydantic import TypeAdapter
+from pydantic_core import SchemaValidator
 
 from controller.model.codec import UnreadableEvent, decode, encode
 from controller.model.event import Fact
 from controller.model.facts.pods import Pod
+from controller.model.validation import impatient_validator
 from controller.state.state import Ledger, State
 
 F = TypeVar("F", bound=Fact)
 
 FACTS_PER_PIECE = 500
+MOST_VALUES = 8_000_000
 
 
 @cache
 def _ledger_adapter() -> TypeAdapter[Ledger]:
     return TypeAdapter(Ledger)
+
+
+@cache
+def _ledger_validator() -> SchemaValidator:
+    return impatient_validator(_ledger_adapter())
 
 
 def dump_state(state: State) -> bytes:
@@ -48,9 +56,9 @@ def dump_in_pieces(state: State) -> Iterator[bytes]:
 
 
 def load_state(body: bytes) -> State:
-    lines = BytesIO(body)
+    lines = _lines(body)
     try:
-        state = State(_ledger_adapter().validate_json(lines.readline()))
+        state = State(_ledger_validator().validate_json(next(lines, b"")))
         for line in lines:
             type_name, version, seq, fields = line.split(b" ", 3)
             fact = decode(type_name.decode(), int(version), fields)
@@ -65,7 +73,15 @@ def load_state(body: bytes) -> State:
 
 
 def load_ledger(body: bytes) -> Ledger:
-    return load_state(BytesIO(body).readline()).ledger
+    return load_state(next(_lines(body), b"")).ledger
+
+
+def _lines(body: bytes) -> Iterator[bytes]:
+    """A few kilobytes of a log can inflate to more values than there is memory to parse."""
+    for line in BytesIO(body):
+        if len(line) > MOST_VALUES and sum(map(line.count, b",[{")) > MOST_VALUES:
+            raise UnreadableEvent(f"a checkpoint has a line of more than {MOST_VALUES:,} values")
+        yield line
 
 
 def find_facts(body: bytes, kind: type[F], ending: str) -> list[F]:

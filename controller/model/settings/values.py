@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, FailFast, Field, PlainSerializer
 
 from controller.model.durations import format_duration, parse_duration
 from controller.model.quantities import amount, format_amount
@@ -212,22 +212,31 @@ OptionalFile = Annotated[str, Syntax("FILE")]
 Url = Annotated[str, AfterValidator(_without_credentials), Syntax("URL")]
 Address = Annotated[str, AfterValidator(_host_and_port), Syntax("[HOST]:PORT")]
 # No taint key, label key or scheduler name holds a comma, so a comma can only mean a list.
-Keys = Annotated[tuple[str, ...], BeforeValidator(_split_each), Syntax("KEY", repeatable=True)]
+Keys = Annotated[
+    tuple[str, ...], FailFast(), BeforeValidator(_split_each), Syntax("KEY", repeatable=True)
+]
 Names = Annotated[Keys, Syntax("NAME,...", repeatable=True)]
 Total = Annotated[Limits, _from_text(Limits.parse), _AS_TEXT, Syntax("MIN:MAX")]
 GpuTotals = Annotated[
     tuple[Annotated[GpuLimits, _from_text(GpuLimits.parse), _AS_TEXT], ...],
+    FailFast(),
     Syntax("TYPE:MIN:MAX", repeatable=True),
 ]
 AutoDiscoveries = Annotated[
     tuple[Annotated[AutoDiscovery, _from_text(AutoDiscovery.parse), _AS_TEXT], ...],
+    FailFast(),
     Syntax("clusterapi:KEY=VALUE,...", repeatable=True),
 ]
 DrainPriorities = Annotated[
     tuple[Annotated[DrainPriority, _from_text(DrainPriority.parse), _AS_TEXT], ...],
+    FailFast(),
     _from_text(_split),
     Syntax("PRIORITY:SECONDS,..."),
 ]
 Expanders = Annotated[
-    tuple[ExpanderName, ...], _from_text(_expanders), AfterValidator(_not_empty), Syntax("NAME,...")
+    tuple[ExpanderName, ...],
+    FailFast(),
+    _from_text(_expanders),
+    AfterValidator(_not_empty),
+    Syntax("NAME,..."),
 ]
