@@ -76,6 +76,10 @@ class ExecPlugin(msgspec.Struct, rename="camel"):
             )
         except OSError as error:
             raise self._failure(f"cannot be started: {error.strerror}") from None
+        except ValueError:
+            raise self._failure(
+                "has a character in its args or env that cannot be passed"
+            ) from None
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 output, _ = await process.communicate()

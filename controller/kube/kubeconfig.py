@@ -119,12 +119,22 @@ class Kubeconfig:
 
     def _pem(self, field: str, inline: str, file: str) -> bytes:
         if not inline:
-            return read_file(self._path.parent / file, f"its {field}") if file else b""
+            return self._read_named(field, file) if file else b""
         try:
             return base64.b64decode("".join(inline.split()), validate=True)
         except ValueError:
             raise ConnectionConfigError(
                 f"{field}-data is not base64. Encode the PEM text with `base64`."
+            ) from None
+
+    def _read_named(self, field: str, file: str) -> bytes:
+        try:
+            return (self._path.parent / file).read_bytes()
+        except (OSError, ValueError) as error:
+            # The path is not shown: a common mistake is to put the credential itself there.
+            problem = error.strerror if isinstance(error, OSError) else "it is no path"
+            raise ConnectionConfigError(
+                f"cannot read its {field}: {problem}. Check that it names a file we may read."
             ) from None
 
     def _headers(self, user: _User, issued_token: str) -> tuple[tuple[str, str], ...]:
@@ -135,7 +145,7 @@ class Kubeconfig:
             )
         headers = [header("Impersonate-User", user.acts_as)] if user.acts_as else []
         if user.token_file:
-            token = read_file(self._path.parent / user.token_file, "its tokenFile")
+            token = self._read_named("tokenFile", user.token_file)
             headers.append(bearer(token.decode(errors="replace")))
         elif user.token or issued_token:
             headers.append(bearer(user.token or issued_token))
@@ -213,7 +223,8 @@ def _require_inline(cluster: _Cluster, user: _User) -> None:
 def _current_context(text: bytes) -> tuple[_Cluster, _User]:
     try:
         document = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:
+        # For a tag such as !!bool, PyYAML lets through whatever its conversion raises.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise ConnectionConfigError(f"the file is not valid YAML{where}. Correct it.") from None
@@ -244,6 +255,8 @@ def _convert(value: object, shape: type[_T], what: str) -> _T:
         value = {key: field for key, field in value.items() if field is not None}
     try:
         return msgspec.convert(value, shape)
+    except UnicodeError:
+        raise ConnectionConfigError(f"{what} holds text that is not Unicode. Correct it.") from None
     except msgspec.ValidationError as error:
         raise ConnectionConfigError(
             f"{what} is malformed: {error}. Compare it with `kubectl config view`."
