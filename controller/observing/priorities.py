@@ -2,11 +2,11 @@
 
 import re
 
-import re2
 import yaml
 from msgspec import field
 
 from controller.model.facts.groups import Priorities
+from controller.model.patterns import MOST_PATTERNS, compiled
 from controller.model.reasons.discovery import MalformedPriorities
 from controller.observing.management.messages import cut
 from controller.observing.workload.wire import Identity, Json, Reader, Wire
@@ -15,7 +15,7 @@ CONFIG_MAP = "cluster-autoscaler-priority-expander"
 
 # The YAML parser runs on the event loop, and aliases can repeat a list at no cost in length.
 _MAX_LENGTH = 64 * 1024
-_MAX_PATTERNS = 2000
+_MAX_INSTRUCTIONS = 200_000
 _FORMAT = 'Map each whole number to a list of quoted patterns, like 10: [".*-spot-.*"].'
 
 
@@ -64,17 +64,22 @@ def _parse(text: str) -> yaml.MappingNode:
 
 def _tiers(root: yaml.MappingNode) -> dict[int, list[str]]:
     tiers: dict[int, list[str]] = {}
-    total = 0
+    total = instructions = 0
     for key, listed in root.value:
         priority = _text(key)
         if not re.fullmatch(r"[+-]?[0-9]{1,18}", priority):
             raise _Invalid(f"priority {priority!r} is not a whole number")
         nodes = listed.value if isinstance(listed, yaml.SequenceNode) else [listed]
         total += len(nodes)
-        if total > _MAX_PATTERNS:
-            raise _Invalid("it has too many patterns", f"Use at most {_MAX_PATTERNS}.")
+        if total > MOST_PATTERNS:
+            raise _Invalid("it has too many patterns", f"Use at most {MOST_PATTERNS}.")
         # An entry left blank would be the empty pattern, which matches every group.
-        patterns = [_checked(pattern) for node in nodes if (pattern := _text(node))]
+        patterns = [pattern for node in nodes if (pattern := _text(node))]
+        for pattern in patterns:
+            if (instructions := instructions + _size(pattern)) > _MAX_INSTRUCTIONS:
+                raise _Invalid(
+                    "its patterns are too large", "Write .* in place of counted repeats."
+                )
         tiers.setdefault(int(priority), []).extend(patterns)
     return tiers
 
@@ -85,14 +90,10 @@ def _text(node: yaml.Node) -> str:
     return str(node.value).strip()
 
 
-def _checked(pattern: str) -> str:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        re2.compile(pattern, options)
-    except (re2.error, UnicodeError):
+def _size(pattern: str) -> int:
+    if (program := compiled(pattern)) is None:
         raise _Invalid(
-            f"pattern {pattern!r} is not a regular expression",
+            f"pattern {pattern!r} is not a regular expression, or too large a one",
             "Use RE2 syntax: .* for any text, and no lookaround or backreference.",
-        ) from None
-    return pattern
+        )
+    return int(program.programsize)

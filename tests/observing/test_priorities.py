@@ -3,6 +3,7 @@ import json
 import pytest
 
 from controller.observing.priorities import priorities_fact
+from controller.planning.scale_up.expanders import priority_of
 
 
 def read(text):
@@ -34,6 +35,8 @@ def test_priorities_are_read_highest_first(text):
         pytest.param("[" * 600, "not YAML", id="deep"),
         pytest.param("#" * 70_000, "70000 characters", id="long"),
         pytest.param(f"1: &a [{'a,' * 99}]\n" + "2: *a\n" * 99, "too many patterns", id="aliases"),
+        pytest.param(r"1: ['\pL{900}']", "too large a one", id="huge pattern"),
+        pytest.param("1: [" + "'.{900}'," * 99 + "]", "patterns are too large", id="huge together"),
     ],
 )
 def test_a_bad_map_has_no_priorities_and_says_why(text, problem, capfd):
@@ -42,3 +45,8 @@ def test_a_bad_map_has_no_priorities_and_says_why(text, problem, capfd):
     assert fact.tiers == ()
     assert problem in fact.problem.explain()
     assert capfd.readouterr().err == ""
+
+
+def test_a_pattern_that_would_backtrack_for_ages_is_matched_like_any_other():
+    priorities = read("20: ['(a+)+b', '(.*.*)*!']\n10: ['(a|aa)+$']")
+    assert priority_of("MachineDeployment/default/" + "a" * 253, priorities) == 10

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
-from typing import Any
-
-import re2
 
 from controller.model.facts.groups import Group, Priorities
 from controller.model.facts.selectors import Amounts
+from controller.model.patterns import compiled
 from controller.model.prose import counted
 from controller.model.reasons.demand import LostToExpander
 from controller.model.reasons.groups import ForGroup
@@ -61,20 +59,10 @@ def _price(option: Option, _: Priorities | None) -> Score:
     return Score(round(per_pod, 9), f"{per_pod:.4g} a pod")
 
 
-@lru_cache(maxsize=256)
-def _pattern(text: str) -> Any:
-    """RE2 matches in linear time, so no pattern can hang the loop."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(text, options)
-    except re2.error:
-        return None
-
-
+@lru_cache(maxsize=4096)
 def priority_of(group: str, priorities: Priorities | None) -> int | None:
     for priority, patterns in priorities.tiers if priorities else ():
-        if any(found.search(group) for found in map(_pattern, patterns) if found):
+        if any(found.search(group) for found in map(compiled, patterns) if found):
             return priority
     return None
 
