@@ -1,5 +1,6 @@
 """Lowers replicas by what is left of broken promises, whether or not scale-down is enabled."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from controller.model.events.removal import RemovalDecided, Victim
@@ -55,7 +56,8 @@ class _Remains:
             for member in (roster.by_key.get(key) for key in promise.machines)
             if member and member.machine and self._never_served(member, member.machine, promise)
         ]
-        self._slots = [motive for promise, motive in broken for _ in range(promise.vacancies)]
+        self._slots = sum(promise.vacancies for promise, _ in broken)
+        self._slot_motive = next((motive for promise, motive in broken if promise.vacancies), None)
 
     def decision(self) -> RemovalDecided | TakeBackDeferred | None:
         """Takes as much as the floor allows."""
@@ -65,7 +67,7 @@ class _Remains:
         if reason := shrink_blocker(census, roster) or self._after_failure() or self._in_doubt():
             return self._deferred(reason)
         machines: list[Machine] = []
-        victims, vacancies = [], 0
+        victims = []
         for member, machine, motive in self._failed:
             refusal = self._objection(member) or roster.floor_breach([*machines, machine])
             reason = reason or refusal
@@ -73,14 +75,19 @@ class _Remains:
                 machines.append(machine)
                 node = member.node.key if member.node else ""
                 victims.append(Victim(machine.key, machine.uid, node, motive))
-        for _ in self._slots:
-            if refusal := self._slot_blocker() or roster.floor_breach(machines, vacancies + 1):
-                reason = reason or refusal
-                break
-            vacancies += 1
+        vacancies = 0
+        if self._slots:
+            refusal = self._slot_blocker() or roster.floor_breach(machines, 1)
+            reason = reason or refusal
+            vacancies = 0 if refusal else self._most_vacancies(machines)
         if victims or vacancies:
-            return removal_of(roster, victims, vacancies, self._slots[0] if vacancies else None)
+            return removal_of(roster, victims, vacancies, self._slot_motive if vacancies else None)
         return self._deferred(reason) if reason else None
+
+    def _most_vacancies(self, machines: list[Machine]) -> int:
+        """By bisection, since someone may have set replicas to billions."""
+        counts, floor_breach = range(1, self._slots + 1), self._roster.floor_breach
+        return bisect_left(counts, True, key=lambda count: bool(floor_breach(machines, count)))
 
     def _never_served(self, member: Member, machine: Machine, promise: Promise) -> bool:
         if member.standing is not Standing.STARTING or machine.updating:
@@ -126,4 +133,4 @@ class _Remains:
 
     def _deferred(self, reason: Reason) -> TakeBackDeferred:
         machines = tuple(member.key for member, _, _ in self._failed)
-        return TakeBackDeferred(self._roster.key, machines, len(self._slots), reason)
+        return TakeBackDeferred(self._roster.key, machines, self._slots, reason)
