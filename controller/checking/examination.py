@@ -31,10 +31,10 @@ async def examine(
     deadline = asyncio.get_running_loop().time() + limit.total_seconds()
     patience = min(CONTACT_SECONDS, limit.total_seconds())
     report.connections += await asyncio.gather(
-        _contact("workload", apis["workload"], connections.workload_description, patience),
-        _contact("management", apis["management"], connections.management_description, patience),
+        contact("workload", apis["workload"], connections.workload_description, patience),
+        contact("management", apis["management"], connections.management_description, patience),
     )
-    report.findings += [_unreachable(each) for each in report.connections if each.error]
+    report.findings += [unreachable(each) for each in report.connections if each.error]
     if report.findings:
         return report
     try:
@@ -45,11 +45,11 @@ async def examine(
         report.findings.append(Finding("TimedOut", "check", summary, "Raise --timeout."))
     except (Blind, ApiError) as error:
         report.findings.append(Finding("Incomplete", "check", str(error)))
-    report.findings[:0] = map(_missing, report.missing or ())
+    report.findings[:0] = map(missing, report.missing or ())
     return report
 
 
-async def _contact(side: Side, api: Api, description: str, seconds: float) -> Connection:
+async def contact(side: Side, api: Api, description: str, seconds: float) -> Connection:
     try:
         async with asyncio.timeout(seconds):
             await api.discover("")
@@ -93,12 +93,12 @@ async def _templates(management: Api, census: Census) -> list[Permission]:
     return [*dict.fromkeys(permissions)]
 
 
-def _unreachable(connection: Connection) -> Finding:
+def unreachable(connection: Connection) -> Finding:
     remedy = f"Check the address and the credentials of {connection.description}."
     return Finding("Unreachable", f"{connection.side} cluster", connection.error, remedy)
 
 
-def _missing(permission: Permission) -> Finding:
+def missing(permission: Permission) -> Finding:
     return Finding(
         "PermissionMissing",
         f"{permission.side} cluster",

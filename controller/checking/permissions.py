@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
 
+from controller.kube.resources import LEASES
 from controller.model.settings import Settings
 from controller.observing.feeds import watched_namespaces
 from controller.observing.priorities import CONFIG_MAP
@@ -27,6 +28,8 @@ class Feature(StrEnum):
     TAINT = "taint, cordon and release nodes"
     DRAIN = "drain nodes with drain-by=autoscaler"
     REMOVE = "remove Machines"
+    CONNECT = "read each Cluster's kubeconfig"
+    SHARE = "share out the Clusters"
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +79,21 @@ def needed(settings: Settings, *, groups_evict: bool = False) -> list[Permission
         for permission in (*_workload(settings), *management)
         if not unused.get(permission.feature) and not (settings.dry_run and permission.writes)
     ]
+
+
+def needed_by_fleet(settings: Settings) -> list[Permission]:
+    """In the management cluster. Each Cluster's kubeconfig has to bring the workload side."""
+    permissions = [each for each in needed(settings) if each.side == "management"]
+    permissions += [
+        Permission("management", Feature.CONNECT, "", "secrets", ("get",), namespace)
+        for namespace in watched_namespaces(settings)
+    ]
+    if settings.leader_elect and not settings.dry_run:
+        verbs, namespace = (*READ, "create", "patch", "delete"), settings.fleet_lease_namespace
+        permissions.append(
+            Permission("management", Feature.SHARE, LEASES.group, LEASES.plural, verbs, namespace)
+        )
+    return permissions
 
 
 def for_templates(group: str, resource: str, namespace: str | None) -> Permission:

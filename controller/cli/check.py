@@ -8,11 +8,13 @@ from datetime import timedelta
 
 from controller.checking.document import report_document, template_document
 from controller.checking.examination import examine
+from controller.checking.fleet import FleetReport, examine_fleet
 from controller.checking.report import FoundGroup, Report
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import parse_flags
 from controller.cli.screen import print_json
+from controller.fleet.wiring import wired
 from controller.kube.access import ConnectionConfigError
 from controller.model.durations import DurationError, parse_duration
 from controller.model.prose import counted
@@ -48,32 +50,55 @@ def main(args: list[str]) -> int:
         limit = parse_duration(arguments.value("timeout", DEFAULT_TIMEOUT))
         if limit <= timedelta(0):
             raise UsageError("--timeout must be longer than 0.")
-        report = asyncio.run(_check(parsed.settings, limit))
+        check = _check_fleet if parsed.settings.fleet else _check
+        report = asyncio.run(check(parsed.settings, limit))
     except DurationError as error:
         raise UsageError(f"--timeout: {error}") from None
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
-    report.notes += parsed.unsupported
+    notes = report.common.notes if isinstance(report, FleetReport) else report.notes
+    notes += parsed.unsupported
     if parsed.ignored:
-        report.notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
+        notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
+    document = report.document() if isinstance(report, FleetReport) else report_document(report)
     if arguments.value("output") == "json":
-        print_json(report_document(report))
+        print_json(document)
     else:
         encoding = sys.stdout.encoding or "utf-8"
         print(as_text(report).encode(encoding, "backslashreplace").decode(encoding))
-    return 1 if report.findings else 0
+    return 0 if document["ok"] else 1
 
 
-async def _check(settings: Settings, limit: timedelta) -> Report:
+async def _check_fleet(settings: Settings, limit: timedelta) -> Report | FleetReport:
+    async with wired(settings, os.environ) as wiring:
+        return await examine_fleet(wiring, limit)
+
+
+async def _check(settings: Settings, limit: timedelta) -> Report | FleetReport:
     async with connect_to(settings, os.environ) as connections:
         return await examine(connections, settings, SystemClock(), limit)
 
 
-def as_text(report: Report) -> str:
-    return "\n".join(map(inert, _lines(report)))
+def as_text(report: Report | FleetReport) -> str:
+    lines = _fleet_lines(report) if isinstance(report, FleetReport) else _lines(report)
+    return "\n".join(map(inert, lines))
+
+
+def _fleet_lines(fleet: FleetReport) -> Iterator[str]:
+    yield from (*_access(fleet.common), *_conclusions(fleet.common))
+    for key, report in fleet.clusters.items():
+        yield from ("", f"Cluster {key}")
+        lines = _lines(report) if report.connections else _conclusions(report)
+        yield from (f"  {line}" if line else "" for line in lines)
+    troubled = sum(bool(report.findings) for report in fleet.clusters.values())
+    yield from ("", f"{counted(len(fleet.clusters), 'Cluster')} checked, {troubled} with findings")
 
 
 def _lines(report: Report) -> Iterator[str]:
+    yield from (*_access(report), *_groups(report), *_conclusions(report))
+
+
+def _access(report: Report) -> Iterator[str]:
     yield "Connections"
     for connection in report.connections:
         state = "failed" if connection.error else "ok"
@@ -83,6 +108,9 @@ def _lines(report: Report) -> Iterator[str]:
         yield "  not checked"
     else:
         yield f"  {counted(len(report.missing), 'rule')} to add" if report.missing else "  complete"
+
+
+def _groups(report: Report) -> Iterator[str]:
     yield from ("", f"Node groups of Cluster {report.cluster}" if report.cluster else "Node groups")
     if not report.groups:
         yield "  not checked" if report.groups is None else "  none"
@@ -91,6 +119,9 @@ def _lines(report: Report) -> Iterator[str]:
     if report.skipped:
         yield from ("", "Skipped")
         yield from (f"  {each.key}: {each.reason.explain()}" for each in report.skipped)
+
+
+def _conclusions(report: Report) -> Iterator[str]:
     if report.notes:
         yield from ("", "Notes", *(f"  {note}" for note in report.notes))
     yield from ("", counted(len(report.findings), "finding") if report.findings else "No findings")

@@ -11,6 +11,8 @@ from controller.acting.removal.sweep import Findings, Sweep
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import parse_flags
+from controller.fleet.release import release_fleet
+from controller.fleet.wiring import wired
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api
 from controller.kube.lease import Lease
@@ -39,7 +41,7 @@ COMMAND = Command(
         ),
         OUTPUT,
     ),
-    ("--kubeconfig=workload.yaml --cloud-config=management.yaml",),
+    ("--kubeconfig=workload.yaml --cloud-config=management.yaml", "--fleet"),
     takes_run_flags=True,
 )
 
@@ -69,8 +71,11 @@ def main(args: list[str]) -> int:
 
 
 async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
+    identity = f"{socket.gethostname()}_release_{uuid.uuid4()}"
+    if settings.fleet:
+        async with wired(settings, os.environ) as wiring:
+            return await release_fleet(wiring, identity, wait)
     async with connect_to(settings, os.environ) as apis:
-        identity = f"{socket.gethostname()}_release_{uuid.uuid4()}"
         lease = lease_for(apis.workload, SystemClock(), settings, identity)
         return await release(apis.workload, apis.management, lease, settings, wait)
 

@@ -5,12 +5,12 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
 
 from controller.cli.errors import CommandError
 from controller.cli.flag_reference import flag_help
 from controller.cli.flags import parse_flags, wants_help
 from controller.model.settings import Settings
+from controller.runtime.exceptions import leaves
 from controller.telemetry.logs import log_to_standard_error
 
 logger = logging.getLogger(__name__)
@@ -46,22 +46,19 @@ def _run(settings: Settings) -> None:
     from controller.model.codec import UnreadableEvent
     from controller.runtime.endpoints import AddressError
     from controller.runtime.leadership import LeaseLost
-    from controller.runtime.process import Process
+    from controller.runtime.process import Opener, Process, one_cluster
     from store.errors import StoreError
 
+    opener: Opener = one_cluster
+    if settings.fleet:
+        from controller.fleet.process import whole_fleet
+
+        opener = whole_fleet
     expected = (AddressError, ConnectionConfigError, LeaseLost, StoreError, UnreadableEvent)
     try:
-        asyncio.run(Process(settings, os.environ).run())
+        asyncio.run(Process(settings, os.environ, opener).run())
     except Exception as error:
-        causes = list(_leaves(error))
+        causes = list(leaves(error))
         if all(isinstance(cause, expected) for cause in causes):
             raise CommandError(str(causes[0])) from None
         raise
-
-
-def _leaves(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        for inner in error.exceptions:
-            yield from _leaves(inner)
-    else:
-        yield error

@@ -1,0 +1,90 @@
+"""A check of a fleet: first of what all its Clusters need, then of each."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from controller.audit.documents import Document
+from controller.checking.access import denied
+from controller.checking.document import report_document
+from controller.checking.examination import CONTACT_SECONDS, contact, examine, missing, unreachable
+from controller.checking.permissions import needed_by_fleet
+from controller.checking.report import Connection, Finding, Report
+from controller.fleet.members import Directory, Member
+from controller.fleet.overrides import settings_for
+from controller.fleet.reach import Reach
+from controller.fleet.wiring import Wiring
+from controller.kube.access import ConnectionConfigError
+from controller.kube.api import ApiError
+from controller.model.durations import format_duration
+
+CLUSTERS_AT_ONCE = 10
+
+
+@dataclass(slots=True)
+class FleetReport:
+    common: Report = field(default_factory=Report)
+    clusters: dict[str, Report] = field(default_factory=dict)
+
+    @property
+    def has_findings(self) -> bool:
+        return any(report.findings for report in (self.common, *self.clusters.values()))
+
+    def document(self) -> Document:
+        clusters = [report_document(each) | {"cluster": key} for key, each in self.clusters.items()]
+        return report_document(self.common) | {"ok": not self.has_findings, "clusters": clusters}
+
+
+async def examine_fleet(wiring: Wiring, limit: timedelta) -> FleetReport:
+    """The limit is for each Cluster, so that a slow one costs no other its report."""
+    report, members = FleetReport(), []
+    try:
+        async with asyncio.timeout(limit.total_seconds()):
+            members = await _examine_common(wiring, report.common)
+    except TimeoutError:
+        summary = f"it did not end within {format_duration(limit)}"
+        report.common.findings.append(Finding("TimedOut", "check", summary, "Raise --timeout."))
+    except ApiError as error:
+        report.common.findings.append(Finding("Incomplete", "check", str(error)))
+    turns = asyncio.Semaphore(CLUSTERS_AT_ONCE)
+
+    async def in_turn(member: Member) -> tuple[str, Report]:
+        async with turns:
+            return member.key, await _examine_member(wiring, member, limit)
+
+    report.clusters.update(await asyncio.gather(*map(in_turn, members)))
+    return report
+
+
+async def _examine_common(wiring: Wiring, report: Report) -> list[Member]:
+    line, settings = wiring.management, wiring.settings
+    connection = await contact("management", line.api, line.description, CONTACT_SECONDS)
+    report.connections.append(connection)
+    if connection.error:
+        report.findings.append(unreachable(connection))
+        return []
+    report.missing = await denied({"management": line.api}, needed_by_fleet(settings))
+    report.findings += map(missing, report.missing)
+    members = await Directory(line.api, settings).read_members()
+    if not members:
+        remedy = "Check --fleet-selector and --node-group-auto-discovery."
+        report.findings.append(Finding("NoClusters", "fleet", "no Cluster is selected", remedy))
+    # Each Cluster would only report the same lack again.
+    return [] if report.missing else sorted(members, key=lambda member: member.key)
+
+
+async def _examine_member(wiring: Wiring, member: Member, limit: timedelta) -> Report:
+    settings, mistakes = settings_for(member, wiring.settings)
+    reach, subject = Reach(wiring, member.key, None), f"Cluster {member.key}"
+    secret = reach.secret(member)
+    try:
+        async with reach.connected(secret) as apis:
+            report = await examine(apis, settings, wiring.clock, limit)
+    except ConnectionConfigError as error:
+        report = Report(findings=[Finding("SecretUnusable", subject, str(error))])
+    except ApiError as error:
+        connection = Connection("workload", str(secret), str(error))
+        report = Report([connection], findings=[unreachable(connection)])
+    remedy = "The Cluster is not autoscaled until this is corrected."
+    report.findings[:0] = (Finding("BadAnnotation", subject, each, remedy) for each in mistakes)
+    return report

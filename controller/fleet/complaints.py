@@ -1,0 +1,97 @@
+"""Tells the fleet's operator, and the Cluster's owner, why a Cluster is not autoscaled."""
+
+import asyncio
+import logging
+import uuid
+from contextlib import suppress
+
+from controller.fleet.members import Member
+from controller.fleet.overrides import BadAnnotations
+from controller.fleet.wiring import Wiring
+from controller.kube.access import ConnectionConfigError
+from controller.kube.api import ApiError, Json
+from controller.kube.resources import EVENTS
+from controller.model.codec import UnreadableEvent
+from controller.model.names import FIELD_MANAGER
+from controller.model.terminal import inert
+from controller.observing.management.messages import cut, steady
+from controller.runtime.exceptions import leaves
+from controller.runtime.leadership import LeaseLost
+from controller.telemetry import catalog
+from controller.telemetry.meters import Panel
+from store.errors import StoreError
+
+logger = logging.getLogger(__name__)
+
+REPEAT_SECONDS = 1800
+"""Before the API server drops the last Event, which it does after an hour."""
+_EVENT_SECONDS = 5
+_LONGEST_MESSAGE = 1000
+
+
+class Unhealthy(Exception):
+    """What would fail the health check of a process with one cluster."""
+
+
+_CAUSES: dict[str, tuple[type[Exception], ...]] = {
+    "annotations": (BadAnnotations,),
+    "connection": (ConnectionConfigError, ApiError, LeaseLost),
+    "log": (StoreError, UnreadableEvent),
+    "health": (Unhealthy,),
+}
+_BUG = "bug"
+# The details of these are about the fleet's own installation, and so not for a Cluster's owner.
+_DISCREET = {"log": "its log cannot be used", "health": "its controller is unhealthy"}
+
+
+class Complaints:
+    def __init__(self, wiring: Wiring, panel: Panel) -> None:
+        self._wiring = wiring
+        self._panel = panel
+        self._last: tuple[str, float] | None = None
+
+    async def report(self, error: Exception, member: Member | None) -> None:
+        cause, text = _diagnosis(error)
+        self._panel.add(catalog.FLEET_FAILURES, 1, cause)
+        now = self._wiring.clock.monotonic()
+        if self._last and self._last[0] == steady(text) and now - self._last[1] < REPEAT_SECONDS:
+            return
+        self._last = steady(text), now
+        level = logging.ERROR if cause == _BUG else logging.WARNING
+        what = "Not autoscaled" if member else "Not released yet"
+        logger.log(level, "%s: %s", what, text, exc_info=error if cause == _BUG else None)
+        if member and not self._wiring.settings.dry_run:
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(_EVENT_SECONDS):
+                    event = self._event(member, _DISCREET.get(cause, text))
+                    await self._wiring.management.api.create(EVENTS, event)
+
+    def forget(self) -> None:
+        self._last = None
+
+    def _event(self, member: Member, text: str) -> Json:
+        time = f"{self._wiring.clock.now():%Y-%m-%dT%H:%M:%SZ}"
+        identity = {"namespace": member.namespace, "name": member.name, "uid": member.uid}
+        name = f"{member.name}.{uuid.uuid4().hex[:16]}"
+        return {
+            "metadata": {"namespace": member.namespace, "name": name},
+            "involvedObject": {"apiVersion": member.api_version, "kind": "Cluster", **identity},
+            "type": "Warning",
+            "reason": "NotAutoscaled",
+            "message": cut(inert(text), _LONGEST_MESSAGE),
+            "count": 1,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "source": {"component": FIELD_MANAGER},
+        }
+
+
+def _diagnosis(error: Exception) -> tuple[str, str]:
+    found = [(_cause_of(leaf), leaf) for leaf in leaves(error)]
+    cause, leaf = max(found, key=lambda pair: pair[0] == _BUG)
+    crash = f"its controller has crashed ({type(leaf).__name__}), which is a bug"
+    return cause, crash if cause == _BUG else str(leaf)
+
+
+def _cause_of(error: BaseException) -> str:
+    return next((cause for cause, kinds in _CAUSES.items() if isinstance(error, kinds)), _BUG)

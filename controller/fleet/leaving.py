@@ -1,0 +1,98 @@
+"""Takes our traces off one Cluster of a fleet. The caller holds its Lease in the fleet."""
+
+import asyncio
+from datetime import timedelta
+from functools import partial
+from typing import NoReturn
+
+from controller.acting.guard import GuardedApi, WritesSuspended
+from controller.acting.removal.sweep import Findings, Sweep
+from controller.fleet.members import Directory, Member
+from controller.fleet.overrides import settings_for
+from controller.fleet.reach import Reach
+from controller.fleet.wiring import Wiring
+from controller.kube.access import ConnectionConfigError
+from controller.kube.api import Api, ApiError
+from controller.kube.connections import Connections
+from controller.kube.lease import Lease
+from controller.model.settings import AutoDiscovery, Settings
+from controller.runtime.leadership import LeaseLost, lease_for, while_held, while_leading
+
+
+class Leaving:
+    """`everything` is the sweep's, and `wait` is both for a Lease and for Cluster API."""
+
+    def __init__(
+        self, wiring: Wiring, key: str, lease: Lease | None, wait: timedelta, *, everything: bool
+    ) -> None:
+        self._wiring = wiring
+        self._key = key
+        self._reach = Reach(wiring, key, lease)
+        self._wait = wait
+        self._everything = everything
+
+    async def run(self) -> Findings:
+        wiring = self._wiring
+        try:
+            member = await Directory(wiring.management.api, wiring.settings).read_cluster(self._key)
+            if member is None or member.deleting:
+                # Its nodes are going anyway, but a hook of ours would hold up the deletion.
+                return await self._sweep(None, self._reach.management).until_clean(self._wait)
+            return await self._release(member)
+        except (ApiError, LeaseLost) as error:
+            return Findings(problems=[str(error)])
+
+    async def _release(self, member: Member) -> Findings:
+        try:
+            async with self._reach.connected(self._reach.secret(member)) as apis:
+                look = self._sweep(_read_only(apis.workload), _read_only(apis.management))
+                if not (await look.round(overdue=True)).problems:
+                    return Findings()
+                return await self._release_as_leader(member, apis)
+        except ConnectionConfigError as error:
+            # Many Clusters never had a usable Secret, and they must not hold up an uninstall.
+            look = self._sweep(None, _read_only(self._reach.management))
+            if (await look.round(overdue=True)).problems:
+                return Findings(problems=[str(error)])
+            return Findings(changes=[f"its Nodes were not looked at: {error}"])
+
+    async def _release_as_leader(self, member: Member, apis: Connections) -> Findings:
+        """The hooks of another Capstan that holds the workload cluster's Lease are no leftovers."""
+        # A Cluster that has since become a dry run may still bear traces from before.
+        settings = settings_for(member, self._wiring.settings)[0].model_copy(
+            update={"dry_run": False}
+        )
+        lease = lease_for(apis.workload, self._wiring.clock, settings, self._reach.identity(member))
+        sweep = self._sweep(
+            while_leading(apis.workload, lease), while_leading(apis.management, lease)
+        )
+        if lease is None:
+            return await sweep.until_clean(self._wait)
+        try:
+            await asyncio.wait_for(lease.acquire(), self._wait.total_seconds())
+        except TimeoutError:
+            if lease.held_by_rival:
+                return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
+            return Findings(problems=["the workload cluster's Lease cannot be taken"])
+        findings = await while_held(lease, partial(sweep.until_clean, self._wait))
+        await lease.release()
+        return findings
+
+    def _sweep(self, workload: Api | None, management: Api) -> Sweep:
+        return Sweep(
+            workload, management, self._settings(), everything=self._everything, cluster=self._key
+        )
+
+    def _settings(self) -> Settings:
+        namespace, _, name = self._key.partition("/")
+        own = AutoDiscovery(namespace, name)
+        return self._wiring.settings.model_copy(update={"node_group_auto_discovery": (own,)})
+
+
+def _read_only(api: Api) -> Api:
+    """A sweep through it reports a problem wherever it would have written."""
+
+    def refuse() -> NoReturn:
+        raise WritesSuspended("it bears a trace")
+
+    return GuardedApi(api, refuse)

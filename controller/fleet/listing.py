@@ -1,0 +1,77 @@
+"""The objects of one query, as last seen."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from random import Random
+from typing import Generic, TypeVar
+
+import msgspec
+
+from controller.kube import follow
+from controller.kube.api import Api, ApiError, Json, NotFound, Query
+from controller.observing.management.messages import steady
+
+logger = logging.getLogger(__name__)
+
+RELOCATE_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class Listing(Generic[T]):
+    def __init__(
+        self, api: Api, what: str, locate: Callable[[], Awaitable[Query]], read: Callable[[Json], T]
+    ) -> None:
+        self.objects: dict[str, T] = {}
+        """By `namespace/name`. They stay as they are while there is a problem."""
+        self.has_listed = False
+        self.problem = f"the {what} have not been listed yet"
+        self._api = api
+        self._what = what
+        self._locate = locate
+        self._read = read
+
+    async def run(self, rng: Random) -> None:
+        """For ever."""
+        while True:
+            try:
+                await self._follow(await self._locate(), rng)
+            except ApiError as error:
+                self._fail(error)
+                await asyncio.sleep(RELOCATE_SECONDS)
+
+    async def _follow(self, query: Query, rng: Random) -> None:
+        listed: dict[str, T] = {}
+        async with aclosing(follow.follow(self._api, query, rng)) as notices:
+            async for notice in notices:
+                match notice:
+                    case follow.ListStarted():
+                        listed = {}
+                    case follow.Page(items):
+                        listed.update(map(self._entry, items))
+                    case follow.ListFinished():
+                        self.objects, self.has_listed, self.problem = listed, True, ""
+                    case follow.Changed(raw):
+                        self.objects.update([self._entry(raw)])
+                    case follow.Deleted(raw):
+                        self.objects.pop(self._entry(raw)[0], None)
+                    case follow.Resumed():
+                        self.problem = ""
+                    case follow.Interrupted(NotFound() as error):
+                        # An upgrade may have retired the version.
+                        raise error
+                    case follow.Interrupted(error):
+                        self._fail(error)
+
+    def _entry(self, raw: msgspec.Raw) -> tuple[str, T]:
+        document = msgspec.json.decode(raw)
+        metadata = document["metadata"]
+        return f"{metadata['namespace']}/{metadata['name']}", self._read(document)
+
+    def _fail(self, error: ApiError) -> None:
+        problem = f"the {self._what} cannot be watched: {steady(str(error))}"
+        if problem != self.problem:
+            logger.warning("In the management cluster, %s", problem)
+        self.problem = problem

@@ -1,0 +1,95 @@
+"""Which Clusters belong to the fleet."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
+
+from controller.acting.removal.live import read, read_all
+from controller.fleet.listing import Listing
+from controller.kube.api import Api, Json, Query, Ref, Resource
+from controller.model.settings import AutoDiscovery, Settings
+from controller.observing.discovery import Discovery
+from controller.observing.feeds import cluster_api_feeds, watched_namespaces
+
+FLAG_PREFIX = "flags.capstan.cluster.x-k8s.io/"
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """Two differ only in what calls for a new controller."""
+
+    namespace: str
+    name: str
+    uid: str
+    flags: tuple[tuple[str, str], ...] = ()
+    """From its annotations."""
+    deleting: bool = False
+    api_version: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, cluster: Json) -> Self:
+        metadata = cluster["metadata"]
+        flags = [
+            (key.removeprefix(FLAG_PREFIX), value)
+            for key, value in (metadata.get("annotations") or {}).items()
+            if key.startswith(FLAG_PREFIX)
+        ]
+        return cls(
+            metadata["namespace"],
+            metadata["name"],
+            metadata["uid"],
+            tuple(sorted(flags)),
+            bool(metadata.get("deletionTimestamp")),
+            cluster["apiVersion"],
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def selectors(self, settings: Settings) -> list[AutoDiscovery]:
+        """Those of `--node-group-auto-discovery` that can select one of its groups."""
+        return [
+            selector
+            for selector in settings.node_group_auto_discovery or [AutoDiscovery()]
+            if selector.namespace in (None, self.namespace)
+            and selector.cluster_name in (None, self.name)
+        ]
+
+
+class Directory:
+    """A Cluster that is being deleted is no member. Reading raises `ApiError`."""
+
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self._api = api
+        self._settings = settings
+        feeds = cluster_api_feeds(Discovery(api, settings.capi_group), settings)
+        self._clusters = next(feed for feed in feeds if feed.kind == "Cluster")
+
+    def listings(self) -> list[Listing[Member]]:
+        return [
+            Listing(self._api, "Clusters", partial(self._query, namespace), Member.of)
+            for namespace in watched_namespaces(self._settings)
+        ]
+
+    def among(self, clusters: Iterable[Member]) -> Iterator[Member]:
+        return (each for each in clusters if not each.deleting and each.selectors(self._settings))
+
+    async def read_members(self) -> list[Member]:
+        found = []
+        for namespace in watched_namespaces(self._settings):
+            found += await read_all(self._api, await self._query(namespace))
+        return [*self.among(Member.of(live.document) for live in found)]
+
+    async def read_cluster(self, key: str) -> Member | None:
+        """Whether or not it is a member."""
+        namespace, _, name = key.partition("/")
+        live = await read(self._api, Ref(await self._resource(), namespace, name))
+        return live and Member.of(live.document)
+
+    async def _resource(self) -> Resource:
+        return await self._clusters.locate()
+
+    async def _query(self, namespace: str | None) -> Query:
+        return Query(await self._resource(), namespace, self._settings.fleet_selector)

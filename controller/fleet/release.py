@@ -1,0 +1,54 @@
+"""Releases every Cluster of a fleet, as before an uninstall."""
+
+import asyncio
+from datetime import timedelta
+
+from controller.acting.removal.live import read_all
+from controller.acting.removal.sweep import Findings
+from controller.fleet.leases import Leases
+from controller.fleet.leaving import Leaving
+from controller.fleet.members import Directory
+from controller.fleet.wiring import Wiring
+from controller.kube.api import ApiError
+from controller.runtime.leadership import LeaseLost, while_held
+from controller.telemetry.logs import concerning
+
+
+async def release_fleet(wiring: Wiring, identity: str, wait: timedelta) -> Findings:
+    """The members, and the Clusters that left before a replica could clear up after them."""
+    api, leases, total = wiring.management.api, Leases(wiring, identity), Findings()
+    try:
+        members = await Directory(api, wiring.settings).read_members()
+        existing = await read_all(api, leases.query) if wiring.settings.leader_elect else []
+    except ApiError as error:
+        return Findings(problems=[f"cannot list the fleet's Clusters and Leases: {error}"])
+    leased = filter(None, (leases.cluster_of(live.ref.name) for live in existing))
+    keys = sorted({*(member.key for member in members), *leased})
+    results = await asyncio.gather(*(_release(wiring, leases, key, wait) for key in keys))
+    for key, findings in zip(keys, results, strict=True):
+        total.changes += (f"Cluster {key}: {line}" for line in findings.changes)
+        # Another autoscaler is in the way, which is not the mix-up that `unclaimed` stands for.
+        lines = (*findings.problems, *findings.unclaimed)
+        total.problems += (f"Cluster {key}: {line}" for line in lines)
+    for live in existing:
+        if leases.cluster_of(live.ref.name) is None and not total.problems:
+            await leases.delete(live.ref.name, unless_changed_since=live.document)
+    return total
+
+
+async def _release(wiring: Wiring, leases: Leases, key: str, wait: timedelta) -> Findings:
+    with concerning(key):
+        if not wiring.settings.leader_elect:
+            return await Leaving(wiring, key, None, wait, everything=True).run()
+        lease = leases.lease(leases.name_for(key))
+        try:
+            await asyncio.wait_for(lease.acquire(), wait.total_seconds())
+            findings = await while_held(
+                lease, Leaving(wiring, key, lease, wait, everything=True).run
+            )
+        except (TimeoutError, LeaseLost):
+            held = f"is held by {lease.holder}. Stop that replica first"
+            why = held if lease.held_by_rival else "cannot be held. Check the permissions"
+            return Findings(problems=[f"its Lease {why}."])
+        await (lease.release() if findings.problems else leases.delete(leases.name_for(key)))
+        return findings

@@ -1,0 +1,148 @@
+"""Which Clusters this replica should take, and when it should give one up.
+
+This only balances the load. Replicas may disagree about it all: the Leases alone say who acts.
+"""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from hashlib import blake2b
+from random import Random
+
+from controller.fleet.leases import Leases
+from controller.fleet.listing import Listing
+from controller.fleet.wiring import Wiring
+from controller.kube.api import Json, Query
+from controller.kube.lease import Lease
+
+RETRIES_UNTIL_ORPHANED = 3
+"""A Cluster that is vacant for so many retry periods is taken, fair or not."""
+CALM_AFTER_ORPHAN_SECONDS = 300
+"""A replica that is alive and takes nothing must not make the others shed again and again."""
+_WITHDRAWAL_SECONDS = 2
+
+
+def fair_share(held: Mapping[str, int], total: int, replica: str) -> int:
+    """The remainder goes to those who hold most, so that nothing moves without need."""
+    ranked = sorted(held, key=lambda each: (-held[each], each))
+    return total // len(held) + (ranked.index(replica) < total % len(held))
+
+
+class Sharing:
+    def __init__(self, wiring: Wiring, identity: str) -> None:
+        self._clock = wiring.clock
+        self._identity = identity
+        self._retry_seconds = wiring.settings.leader_elect_retry_period.total_seconds()
+        self._leases = Leases(wiring, identity)
+        self._listing: Listing[Json] = Listing(
+            wiring.management.api, "Leases", self._query, lambda lease: lease
+        )
+        self._presence = self._leases.lease(self._leases.own_name)
+        self._present_since = math.inf
+        self._known: dict[str, Lease] = {}
+        self._documents: dict[str, Json] = {}
+        self._vacant_since: dict[str, float] = {}
+        self._calm_until = -math.inf
+
+    async def run(self, rng: Random) -> None:
+        """Until it is cancelled. Call `withdraw` then."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listing.run(rng))
+            tasks.create_task(self._bury_the_dead())
+            while True:
+                await self._presence.acquire()
+                self._present_since = self._clock.monotonic()
+                await self._presence.keep()
+
+    async def withdraw(self) -> None:
+        """Raises the shares of the others, so that they take at once what we give up."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._leases.delete(self._leases.own_name), _WITHDRAWAL_SECONDS)
+
+    @property
+    def problem(self) -> str:
+        return self._listing.problem or ("" if self._presence.held else "no Lease can be renewed")
+
+    @property
+    def replicas(self) -> list[str]:
+        others = (self._known[name] for name in self._documents if self._is_replica(name))
+        return [self._identity, *(lease.holder for lease in others if lease.held_by_rival)]
+
+    def lease(self, cluster: str) -> Lease:
+        return self._lease(self._leases.name_for(cluster))
+
+    async def forget(self, cluster: str) -> None:
+        await self._leases.delete(self._leases.name_for(cluster))
+
+    def review(self, members: Collection[str], ours: Collection[str]) -> tuple[list[str], bool]:
+        """The Clusters to take now, and whether to give one up.
+
+        A Lease without a member is taken too. It shows that a Cluster has left the fleet, and that
+        nobody has finished clearing up after it.
+        """
+        self._look(members, ours)
+        now = self._clock.monotonic()
+        # Replicas that start together first get the time to see each other.
+        if self.problem or now < self._present_since + self._retry_seconds:
+            self._vacant_since.clear()
+            return [], False
+        leased = filter(None, map(self._leases.cluster_of, self._documents))
+        vacant = [
+            cluster
+            for cluster in {*members, *leased}
+            if cluster not in ours and not self.lease(cluster).held_by_rival
+        ]
+        self._vacant_since = {cluster: self._vacant_since.get(cluster, now) for cluster in vacant}
+        room, taken = self._room(members, ours), []
+        for cluster in sorted(vacant, key=self._preference):
+            waited = now - self._vacant_since[cluster]
+            if cluster not in members:
+                taken.append(cluster)
+            elif room > 0 or waited >= RETRIES_UNTIL_ORPHANED * self._retry_seconds:
+                if room <= 0:
+                    self._calm_until = now + CALM_AFTER_ORPHAN_SECONDS
+                taken.append(cluster)
+                room -= 1
+        return taken, room < 0 and not vacant and now >= self._calm_until
+
+    def _room(self, members: Collection[str], ours: Collection[str]) -> int:
+        holders = Counter(self.lease(cluster).holder for cluster in members)
+        held = {replica: holders[replica] for replica in self.replicas}
+        held[self._identity] = sum(cluster in members for cluster in ours)
+        return fair_share(held, len(members), self._identity) - held[self._identity]
+
+    def _look(self, members: Collection[str], ours: Collection[str]) -> None:
+        self._documents = {
+            each["metadata"]["name"]: each for each in self._listing.objects.values()
+        }
+        in_use = set(map(self._leases.name_for, ours))
+        wanted = {*self._documents, *in_use, *map(self._leases.name_for, members)}
+        self._known = {name: lease for name, lease in self._known.items() if name in wanted}
+        for name, document in self._documents.items():
+            if name not in in_use:
+                self._lease(name).notice(document)
+
+    async def _bury_the_dead(self) -> None:
+        while True:
+            await asyncio.sleep(self._retry_seconds)
+            for name, document in self._documents.items():
+                is_dead = self._is_replica(name) and not self._lease(name).held_by_rival
+                if is_dead and not self.problem:
+                    await self._leases.delete(name, unless_changed_since=document)
+
+    def _is_replica(self, name: str) -> bool:
+        return name != self._leases.own_name and self._leases.cluster_of(name) is None
+
+    def _lease(self, name: str) -> Lease:
+        if name not in self._known:
+            self._known[name] = self._leases.lease(name)
+        return self._known[name]
+
+    def _preference(self, cluster: str) -> bytes:
+        """It differs between replicas, so that they seldom reach for the same Lease."""
+        return blake2b(f"{self._identity} {cluster}".encode(), digest_size=8).digest()
+
+    async def _query(self) -> Query:
+        return self._leases.query

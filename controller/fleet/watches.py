@@ -1,0 +1,231 @@
+"""One watch of the management cluster for each kind, however many Clusters follow it.
+
+Lists are not shared. Each controller lists for itself, so it never starts from a copy that is older
+than its log, and then joins the shared watch at the version of its list, as at an API server.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from contextvars import Context
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import msgspec
+
+from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, refusal
+from controller.kube.follow import ACCEPT_SECONDS, SILENCE_SECONDS
+
+BOOKMARK = "BOOKMARK"
+HISTORY_LENGTH = 1000
+"""Enough for what can happen between a list and its watch."""
+MOST_QUEUED = 25_000
+_HEALTHY_WATCH_SECONDS = 1
+
+_T = TypeVar("_T")
+
+
+class Owner(msgspec.Struct, frozen=True, gc=False):
+    kind: str = ""
+    name: str = ""
+
+
+class Metadata(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+
+
+class _Spec(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    cluster_name: Any = None
+
+
+class Header(msgspec.Struct, frozen=True, gc=False):
+    """As much of an object as shows whose it is. A template's spec may be anything."""
+
+    metadata: Metadata
+    spec: _Spec | list[Any] | str | float | bool | None = None
+
+    @property
+    def cluster_name(self) -> object:
+        return self.spec.cluster_name if isinstance(self.spec, _Spec) else None
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    type: str
+    version: int
+    header: Header
+    line: bytes
+
+
+class SharedWatches:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._running: dict[Query, tuple[_SharedWatch, asyncio.Task[None]]] = {}
+
+    async def prepare(self, query: Query) -> None:
+        """Call before a list, so that no change after that list is missed."""
+        await self._watch_of(query).started()
+
+    async def changes(self, query: Query, version: str) -> AsyncGenerator[Change | None, None]:
+        """None comes first, once the watch is accepted. It ends only with an `ApiError`."""
+        watch = self._watch_of(query)
+        await watch.started()
+        async with aclosing(watch.after(_number(version))) as changes:
+            async for change in changes:
+                yield change
+
+    async def close(self) -> None:
+        tasks = [task for _, task in self._running.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _watch_of(self, query: Query) -> "_SharedWatch":
+        if query not in self._running or self._running[query][0].failure:
+            self._running = {q: pair for q, pair in self._running.items() if not pair[1].done()}
+            watch = _SharedWatch(self._api, query)
+            # In a context of its own, since it is not the Cluster's that happened to come first.
+            self._running[query] = watch, asyncio.create_task(watch.run(), context=Context())
+        return self._running[query][0]
+
+
+class _SharedWatch:
+    """It does not recover. Its followers all learn of a failure, and start another."""
+
+    def __init__(self, api: Api, query: Query) -> None:
+        self.failure: ApiError | None = None
+        self._api = api
+        self._query = query
+        self._version = self._complete_since = 0
+        self._history: deque[Change] = deque()
+        self._queues: set[asyncio.Queue[Change | ApiError]] = set()
+        self._settled = asyncio.Event()
+        self._is_wanted = True
+
+    async def started(self) -> None:
+        self._is_wanted = True
+        await self._settled.wait()
+        if self.failure:
+            raise _copy(self.failure)
+
+    async def after(self, version: int) -> AsyncGenerator[Change | None, None]:
+        if version < self._complete_since:
+            raise refusal(HTTPStatus.GONE, "the shared watch no longer has that version")
+        queue: asyncio.Queue[Change | ApiError] = asyncio.Queue()
+        for change in self._history:
+            queue.put_nowait(change)
+        # It tells a follower that was interrupted how far it has caught up.
+        queue.put_nowait(_bookmark(self._version))
+        self._queues.add(queue)
+        try:
+            yield None
+            while isinstance(item := await queue.get(), Change):
+                if item.version > version:
+                    yield item
+                elif item.type == BOOKMARK:
+                    yield _bookmark(version)
+            raise _copy(item)
+        finally:
+            self._queues.discard(queue)
+
+    async def run(self) -> None:
+        failure: ApiError = Unreachable("the shared watch has ended")
+        try:
+            newest = decoded(await self._api.list(self._query, limit=1), Header)
+            self._version = self._complete_since = _number(newest.metadata.resource_version)
+            while self._queues or self._is_wanted:
+                self._is_wanted = False
+                await self._watch_once()
+        except ApiError as error:
+            failure = error
+        finally:
+            self.failure = failure
+            self._settled.set()
+            for queue in self._queues:
+                queue.put_nowait(failure)
+
+    async def _watch_once(self) -> None:
+        now = asyncio.get_running_loop().time
+        opened_at, opened_version = now(), self._version
+        try:
+            async with (
+                aclosing(self._api.watch(self._query, str(self._version))) as lines,
+                asyncio.timeout(ACCEPT_SECONDS) as patience,
+            ):
+                async for line in lines:
+                    patience.reschedule(now() + SILENCE_SECONDS)
+                    self._settled.set()
+                    if line:
+                        self._publish(_read(line))
+        except TimeoutError:
+            raise Unreachable("the shared watch was silent for too long") from None
+        if self._version == opened_version and now() - opened_at < _HEALTHY_WATCH_SECONDS:
+            raise Unreachable("the server closed the shared watch at once")
+        self._publish(_bookmark(self._version))
+
+    def _publish(self, change: Change) -> None:
+        self._version = max(self._version, change.version)
+        if change.type != BOOKMARK:
+            self._history.append(change)
+            if len(self._history) > HISTORY_LENGTH:
+                self._complete_since = self._history.popleft().version
+        for queue in tuple(self._queues):
+            if queue.qsize() < MOST_QUEUED:
+                queue.put_nowait(change)
+            else:
+                queue.put_nowait(Unreachable("changes arrive faster than they are read"))
+                self._queues.remove(queue)
+
+
+def event_line(kind: str, metadata: Json) -> bytes:
+    return msgspec.json.encode({"type": kind, "object": {"metadata": metadata}})
+
+
+def decoded(data: bytes | msgspec.Raw, shape: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise Unreachable(f"the answer is not what an API server sends: {error}") from None
+
+
+def _read(line: bytes) -> Change:
+    event = decoded(line, _Event)
+    if event.type == "ERROR":
+        status = decoded(event.object, _Status)
+        raise refusal(status.code, status.message)
+    header = decoded(event.object, Header)
+    return Change(event.type, _number(header.metadata.resource_version), header, line)
+
+
+def _bookmark(version: int) -> Change:
+    line = event_line(BOOKMARK, {"resourceVersion": str(version)})
+    return Change(BOOKMARK, version, Header(Metadata()), line)
+
+
+def _number(version: str) -> int:
+    if not version.isdecimal():
+        raise Unreachable(f"the resourceVersion {version!r} is not a number")
+    return int(version)
+
+
+def _copy(error: ApiError) -> ApiError:
+    """One exception that a hundred tasks raise would collect all their tracebacks."""
+    if isinstance(error, Refused):
+        return refusal(error.status, error.message, error.retry_after_seconds)
+    return Unreachable(str(error))

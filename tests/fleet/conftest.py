@@ -1,0 +1,3 @@
+from tests.fleet.rig import fleet
+
+__all__ = ["fleet"]
