@@ -1,8 +1,7 @@
 """Adds events to a log, inside the caller's transaction."""
 
-import sqlite3
 from collections.abc import Sequence
-from itertools import chain, groupby
+from itertools import groupby
 
 import msgspec
 
@@ -12,11 +11,10 @@ from store.errors import RecordError
 from store.limits import MAX_BODY_BYTES, MAX_NAME_BYTES, MAX_SEQ, MAX_SUBJECT_BYTES, MAX_SUBJECTS
 from store.names import NameIds, Role
 from store.records import Head, Record
+from store.sql import Database
 
-_ROWS_PER_STATEMENT = 50
 
-
-def append(db: sqlite3.Connection, ids: NameIds, records: Sequence[Record]) -> Head:
+def append(db: Database, ids: NameIds, records: Sequence[Record]) -> Head:
     """Returns the new head. Only an export may skip sequence numbers."""
     state = load_state(db)
     head = state.head
@@ -37,11 +35,11 @@ def append(db: sqlite3.Connection, ids: NameIds, records: Sequence[Record]) -> H
         _insert(db, ids, linked)
     if head.time is not None:
         db.execute("UPDATE log SET head_seq = ?, head_time = ?", (head.seq, to_micros(head.time)))
-        db.executemany("UPDATE chains SET head_link = ?2 WHERE retention = ?1", enumerate(links))
+        db.execute("UPDATE chains SET head_link = CASE retention WHEN 0 THEN ? ELSE ? END", links)
     return head
 
 
-def _insert(db: sqlite3.Connection, ids: NameIds, linked: list[tuple[Record, bytes]]) -> None:
+def _insert(db: Database, ids: NameIds, linked: list[tuple[Record, bytes]]) -> None:
     types = ids.covering(db, Role.TYPE, [record.type for record, _ in linked])
     subjects = ids.covering(db, Role.SUBJECT, [n for record, _ in linked for n in record.subjects])
     rows = [
@@ -59,11 +57,7 @@ def _insert(db: sqlite3.Connection, ids: NameIds, linked: list[tuple[Record, byt
         )
         for record, link in linked
     ]
-    # Many rows a statement, because after each this thread has to win the interpreter's lock back.
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        chunk = rows[start : start + _ROWS_PER_STATEMENT]
-        marks = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"] * len(chunk))
-        db.execute(f"INSERT INTO events VALUES {marks}", [*chain.from_iterable(chunk)])
+    db.insert("events", rows)
 
 
 def _check_order(head: Head, record: Record, *, gaps_allowed: bool) -> None:

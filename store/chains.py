@@ -1,17 +1,16 @@
 """The two hash chains, and the bookkeeping that says where each begins and ends."""
 
 import hashlib
-import sqlite3
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import msgspec
 
-from store.database import number, select
 from store.errors import DamageError
 from store.limits import MAX_SEQ
 from store.records import Head, Record, Retention
+from store.sql import Database, number, select
 
 LINK_BYTES = 16
 
@@ -71,7 +70,7 @@ class LogState:
         return self.chains[Retention.OBSERVATION].dropped_through
 
 
-def load_state(db: sqlite3.Connection) -> LogState:
+def load_state(db: Database) -> LogState:
     logs = list(
         select(
             db,
@@ -101,7 +100,7 @@ def load_state(db: sqlite3.Connection) -> LogState:
     return LogState(log_id, origin, head, bool(writing), chains)
 
 
-def link_at(db: sqlite3.Connection, state: LogState, retention: Retention, seq: int) -> bytes:
+def link_at(db: Database, state: LogState, retention: Retention, seq: int) -> bytes:
     """The link of the last event of a class up to `seq`, which retention has not passed."""
     chain = state.chains[retention]
     rows = select(
@@ -115,7 +114,7 @@ def link_at(db: sqlite3.Connection, state: LogState, retention: Retention, seq: 
     return next((link for (link,) in rows), chain.base_link)
 
 
-def last_seq_until(db: sqlite3.Connection, state: LogState, micros: int) -> int:
+def last_seq_until(db: Database, state: LogState, micros: int) -> int:
     """The last event at or before a time, or 0. Time never decreases, so it needs no index."""
     low, high = 0, state.head.seq
     while low < high:

@@ -2,15 +2,14 @@
 
 import hashlib
 import io
-import sqlite3
 import struct
 import sys
 
 from store.chains import LINK_BYTES, from_micros, link_at, load_state, to_micros
-from store.database import checkpoint_sized_rows, select
 from store.errors import DamageError, RecordError
 from store.limits import MAX_CHECKPOINT_BYTES
 from store.records import Checkpoint, Position, Retention
+from store.sql import Database, select
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -25,7 +24,7 @@ def pack(checkpoint: Checkpoint) -> bytes:
     return zstd.compress(checkpoint.body)
 
 
-def save(db: sqlite3.Connection, checkpoint: Checkpoint, packed: bytes | None = None) -> None:
+def save(db: Database, checkpoint: Checkpoint, packed: bytes | None = None) -> None:
     """Add a checkpoint, or replace the one at its position. `packed` is from `pack`."""
     state, seq = load_state(db), checkpoint.seq
     if seq < state.complete_after or (seq > state.head.seq and state.origin is None):
@@ -42,27 +41,28 @@ def save(db: sqlite3.Connection, checkpoint: Checkpoint, packed: bytes | None = 
     micros = to_micros(checkpoint.time)
     links = b"".join(link_at(db, state, retention, seq) for retention in Retention)
     packed = packed or pack(checkpoint)
-    with checkpoint_sized_rows(db):
+    with db.checkpoint_sized_rows():
+        db.execute("DELETE FROM checkpoints WHERE seq = ?", (seq,))
         db.execute(
-            "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)",
             (seq, micros, links, _digest(seq, micros, links, packed), packed),
         )
 
 
-def positions(db: sqlite3.Connection) -> list[Position]:
+def positions(db: Database) -> list[Position]:
     rows = select(db, tuple[int, int], "SELECT seq, time FROM checkpoints ORDER BY seq")
     return [Position(seq, from_micros(micros)) for seq, micros in rows]
 
 
-def links_at(db: sqlite3.Connection, seq: int) -> list[bytes] | None:
+def links_at(db: Database, seq: int) -> list[bytes] | None:
     """The links of both chains as the checkpoint at `seq` recorded them, if there is one."""
     for (links,) in select(db, tuple[bytes], "SELECT links FROM checkpoints WHERE seq = ?", seq):
         return [links[:LINK_BYTES], links[LINK_BYTES:]]
     return None
 
 
-def load(db: sqlite3.Connection, at_or_before: int) -> Checkpoint | None:
-    with checkpoint_sized_rows(db):
+def load(db: Database, at_or_before: int) -> Checkpoint | None:
+    with db.checkpoint_sized_rows():
         rows = list(
             select(
                 db,

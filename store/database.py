@@ -1,16 +1,15 @@
 """SQLite, set up for files that cannot be trusted, with its errors put into our words."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain, count
 
 import msgspec
 
 from store.errors import DamageError, LogDamagedError, LogFullError, NotALogError, StoreError
 from store.limits import MAX_BODY_BYTES, MAX_CHECKPOINT_BYTES
-
-T = TypeVar("T")
+from store.sql import Dialect, number
 
 _MAX_EVENT_ROW_BYTES = MAX_BODY_BYTES + 2 * 2**20
 _MAX_CHECKPOINT_ROW_BYTES = MAX_CHECKPOINT_BYTES + 2 * 2**20
@@ -20,9 +19,64 @@ _FREE_STEPS = 20_000_000
 _STEPS_PER_PAGE = 20_000
 _STEPS_PER_CHECK = 100_000
 
+_PAGES_RELEASED_PER_STEP = 1000
+_ROWS_PER_STATEMENT = 50
 
-def connect(uri: str) -> sqlite3.Connection:
-    db = sqlite3.connect(uri, uri=True, isolation_level=None)
+
+class Sqlite(sqlite3.Connection):
+    dialect = Dialect(
+        ids="json_each(?)",
+        subjects_contain="instr(subjects, ?)",
+        name_bytes="length(CAST(name AS BLOB))",
+        events_by_decision="events INDEXED BY events_by_decision",
+        page="{query}",
+    )
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        # Many rows a statement: after each, this thread has to win the interpreter's lock back.
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            chunk = rows[start : start + _ROWS_PER_STATEMENT]
+            marks = ", ".join([f"({', '.join('?' * len(chunk[0]))})"] * len(chunk))
+            self.execute(f"INSERT INTO {table} VALUES {marks}", [*chain.from_iterable(chunk)])
+
+    def add_names(self, role: int, names: Sequence[str]) -> Iterable[tuple[str, int]]:
+        rows = ", ".join([f"({role:d}, ?)"] * len(names))
+        last = self.execute(f"INSERT INTO names (role, name) VALUES {rows}", names).lastrowid or 0
+        # The rows of one statement get consecutive numbers.
+        return zip(names, count(last - len(names) + 1), strict=False)
+
+    def writing(self) -> AbstractContextManager[None]:
+        return transaction(self, write=True)
+
+    @contextmanager
+    def checkpoint_sized_rows(self) -> Iterator[None]:
+        before = self.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_CHECKPOINT_ROW_BYTES)
+        try:
+            yield
+        finally:
+            self.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, before)
+
+    def used_bytes(self) -> int:
+        return file_bytes(self) - _pragma(self, "freelist_count") * _pragma(self, "page_size")
+
+    def release_space(self, max_bytes: int) -> Iterator[None]:
+        size = file_bytes(self)
+        # Free pages are reused by appends, so the file shrinks only when that is worth the work.
+        if 4 * (size - self.used_bytes()) > size or 0 < max_bytes < size:
+            for _ in range(_pragma(self, "freelist_count") // _PAGES_RELEASED_PER_STEP + 1):
+                self.executescript(f"PRAGMA incremental_vacuum({_PAGES_RELEASED_PER_STEP})")
+                yield
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def check_pages(self, pragma: str = "integrity_check") -> None:
+        with self.checkpoint_sized_rows():
+            (verdict,) = self.execute(f"PRAGMA {pragma}(1)").fetchone()
+        if verdict != "ok":
+            raise DamageError(f"SQLite finds its pages corrupt ({' '.join(verdict.split())[:120]})")
+
+
+def connect(uri: str) -> Sqlite:
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, factory=Sqlite)
     db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_EVENT_ROW_BYTES)
     db.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, 2**16)
     db.execute("PRAGMA trusted_schema = OFF")
@@ -32,19 +86,18 @@ def connect(uri: str) -> sqlite3.Connection:
     return db
 
 
-@contextmanager
-def checkpoint_sized_rows(db: sqlite3.Connection) -> Iterator[None]:
-    before = db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_CHECKPOINT_ROW_BYTES)
-    try:
-        yield
-    finally:
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, before)
+def file_bytes(db: Sqlite) -> int:
+    return _pragma(db, "page_count") * _pragma(db, "page_size")
+
+
+def _pragma(db: Sqlite, name: str) -> int:
+    return number(db, f"PRAGMA {name}") or 0
 
 
 @contextmanager
-def bounded(db: sqlite3.Connection) -> Iterator[None]:
+def bounded(db: Sqlite) -> Iterator[None]:
     """Stop work out of all proportion to the file: pages that point at each other never end."""
-    remaining = _FREE_STEPS + _STEPS_PER_PAGE * (number(db, "PRAGMA page_count") or 0)
+    remaining = _FREE_STEPS + _STEPS_PER_PAGE * _pragma(db, "page_count")
 
     def is_exhausted() -> bool:
         nonlocal remaining
@@ -75,28 +128,6 @@ def transaction(db: sqlite3.Connection, *, write: bool) -> Iterator[None]:
     finally:
         # Unlike a ROLLBACK statement, this is harmless when SQLite has rolled back by itself.
         db.rollback()
-
-
-def select(db: sqlite3.Connection, shape: type[T], sql: str, *values: object) -> Iterator[T]:
-    """Rows of a query. A damaged file can hold any type in any column, so each is checked."""
-    cursor = db.execute(sql, values)
-    try:
-        for row in cursor:
-            yield msgspec.convert(row, shape, builtin_types=(bytes,))
-    finally:
-        cursor.close()
-
-
-def number(db: sqlite3.Connection, sql: str, *values: object) -> int | None:
-    """The integer that a query selects, or None if it selects no row or NULL."""
-    row = db.execute(sql, values).fetchone()
-    value: int | None = None if row is None else msgspec.convert(row[0], int | None)
-    return value
-
-
-def id_list(ids: Sequence[int]) -> str:
-    """The parameter for `IN (SELECT value FROM json_each(?))`."""
-    return msgspec.json.encode(ids).decode()
 
 
 @contextmanager

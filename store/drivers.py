@@ -1,15 +1,16 @@
 """Where the writer's SQL runs. A unit of work is a whole transaction, never part of one."""
 
 import asyncio
-import sqlite3
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 import aiosqlite
 
+from store.database import Sqlite
+
 T = TypeVar("T")
 
-Connect = Callable[[], sqlite3.Connection]
+Connect = Callable[[], Sqlite]
 
 
 class Driver(Protocol):
@@ -18,7 +19,7 @@ class Driver(Protocol):
 
     async def open(self, connect: Connect) -> None: ...
 
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def run(self, work: Callable[[Sqlite], T]) -> T:
         """Run work in the order given. When this returns or raises, the work is over."""
 
     async def close(self) -> None: ...
@@ -33,22 +34,22 @@ class ThreadDriver:
     async def open(self, connect: Connect) -> None:
         self._worker = _Worker(connect, iter_chunk_size=64)
         try:
-            await _to_the_end(self._worker)
+            await to_the_end(self._worker)
         except BaseException:
             await self.close()
             raise
 
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        return await _to_the_end(self._worker.call(work))
+    async def run(self, work: Callable[[Sqlite], T]) -> T:
+        return await to_the_end(self._worker.call(work))
 
     async def close(self) -> None:
-        await _to_the_end(self._worker.finish())
+        await to_the_end(self._worker.finish())
 
 
 class InlineDriver:
     """Runs in the caller's thread. Under virtual time, a thread would make runs differ."""
 
-    _db: sqlite3.Connection
+    _db: Sqlite
 
     def __init__(self, *, durable: bool = False) -> None:
         self.durable = durable
@@ -56,7 +57,7 @@ class InlineDriver:
     async def open(self, connect: Connect) -> None:
         self._db = connect()
 
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def run(self, work: Callable[[Sqlite], T]) -> T:
         return work(self._db)
 
     async def close(self) -> None:
@@ -77,12 +78,12 @@ class _Worker(aiosqlite.Connection):
         if self._stopped is not None:
             await self._stopped
 
-    async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def call(self, work: Callable[[Sqlite], T]) -> T:
         result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
         return result
 
 
-async def _to_the_end(work: Awaitable[T]) -> T:
+async def to_the_end(work: Awaitable[T]) -> T:
     """Cancelling cannot stop the thread, so hold a cancellation back until the work is over."""
     task = asyncio.ensure_future(work)
     cancellation = None

@@ -1,4 +1,4 @@
-"""What can go wrong with a log. Every message is one line that names the file and the remedy."""
+"""What can go wrong with a log. Every message is one line that names the log and the remedy."""
 
 
 class StoreError(Exception):
@@ -6,7 +6,7 @@ class StoreError(Exception):
 
 
 class LogMissingError(StoreError):
-    """There is no such file."""
+    """There is no such log."""
 
 
 class NotALogError(StoreError):
@@ -23,6 +23,14 @@ class NewerLogError(StoreError):
 
 class LogLockedError(StoreError):
     """Another process is writing the log."""
+
+
+class LogDeposedError(StoreError):
+    """The log has gone on without this writer, which can never write again. Open a new one."""
+
+
+class LogUnavailableError(StoreError):
+    """The database is away, or does not answer. The same call can be tried again."""
 
 
 class LogFullError(StoreError):

@@ -1,7 +1,6 @@
 """Writes chosen events as a new log, with their sequence numbers and chains of its own."""
 
 import os
-import sqlite3
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from store import appending, schema
 from store import checkpoints as checkpoint_table
-from store.database import connect, explained, transaction
+from store.database import Sqlite, connect, explained, transaction
 from store.errors import StoreError
 from store.names import NameIds
 from store.records import Checkpoint, Record
@@ -47,7 +46,7 @@ def export_bytes(
 
 
 def _fill(
-    db: sqlite3.Connection,
+    db: Sqlite,
     records: Iterable[Record],
     checkpoints: Iterable[Checkpoint],
     origin: str,

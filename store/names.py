@@ -1,19 +1,19 @@
 """Subjects and event types are stored once, and referred to by number."""
 
-import sqlite3
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
-from itertools import count
 
-from store.database import id_list, number, select
 from store.errors import DamageError, RecordError
 from store.limits import MAX_NAME_BYTES, MAX_SUBJECT_BYTES
+from store.sql import Database, id_list, select
 
 _MAX_PREFIX_DEPTH = 3
 _NAMES_PER_STATEMENT = 500
 _CACHE_BYTES = 16 * 2**20
 _ENTRY_OVERHEAD_BYTES = 120
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Role(IntEnum):
@@ -38,11 +38,10 @@ def _is_allowed(role: Role, name: str) -> bool:
     return 0 < len(name.encode()) <= MAX_NAME_BYTES and not is_a_prefix
 
 
-def find_name(db: sqlite3.Connection, role: Role, name: str) -> int | None:
-    try:
-        return number(db, "SELECT id FROM names WHERE role = ? AND name = ?", role, name)
-    except UnicodeEncodeError:
-        return None
+def find_names(db: Database, role: Role, names: Iterable[str]) -> dict[str, int]:
+    """The numbers of those that the log has."""
+    wanted = [name for name in names if not _SURROGATE.search(name)]
+    return {name: n for chunk in _chunks(wanted) for name, n in _find(db, role, chunk)}
 
 
 class NameIds:
@@ -51,12 +50,11 @@ class NameIds:
     def __init__(self) -> None:
         self._ids: defaultdict[Role, dict[str, int]] = defaultdict(dict)
 
-    def covering(self, db: sqlite3.Connection, role: Role, names: Iterable[str]) -> dict[str, int]:
+    def covering(self, db: Database, role: Role, names: Iterable[str]) -> dict[str, int]:
         """A mapping that holds these names."""
         ids = self._ids[role]
         unknown = [name for name in dict.fromkeys(names) if name not in ids]
-        for start in range(0, len(unknown), _NAMES_PER_STATEMENT):
-            chunk = unknown[start : start + _NAMES_PER_STATEMENT]
+        for chunk in _chunks(unknown):
             ids.update(_find(db, role, chunk))
             if new := [name for name in chunk if name not in ids]:
                 ids.update(_add(db, role, new))
@@ -66,23 +64,25 @@ class NameIds:
         self._ids.clear()
 
 
-def _find(db: sqlite3.Connection, role: Role, names: list[str]) -> list[tuple[str, int]]:
+def _chunks(names: list[str]) -> Iterator[list[str]]:
+    for start in range(0, len(names), _NAMES_PER_STATEMENT):
+        yield names[start : start + _NAMES_PER_STATEMENT]
+
+
+def _find(db: Database, role: Role, names: list[str]) -> list[tuple[str, int]]:
     marks = ", ".join("?" * len(names))
     sql = f"SELECT name, id FROM names WHERE role = {role:d} AND name IN ({marks})"
     return db.execute(sql, names).fetchall()
 
 
-def _add(db: sqlite3.Connection, role: Role, names: list[str]) -> Iterable[tuple[str, int]]:
+def _add(db: Database, role: Role, names: list[str]) -> Iterable[tuple[str, int]]:
     for name in names:
         if not _is_allowed(role, name):
             raise RecordError(
                 f"{name[:60]!r} cannot be a {role.name.lower()}. "
                 f"Use 1 to {MAX_NAME_BYTES} bytes that do not end in a slash."
             )
-    rows = ", ".join([f"({role:d}, ?)"] * len(names))
-    last = db.execute(f"INSERT INTO names (role, name) VALUES {rows}", names).lastrowid or 0
-    # The rows of one statement get consecutive numbers.
-    return zip(names, count(last - len(names) + 1), strict=False)
+    return db.add_names(role, names)
 
 
 class NameTexts:
@@ -92,16 +92,19 @@ class NameTexts:
         self._texts: dict[int, str] = {}
         self._cached_bytes = 0
 
-    def covering(self, db: sqlite3.Connection, ids: Collection[int]) -> dict[int, str]:
+    def covering(self, db: Database, ids: Collection[int]) -> dict[int, str]:
         """A mapping that holds these ids, unless the log lacks them."""
         if self._cached_bytes > _CACHE_BYTES:
             self._texts, self._cached_bytes = {}, 0
         missing = [each for each in ids if each not in self._texts]
+        if not missing:
+            return self._texts
         loaded_bytes = 0
         for name_id, name in select(
             db,
             tuple[int, str],
-            "SELECT names.id, name FROM json_each(?) CROSS JOIN names ON names.id = value",
+            f"SELECT names.id, name FROM {db.dialect.ids} AS wanted CROSS JOIN names "
+            "WHERE names.id = wanted.value",
             id_list(missing),
         ):
             loaded_bytes += len(name)

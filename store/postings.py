@@ -6,17 +6,16 @@ its end and shrinks only at its start, and a query costs one look-up a segment. 
 that is still open is scanned.
 """
 
-import sqlite3
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
-from store.database import id_list, select
 from store.errors import DamageError
 from store.names import NameIds, NameTexts, Role, prefixes
 from store.records import Retention
+from store.sql import Database, id_list, select
 
 # The most events whose bitmap, with its key, fits in an index cell without an overflow page.
 SEGMENT_EVENTS = 7680
@@ -35,15 +34,13 @@ def first_seq(segment: int) -> int:
     return segment * SEGMENT_EVENTS
 
 
-def seal(db: sqlite3.Connection, ids: NameIds, segment: int) -> None:
+def seal(db: Database, ids: NameIds, segment: int) -> None:
     """Index the open segment. No event of a later one may have been added yet."""
     start = first_seq(segment)
     for retention in Retention:
         members = _members_by_name(db, ids, start, retention)
-        db.executemany(
-            "INSERT INTO postings VALUES (?, ?, ?, ?)",
-            ((segment, int(retention), name, _encode(members[name])) for name in sorted(members)),
-        )
+        rows = [(segment, int(retention), name, _encode(members[name])) for name in sorted(members)]
+        db.insert("postings", rows)
         _count_uses(db, segment, retention, 1)
     # Only now is every event indexed, so that a name without postings is surely not needed.
     db.execute(
@@ -54,15 +51,16 @@ def seal(db: sqlite3.Connection, ids: NameIds, segment: int) -> None:
 
 
 def _members_by_name(
-    db: sqlite3.Connection, ids: NameIds, start: int, retention: Retention
+    db: Database, ids: NameIds, start: int, retention: Retention
 ) -> dict[int, set[int]]:
     types: dict[int, set[int]] = defaultdict(set)
     subjects: dict[int, set[int]] = defaultdict(set)
     for offset, type_id, packed in select(
         db,
         tuple[int, int, bytes],
-        "SELECT seq - ?1, type, subjects FROM events JOIN chains USING (retention) "
-        f"WHERE seq >= ?1 AND seq > dropped_through AND retention = {retention:d}",
+        "SELECT seq - ?, type, subjects FROM events JOIN chains USING (retention) "
+        f"WHERE seq >= ? AND seq > dropped_through AND retention = {retention:d}",
+        start,
         start,
     ):
         types[type_id].add(offset)
@@ -79,13 +77,14 @@ def _members_by_name(
                 raise DamageError("the name of a subject is missing")
             name = names[subject_id]
             folders[name[: name.rfind("/") + 1]] |= subjects[subject_id]
+    prefix_ids = ids.covering(db, Role.PREFIX, [p for folder in folders for p in prefixes(folder)])
     for folder, members in folders.items():
         for prefix in prefixes(folder):
-            subjects[ids.covering(db, Role.PREFIX, [prefix])[prefix]] |= members
+            subjects[prefix_ids[prefix]] |= members
     return types | subjects
 
 
-def _count_uses(db: sqlite3.Connection, segment: int, retention: Retention, change: int) -> None:
+def _count_uses(db: Database, segment: int, retention: Retention, change: int) -> None:
     db.execute(
         "UPDATE names SET uses = uses + ? WHERE id IN "
         "(SELECT name FROM postings WHERE segment = ? AND retention = ?)",
@@ -93,27 +92,33 @@ def _count_uses(db: sqlite3.Connection, segment: int, retention: Retention, chan
     )
 
 
-def unindex(db: sqlite3.Connection, segment: int, retention: Retention) -> None:
+def unindex(db: Database, segment: int, retention: Retention) -> None:
     _count_uses(db, segment, retention, -1)
     db.execute("DELETE FROM postings WHERE segment = ? AND retention = ?", (segment, retention))
 
 
-def members_of(
-    db: sqlite3.Connection, segment: int, retentions: Sequence[int], names: Sequence[int]
-) -> int:
+def members_of(db: Database, segment: int, retentions: Sequence[int], names: Sequence[int]) -> int:
     """The events of a sealed segment that have any of the names, as bits by offset."""
     bits = 0
-    for (blob,) in select(
+    for _, members in members_by_name(db, segment, retentions, names):
+        bits |= members
+    return bits
+
+
+def members_by_name(
+    db: Database, segment: int, retentions: Sequence[int], names: Sequence[int]
+) -> Iterator[tuple[int, int]]:
+    for name, blob in select(
         db,
-        tuple[bytes],
-        "SELECT members FROM json_each(?) AS class CROSS JOIN json_each(?) AS wanted "
-        "CROSS JOIN postings ON segment = ? AND retention = class.value AND name = wanted.value",
+        tuple[int, bytes],
+        f"SELECT name, members FROM {db.dialect.ids} AS class "
+        f"CROSS JOIN {db.dialect.ids} AS wanted CROSS JOIN postings "
+        "WHERE segment = ? AND retention = class.value AND name = wanted.value",
         id_list(retentions),
         id_list(names),
         segment,
     ):
-        bits |= _decode(blob)
-    return bits
+        yield name, _decode(blob)
 
 
 def offsets(bits: int) -> list[int]:

@@ -8,12 +8,13 @@ import os
 import sqlite3
 import struct
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from store import schema
-from store.database import as_damage, bounded, connect, not_a_log, transaction
+from store.chains import load_state
+from store.database import Sqlite, as_damage, bounded, connect, explained, not_a_log, transaction
 from store.errors import DamageError, LogMissingError, NotALogError, StoreError
 
 T = TypeVar("T")
@@ -33,10 +34,11 @@ class _Files(NamedTuple):
 
 class ReadOnlyFile:
     def __init__(self, path: Path) -> None:
+        self.name = str(path)
         self._path = path
         self._real = Path(os.path.realpath(path))
         self._wal, self._shm = Path(f"{self._real}-wal"), Path(f"{self._real}-shm")
-        self._db: sqlite3.Connection | None = None
+        self._db: Sqlite | None = None
         self._opened: _Files | None = None
         self.format = 0
 
@@ -44,7 +46,22 @@ class ReadOnlyFile:
     def has_wal(self) -> bool:
         return self._wal.exists()
 
-    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def open(self) -> tuple[str, ...]:
+        self.read(lambda db: None)
+        if self.format == 0:
+            raise NotALogError(f"{self._path} is empty, not a Capstan log. Check the path.")
+        state, has_wal = self.read(lambda db: (load_state(db), self.has_wal))
+        if has_wal or not state.writing:
+            return ()
+        return (
+            f"{self._path} was copied without {self._path.name}-wal, so events after "
+            f"{state.head.seq} may be missing. Copy both files, or use 'capstan export'.",
+        )
+
+    def explained(self) -> AbstractContextManager[None]:
+        return explained(self._path)
+
+    def read(self, work: Callable[[Sqlite], T]) -> T:
         """Run `work` on one snapshot. It is run again if the files changed under it."""
         for _ in range(_ATTEMPTS):
             files = self._files()
@@ -79,7 +96,7 @@ class ReadOnlyFile:
                 return _Files(True, (main.st_ino, self._shm.stat().st_ino))
         return _Files(False, (main.st_ino, main.st_size, main.st_mtime_ns, self.has_wal))
 
-    def _connection(self, files: _Files) -> sqlite3.Connection:
+    def _connection(self, files: _Files) -> Sqlite:
         if self._db is not None and files == self._opened:
             return self._db
         self.close()

@@ -1,22 +1,22 @@
 """Reads a log, also while it is being written. Never creates or changes a file."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from store import checkpoints
 from store.chains import LogState, last_seq_until, load_state, to_micros
-from store.database import explained, select
-from store.errors import NotALogError, StoreError
+from store.errors import StoreError
 from store.limits import MAX_NAME_BYTES, MAX_SEQ
 from store.names import NameTexts, Role
 from store.query import Query
 from store.read_only import ReadOnlyFile
 from store.records import Checkpoint, Head, Position, Record, Retention
 from store.scan import Scan
+from store.sql import Database, select
 from store.verification import Verification, Verifier
 
 T = TypeVar("T")
@@ -24,32 +24,41 @@ T = TypeVar("T")
 _NAMES_PER_PAGE = 2000
 
 
+class Source(Protocol):
+    """Where a log is kept."""
+
+    name: str
+
+    def open(self) -> tuple[str, ...]:
+        """Check that there is a log, and return any warnings about it."""
+
+    def read(self, work: Callable[[Database], T], /) -> T:
+        """Run `work` on one snapshot."""
+
+    def explained(self) -> AbstractContextManager[None]:
+        """Turns whatever `open` and `read` raise into a `StoreError`."""
+
+    def close(self) -> None: ...
+
+
 class LogReader:
     """Use it in a `with` block. Each call sees the log as it is then."""
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
-        self._file = ReadOnlyFile(self.path)
+    def __init__(self, where: Path | str | Source) -> None:
+        self._source: Source = ReadOnlyFile(Path(where)) if isinstance(where, Path | str) else where
+        self.name = self._source.name
         self._texts = NameTexts()
         try:
-            with explained(self.path):
-                self._file.read(lambda db: None)
-                if self._file.format == 0:
-                    raise NotALogError(f"{self.path} is empty, not a Capstan log. Check the path.")
-                state, has_wal = self._file.read(lambda db: (load_state(db), self._file.has_wal))
+            with self._source.explained():
+                self.warnings = self._source.open()
+                """What the user should be told before trusting an answer."""
+                state = self._source.read(load_state)
         except BaseException:
             self.close()
             raise
         self.log_id = state.log_id
         self.origin = state.origin
         """In an export, the id of the log that it was cut from."""
-        self.warnings: tuple[str, ...] = ()
-        """What the user should be told before trusting an answer."""
-        if state.writing and not has_wal:
-            self.warnings = (
-                f"{self.path} was copied without {self.path.name}-wal, so events after "
-                f"{state.head.seq} may be missing. Copy both files, or use 'capstan export'.",
-            )
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +67,7 @@ class LogReader:
         self.close()
 
     def close(self) -> None:
-        self._file.close()
+        self._source.close()
 
     @property
     def head(self) -> Head:
@@ -98,8 +107,8 @@ class LogReader:
 
     def verify(self, progress: Callable[[int], None] = lambda seq: None) -> Verification:
         """Check the chains, checkpoints, indexes and pages. `progress` gets the event reached."""
-        with explained(self.path):
-            return Verifier(self._file.read, progress).verify()
+        with self._source.explained():
+            return Verifier(self._source.read, progress).verify()
 
     def _pages(self, query: Query) -> Iterator[list[Record]]:
         scan = self._read(lambda db, state: Scan(db, state, self._texts, query))
@@ -118,21 +127,22 @@ class LogReader:
             start = names[-1] + "\0"
 
     def _names_from(self, role: Role, start: str) -> list[str]:
-        sql = (
-            f"SELECT name FROM names WHERE role = ? AND name >= ? "
-            f"AND length(CAST(name AS BLOB)) <= {MAX_NAME_BYTES} "
-            f"ORDER BY name LIMIT {_NAMES_PER_PAGE}"
-        )
-        return self._read(
-            lambda db, _: [name for (name,) in select(db, tuple[str], sql, role, start)]
-        )
+        def page(db: Database, state: LogState) -> list[str]:
+            sql = (
+                "SELECT name FROM names WHERE role = ? AND name >= ? "
+                f"AND {db.dialect.name_bytes} <= {MAX_NAME_BYTES} "
+                f"ORDER BY name LIMIT {_NAMES_PER_PAGE}"
+            )
+            return [name for (name,) in select(db, tuple[str], sql, role, start)]
 
-    def _read(self, work: Callable[[sqlite3.Connection, LogState], T]) -> T:
-        def on_this_log(db: sqlite3.Connection) -> T:
+        return self._read(page)
+
+    def _read(self, work: Callable[[Database, LogState], T]) -> T:
+        def on_this_log(db: Database) -> T:
             state = load_state(db)
             if state.log_id != self.log_id:
-                raise StoreError(f"{self.path} was replaced by another log. Try again.")
+                raise StoreError(f"{self.name} was replaced by another log. Try again.")
             return work(db, state)
 
-        with explained(self.path):
-            return self._file.read(on_this_log)
+        with self._source.explained():
+            return self._source.read(on_this_log)

@@ -5,7 +5,6 @@ it are not part of the log. Their rows are then swept out a segment at a time, s
 on in between and a crash at any point leaves a sound log.
 """
 
-import sqlite3
 from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,8 +12,8 @@ from itertools import pairwise
 
 from store import checkpoints, postings
 from store.chains import LogState, last_seq_until, link_at, load_state, to_micros
-from store.database import number, transaction
 from store.records import Position, Retention
+from store.sql import Database, number
 
 # Checkpoints older than the first time are kept one to each period of the second.
 _THINNING = (
@@ -23,7 +22,6 @@ _THINNING = (
 )
 _ROW_OVERHEAD_BYTES = 130
 _DECISIONS_PER_STEP = 200
-_PAGES_RELEASED_PER_STEP = 1000
 _EMPTY_LOG_BYTES = 64 * 2**10
 
 
@@ -52,14 +50,6 @@ class Dropped:
         return bool(self.observations or self.decisions)
 
 
-def file_bytes(db: sqlite3.Connection) -> int:
-    return (number(db, "PRAGMA page_count") or 0) * (number(db, "PRAGMA page_size") or 0)
-
-
-def _free_bytes(db: sqlite3.Connection) -> int:
-    return (number(db, "PRAGMA freelist_count") or 0) * (number(db, "PRAGMA page_size") or 0)
-
-
 class RetentionRun:
     """Call `step` until it returns the result. Each step is at most one short transaction."""
 
@@ -70,7 +60,7 @@ class RetentionRun:
         self._checkpoints = 0
         self._steps: Generator[None, None, Dropped] | None = None
 
-    def step(self, db: sqlite3.Connection) -> Dropped | None:
+    def step(self, db: Database) -> Dropped | None:
         self._steps = self._steps or self._run(db)
         try:
             next(self._steps)
@@ -79,23 +69,16 @@ class RetentionRun:
             return dropped
         return None
 
-    def _run(self, db: sqlite3.Connection) -> Generator[None, None, Dropped]:
-        with transaction(db, write=True):
+    def _run(self, db: Database) -> Generator[None, None, Dropped]:
+        with db.writing():
             self._drop_by_age(db)
             self._thin_checkpoints(db)
         while True:
             yield
-            with transaction(db, write=True):
+            with db.writing():
                 if not (self._sweep(db) or self._drop_by_size(db)):
                     break
-        # Free pages are reused by appends, so the file shrinks only when that is worth the work.
-        if 4 * _free_bytes(db) > file_bytes(db) or 0 < self._policy.max_bytes < file_bytes(db):
-            for _ in range(
-                (number(db, "PRAGMA freelist_count") or 0) // _PAGES_RELEASED_PER_STEP + 1
-            ):
-                db.executescript(f"PRAGMA incremental_vacuum({_PAGES_RELEASED_PER_STEP})")
-                yield
-            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        yield from db.release_space(self._policy.max_bytes)
         observations, decisions = load_state(db).chains
         return Dropped(
             observations=self._events[Retention.OBSERVATION],
@@ -106,7 +89,7 @@ class RetentionRun:
             over_size=self._excess_bytes(db) > 0,
         )
 
-    def _drop_by_age(self, db: sqlite3.Connection) -> None:
+    def _drop_by_age(self, db: Database) -> None:
         expired = self._last_older_than(db, self._policy.observation_age)
         base = number(db, "SELECT max(seq) FROM checkpoints WHERE seq <= ?", expired)
         self._drop(db, Retention.OBSERVATION, base or 0)
@@ -114,13 +97,13 @@ class RetentionRun:
         expired = self._last_older_than(db, self._policy.decision_age)
         self._drop(db, Retention.DECISION, min(expired, load_state(db).complete_after))
 
-    def _last_older_than(self, db: sqlite3.Connection, age: timedelta) -> int:
+    def _last_older_than(self, db: Database, age: timedelta) -> int:
         if not age:
             return 0
         cutoff = to_micros(self._now) - age // timedelta(microseconds=1)
         return last_seq_until(db, load_state(db), cutoff - 1)
 
-    def _drop_by_size(self, db: sqlite3.Connection) -> bool:
+    def _drop_by_size(self, db: Database) -> bool:
         excess, state = self._excess_bytes(db), load_state(db)
         if excess <= 0:
             return False
@@ -136,9 +119,7 @@ class RetentionRun:
         )
         return self._drop(db, Retention.DECISION, min(through or 2**63, state.complete_after))
 
-    def _only_decisions_can_make_room(
-        self, db: sqlite3.Connection, state: LogState, excess: int
-    ) -> bool:
+    def _only_decisions_can_make_room(self, db: Database, state: LogState, excess: int) -> bool:
         """Not if a new checkpoint would free enough, nor if the checkpoint alone is too large."""
         recent = number(
             db,
@@ -149,11 +130,11 @@ class RetentionRun:
         kept = number(db, "SELECT sum(length(body)) FROM checkpoints") or 0
         return (recent or 0) < excess and kept + _EMPTY_LOG_BYTES < self._policy.max_bytes
 
-    def _excess_bytes(self, db: sqlite3.Connection) -> int:
+    def _excess_bytes(self, db: Database) -> int:
         limit = self._policy.max_bytes
-        return file_bytes(db) - _free_bytes(db) - limit if limit else 0
+        return db.used_bytes() - limit if limit else 0
 
-    def _drop(self, db: sqlite3.Connection, retention: Retention, through: int) -> bool:
+    def _drop(self, db: Database, retention: Retention, through: int) -> bool:
         state = load_state(db)
         if through <= state.chains[retention].dropped_through:
             return False
@@ -166,7 +147,7 @@ class RetentionRun:
             self._checkpoints += older.rowcount
         return True
 
-    def _sweep(self, db: sqlite3.Connection) -> bool:
+    def _sweep(self, db: Database) -> bool:
         for retention, chain in zip(Retention, load_state(db).chains, strict=True):
             if chain.swept_through == chain.dropped_through:
                 continue
@@ -185,7 +166,7 @@ class RetentionRun:
             return True
         return False
 
-    def _thin_checkpoints(self, db: sqlite3.Connection) -> None:
+    def _thin_checkpoints(self, db: Database) -> None:
         """Keeps the first of each period, and so the oldest of all, and always the newest."""
         positions = checkpoints.positions(db)
         for previous, position in pairwise(positions[:-1]):

@@ -1,6 +1,5 @@
 """Runs a query in short pages, so that no reader holds the WAL or much memory for long."""
 
-import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
@@ -9,12 +8,12 @@ import msgspec
 
 from store import postings
 from store.chains import LogState, from_micros, last_seq_until, to_micros
-from store.database import id_list, number
 from store.errors import DamageError, StoreError
 from store.limits import MAX_BODY_BYTES, MAX_SEQ, MAX_SUBJECT_BYTES, MAX_SUBJECTS
-from store.names import NameTexts, Role, find_name, prefixes
+from store.names import NameTexts, Role, find_names, prefixes
 from store.query import Query, has_subject
 from store.records import Record, Retention
+from store.sql import Database, id_list, number
 
 _PAGE_EVENTS = 1000
 _PAGE_BYTES = 2 * 2**20
@@ -37,9 +36,7 @@ class Page(NamedTuple):
 class Scan:
     """One run of a query, over the events that were in the log when it began."""
 
-    def __init__(
-        self, db: sqlite3.Connection, state: LogState, texts: NameTexts, query: Query
-    ) -> None:
+    def __init__(self, db: Database, state: LogState, texts: NameTexts, query: Query) -> None:
         self._query = query
         self._texts = texts
         self._began = state
@@ -50,7 +47,7 @@ class Scan:
         self._indexed = [*self._subject_ids, *([self._type_ids] if query.types else [])]
         self.span = self._span(db, state)
 
-    def _span(self, db: sqlite3.Connection, state: LogState) -> range:
+    def _span(self, db: Database, state: LogState) -> range:
         query = self._query
         dropped = min(state.chains[each].dropped_through for each in self._retentions)
         after = max(query.after, dropped)
@@ -65,11 +62,11 @@ class Scan:
             return range(0)
         return range(after + 1, through + 1)
 
-    def page(self, db: sqlite3.Connection, state: LogState, span: range) -> Page:
+    def page(self, db: Database, state: LogState, span: range) -> Page:
         """The next matches in `span`. There may be none although some of the span remains."""
         self._check_not_overtaken(state, span)
         if not self._indexed or self._query.decision is not None:
-            return self._read(db, span, span, "1", [])
+            return self._read(db, span, span, "TRUE", [])
         for _ in range(_PAGE_SEGMENTS):
             edge = "max" if self._query.newest_first else "min"
             seq = number(
@@ -84,9 +81,9 @@ class Scan:
             start = postings.first_seq(segment)
             part = range(max(span.start, start), min(span.stop, start + postings.SEGMENT_EVENTS))
             if segment >= postings.segment_of(self._began.head.seq):
-                return self._read(db, span, part, *self._open_segment_filter())
+                return self._read(db, span, part, *self._open_segment_filter(db))
             if seqs := self._members(db, segment, part):
-                condition = "seq IN (SELECT value FROM json_each(?))"
+                condition = f"seq IN (SELECT value FROM {db.dialect.ids} AS wanted)"
                 return self._read(db, span, part, condition, [id_list(seqs)], by_key=True)
             span = self._beyond(span, part[0] if self._query.newest_first else part[-1])
         return Page([], [], span)
@@ -101,25 +98,26 @@ class Scan:
                     "Try again."
                 )
 
-    def _members(self, db: sqlite3.Connection, segment: int, part: range) -> list[int]:
+    def _members(self, db: Database, segment: int, part: range) -> list[int]:
         start = postings.first_seq(segment)
         bits = (1 << part.stop - start) - (1 << part.start - start)
         for ids in self._indexed:
             bits = bits and bits & postings.members_of(db, segment, self._retentions, ids)
         return [start + offset for offset in postings.offsets(bits)]
 
-    def _open_segment_filter(self) -> tuple[str, list[object]]:
+    def _open_segment_filter(self, db: Database) -> tuple[str, list[object]]:
         """Spares decoding most rows. It lets some through that do not match."""
-        conditions, values = ["1"], list[object]()
+        conditions, values = ["TRUE"], list[object]()
         for names, ids in zip(self._subject_lists, self._subject_ids, strict=True):
             if len(ids) <= _MAX_IDS_MATCHED_IN_SQL and not any(n.endswith("/") for n in names):
-                conditions.append(f"({' OR '.join(['0', *['instr(subjects, ?)'] * len(ids)])})")
+                any_id = " OR ".join(["FALSE", *[db.dialect.subjects_contain] * len(ids)])
+                conditions.append(f"({any_id})")
                 values += [msgspec.msgpack.encode(each) for each in ids]
         return " AND ".join(conditions), values
 
     def _read(
         self,
-        db: sqlite3.Connection,
+        db: Database,
         span: range,
         part: range,
         condition: str,
@@ -139,14 +137,14 @@ class Scan:
             conditions.append(f"type IN ({', '.join(map(str, self._type_ids))})")
         observations, decisions = (chain.dropped_through for chain in self._began.chains)
         conditions.append(f"+seq > CASE retention WHEN 0 THEN {observations} ELSE {decisions} END")
-        rows, is_full = _fetch_page(
-            db,
+        order = f"ORDER BY seq {'DESC' if query.newest_first else 'ASC'}"
+        sql = (
             "SELECT seq, time, type, version, retention, subjects, decision, trace, link, body "
-            f"FROM events {'INDEXED BY events_by_decision' if query.decision is not None else ''} "
-            f"WHERE {' AND '.join(conditions)} "
-            f"ORDER BY seq {'DESC' if query.newest_first else 'ASC'}",
-            values,
+            f"FROM {'events' if query.decision is None else db.dialect.events_by_decision} "
+            f"WHERE {' AND '.join(conditions)} {order}"
         )
+        sql = db.dialect.page.format(query=sql, order=order, rows=_PAGE_EVENTS, bytes=_PAGE_BYTES)
+        rows, is_full = _fetch_page(db, sql, values)
         seqs = [row[0] for row in rows]
         if seqs != sorted({seq for seq in seqs if seq in part}, reverse=query.newest_first):
             raise DamageError("its events are out of order")
@@ -167,12 +165,11 @@ def _index_key(subject: str) -> tuple[Role, str]:
     )
 
 
-def _ids(db: sqlite3.Connection, names: Iterable[tuple[Role, str]]) -> list[int]:
-    found = (find_name(db, role, name) for role, name in names)
-    return [each for each in found if each is not None]
+def _ids(db: Database, names: Iterable[tuple[Role, str]]) -> list[int]:
+    return [each for role, name in names for each in find_names(db, role, [name]).values()]
 
 
-def _fetch_page(db: sqlite3.Connection, sql: str, values: list[object]) -> tuple[list[_Row], bool]:
+def _fetch_page(db: Database, sql: str, values: list[object]) -> tuple[list[_Row], bool]:
     rows, size, subject_size, is_full = [], 0, 0, False
     with closing(db.execute(sql, values)) as cursor:
         for row in cursor:
@@ -192,7 +189,7 @@ def _fetch_page(db: sqlite3.Connection, sql: str, values: list[object]) -> tuple
     return msgspec.convert(rows, list[_Row], builtin_types=(bytes,)), is_full
 
 
-def _decode(db: sqlite3.Connection, texts: NameTexts, rows: list[_Row]) -> list[Record]:
+def _decode(db: Database, texts: NameTexts, rows: list[_Row]) -> list[Record]:
     subject_ids = [_subject_ids(row) for row in rows]
     names = texts.covering(db, {row[2] for row in rows}.union(*subject_ids))
     records = []

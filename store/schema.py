@@ -1,24 +1,24 @@
 """Recognises a log by its schema, and brings an older one up to date."""
 
-import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from importlib import resources
 
-from store.database import connect, not_a_log, number
+from store.database import Sqlite, connect, not_a_log
 from store.errors import DamageError, NewerLogError
+from store.sql import number
 
 APPLICATION_ID = int.from_bytes(b"CPSN")
 PAGE_BYTES = 4096
 
 
-def migrations() -> list[str]:
+def migrations(package: str = "migrations") -> list[str]:
     """The scripts in order. Running the first N gives format N."""
-    scripts = (file for file in resources.files("migrations").iterdir() if file.name[0].isdigit())
+    scripts = (file for file in resources.files(package).iterdir() if file.name[0].isdigit())
     return [file.read_text("utf-8") for file in sorted(scripts, key=lambda file: file.name)]
 
 
-def recognise(db: sqlite3.Connection, path: object) -> int:
+def recognise(db: Sqlite, path: object) -> int:
     """The format of the log; 0 for a database in which nothing was ever created."""
     application, version = number(db, "PRAGMA application_id"), _version(db)
     if application != APPLICATION_ID:
@@ -40,9 +40,7 @@ def recognise(db: sqlite3.Connection, path: object) -> int:
     return version
 
 
-def migrate(
-    db: sqlite3.Connection, scripts: Sequence[str], log_id: str, *, wal: bool = False
-) -> None:
+def migrate(db: Sqlite, scripts: Sequence[str], log_id: str, *, wal: bool = False) -> None:
     """Run the scripts that are due, each in a transaction of its own. A new log gets the id."""
     current = _version(db)
     if current == 0:
@@ -62,11 +60,11 @@ def migrate(
             db.rollback()
 
 
-def _version(db: sqlite3.Connection) -> int:
+def _version(db: Sqlite) -> int:
     return number(db, "PRAGMA user_version") or 0
 
 
-def _objects(db: sqlite3.Connection) -> set[tuple[object, ...]]:
+def _objects(db: Sqlite) -> set[tuple[object, ...]]:
     # ANALYZE, which database browsers like to run, adds tables of statistics. They hold no code.
     return set(
         db.execute(

@@ -1,20 +1,20 @@
 """Recomputes the chains, and checks checkpoints and indexes against them."""
 
-import sqlite3
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Protocol, TypeVar
 
 from store import checkpoints, postings
 from store.chains import load_state, next_link
-from store.database import checkpoint_sized_rows
 from store.errors import DamageError
-from store.names import NameTexts, Role, find_name, prefixes
+from store.names import NameTexts, Role, find_names, prefixes
 from store.query import Query
 from store.records import Record, Retention
 from store.scan import Page, Scan
+from store.sql import Database
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _MAX_NAMES_AWAITING_CHECK = 20_000
 
 
 class Snapshots(Protocol):
-    def __call__(self, work: Callable[[sqlite3.Connection], T], /) -> T: ...
+    def __call__(self, work: Callable[[Database], T], /) -> T: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Verifier:
             if base and base not in self._due:
                 raise DamageError(f"the checkpoint at event {base} is missing", base)
             self._follow_chains(with_index=True)
-            self._read(lambda db: check_pages(db, "integrity_check"))
+            self._read(lambda db: db.check_pages())
         except DamageError as damage:
             problem = Problem(damage.seq, str(damage))
         return Verification(self._events, self._checkpoints, problem)
@@ -112,7 +112,7 @@ class Verifier:
                 return page._replace(remaining=range(page.remaining.start, span.stop))
 
     @staticmethod
-    def _page(scan: Scan, span: range, db: sqlite3.Connection) -> Page:
+    def _page(scan: Scan, span: range, db: Database) -> Page:
         return scan.page(db, load_state(db), span)
 
     def _check_event(self, record: Record, link: bytes) -> None:
@@ -167,18 +167,19 @@ class Verifier:
             raise DamageError(f"event {seq} is missing from the index", seq)
         self._unchecked.clear()
 
-    def _absent_from_index(self, segment: int, db: sqlite3.Connection) -> int:
+    def _absent_from_index(self, segment: int, db: Database) -> int:
         absent = 0
         chains = load_state(db).chains
-        for (retention, role, name), bits in self._unchecked.items():
-            if chains[retention].dropped_through < self._last_seq:
-                name_id = find_name(db, role, name) or 0
-                absent |= bits & ~postings.members_of(db, segment, [retention], [name_id])
+        for retention, role in product(Retention, Role):
+            if chains[retention].dropped_through >= self._last_seq:
+                continue
+            wanted = {
+                key[2]: bits
+                for key, bits in self._unchecked.items()
+                if key[:2] == (retention, role)
+            }
+            ids = find_names(db, role, wanted)
+            indexed = dict(postings.members_by_name(db, segment, [retention], [*ids.values()]))
+            for name, bits in wanted.items():
+                absent |= bits & ~indexed.get(ids.get(name, 0), 0)
         return absent
-
-
-def check_pages(db: sqlite3.Connection, pragma: str) -> None:
-    with checkpoint_sized_rows(db):
-        (verdict,) = db.execute(f"PRAGMA {pragma}(1)").fetchone()
-    if verdict != "ok":
-        raise DamageError(f"SQLite finds its pages corrupt ({' '.join(verdict.split())[:120]})")

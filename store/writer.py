@@ -1,29 +1,24 @@
-"""The one writer of a log."""
+"""The writer of a log in a SQLite file."""
 
-import asyncio
 import sqlite3
 import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing, suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from store import appending, checkpoints, schema
+from store import appending, schema
 from store.chains import load_state
-from store.database import connect, explained, transaction
+from store.database import Sqlite, connect, explained, file_bytes
 from store.drivers import Driver, ThreadDriver
 from store.errors import StoreError
-from store.limits import MAX_SEQ
 from store.lock import sole_writer
-from store.names import NameIds, NameTexts
-from store.query import Query
+from store.names import NameIds
 from store.read_only import ReadOnlyFile
-from store.records import Checkpoint, Head, Record
-from store.retention import Dropped, RetentionPolicy, RetentionRun, file_bytes
-from store.scan import Page, Scan
-from store.verification import Verifier, check_pages
+from store.records import Record
+from store.verification import Verifier
+from store.writing import Writer
 
 T = TypeVar("T")
 
@@ -35,22 +30,22 @@ _CACHE_KIB = 16 * 2**10
 _MAX_BYTES_CHECKED_ON_OPEN = 32 * 2**20
 
 
-class LogWriter:
-    """Use it in an `async with` block, which creates or migrates the log.
+class LogWriter(Writer):
+    """It is never in doubt, and a second writer of the same file is refused."""
 
-    A call that raises `StoreError` has written nothing. A call that is cancelled finishes its
-    transaction first, so `head` always says what is in the log.
-    """
+    path: Path
 
     def __init__(
-        self, path: Path | str, *, driver: Driver | None = None, new_log_id: str | None = None
+        self,
+        path: Path | str,
+        *,
+        driver: Driver | None = None,
+        new_log_id: str | None = None,
+        cache_kib: int = _CACHE_KIB,
     ) -> None:
         """`new_log_id` is the id that a new log gets; by default a random one."""
-        self.path = Path(path)
-        self.log_id = new_log_id or uuid.uuid4().hex
-        self.head = Head(0, None)
-        self.size_bytes = 0
-        """The size of the database, without its WAL, after the last call."""
+        super().__init__(new_log_id or uuid.uuid4().hex, Path(path))
+        self._cache_kib = cache_kib
         self._driver = driver or ThreadDriver()
         self._ids = NameIds()
         self._resources: AsyncExitStack | None = None
@@ -73,52 +68,14 @@ class LogWriter:
             await resources.aclose()
 
     async def append(self, records: Sequence[Record]) -> None:
-        """Commit all of the records or none. The first has the number `head.seq + 1`."""
         if records:
             await self._run(partial(self._append, tuple(records)))
 
-    async def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        # On another thread than the connection's, where appends would have to wait for it.
-        packed = await asyncio.to_thread(checkpoints.pack, checkpoint)
-
-        def save(db: sqlite3.Connection) -> None:
-            with transaction(db, write=True):
-                checkpoints.save(db, checkpoint, packed)
-
-        await self._run(save)
-
-    async def latest_checkpoint(self, at_or_before: int = MAX_SEQ) -> Checkpoint | None:
-        return await self._run(lambda db: checkpoints.load(db, at_or_before))
-
-    async def read(
-        self, after: int = 0, *, decision: int | None = None
-    ) -> AsyncIterator[list[Record]]:
-        """Pages of the events after `after`, up to the present head: all, or one decision's."""
-        query = Query(after=after, decision=decision)
-        scan = await self._run(lambda db: Scan(db, load_state(db), NameTexts(), query))
-
-        def page(span: range, db: sqlite3.Connection) -> Page:
-            return scan.page(db, load_state(db), span)
-
-        span = scan.span
-        while span:
-            records, _, span = await self._run(partial(page, span))
-            if records:
-                yield records
-
-    async def retain(self, policy: RetentionPolicy, now: datetime) -> Dropped:
-        """Apply the policy. Other tasks may append meanwhile; the caller logs the result."""
-        run = RetentionRun(policy, now)
-        while (dropped := await self._run(run.step)) is None:
-            pass
-        return dropped
-
-    async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def measured(db: sqlite3.Connection) -> T:
+    async def _run(self, work: Callable[[Sqlite], T]) -> T:
+        def measured(db: Sqlite) -> T:
             result = work(db)
-            with suppress(
-                sqlite3.Error
-            ):  # The work is committed, and must not seem to have failed.
+            # The work is committed, and must not seem to have failed.
+            with suppress(sqlite3.Error):
                 self.size_bytes = file_bytes(db)
             return result
 
@@ -127,25 +84,25 @@ class LogWriter:
         with explained(self.path):
             return await self._driver.run(measured)
 
-    def _append(self, records: Sequence[Record], db: sqlite3.Connection) -> None:
+    def _append(self, records: Sequence[Record], db: Sqlite) -> None:
         try:
-            with transaction(db, write=True):
+            with db.writing():
                 head = appending.append(db, self._ids, records)
         except BaseException:
             self._ids.forget()
             raise
         self.head = head
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> Sqlite:
         if str(self.path) == IN_MEMORY:
             return connect(IN_MEMORY)
         if self.path.exists():
             _inspect(self.path)
         return connect(self.path.resolve().as_uri())
 
-    def _prepare(self, db: sqlite3.Connection) -> None:
+    def _prepare(self, db: Sqlite) -> None:
         db.execute(f"PRAGMA synchronous = {'FULL' if self._driver.durable else 'OFF'}")
-        db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        db.execute(f"PRAGMA cache_size = -{self._cache_kib}")
         db.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
         schema.migrate(db, schema.migrations(), self.log_id, wal=True)
         db.execute("UPDATE log SET writing = 1")
@@ -164,11 +121,11 @@ def _inspect(path: Path) -> None:
         if file.read(load_state).origin is not None:
             raise StoreError(f"{path} is an export, which is only read. Choose another --store.")
         if file.read(file_bytes) <= _MAX_BYTES_CHECKED_ON_OPEN:
-            file.read(lambda db: check_pages(db, "quick_check"))
+            file.read(lambda db: db.check_pages("quick_check"))
         Verifier(file.read).check_tail()
 
 
-def _mark_closed(db: sqlite3.Connection) -> None:
+def _mark_closed(db: Sqlite) -> None:
     # On a full disk the mark stays, and then so does the WAL.
     with suppress(sqlite3.Error):
         db.execute("UPDATE log SET writing = 0")

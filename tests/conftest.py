@@ -5,6 +5,7 @@ from controller.simulation.virtual_time import VirtualLoop
 pytest_plugins = [
     "tests.testbed.fixtures",
     "tests.testbed.image",
+    "tests.testbed.postgres",
     "tests.world",
     "tests.audit.incident",
     "tests.audit.commands",

@@ -37,7 +37,7 @@ def earliest_position(log: LogReader) -> int:
     for checkpoint in log.checkpoints():
         if checkpoint.seq >= dropped:
             return checkpoint.seq
-    raise AuditError(f"{log.path} lacks its first events and has no checkpoint to start from.")
+    raise AuditError(f"{log.name} lacks its first events and has no checkpoint to start from.")
 
 
 def span_of(log: LogReader, since: datetime | None = None, until: datetime | None = None) -> Span:
@@ -73,7 +73,7 @@ def entries(log: LogReader, span: Span, progress: Progress = unobserved) -> Iter
         expected += 1
     if expected <= min(span.through, log.head.seq):
         raise AuditError(
-            f"event #{expected} is missing from {log.path}. If retention has just dropped it, "
+            f"event #{expected} is missing from {log.name}. If retention has just dropped it, "
             "try again; otherwise run 'capstan verify'."
         )
 

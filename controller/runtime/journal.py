@@ -1,8 +1,10 @@
 """The log and the state that is folded from it, kept in step."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
 from io import BytesIO
 from typing import Self
 
@@ -15,15 +17,18 @@ from controller.state.checkpoint import dump_in_pieces, load_state
 from controller.state.state import State
 from store.errors import StoreError
 from store.records import Checkpoint
-from store.writer import LogWriter
+from store.writing import Writer
 
 Listener = Callable[[Sequence[Entry]], None]
+
+LATE_BATCHES_KEPT = 16
+"""One takes an outage in the middle of a commit, and callers try again within seconds."""
 
 
 class Journal:
     """Nothing enters the state before it is committed, so nothing is acted on before that."""
 
-    def __init__(self, log: LogWriter, clock: Clock, state: State, checkpointed: int) -> None:
+    def __init__(self, log: Writer, clock: Clock, state: State, checkpointed: int) -> None:
         self.log = log
         self.state = state
         self.checkpointed = checkpointed
@@ -36,9 +41,12 @@ class Journal:
         self._turn = asyncio.Lock()
         self._folded = asyncio.Event()
         self._listeners: list[Listener] = []
+        self._in_doubt: list[Entry] = []
+        self._late: deque[dict[int, Entry]] = deque(maxlen=LATE_BATCHES_KEPT)
+        """What was committed though its caller was told of a failure, by the `id` of the event."""
 
     @classmethod
-    async def restore(cls, log: LogWriter, clock: Clock) -> Self:
+    async def restore(cls, log: Writer, clock: Clock) -> Self:
         checkpoint = await log.latest_checkpoint()
         state = load_state(checkpoint.body) if checkpoint else State()
         checkpointed = state.ledger.position
@@ -60,11 +68,25 @@ class Journal:
             await self._folded.wait()
 
     async def record(self, events: Sequence[Event]) -> list[Entry]:
-        return await self.record_from(lambda now: events)
+        """After a failure, the same events can be given again: none is logged twice."""
+        logged: list[Entry] = []
+
+        def unlogged(now: datetime) -> Sequence[Event]:
+            rest = events
+            for late in self._late:
+                found = {id(event): late.pop(id(event)) for event in rest if id(event) in late}
+                logged.extend(found.values())
+                rest = [event for event in rest if id(event) not in found]
+            return rest
+
+        fresh = await self.record_from(unlogged)
+        return logged + fresh
 
     async def record_from(self, produce: Callable[[datetime], Sequence[Event]]) -> list[Entry]:
         """Nothing else is logged between the state that `produce` sees and its events."""
         async with self._turn:
+            if self._in_doubt:
+                await self._settle()
             now = self.now()
             if skipped := self._timeline.skipped:
                 # First, so that no timer is judged by the new time before it has been moved.
@@ -77,16 +99,35 @@ class Journal:
         if not entries:
             return entries
         try:
-            await self.log.append(to_records(entries, self.state.view, self.log.log_id))
-        except StoreError as error:
-            self.failure = error
-            self.failed.set()
-            raise
+            with self._noting_failure():
+                await self.log.append(to_records(entries, self.state.view, self.log.log_id))
         finally:
             # A cancelled append may have committed all the same.
             if self.log.head.seq == entries[-1].seq:
                 self._fold(entries)
+            elif self.log.in_doubt:
+                self._in_doubt = entries
         return entries
+
+    async def _settle(self) -> None:
+        """Catch up with a commit whose reply was lost."""
+        with self._noting_failure():
+            await self.log.settle()
+        entries, self._in_doubt = self._in_doubt, []
+        if self.log.head.seq == entries[-1].seq:
+            if isinstance(jump := entries[0].event, ClockJumped):
+                self._timeline.skipped -= timedelta(seconds=jump.seconds)
+            self._late.append({id(entry.event): entry for entry in entries})
+            self._fold(entries)
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.failure = error
+            self.failed.set()
+            raise
 
     async def checkpoint(self) -> None:
         position, time = self.state.ledger.position, self.state.ledger.time

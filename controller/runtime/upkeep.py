@@ -11,9 +11,9 @@ from controller.model.clock import Clock
 from controller.model.events.lifecycle import EventsDropped, StillWatching
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
-from store.errors import StoreError
+from store.errors import LogDeposedError, StoreError
 from store.retention import Dropped, RetentionPolicy
-from store.writer import LogWriter
+from store.writing import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,9 @@ class Volume:
     available_bytes: int
 
 
-def volume_of(log: LogWriter) -> Volume | None:
+def volume_of(log: Writer) -> Volume | None:
+    if log.path is None:
+        return None
     try:
         usage = shutil.disk_usage(log.path)
     except OSError:
@@ -42,7 +44,7 @@ def volume_of(log: LogWriter) -> Volume | None:
     return Volume(usage.total, usage.free) if usage.total else None
 
 
-def size_limit(log: LogWriter, settings: Settings) -> int:
+def size_limit(log: Writer, settings: Settings) -> int:
     """By the volume's size, not its free space: others' files must not cost us our history."""
     volume, wanted = volume_of(log), settings.store_max_size
     return min(wanted, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)) if volume else wanted
@@ -58,6 +60,7 @@ class Upkeep:
         self._unlogged: list[EventsDropped] = []
 
     async def run(self) -> None:
+        """Raises LogDeposedError, the one failure of the log that waiting does not end."""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(INTERVAL_SECONDS):
@@ -76,6 +79,8 @@ class Upkeep:
     async def _recover(self) -> None:
         logger.error("Nothing is acted on until the log can be written: %s", self._journal.failure)
         while self._journal.failure:
+            if isinstance(self._journal.failure, LogDeposedError):
+                raise self._journal.failure
             with suppress(StoreError):
                 await self._retain()
             self._journal.failed.clear()

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
+from store.database import Sqlite
 from store.drivers import InlineDriver
 from store.records import Checkpoint, Record, Retention
 from store.writer import LogWriter
@@ -59,7 +60,7 @@ async def make_log(path, last, checkpoint_every=None):
 @contextmanager
 def tampering(path):
     """A connection that gets past the triggers, and puts them back afterwards."""
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+    with closing(sqlite3.connect(path, isolation_level=None, factory=Sqlite)) as db:
         triggers = db.execute(
             "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
         ).fetchall()

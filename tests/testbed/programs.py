@@ -21,13 +21,13 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def programs(*packages: str, names: tuple[str, ...]) -> Path:
+def programs(*packages: str, names: tuple[str, ...], cache: Path | None = None) -> Path:
     """The folder that holds these programs: `programs("kubernetes-helm", names=("helm",))`."""
     if given := os.environ.get(FOLDER_VARIABLE):
         folder = Path(given)
     else:
         try:
-            folder = _cached(packages)
+            folder = _cached(packages, cache)
         except Exception as error:
             unavailable(
                 f"Cannot fetch {', '.join(packages)} from conda-forge: {error!r}. "
@@ -38,9 +38,10 @@ def programs(*packages: str, names: tuple[str, ...]) -> Path:
     return folder
 
 
-def _cached(packages):
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "capstan-tests"
-    prefix = cache / hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:12]
+def _cached(packages, cache):
+    cache = cache or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    digest = hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:12]
+    prefix = cache / "capstan-tests" / digest
     prefix.mkdir(parents=True, exist_ok=True)
     with prefix.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,0 +1,1 @@
+"""Numbered SQL that brings a log in PostgreSQL up to the current format."""

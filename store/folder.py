@@ -1,0 +1,59 @@
+"""The SQLite logs of a fleet: a folder with one file for each Cluster."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from store.database import explained
+from store.errors import StoreError
+from store.reader import LogReader
+from store.writer import LogWriter
+
+_CACHE_KIB = 1024
+"""A process may hold hundreds of these logs open."""
+_LONGEST_STEM = 240
+"""A file name has 255 bytes, and `.db-lock` is added."""
+
+
+def _file_of(folder: Path, cluster: str) -> Path:
+    """No name of a namespace or a Cluster holds `_` or `~`, so no two share a file."""
+    stem = cluster.replace("/", "_")
+    if len(stem) > _LONGEST_STEM:
+        digest = hashlib.sha256(cluster.encode()).hexdigest()[:32]
+        stem = f"{stem[: _LONGEST_STEM - len(digest) - 1]}~{digest}"
+    return folder / f"{stem}.db"
+
+
+@asynccontextmanager
+async def writer_in(folder: Path, cluster: str) -> AsyncIterator[LogWriter]:
+    _create(folder)
+    async with LogWriter(_file_of(folder, cluster), cache_kib=_CACHE_KIB) as writer:
+        yield writer
+
+
+def _create(folder: Path) -> None:
+    if folder.is_file():
+        raise StoreError(f"{folder} is a file, but a fleet needs a folder. Change --store.")
+    with explained(folder):
+        folder.mkdir(exist_ok=True)
+
+
+class FileLogs:
+    """A folder of logs, or a single file, whose Cluster has no name."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._path = path
+
+    def clusters(self) -> list[str]:
+        with explained(self._path):
+            files = self._path.glob("*_*.db") if self._path.is_dir() else ()
+            # With none, the reader of the path itself says what is wrong with it.
+            return sorted(file.stem.replace("_", "/", 1) for file in files) or [""]
+
+    def reader(self, cluster: str) -> LogReader:
+        return LogReader(_file_of(self._path, cluster) if cluster else self._path)
+
+    def close(self) -> None:
+        """Each reader has a connection of its own."""

@@ -1,0 +1,75 @@
+"""Finds the back end that a `--store` names. PostgreSQL's driver is imported only if it is used."""
+
+import re
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, closing
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from store.errors import StoreError
+from store.folder import FileLogs, writer_in
+from store.reader import LogReader
+from store.writer import LogWriter
+from store.writing import Writer
+
+_DRY_RUN = "dry-run"
+_CLUSTER = re.compile(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
+# Wider than the valid URLs: one with a slip in it must not become a file named after a password.
+_MEANT_FOR_A_DATABASE = re.compile(
+    r"(?![./])(postgres(ql)?:|.*(://|:.*@|password\s*=))", re.I | re.S
+)
+
+
+class Logs(Protocol):
+    """All the logs at one location."""
+
+    name: str
+
+    def clusters(self) -> list[str]:
+        """Sorted. The log of a controller outside a fleet has the empty name."""
+
+    def reader(self, cluster: str) -> LogReader: ...
+
+    def close(self) -> None: ...
+
+
+def is_database(location: str) -> bool:
+    """If so, the location may hold a password, and must not be shown."""
+    return _MEANT_FOR_A_DATABASE.match(location) is not None
+
+
+def writer_at(
+    location: str, cluster: str = "", *, dry_run: bool = False
+) -> AbstractAsyncContextManager[Writer]:
+    """The writer of the log of a Cluster, `namespace/name`, or without one of the only log.
+
+    In a database, entering it deposes any earlier writer, so take the Lease first. A dry run,
+    which takes none, has a log of its own there.
+    """
+    if cluster and not _CLUSTER.fullmatch(cluster):
+        raise StoreError(f"{cluster[:100]!r} is not the NAMESPACE/NAME of a Cluster.")
+    if is_database(location):
+        _require_driver()
+        from store.postgres.writer import PostgresWriter
+
+        return PostgresWriter(location, f"{cluster}:{_DRY_RUN}".lstrip(":") if dry_run else cluster)
+    return writer_in(Path(location), cluster) if cluster else LogWriter(location)
+
+
+def logs_at(location: str) -> AbstractContextManager[Logs]:
+    if is_database(location):
+        _require_driver()
+        from store.postgres.reading import PostgresLogs
+
+        return closing(PostgresLogs(location))
+    return closing(FileLogs(Path(location)))
+
+
+def _require_driver() -> None:
+    try:
+        import_module("psycopg")
+    except ImportError:
+        raise StoreError(
+            "--store names a database, but the driver for PostgreSQL is not installed. "
+            "Run: pip install 'capstan-autoscaler[postgres]'"
+        ) from None

@@ -1,0 +1,1 @@
+"""Logs in PostgreSQL, a schema each. Only this package imports the optional driver."""

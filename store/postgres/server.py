@@ -1,0 +1,141 @@
+"""Reaches a server without ever showing its password, or waiting for it without end."""
+
+import os
+import re
+import select
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.abc import PQGen
+from psycopg.conninfo import conninfo_to_dict
+
+from store.database import as_damage
+from store.errors import (
+    DamageError,
+    LogDamagedError,
+    LogDeposedError,
+    LogFullError,
+    LogUnavailableError,
+    StoreError,
+)
+
+T = TypeVar("T")
+
+_DEFAULT_PATIENCE_SECONDS = 10
+_DEPOSED = "CP001"
+_DISK_FULL = "53100"
+_READ_ONLY = "25006"
+_IDLE_TOO_LONG = "25P03"
+
+# With any other @, libpq takes a piece of the password for a host or database, and quotes it.
+_UNAMBIGUOUS_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@\0]*")
+
+
+class Connection(psycopg.Connection[tuple[Any, ...]]):
+    patience_seconds: float = _DEFAULT_PATIENCE_SECONDS
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        # No setting of the server or of TCP ends the wait for a server that is frozen.
+        try:
+            return super().wait(gen, interval, timeout or self.patience_seconds)
+        except psycopg.OperationalError as error:
+            if self.pgconn.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
+                raise
+            self.close()
+            raise psycopg.errors.ConnectionTimeout(
+                f"no reply within {self.patience_seconds} s"
+                if "timeout" in str(error)
+                else str(error)
+            ) from None
+
+    def was_hung_up(self) -> bool:
+        """Between transactions, a server has nothing to say but goodbye."""
+        if self.closed:
+            return True
+        poll = select.poll()
+        poll.register(self.fileno(), select.POLLIN)
+        return bool(poll.poll(0))
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        self._parameters = given = _parse(url)
+        port = f":{given['port']}" if "port" in given else ""
+        self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
+        seconds = given.get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT", "")
+        is_set = re.fullmatch("[1-9][0-9]{0,4}", seconds)
+        self.patience_seconds = int(seconds) if is_set else _DEFAULT_PATIENCE_SECONDS
+        """For a connection, and for the reply to each statement."""
+
+    def connect(self) -> Connection:
+        parameters: dict[str, Any] = {
+            "fallback_application_name": "capstan",
+            **self._parameters,
+            "connect_timeout": self.patience_seconds,
+            "client_encoding": "UTF8",
+        }
+        try:
+            # Nothing is prepared, as each transaction may be on the tables of another log.
+            connection = Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
+        except UnicodeError:
+            raise psycopg.OperationalError("its host name is not valid") from None
+        connection.patience_seconds = self.patience_seconds
+        return connection
+
+    def name_of(self, cluster: str) -> str:
+        return f"the log of {cluster} in {self.name}" if cluster else f"the log in {self.name}"
+
+
+def _parse(url: str) -> dict[str, str]:
+    try:
+        given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
+    except (psycopg.Error, UnicodeError):
+        given = None  # The error quotes the URL, so it must not even be the context of ours.
+    if (
+        given is None
+        or not _UNAMBIGUOUS_URL.fullmatch(url)
+        or not re.fullmatch("[0-9,]*", given.get("port", ""))
+        or any("=" in given.get(key, "") for key in ("host", "dbname", "user"))
+    ):
+        raise StoreError(
+            "--store is not a valid URL, and is not shown as it may hold a password. Write "
+            "postgresql://USER@HOST:PORT/DATABASE?OPTION=VALUE and put the password in PGPASSWORD, "
+            "or percent-encode its special characters."
+        )
+    return given
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong with the database into a `StoreError` that names the log."""
+    try:
+        with as_damage():
+            yield
+    except DamageError as error:
+        raise LogDamagedError(
+            f"{name} is damaged: {error}. Restore it, or drop its schema to start anew."
+        ) from error
+    except psycopg.Error as error:
+        raise _translated(name, error) from None
+
+
+def _translated(name: str, error: psycopg.Error) -> StoreError:
+    text = error.diag.message_primary or str(error).partition("\n")[0]
+    text = " ".join(text.split()).rstrip(".")
+    if error.sqlstate == _DEPOSED:
+        return LogDeposedError(
+            f"{name} has been taken over by another controller, so this one may not write it. "
+            "If that was not a replica, give each a database of its own."
+        )
+    if error.sqlstate == _DISK_FULL:
+        return LogFullError(f"{name} cannot grow: the server's disk is full. Free some space.")
+    if isinstance(error, psycopg.OperationalError) or error.sqlstate in (
+        _READ_ONLY,
+        _IDLE_TOO_LONG,
+    ):
+        return LogUnavailableError(
+            f"{name} is unavailable: {text}. Check the server, the URL and the credentials."
+        )
+    return StoreError(f"{name}: {text}. Check the database and the rights of its user.")
