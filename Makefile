@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test simulate lint constraints
+.PHONY: demo test simulate bench lint constraints
 
 demo: $(INSTALLED)
 	$(BIN)/capstan demo
@@ -13,6 +13,11 @@ test: $(INSTALLED)
 SEEDS ?= 1-200
 simulate: $(INSTALLED)
 	$(BIN)/python -m tests.seeded $(SEEDS) $(ARGS)
+
+# PEER is the path of a Cluster Autoscaler binary. ARGS can name benchmarks: see docs/performance.md.
+NODES ?= 5000
+bench: $(INSTALLED)
+	CAPSTAN_BENCH_PEER=$(PEER) $(BIN)/python -m tests.benchmarks --nodes=$(NODES) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

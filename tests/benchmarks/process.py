@@ -11,12 +11,11 @@ from statistics import median
 import aiohttp
 
 from controller.kube import resources
-from controller.model.events.lifecycle import ViewLost
 from controller.runtime.records import to_entry
 from controller.state.state import State
+from store.database import file_bytes
 from store.query import Query
 from store.reader import LogReader
-from store.retention import file_bytes
 from tests.benchmarks import blueprint
 from tests.benchmarks import manifests as m
 from tests.benchmarks.blueprint import Blueprint
@@ -128,52 +127,53 @@ def _log_size(rig) -> tuple[int, int]:
         return db.execute("SELECT head_seq FROM log").fetchone()[0], file_bytes(db)
 
 
-def _count(rig, after, *types) -> int:
+def _count(rig, after, through, *types) -> int:
     with LogReader(rig.capstan.store) as log:
-        return sum(1 for _ in log.query(Query(after=after, types=types)))
+        return sum(1 for _ in log.query(Query(after=after, through=through, types=types)))
 
 
 async def _keep_reacting(rig, reactions):
     while True:
-        await asyncio.sleep(1.3)
         reactions.append(await rig.reaction())
+        await asyncio.sleep(1.3)
 
 
 async def _churn(rig, lines):
-    (position, size), cpu = _log_size(rig), cpu_seconds(rig.process.pid)
+    size, cpu = _log_size(rig)[1], cpu_seconds(rig.process.pid)
     waits, reactions = [], []
-    probes = asyncio.gather(rig.time_answers(waits), _keep_reacting(rig, reactions))
-    with Stopwatch() as watch:
-        await offer(rig, lines, CHANGES_PER_SECOND)
-        probes.cancel()
-        busy = cpu_seconds(rig.process.pid) - cpu
+    async with asyncio.TaskGroup() as tasks:
+        probes = [
+            *map(tasks.create_task, (rig.time_answers(waits), _keep_reacting(rig, reactions)))
+        ]
+        with Stopwatch() as watch:
+            await offer(rig, lines, CHANGES_PER_SECOND)
+        await rig.process.until(lambda: reactions, "a scale-up")
+        for probe in probes:
+            probe.cancel()
+    row("CPU, % of a core", f"{100 * (cpu_seconds(rig.process.pid) - cpu) / watch.wall:.0f}")
     # This pod comes after all the changes, so its node shows that they have been logged.
-    lag = await rig.reaction()
-    row(
-        "Changes offered, and pod events logged",
-        f"{len(lines):,}",
-        f"{_count(rig, position, 'Pod', 'Gone'):,}",
-    )
-    row("CPU, % of a core", f"{100 * busy / watch.wall:.0f}")
-    row("Reaction to a pod meanwhile, median and worst, s", *_median_and_worst([*reactions, lag]))
-    row("Reaction to a pod after the last change, s", f"{lag:.2f}")
+    row("Reaction to a pod after the last change, s", f"{await rig.reaction():.2f}")
+    row("Reaction to a pod meanwhile, median and worst, s", *_median_and_worst(reactions))
     row("Wait for the event loop, median and worst, s", *_median_and_worst(waits))
-    row("Times that the view was stale", _count(rig, position, ViewLost.__name__))
     row("Growth of the log, bytes a change", f"{(_log_size(rig)[1] - size) / len(lines):.0f}")
+    row("Resident memory, and its peak, MiB", *_memory(rig))
 
 
 def _median_and_worst(seconds):
     return f"{median(seconds):.2f}", f"{max(seconds):.2f}"
 
 
-async def _overload(rig, design):
-    """New pods, all at once, so that none of the changes makes another needless."""
-    position, total = _log_size(rig)[0], 30 * design.nodes
-    rig.server.announce("pods", b"".join(islice(pod_changes(design, total), total)))
+def _memory(rig):
+    return [f"{resident_mib(rig.process.pid, peak=peak):.0f}" for peak in (False, True)]
+
+
+async def _overload(rig, lines):
+    for start in range(0, len(lines), 100):
+        rig.server.announce("pods", b"".join(lines[start : start + 100]))
     await asyncio.sleep(1)
     await rig.until_idle()
-    row(f"{total:,} pods at once: times that the view was stale", _count(rig, position, "ViewLost"))
-    row("  resident memory at its peak, MiB", f"{resident_mib(rig.process.pid, peak=True):.0f}")
+    row(f"After {len(lines):,} new pods at once: reaction, s", f"{await rig.reaction():.2f}")
+    row("  resident memory, and its peak, MiB", *_memory(rig))
 
 
 def _replay(rig):
@@ -181,22 +181,27 @@ def _replay(rig):
     with LogReader(rig.capstan.store) as log, Stopwatch() as watch:
         for record in log.read():
             state.apply(to_entry(record))
-    row(
-        "Reading and folding that log, events a CPU second",
-        f"{state.ledger.position / watch.cpu:,.0f}",
-    )
+    row("Reading and folding, events a CPU second", f"{state.ledger.position / watch.cpu:,.0f}")
 
 
 async def _under_load(nodes, folder, seconds):
+    # Made beforehand, because the server shares this event loop.
     design = Blueprint(nodes)
     lines = list(islice(pod_changes(design), int(CHANGES_PER_SECOND * seconds)))
+    flood = list(islice(pod_changes(design, waves_of=30 * nodes), 30 * nodes))
     async with rigged(design, folder) as rig:
         await rig.start()
         await rig.until_idle()
+        began = _log_size(rig)[0]
         await _churn(rig, lines)
-        await _overload(rig, design)
+        ended = _log_size(rig)[0]
+        await _overload(rig, flood)
         await rig.process.terminate()
-        _replay(rig)
+    logged = _count(rig, began, ended, "Pod", "Gone")
+    row("Changes offered, and pod events logged", f"{len(lines):,}", f"{logged:,}")
+    stale = (_count(rig, *span, "ViewLost") for span in ((began, ended), (ended, None)))
+    row("Times that the view was stale, and in the overload", *stale)
+    _replay(rig)
 
 
 def run_churn(nodes, folder, seconds=80):

@@ -60,6 +60,7 @@ class StandIn:
     def _keep(self, plural, document):
         metadata = document["metadata"]
         metadata["resourceVersion"] = "1"
+        metadata.setdefault("uid", metadata["name"])
         key = metadata.get("namespace"), metadata["name"]
         self._objects[plural][key] = msgspec.json.encode(document)
 

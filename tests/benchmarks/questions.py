@@ -1,19 +1,16 @@
-"""How long questions to a large log take: `python -m tests.benchmarks.audit [EVENTS] [FILE]`.
+"""How long questions to a large log take.
 
 The events are the controller's own, from a made-up cluster. The first million are appended, and
 then copied to make up the number, which is ten times faster. That leaves the hash chains wrong,
-but no question reads them. FILE is kept, and used if it exists.
+but no question reads them.
 """
 
 import asyncio
-import os
 import subprocess
 import sys
-import tempfile
 from collections import deque
 from datetime import timedelta
 from itertools import count
-from pathlib import Path
 from random import Random
 from resource import RUSAGE_CHILDREN, getrusage
 
@@ -41,7 +38,8 @@ from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint
 from store.writer import LogWriter
-from tests.benchmarks.log import NAMESPACES, NODES, START, WORKLOADS, Stopwatch, at
+from tests.benchmarks.log import NAMESPACES, NODES, START, WORKLOADS, at
+from tests.benchmarks.measuring import Stopwatch, heading, row
 from tests.store.logs import tampering
 
 GROUPS, LIVE_PODS, PODS_PER_BATCH = 50, 100_000, 300
@@ -163,35 +161,26 @@ def questions(path):
     ]
 
 
-def measure(path, question, environment):
+def measure(path, question):
     """The best of three whole processes, on the clock and on the processor."""
     runs = []
     for _ in range(3):
         before = sum(getrusage(RUSAGE_CHILDREN)[:2])
         command = [sys.executable, "-m", "controller", *question.split(), f"--store={path}"]
         with Stopwatch() as watch:
-            done = subprocess.run(
-                command, capture_output=True, text=True, check=False, env=environment
-            )
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
         runs.append((watch.wall, sum(getrusage(RUSAGE_CHILDREN)[:2]) - before))
     wall, cpu = map(min, zip(*runs, strict=True))
     lines = len(done.stdout.splitlines())
-    print(f"{wall:5.2f} s ({cpu:.2f} CPU)  exit {done.returncode} {lines:4} lines  {question}")
+    row(question[:54], f"{wall:.2f}", f"{cpu:.2f}", done.returncode, lines)
 
 
-def main(total="10000000", file=None):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(file or Path(folder, "capstan.db"))
-        if not path.exists():
-            state = asyncio.run(write(path, SEGMENTS_WRITTEN * SEGMENT_EVENTS - 1))
-            repeat(path, state, int(total))
-        with LogReader(path) as log:
-            print(f"{log.head.seq:,} events, {path.stat().st_size / 2**30:.1f} GiB")
-        # An installed package has its bytecode, and a checkout may not.
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        for question in questions(path):
-            measure(path, question, environment)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def run(folder, events):
+    path = folder / "capstan.db"
+    state = asyncio.run(write(path, SEGMENTS_WRITTEN * SEGMENT_EVENTS - 1))
+    repeat(path, state, events)
+    with LogReader(path) as log:
+        heading(f"Questions to {log.head.seq:,} events, {path.stat().st_size / 2**30:.1f} GiB")
+    row("", "s", "s of CPU", "exit status", "lines")
+    for question in questions(path):
+        measure(path, question)

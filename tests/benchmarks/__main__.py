@@ -1,0 +1,46 @@
+"""The benchmarks. `make bench` runs them, and docs/performance.md has their results."""
+
+import argparse
+import compileall
+import tempfile
+from pathlib import Path
+
+from controller.cli.collector import relax_collector
+from tests.benchmarks import contest, log, planner, process, questions, week
+from tests.benchmarks.blueprint import NODES_PER_GROUP
+
+BENCHMARKS = {
+    "contest": contest.run,
+    "planner": lambda nodes, folder: planner.run(nodes),
+    "churn": process.run_churn,
+    "sizes": process.run_sizes,
+    "week": lambda nodes, folder: week.run(folder),
+    "log": lambda nodes, folder: log.run(folder, events=200 * nodes),
+    "questions": lambda nodes, folder: questions.run(folder, events=2000 * nodes),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--nodes", type=int, default=5000, help="a multiple of 100 (default 5000)")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse etcd's data")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(
+            f"there is no benchmark {min(unknown)!r}. Choose from {', '.join(BENCHMARKS)}."
+        )
+    if arguments.nodes <= 0 or arguments.nodes % NODES_PER_GROUP:
+        parser.error(f"--nodes is {arguments.nodes}. Give a multiple of {NODES_PER_GROUP}.")
+    relax_collector()
+    # An installed package has its bytecode, and a checkout may not.
+    for package in ("controller", "store"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
+    for name in arguments.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            kept = arguments.keep if name == "contest" else None
+            BENCHMARKS[name](arguments.nodes, kept or Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,222 @@
+"""One `capstan run --fleet` process with many small clusters: python -m tests.benchmarks.fleet
+
+The management cluster is a real API server. Each workload cluster is a stand-in with a port and a
+certificate of its own, in this process. The logs are SQLite files on disk.
+"""
+
+import argparse
+import asyncio
+import os
+import resource
+import tempfile
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import count
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+
+import aiohttp
+import msgspec
+
+from controller.kube import follow, resources
+from controller.kube.api import Query, Ref
+from controller.simulation import kinds, names
+from controller.simulation.documents import merge
+from controller.simulation.group_design import GroupDesign
+from tests.benchmarks import blueprint
+from tests.benchmarks import manifests as m
+from tests.benchmarks.measuring import Stopwatch, cpu_seconds, heading, resident_mib, row
+from tests.benchmarks.stand_in import StandIn
+from tests.fleet.rig import secret_fields
+from tests.testbed.capstan import Capstan
+from tests.testbed.control_plane import ControlPlane
+from tests.testbed.definitions import definitions
+from tests.testbed.process import free_port
+
+NODES, WORKLOADS, PODS_PER_NODE = 20, 30, 30
+SCRAPE_SECONDS = 15
+PATIENCE_SECONDS = 900
+DESIGN = GroupDesign(
+    name="workers",
+    cluster=m.CLUSTER,
+    namespace=m.NAMESPACE,
+    boot_seconds=0,
+    shutdown_seconds=0,
+    node_cpu="32",
+    node_memory="128Gi",
+    maximum=10 * NODES,
+)
+NODE_NAMES = [f"workers-x7k2p-{index:05}" for index in range(NODES)]
+
+
+def management_objects():
+    deployment = m.deployment(DESIGN, NODES)
+    machine_set = m.machine_set(deployment)
+    yield kinds.CLUSTERS, m.cluster()
+    yield kinds.INFRA_TEMPLATES, m.template(DESIGN)
+    yield kinds.MACHINE_DEPLOYMENTS, deployment
+    yield kinds.MACHINE_SETS, machine_set
+    yield from ((kinds.MACHINES, m.machine(name, machine_set)) for name in NODE_NAMES)
+
+
+def workload_objects(namespace):
+    home = {"metadata": {"annotations": {"cluster.x-k8s.io/cluster-namespace": namespace}}}
+    for name in NODE_NAMES:
+        yield resources.NODES, merge(m.node(resources.NODES, name, DESIGN), home)
+    replicas = NODES * PODS_PER_NODE // WORKLOADS
+    for number in range(WORKLOADS):
+        app = f"service-{number}"
+        spec = m.pod_spec(app, 900, 256, blueprint.rules_for(app, 0 if number % 2 else 2))
+        owner = blueprint.replica_set(app, blueprint.team(number), spec, replicas)
+        yield resources.REPLICA_SETS, owner
+        for index in range(replicas):
+            yield resources.PODS, blueprint.pod_of(owner, index, NODE_NAMES[index % NODES])
+
+
+async def register(api, namespace, kubeconfig):
+    await api.create(resources.NAMESPACES, {"metadata": {"name": namespace}})
+    secret = secret_fields(m.CLUSTER, kubeconfig.read_bytes())
+    secret["metadata"] |= {"namespace": namespace, "name": f"{m.CLUSTER}-kubeconfig"}
+    await api.create(resources.SECRETS, secret)
+    own = {"namespace": namespace, "uid": None, "labels": {names.CLUSTER_NAME: m.CLUSTER}}
+    for kind, document in management_objects():
+        await api.create(kind, merge(document, {"metadata": own}))
+        if status := document.get("status"):
+            ref = Ref(kind, namespace, document["metadata"]["name"])
+            await api.patch(ref, {"status": status}, subresource="status")
+
+
+class Rig:
+    def __init__(self, api, servers, process, port):
+        self.servers = servers
+        self.process = process
+        self._api = api
+        self._port = port
+        self._giants = count()
+        self._replicas = dict.fromkeys(servers, NODES)
+        self._grown = {namespace: asyncio.Queue() for namespace in servers}
+
+    async def follow_groups(self):
+        async for notice in follow.follow(self._api, Query(kinds.MACHINE_DEPLOYMENTS), Random()):
+            if isinstance(notice, follow.Changed):
+                group = msgspec.json.decode(notice.raw)
+                namespace, replicas = group["metadata"]["namespace"], group["spec"]["replicas"]
+                assert replicas - self._replicas[namespace] in (0, 1), "one pod needs one node"
+                if replicas > self._replicas[namespace]:
+                    self._replicas[namespace] = replicas
+                    self._grown[namespace].put_nowait(time.perf_counter())
+
+    async def reaction(self, namespace) -> float:
+        """From a pod's being unschedulable until we see its group's replicas raised."""
+        owner, pod = blueprint.giant(next(self._giants))
+        began = time.perf_counter()
+        self.servers[namespace].put(resources.REPLICA_SETS, owner)
+        self.servers[namespace].put(resources.PODS, pod | {"status": m.UNSCHEDULABLE})
+        return await asyncio.wait_for(self._grown[namespace].get(), PATIENCE_SECONDS) - began
+
+    async def scrape(self) -> str:
+        async with aiohttp.request("GET", f"http://127.0.0.1:{self._port}/metrics") as answer:
+            return await answer.text()
+
+    async def keep_scraping(self, seconds):
+        while True:
+            with Stopwatch() as watch:
+                await self.scrape()
+            seconds.append(watch.wall)
+            await asyncio.sleep(SCRAPE_SECONDS)
+
+    async def until_serving(self):
+        def is_current():
+            return self.process.output.count("event=ViewSynced") >= len(self.servers)
+
+        await self.process.until(is_current, seconds=PATIENCE_SECONDS)
+
+
+@asynccontextmanager
+async def rigged(clusters, folder):
+    plane = ControlPlane(
+        folder / "plane", scheduler=False, controllers=False, definitions=definitions()
+    )
+    async with AsyncExitStack() as stack:
+        api = await stack.enter_async_context((await stack.enter_async_context(plane)).connect())
+        servers, kubeconfigs = {}, {}
+        for namespace in (f"tenant-{number}" for number in range(clusters)):
+            (folder / namespace).mkdir()
+            servers[namespace] = StandIn(workload_objects(namespace))
+            serving = servers[namespace].serving(folder / namespace)
+            kubeconfigs[namespace] = await stack.enter_async_context(serving)
+        turns = asyncio.Semaphore(8)
+
+        async def in_turn(namespace):
+            async with turns:
+                await register(api, namespace, kubeconfigs[namespace])
+
+        await asyncio.gather(*map(in_turn, servers))
+        port, flags = free_port(), ("--fleet", f"--store={folder / 'logs'}")
+        process = Capstan(folder).run(*flags, f"--kubeconfig={plane.kubeconfig}", port=port)
+        stack.callback(process.kill)
+        yield Rig(api, servers, process, port)
+
+
+def spread(seconds):
+    return (
+        f"{value:.2f}" for value in (median(seconds), quantiles(seconds, n=20)[-1], max(seconds))
+    )
+
+
+async def measure(rig):
+    pid, scrapes = rig.process.pid, []
+    with Stopwatch() as start:
+        await rig.until_serving()
+    row(
+        "Start until every view is current: clock and CPU, s",
+        f"{start.wall:.1f}",
+        f"{cpu_seconds(pid):.1f}",
+    )
+    async with asyncio.TaskGroup() as tasks:
+        helpers = [tasks.create_task(rig.follow_groups())]
+        await asyncio.sleep(10)
+        helpers.append(tasks.create_task(rig.keep_scraping(scrapes)))
+        before = cpu_seconds(pid)
+        await asyncio.sleep(2 * SCRAPE_SECONDS)
+        row("CPU at rest, % of a core", f"{(cpu_seconds(pid) - before) * 50 / SCRAPE_SECONDS:.0f}")
+        row("", "median", "95%", "worst")
+        singly = []
+        for namespace in rig.servers:
+            singly.append(await rig.reaction(namespace))
+            await asyncio.sleep(0.2)
+        row("Reaction to a pod, one cluster after another, s", *spread(singly))
+        at_once = await asyncio.gather(*map(rig.reaction, rig.servers))
+        row("Reaction to a pod in every cluster at once, s", *spread(at_once))
+        row("Scrape, s", f"{median(scrapes):.2f}", "", f"{max(scrapes):.2f}")
+        for helper in helpers:
+            helper.cancel()
+    memory = (f"{resident_mib(pid, peak=peak):.0f}" for peak in (False, True))
+    row("Resident memory at the end and at its peak, MiB", *memory)
+    row("Warnings", rig.process.output.count(" WARNING "))
+    with Stopwatch() as stop:
+        assert await rig.process.terminate() == 0
+    row("Stop, s", f"{stop.wall:.1f}")
+
+
+async def run(clusters, folder):
+    heading(f"{clusters} clusters of {NODES} nodes and {NODES * PODS_PER_NODE} pods in one process")
+    async with rigged(clusters, folder) as rig:
+        await measure(rig)
+    row("Load average of the machine", f"{os.getloadavg()[0]:.1f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clusters", type=int, default=100)
+    parser.add_argument("--folder", type=Path, help="An empty one, to keep the logs in.")
+    arguments = parser.parse_args()
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(run(arguments.clusters, arguments.folder or Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()
