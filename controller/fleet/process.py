@@ -24,11 +24,13 @@ async def whole_fleet(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
 ) -> AsyncIterator[Replica]:
     """An `Opener` for the process."""
+    log_of = partial(writer_at, settings.store, dry_run=settings.dry_run)
+    # This opens nothing. It makes a bad URL or a missing driver end the process, not each Cluster.
+    log_of()
     _allow_many_connections()
     async with wired(settings, environ) as wiring:
         logger.info("Management cluster: %s", wiring.management.description)
-        outlets = Outlets(partial(writer_at, settings.store), meters, send_span)
-        yield Replica(wiring, outlets, new_identity())
+        yield Replica(wiring, Outlets(log_of, meters, send_span), new_identity())
 
 
 def _allow_many_connections() -> None:

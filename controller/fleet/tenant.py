@@ -27,8 +27,7 @@ from controller.telemetry import catalog
 from controller.telemetry.meters import Meters, Reading
 from controller.telemetry.spans import Span
 from controller.telemetry.tracing import SendSpan
-from store.errors import LogLockedError
-from store.writer import LogWriter
+from store.writing import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ _T = TypeVar("_T")
 class Outlets:
     """Where controllers write, other than to clusters."""
 
-    log_of: Callable[[str], AbstractAsyncContextManager[LogWriter]]
+    log_of: Callable[[str], AbstractAsyncContextManager[Writer]]
     meters: Meters
     send_span: SendSpan | None
 
@@ -149,9 +148,6 @@ class Tenant:
             if self._wiring.clock.monotonic() - began >= STEADY_SECONDS:
                 self._failures, self._tidy_at = 0, None
                 self._complaints.forget()
-            # A replica that was frozen may have opened the log after we did.
-            if self._journal and isinstance(self._journal.failure, LogLockedError):
-                raise self._journal.failure
             if ailment := service.ailment():
                 raise Unhealthy(ailment)
             try:

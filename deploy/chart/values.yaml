@@ -25,6 +25,20 @@ kubeconfigs:
   workload: {secret: "", key: value}
   management: {secret: "", key: value}
 
+# Autoscale every Cluster of this management cluster, each through its kubeconfig Secret.
+fleet:
+  enabled: false
+  # A label selector, as for `kubectl get clusters -l`. Every Cluster if empty.
+  selector: ""
+  # --store-max-size of each Cluster's log. Together they must fit on the volume or the database.
+  logSize: 256Mi
+
+# Keep the logs in PostgreSQL, and have no volume.
+postgresql:
+  # A Secret in the release's namespace, and its key that holds the postgresql:// URL.
+  secret: ""
+  key: uri
+
 serviceAccount:
   create: true
   # The release's full name if empty.
@@ -47,7 +61,8 @@ rbac:
 # Cluster API's API group, passed on as CAPI_GROUP.
 clusterApiGroup: cluster.x-k8s.io
 
-# Each replica has a log of its own, and only the holder of the Lease writes to its log.
+# Without PostgreSQL each replica has a log of its own. A fleet's replicas share out its Clusters,
+# and more than one need PostgreSQL.
 replicas: 1
 
 volume:

@@ -98,3 +98,24 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No Capstan replica is running and holding the Lease.
+
+  # In a fleet, one Cluster has no controller and another stands by, while a third is served.
+  - interval: 1m
+    input_series:
+      - {series: 'capstan_fleet_cluster_up{job="capstan", cluster="t/broken"}', values: 0+0x30}
+      - {series: 'capstan_leader{job="capstan", cluster="t/standby"}', values: 0+0x30}
+      - {series: 'capstan_leader{job="capstan", cluster="t/served"}', values: 1+0x30}
+    alert_rule_test:
+      - {alertname: CapstanClusterNotAutoscaled, eval_time: 15m}
+      - alertname: CapstanClusterNotAutoscaled
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: capstan, cluster: t/broken}
+            exp_annotations:
+              summary: The fleet has no working controller for Cluster t/broken.
+      - alertname: CapstanNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: capstan, cluster: t/standby}
+            exp_annotations:
+              summary: No Capstan replica is running and holding the Lease.

@@ -17,7 +17,7 @@ CASES = Path(__file__).with_name("alert_cases.yaml")
 ]
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 PANEL_QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
-SCRAPE_LABELS = {"job", "namespace", "instance"}
+COMMON_LABELS = {"job", "namespace", "instance", "cluster"}
 
 
 def promtool(*arguments):
@@ -68,7 +68,7 @@ def test_every_metric_and_label_that_is_used_exists(query):
     lists = re.findall(r"by \((.*?)\)", query) + re.findall(r"{{ ?(?:\$labels\.)?(\w+)", query)
 
     assert metrics <= exported.keys()
-    labels = SCRAPE_LABELS.union(*(exported[name] for name in metrics))
+    labels = COMMON_LABELS.union(*(exported[name] for name in metrics))
     assert {name for listed in lists for name in listed.split(", ")} <= labels
 
 

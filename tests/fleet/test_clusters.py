@@ -12,7 +12,7 @@ from controller.model.events.scale_down import NodeUnneeded
 from controller.model.names import SOFT_TAINT
 from controller.simulation import kinds
 from controller.telemetry.logs import TextFormatter
-from store.errors import LogLockedError
+from store.errors import LogDeposedError
 from tests.acting.removal.rig import traces
 from tests.fleet.rig import kubeconfig, until_hooked
 from tests.service import QUICK_SCALE_DOWN
@@ -309,7 +309,7 @@ async def test_a_writer_that_was_deposed_by_mistake_opens_its_log_again(fleet):
     await fleet.start()
     await fleet.until(lambda: fleet.store.events("a", NodeUnneeded))
 
-    fleet.store.failure = LogLockedError("another process has opened the log")
+    fleet.store.failure = LogDeposedError("another process has opened the log")
     await fleet.clusters["a"].add_pod("anything")
     await fleet.until(lambda: fleet.complaints("a"), within=15)
     fleet.store.failure = None

@@ -56,10 +56,19 @@ groups:
 
       - alert: CapstanNoLeader
         expr: |
-          max by (namespace, job) (capstan_leader{job=~".*capstan.*"}) == 0
+          max by (namespace, job, cluster) (capstan_leader{job=~".*capstan.*"}) == 0
             or absent(capstan_leader{job=~".*capstan.*"})
         for: 10m
         labels:
           severity: critical
         annotations:
           summary: No Capstan replica is running and holding the Lease.
+
+      # A new Cluster has no Secret until its control plane is up, which takes a while.
+      - alert: CapstanClusterNotAutoscaled
+        expr: capstan_fleet_cluster_up{job=~".*capstan.*"} == 0
+        for: 20m
+        labels:
+          severity: critical
+        annotations:
+          summary: The fleet has no working controller for Cluster {{ $labels.cluster }}.

@@ -27,6 +27,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- define "capstan.localSides" -}}
 {{- if .Values.rbac.only -}}
 {{ .Values.rbac.only | replace "both" "workload management" }}
+{{- else if .Values.fleet.enabled -}}
+management
 {{- else -}}
 {{ if hasPrefix "incluster-" .Values.layout }}workload {{ end }}
 {{- if hasSuffix "-incluster" .Values.layout }}management{{ end }}

@@ -6,11 +6,25 @@
   "cloud-config" "Set layout and kubeconfigs.management."
   "clusterapi-cloud-config-authoritative" "Set layout to kubeconfig-incluster."
   "dry-run" "Set dryRun."
+  "fleet" "Set fleet.enabled."
+  "fleet-lease-namespace" "The Leases are in the release's namespace."
+  "fleet-name" "The fleet has the release's name."
+  "fleet-selector" "Set fleet.selector."
   "kubeconfig" "Set layout and kubeconfigs.workload."
   "leader-elect" "Upgrades and the uninstall rely on the Lease."
-  "store" "The log is on the volume."
-  "store-max-size" "Set volume.size."
+  "store" "The log is on the volume, unless you set postgresql.secret."
 }}
+{{- if .Values.fleet.enabled }}
+{{- $_ := set $ours "store-max-size" "Set fleet.logSize." }}
+- --fleet
+- --fleet-name={{ include "capstan.name" . | replace "." "-" }}
+- --fleet-lease-namespace={{ .Release.Namespace }}
+{{- with .Values.fleet.selector }}
+- {{ print "--fleet-selector=" . | quote }}
+{{- end }}
+{{- else if not .Values.postgresql.secret }}
+{{- $_ := set $ours "store-max-size" "Set volume.size." }}
+{{- end }}
 {{- $remote := include "capstan.remoteSides" . }}
 {{- if contains "workload" $remote }}
 - --kubeconfig=/etc/capstan/workload/kubeconfig
@@ -35,6 +49,7 @@
 {{- end }}
 {{- end }}
 
+{{/* Takes Values, Chart, and whether the container opensLog. */}}
 {{- define "capstan.container" -}}
 {{- $image := .Values.image }}
 {{- if $image.digest }}
@@ -46,6 +61,16 @@ imagePullPolicy: {{ $image.pullPolicy }}
 env:
   - name: CAPI_GROUP
     value: {{ quote .Values.clusterApiGroup }}
+  {{- if and .opensLog .Values.postgresql.secret }}
+  - name: CAPSTAN_STORE
+    valueFrom:
+      secretKeyRef:
+        name: {{ quote .Values.postgresql.secret }}
+        key: {{ quote .Values.postgresql.key }}
+  {{- else if and .opensLog .Values.fleet.enabled }}
+  - name: CAPSTAN_STORE
+    value: /var/lib/capstan/fleet
+  {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

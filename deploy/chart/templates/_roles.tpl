@@ -14,6 +14,9 @@ Takes root, name, account and annotations.
 {{- range include "capstan.groupNamespaces" $root | fromJsonArray }}
 {{- include "capstan.role" (list $ "management" . "capstan.managementRules") }}
 {{- end }}
+{{- if $root.Values.fleet.enabled }}
+{{- include "capstan.role" (list . "fleet" $root.Release.Namespace "capstan.fleetRules") }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -61,10 +61,25 @@
 {{- end }}
 {{- end }}
 
+{{/* In the release's namespace. */}}
+{{- define "capstan.fleetRules" -}}
+{{- if not .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
+{{- end }}
+
 {{- define "capstan.managementRules" -}}
 - apiGroups: [{{ quote .Values.clusterApiGroup }}]
   resources: [clusters, machinedeployments, machinedrainrules, machinepools, machines, machinesets]
   verbs: [get, list, watch]
+{{- if .Values.fleet.enabled }}
+{{- /* RBAC cannot match "*-kubeconfig". Without list, a Secret has to be asked for by name. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}
 {{- range .Values.rbac.templates }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: {{ toJson .resources }}

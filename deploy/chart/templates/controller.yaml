@@ -7,6 +7,15 @@
 {{- fail (printf "Layout %s does not use kubeconfigs.%s.secret. Change layout, or remove the Secret's name." $.Values.layout $side) }}
 {{- end }}
 {{- end }}
+{{- if and .Values.fleet.enabled (ne .Values.layout "incluster-incluster") }}
+{{- fail "A fleet runs in the management cluster and reads each Cluster's Secret itself. Remove layout." }}
+{{- end }}
+{{- if and .Values.fleet.enabled (gt (int .Values.replicas) 1) (not .Values.postgresql.secret) }}
+{{- fail "A Cluster that moved to another replica would leave its log behind. Set postgresql.secret, or replicas to 1." }}
+{{- end }}
+{{- if and .Values.fleet.enabled .Values.dryRun (gt (int .Values.replicas) 1) }}
+{{- fail "A dry run takes no Leases, so its replicas cannot share out the Clusters. Set replicas to 1." }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -66,12 +75,16 @@ spec:
         - name: capstan
           args:
             - run
+            {{- if .Values.fleet.enabled }}
+            - --store-max-size={{ .Values.fleet.logSize }}
+            {{- else if not .Values.postgresql.secret }}
             # The last quarter is for the file system, the WAL and growth between retention runs.
             - --store-max-size={{ div (mul $mebibytes 3) 4 }}Mi
+            {{- end }}
             {{- with include "capstan.flags" . | trim }}
             {{- nindent 12 . }}
             {{- end }}
-          {{- include "capstan.container" . | trim | nindent 10 }}
+          {{- include "capstan.container" (dict "Values" .Values "Chart" .Chart "opensLog" true) | trim | nindent 10 }}
           ports:
             - name: http
               containerPort: 8085
@@ -88,10 +101,13 @@ spec:
             httpGet: {path: /ready-check, port: http}
             timeoutSeconds: 10
           volumeMounts:
+            {{- if not .Values.postgresql.secret }}
             # The image's CAPSTAN_STORE points here, for `kubectl exec` too.
             - name: log
               mountPath: /var/lib/capstan
+            {{- end }}
             {{- include "capstan.mounts" . | nindent 12 }}
+  {{- if not .Values.postgresql.secret }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
@@ -105,4 +121,5 @@ spec:
         resources:
           requests:
             storage: {{ $size }}
+  {{- end }}
 {{- end }}

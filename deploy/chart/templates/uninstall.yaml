@@ -60,7 +60,7 @@ spec:
             {{- with include "capstan.flags" . | trim }}
             {{- nindent 12 . }}
             {{- end }}
-          {{- include "capstan.container" . | trim | nindent 10 }}
+          {{- include "capstan.container" (dict "Values" .Values "Chart" .Chart "opensLog" false) | trim | nindent 10 }}
           volumeMounts:
             {{- include "capstan.mounts" . | nindent 12 }}
 {{- end }}
