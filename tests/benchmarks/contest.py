@@ -97,10 +97,13 @@ class Arena:
             started.append(launch())
 
         try:
-            start_seconds = await self.seconds_to_growth(start)
-            await asyncio.sleep(SETTLING_SECONDS)
-            idle, others = await self._idle(started[0].pid)
-            reactions = [await self._reaction(number + 1) for number in range(REACTIONS)]
+            async with asyncio.TaskGroup() as tasks:
+                watchdog = tasks.create_task(_fail_on_exit(started))
+                start_seconds = await self.seconds_to_growth(start)
+                await asyncio.sleep(SETTLING_SECONDS)
+                idle, others = await self._idle(started[0].pid)
+                reactions = [await self._reaction(number + 1) for number in range(REACTIONS)]
+                watchdog.cancel()
             memory = resident_mib(started[0].pid), resident_mib(started[0].pid, peak=True)
         finally:
             for process in started:
@@ -122,6 +125,12 @@ class Arena:
         before = used()
         await asyncio.sleep(IDLE_SECONDS)
         return [100 * (b - a) / IDLE_SECONDS for a, b in zip(before, used(), strict=True)]
+
+
+async def _fail_on_exit(processes):
+    while all(process.running for process in processes):  # noqa: ASYNC110
+        await asyncio.sleep(1)
+    raise RuntimeError(f"{processes[0].command[0]} has exited:\n{processes[0].output[-4000:]}")
 
 
 def _has_grown(event, before) -> bool:
