@@ -13,7 +13,7 @@ from pydantic_core import SchemaValidator
 
 from controller.model import events, facts, reasons
 from controller.model.event import Event, Fact, Gone
-from controller.model.validation import impatient_validator
+from controller.model.validation import impatient_validator, validated
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -74,7 +74,7 @@ def decode(type_name: str, version: int, body: bytes) -> Event:
     try:
         for old in range(version, known.version):
             body = json.dumps(UPGRADES[type_name, old](json.loads(body))).encode()
-        event: Event = _validator(type_name).validate_json(body)
+        event: Event = validated(_validator(type_name), body)
     except ValidationError as error:
         if (count := error.error_count()) > _MOST_MISTAKES_READ:
             raise UnreadableEvent(f"a {type_name} event has {count} malformed fields") from None

@@ -1,15 +1,26 @@
 """Validators for what a log holds, which may come from anyone."""
 
+import json
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator
+
+_LARGE_BYTES = 256 * 1024
 
 
 def impatient_validator(adapter: TypeAdapter[Any]) -> SchemaValidator:
     """Gives up on a collection at its first mistake. To note them all could take gigabytes."""
     adapter.rebuild()
     return SchemaValidator(_failing_fast(adapter.core_schema))
+
+
+def validated(validator: SchemaValidator, body: bytes) -> Any:
+    """Raises ValueError or RecursionError."""
+    if len(body) < _LARGE_BYTES:
+        return validator.validate_json(body)
+    # An error about JSON holds a copy of it for each missing field. About objects, a reference.
+    return validator.validate_python(json.loads(body))
 
 
 def _failing_fast(schema: Any) -> Any:

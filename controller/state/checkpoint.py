@@ -16,7 +16,7 @@ from pydantic_core import SchemaValidator
 from controller.model.codec import UnreadableEvent, decode, encode
 from controller.model.event import Fact
 from controller.model.facts.pods import Pod
-from controller.model.validation import impatient_validator
+from controller.model.validation import impatient_validator, validated
 from controller.state.state import Ledger, State
 
 F = TypeVar("F", bound=Fact)
@@ -58,7 +58,7 @@ def dump_in_pieces(state: State) -> Iterator[bytes]:
 def load_state(body: bytes) -> State:
     lines = _lines(body)
     try:
-        state = State(_ledger_validator().validate_json(next(lines, b"")))
+        state = State(validated(_ledger_validator(), next(lines, b"")))
         for line in lines:
             type_name, version, seq, fields = line.split(b" ", 3)
             fact = decode(type_name.decode(), int(version), fields)
@@ -67,7 +67,7 @@ def load_state(body: bytes) -> State:
             state.view.put(fact, int(seq))
     except UnreadableEvent:
         raise
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, RecursionError):
         raise UnreadableEvent("a checkpoint is malformed") from None
     return state
 
