@@ -1,7 +1,7 @@
 """What a log says about the world around the controller, read in one pass."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
 from controller.audit.lives import Lives
@@ -26,6 +26,8 @@ _GIVEN_NAMES = frozenset(kind.__name__ for kind in GIVEN)
 
 MOST_REPLICAS = 5000
 """Kubernetes supports no more nodes, and each one costs memory here."""
+LONGEST_WINDOW = timedelta(days=31)
+"""Simulated time costs real time even if nothing happens in it."""
 
 Revision = tuple[str, str]
 """A group's key and the digest of its template."""
@@ -77,6 +79,11 @@ def read_recording(log: LogReader, span: Span, asked: Asked, progress: Progress)
         raise AuditError(
             "Capstan did not see the cluster for any length of time in that window, so there is "
             "nothing to simulate. Choose a longer one."
+        )
+    if end - start > LONGEST_WINDOW:
+        raise AuditError(
+            f"the window is {(end - start).days:,} days long, and at most {LONGEST_WINDOW.days} "
+            "can be simulated. Narrow it with --since and --until."
         )
     recording = _beginning(state, start, end)
     for entry in stream:
