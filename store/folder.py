@@ -1,22 +1,17 @@
 """The SQLite logs of a fleet: a folder with one file for each Cluster."""
 
 import hashlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 from store.database import explained
 from store.errors import StoreError
 from store.reader import LogReader
-from store.writer import LogWriter
 
-_CACHE_KIB = 1024
-"""A process may hold hundreds of these logs open."""
 _LONGEST_STEM = 240
 """A file name has 255 bytes, and `.db-lock` is added."""
 
 
-def _file_of(folder: Path, cluster: str) -> Path:
+def file_of(folder: Path, cluster: str) -> Path:
     """No name of a namespace or a Cluster holds `_` or `~`, so no two share a file."""
     stem = cluster.replace("/", "_")
     if len(stem) > _LONGEST_STEM:
@@ -25,14 +20,7 @@ def _file_of(folder: Path, cluster: str) -> Path:
     return folder / f"{stem}.db"
 
 
-@asynccontextmanager
-async def writer_in(folder: Path, cluster: str) -> AsyncIterator[LogWriter]:
-    _create(folder)
-    async with LogWriter(_file_of(folder, cluster), cache_kib=_CACHE_KIB) as writer:
-        yield writer
-
-
-def _create(folder: Path) -> None:
+def create_folder(folder: Path) -> None:
     if folder.is_file():
         raise StoreError(f"{folder} is a file, but a fleet needs a folder. Change --store.")
     with explained(folder):
@@ -53,7 +41,7 @@ class FileLogs:
             return sorted(file.stem.replace("_", "/", 1) for file in files) or [""]
 
     def reader(self, cluster: str) -> LogReader:
-        return LogReader(_file_of(self._path, cluster) if cluster else self._path)
+        return LogReader(file_of(self._path, cluster) if cluster else self._path)
 
     def close(self) -> None:
         """Each reader has a connection of its own."""

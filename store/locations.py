@@ -1,16 +1,20 @@
-"""Finds the back end that a `--store` names. PostgreSQL's driver is imported only if it is used."""
+"""Finds the back end that a `--store` names.
+
+Writers and PostgreSQL's driver are imported when they are needed, so that reading starts fast.
+"""
 
 import re
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, closing
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from store.errors import StoreError
-from store.folder import FileLogs, writer_in
+from store.folder import FileLogs
 from store.reader import LogReader
-from store.writer import LogWriter
-from store.writing import Writer
+
+if TYPE_CHECKING:
+    from store.writing import Writer
 
 _DRY_RUN = "dry-run"
 _CLUSTER = re.compile(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")
@@ -40,7 +44,7 @@ def is_database(location: str) -> bool:
 
 def writer_at(
     location: str, cluster: str = "", *, dry_run: bool = False
-) -> AbstractAsyncContextManager[Writer]:
+) -> AbstractAsyncContextManager["Writer"]:
     """The writer of the log of a Cluster, `namespace/name`, or without one of the only log.
 
     In a database, entering it deposes any earlier writer, so take the Lease first. A dry run,
@@ -53,6 +57,8 @@ def writer_at(
         from store.postgres.writer import PostgresWriter
 
         return PostgresWriter(location, f"{cluster}:{_DRY_RUN}".lstrip(":") if dry_run else cluster)
+    from store.writer import LogWriter, writer_in
+
     return writer_in(Path(location), cluster) if cluster else LogWriter(location)
 
 

@@ -2,8 +2,8 @@
 
 import sqlite3
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -13,6 +13,7 @@ from store.chains import load_state
 from store.database import Sqlite, connect, explained, file_bytes
 from store.drivers import Driver, ThreadDriver
 from store.errors import StoreError
+from store.folder import create_folder, file_of
 from store.lock import sole_writer
 from store.names import NameIds
 from store.read_only import ReadOnlyFile
@@ -26,6 +27,7 @@ IN_MEMORY = ":memory:"
 
 _WAL_KEPT_BYTES = 16 * 2**20
 _CACHE_KIB = 16 * 2**10
+_FLEET_CACHE_KIB = 2**10  # A process may hold hundreds of those logs open.
 # Checking every page of a larger log would delay the first decision; `verify` does that.
 _MAX_BYTES_CHECKED_ON_OPEN = 32 * 2**20
 
@@ -110,6 +112,13 @@ class LogWriter(Writer):
         db.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
         state = load_state(db)
         self.log_id, self.head, self.size_bytes = state.log_id, state.head, file_bytes(db)
+
+
+@asynccontextmanager
+async def writer_in(folder: Path, cluster: str) -> AsyncIterator[LogWriter]:
+    create_folder(folder)
+    async with LogWriter(file_of(folder, cluster), cache_kib=_FLEET_CACHE_KIB) as writer:
+        yield writer
 
 
 def _inspect(path: Path) -> None:

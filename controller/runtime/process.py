@@ -1,4 +1,4 @@
-"""Wires a controller to real clusters, a log file, a port, signals and the machine's clock."""
+"""Wires a controller to real clusters, a log, a port, signals and the machine's clock."""
 
 import asyncio
 import logging
@@ -6,11 +6,18 @@ import signal
 import socket
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from functools import partial
 from typing import Protocol
 
 from prometheus_client import ProcessCollector
 
+from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.build import release
 from controller.runtime.connecting import connect_to
@@ -20,11 +27,14 @@ from controller.runtime.service import Service
 from controller.runtime.system_clock import SystemClock
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
-from store.writer import LogWriter
+from store.errors import LogUnavailableError
+from store.locations import is_database, writer_at
+from store.writing import Writer
 
 logger = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+REOPEN_SECONDS = 2
 
 
 class Work(Protocol):
@@ -50,19 +60,40 @@ def new_identity() -> str:
 async def one_cluster(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
 ) -> AsyncIterator[Service]:
-    clock = SystemClock()
-    async with connect_to(settings, environ) as apis, LogWriter(settings.store) as log:
+    clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
+    async with connect_to(settings, environ) as apis, AsyncExitStack() as resources:
+        open_journal = partial(_open_journal, writer, clock, resources)
+        # A database is shared with the leader, whom a standby would depose by opening the log.
+        journal = open_journal if is_database(settings.store) else await open_journal()
         logger.info("Workload cluster: %s", apis.workload_description)
         logger.info("Management cluster: %s", apis.management_description)
         yield Service(
             apis,
-            await Journal.restore(log, clock),
+            journal,
             settings=settings,
             clock=clock,
             identity=new_identity(),
             panel=meters.panel(),
             send_span=send_span,
         )
+
+
+async def _open_journal(
+    writer: AbstractAsyncContextManager[Writer], clock: Clock, resources: AsyncExitStack
+) -> Journal:
+    """Waits for a database that is away."""
+    reported = ""
+    while True:
+        try:
+            async with AsyncExitStack() as attempt:
+                journal = await Journal.restore(await attempt.enter_async_context(writer), clock)
+                resources.push_async_exit(attempt.pop_all())
+                return journal
+        except LogUnavailableError as error:
+            if str(error) != reported:
+                logger.error("Nothing is acted on until the log can be opened: %s", error)
+            reported = str(error)
+        await asyncio.sleep(REOPEN_SECONDS)
 
 
 class Process:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from random import Random
 
@@ -32,7 +32,7 @@ class Service:
     def __init__(
         self,
         apis: Connections,
-        journal: Journal,
+        journal: Journal | Callable[[], Awaitable[Journal]],
         *,
         settings: Settings,
         clock: Clock,
@@ -40,6 +40,7 @@ class Service:
         panel: Panel,
         send_span: SendSpan | None,
     ) -> None:
+        """A journal that is given as a function is opened only once the Lease is held."""
         self._apis = apis
         self._journal = journal
         self._settings = settings
@@ -73,11 +74,13 @@ class Service:
         return pulse.trouble if pulse.succeeded_at is None else ""
 
     async def _lead(self, stop: asyncio.Event) -> None:
-        apis, clock = self._apis, self._clock
+        if not isinstance(self._journal, Journal):
+            self._journal = await self._journal()
+        apis, clock, journal = self._apis, self._clock, self._journal
         self._controller = controller = Controller(
             apis.workload,
             apis.management,
-            self._journal,
+            journal,
             settings=self._settings,
             clock=clock,
             rng=Random(self._identity),
@@ -102,15 +105,15 @@ class Service:
                 controlling.cancel()
                 await reporting.flush()
                 reports.cancel()
-            await self._sign_off()
+            await _sign_off(journal)
             await reporting.withdraw()
 
     async def _park(self, controller: Controller) -> None:
         controller.context.stopping.set()
-        ledger = self._journal.state.ledger
+        ledger = controller.journal.state.ledger
         try:
             async with asyncio.timeout(PARKING_SECONDS):
-                await self._journal.until(lambda: not _groups_in_hand(ledger))
+                await controller.journal.until(lambda: not _groups_in_hand(ledger))
         except TimeoutError:
             logger.warning(
                 "Stopping in the middle of a write to %s. The next start finishes it. If there is "
@@ -118,17 +121,12 @@ class Service:
                 ", ".join(_groups_in_hand(ledger)),
             )
 
-    async def _sign_off(self) -> None:
-        try:
-            await self._journal.record([ControllerStopped()])
-            await self._journal.checkpoint()
-        except StoreError as error:
-            logger.warning("The next start will take this stop for a crash: %s", error)
-
     def _gauges(self) -> Iterator[Reading]:
-        log = self._journal.log
         yield catalog.INFO, 1, release(), build(), str(self._settings.dry_run).lower()
         yield catalog.LEADER, int(self._controller is not None)
+        if not isinstance(self._journal, Journal):
+            return
+        log = self._journal.log
         yield catalog.LOG_SIZE, log.size_bytes
         yield catalog.LOG_MAX_SIZE, size_limit(log, self._settings)
         yield catalog.LOG_WRITABLE, int(self._journal.failure is None)
@@ -136,6 +134,14 @@ class Service:
         if volume := volume_of(log):
             yield catalog.VOLUME_SIZE, volume.size_bytes
             yield catalog.VOLUME_AVAILABLE, volume.available_bytes
+
+
+async def _sign_off(journal: Journal) -> None:
+    try:
+        await journal.record([ControllerStopped()])
+        await journal.checkpoint()
+    except StoreError as error:
+        logger.warning("The next start will take this stop for a crash: %s", error)
 
 
 def _groups_in_hand(ledger: Ledger) -> list[str]:

@@ -43,7 +43,10 @@ class AccessSettings(Section):
 class LogSettings(Section):
     title: ClassVar[str] = "The log"
 
-    store: values.File = new("capstan.db", "The log file. Also read from CAPSTAN_STORE.")
+    store: values.Location = new(
+        "capstan.db",
+        "The log's file, a fleet's folder, or a postgresql:// URL. Also read from CAPSTAN_STORE.",
+    )
     observation_retention: values.Duration = new(
         timedelta(days=7),
         "How long observations, and so the means to replay, are kept; 0 for no limit.",

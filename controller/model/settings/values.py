@@ -152,6 +152,14 @@ def _without_credentials(url: str) -> str:
     return url
 
 
+def _as_recorded(location: str) -> str:
+    """Nothing of what may be a database's URL: in one with a slip, any part can be the password."""
+    is_a_path = location.startswith(("/", ".")) or not re.search(
+        "(?i)[@=]|://|^postgres.*:", location
+    )
+    return location if is_a_path else "postgresql://***"
+
+
 def _host_and_port(address: str) -> str:
     match = re.fullmatch(r"(?:\[[^\]]+\]|[^:/@]*):([0-9]{1,5})", address)
     if match is None or int(match[1]) > 65535:
@@ -208,6 +216,13 @@ ByteSize = Annotated[
 Name = Annotated[str, AfterValidator(_not_empty), Syntax("NAME")]
 OptionalName = Annotated[str, Syntax("NAME")]
 File = Annotated[str, AfterValidator(_not_empty), Syntax("FILE")]
+Location = Annotated[
+    str,
+    AfterValidator(_not_empty),
+    PlainSerializer(_as_recorded),
+    Field(repr=False),
+    Syntax("LOCATION"),
+]
 OptionalFile = Annotated[str, Syntax("FILE")]
 Url = Annotated[str, AfterValidator(_without_credentials), Syntax("URL")]
 Address = Annotated[str, AfterValidator(_host_and_port), Syntax("[HOST]:PORT")]
