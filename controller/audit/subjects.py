@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from itertools import islice
 
-from controller.audit.errors import AuditError
+from controller.audit.errors import AuditError, UnknownSubject
 from controller.audit.lookup import checkpointed_facts
 from controller.model.event import Fact
 from controller.model.facts.groups import Group
@@ -70,7 +70,7 @@ def resolve(log: LogReader, typed: str, position: int = MAX_SEQ) -> str:
         return matches[0]
     nearest = _nearest(log, kind, name)
     remedy = f"Did you mean {' or '.join(nearest)}?" if nearest else "Check the name and --store."
-    raise AuditError(f"the log knows no {subject}. {remedy}")
+    raise UnknownSubject(f"the log knows no {subject}. {remedy}")
 
 
 def resolve_workload(log: LogReader, typed: str) -> str:

@@ -23,6 +23,16 @@ class Option:
 
 
 STORE = Option("store", "FILE", f"The log (default $CAPSTAN_STORE, or {DEFAULT_STORE}).")
+SOURCE = (
+    Option("cluster", "[NS/]NAME", "In a fleet, the Cluster whose log is read."),
+    Option(
+        "store",
+        "LOCATION",
+        "The log's file, a fleet's folder, or a postgresql:// URL (default $CAPSTAN_STORE, or "
+        f"{DEFAULT_STORE}).",
+    ),
+)
+"""How a command that reads a log is told which."""
 OUTPUT = Option("output", "text|json", "The format (default text).", short="o")
 
 

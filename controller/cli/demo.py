@@ -18,6 +18,7 @@ from controller.simulation.stories.catalog import STORIES, play
 from controller.simulation.stories.stage import Story
 from controller.simulation.virtual_time import run_in_virtual_time
 from store.errors import StoreError
+from store.locations import is_database
 from store.reader import LogReader
 
 COMMAND = Command(
@@ -40,6 +41,8 @@ def main(args: list[str]) -> int:
         _list_stories(as_json)
         return 0
     name = arguments.operands[0] if arguments.operands else "day"
+    if is_database(arguments.store):
+        raise UsageError("a demo leaves its log in a file, not a database. Use --store=demo.db.")
     story, store = _story(name), Path(arguments.store)
     _make_room(store)
 

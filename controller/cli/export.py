@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from controller.audit.export import excerpt
-from controller.cli.arguments import STORE, Command, Option
+from controller.cli.arguments import SOURCE, Command, Option
 from controller.cli.errors import UsageError
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
 from controller.cli.screen import note, progress_line
@@ -19,7 +19,7 @@ COMMAND = Command(
         SINCE,
         UNTIL,
         Option("redact", "", "Replace names, labels and messages. The result still replays."),
-        STORE,
+        *SOURCE,
     ),
     ("--since=2h -o incident.db", "--since=14:00 --until=14:30 --redact > incident.db"),
 )

@@ -1,36 +1,43 @@
 """`capstan history`: decisions by time, kind and subject, or one of them in full."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from controller.audit.documents import entry_document
-from controller.audit.errors import AuditError
-from controller.audit.history import KINDS, latest_part, types_named
+from controller.audit.history import KINDS, latest_part
 from controller.audit.story import Story, evidence_of, rejected_by, story_of
-from controller.audit.subjects import Abbreviations, in_namespace, resolve, resolve_workload
-from controller.cli.arguments import STORE, Arguments, Command, Option
+from controller.audit.subjects import Abbreviations
+from controller.cli.arguments import SOURCE, Arguments, Command, Option
+from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
 from controller.cli.errors import UsageError
-from controller.cli.reading import SINCE, UNTIL, extent, opened_log, window_of
+from controller.cli.history_filters import (
+    DEFAULT_LIMIT,
+    limit_of,
+    query_of,
+    subject_named,
+    whole_number,
+)
+from controller.cli.history_fleet import show_fleet
+from controller.cli.reading import SINCE, UNTIL, extent, opened, opened_logs, window_of
 from controller.cli.screen import Screen, note, print_json
 from controller.model.event import Entry
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from store.query import Query
 from store.reader import LogReader
-from store.records import Retention
 
-DEFAULT_LIMIT = 100
 FOLLOW_SECONDS = 0.25
 
 COMMAND = Command(
     "history",
     "[ID] [FLAGS]",
     "Lists decisions and what came of them, oldest first. With the ID of one, shows it in full. "
-    "Different filters must all match; a filter that is repeated matches any of its values.",
+    "Different filters must all match; a filter that is repeated matches any of its values. "
+    "In a fleet, lists those of every Cluster, or of the ones that --cluster names.",
     (
         SINCE,
         UNTIL,
@@ -45,7 +52,7 @@ COMMAND = Command(
         Option("limit", "N", f"The last N events (default {DEFAULT_LIMIT}); 0 for all."),
         Option("follow", "", "Keep printing events as they are logged.", short="f"),
         Option("output", "text|json|jsonl", "The format (default text).", short="o"),
-        STORE,
+        *SOURCE,
     ),
     ("--since=2h --kind=scale-up,removal", "--workload=shop/web --observations", "1234"),
     most_operands=1,
@@ -55,20 +62,25 @@ COMMAND = Command(
 def main(args: list[str]) -> int:
     if (arguments := COMMAND.parse(args)) is None:
         return 0
-    with opened_log(arguments) as log:
+    if arguments.is_on("follow") and arguments.value("output") == "json":
+        raise UsageError("--follow never ends, so it cannot make one document. Use -o jsonl.")
+    with opened_logs(arguments) as logs:
         if arguments.operands:
-            _show_story(log, arguments)
+            with opened(logs, chosen_cluster(logs, arguments)) as log:
+                _show_story(log, arguments)
+        elif (clusters := chosen_clusters(logs, arguments)) == [ONLY_LOG]:
+            with opened(logs, ONLY_LOG) as log:
+                _show_list(log, arguments)
         else:
-            _show_list(log, arguments)
+            return show_fleet(logs, clusters, arguments)
     return 0
 
 
 def _show_list(log: LogReader, arguments: Arguments) -> None:
     output, follows = arguments.value("output", "text"), arguments.is_on("follow")
-    if follows and output == "json":
-        raise UsageError("--follow never ends, so it cannot make one document. Use -o jsonl.")
-    limit = _number(arguments.value("limit", str(DEFAULT_LIMIT)), "--limit")
-    query = replace(_query(log, arguments), through=log.head.seq)
+    limit = limit_of(arguments)
+    query = query_of(arguments, window_of(arguments, log), partial(subject_named, log))
+    query = replace(query, through=log.head.seq)
     query, more = latest_part(log, query, limit) if limit else (query, False)
     if more:
         note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
@@ -87,24 +99,6 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
         note(f"No events match. {extent(log)}")
 
 
-def _query(log: LogReader, arguments: Arguments) -> Query:
-    since, until = window_of(arguments, log)
-    try:
-        types = types_named(arguments.values("kind"))
-    except AuditError as error:
-        raise UsageError(str(error)) from None
-    filters = [
-        [resolve(log, f"{kind}/{n.removeprefix(f'{kind}/')}") for n in arguments.values(kind)]
-        for kind in ("group", "node", "machine", "pod")
-    ]
-    filters.append([resolve_workload(log, name) for name in arguments.values("workload")])
-    filters.append([each for name in arguments.values("namespace") for each in in_namespace(name)])
-    retention = None if types or arguments.is_on("observations") else Retention.DECISION
-    if types and arguments.is_on("observations"):
-        types += types_named(["observed"])
-    return Query(since=since, until=until, retention=retention, types=types, and_subjects=filters)
-
-
 def _followed(log: LogReader, query: Query) -> Iterator[Entry]:
     while True:
         is_over = query.until is not None and datetime.now(UTC) > query.until
@@ -118,9 +112,9 @@ def _followed(log: LogReader, query: Query) -> Iterator[Entry]:
 
 
 def _show_story(log: LogReader, arguments: Arguments) -> None:
-    if unused := sorted(arguments.given.keys() - {"store", "output"}):
+    if unused := sorted(arguments.given.keys() - {"store", "cluster", "output"}):
         raise UsageError(f"--{unused[0]} does not apply to one decision. Leave out it or the ID.")
-    story = story_of(log, _number(arguments.operands[0].removeprefix("#"), "the ID"))
+    story = story_of(log, whole_number(arguments.operands[0].removeprefix("#"), "the ID"))
     output = arguments.value("output", "text")
     if output == "text":
         _print_story(Screen(Abbreviations(log)), story)
@@ -150,9 +144,3 @@ def _print_story(screen: Screen, story: Story) -> None:
     if steps := [step for step in story.steps if step.seq != entry.seq]:
         screen.section("Steps:")
         screen.events(steps)
-
-
-def _number(text: str, what: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", text):
-        raise UsageError(f"{what} must be a whole number, not {text!r}. See 'capstan history -h'.")
-    return int(text)

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -28,6 +29,9 @@ COMMANDS: dict[str, str] = {
 _FAILURE = 1
 _BAD_USAGE = 2
 _INTERRUPTED = 130
+
+# A URL that was typed in the wrong place is quoted back as an argument, a name or a time.
+_PASSWORD = r"(?i)(postgres(?:ql)?:/+[^/@\s:]*:(?=\S*@))\S*(?=@)|(password=)[^\s']*"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -93,7 +97,8 @@ def _overview() -> str:
 
 
 def _fail(error: Exception, code: int) -> int:
+    message = re.sub(_PASSWORD, r"\1\2***", str(error))
     # A message can quote a name from a cluster or a log, which must not steer the terminal.
-    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(error))
+    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
     print(f"capstan: {line}", file=sys.stderr)
     return code

@@ -10,10 +10,12 @@ from controller.audit.errors import AuditError
 from controller.audit.states import Span, earliest_position, span_of
 from controller.audit.times import FORMS, Calendar
 from controller.cli.arguments import Arguments, Option
+from controller.cli.clusters import chosen_cluster
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import note
 from controller.model.codec import UnreadableEvent
 from controller.model.prose import moment
+from store.locations import Logs, logs_at
 from store.query import Query
 from store.reader import LogReader
 
@@ -26,22 +28,37 @@ _SIGNS_OF_NONSENSE = (ArithmeticError, LookupError, RecursionError, TypeError, V
 
 @contextmanager
 def opened_log(arguments: Arguments) -> Iterator[LogReader]:
+    with opened_logs(arguments) as logs, opened(logs, chosen_cluster(logs, arguments)) as log:
+        yield log
+
+
+def opened(logs: Logs, cluster: str) -> LogReader:
+    log = logs.reader(cluster)
+    for warning in log.warnings:
+        note(warning)
+    return log
+
+
+@contextmanager
+def opened_logs(arguments: Arguments) -> Iterator[Logs]:
+    with logs_at(arguments.store) as logs, _explained(logs.name):
+        yield logs
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        with LogReader(arguments.store) as log:
-            for warning in log.warnings:
-                note(warning)
-            yield log
+        yield
     except (AuditError, UnreadableEvent) as error:
         raise CommandError(str(error)) from None
     except MemoryError:
         raise CommandError(
-            f"there is not enough memory to read {arguments.store}. Choose a shorter time, or "
-            "allow more."
+            f"there is not enough memory to read {name}. Choose a shorter time, or allow more."
         ) from None
     except _SIGNS_OF_NONSENSE as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise CommandError(
-            f"the events of {arguments.store} do not make sense together ({type(error).__name__} "
+            f"the events of {name} do not make sense together ({type(error).__name__} "
             f"at {Path(place.filename).name}:{place.lineno}). If Capstan wrote it and nobody has "
             "altered it, please report this."
         ) from None

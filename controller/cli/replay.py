@@ -9,7 +9,7 @@ from controller.audit.documents import Document, entry_document, event_document,
 from controller.audit.replay import Divergence, Replay, replay
 from controller.audit.story import took
 from controller.audit.subjects import Abbreviations
-from controller.cli.arguments import OUTPUT, STORE, Command, Option
+from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
 from controller.cli.flags import parse_flags
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
 from controller.cli.screen import Screen, note, print_json, progress_line
@@ -46,7 +46,7 @@ COMMAND = Command(
             "Rebuild the cluster in the simulator, and run it with and without the flags.",
         ),
         OUTPUT,
-        STORE,
+        *SOURCE,
     ),
     ("--since=2h", "--scale-down-min-node-age=30m"),
     takes_run_flags=True,

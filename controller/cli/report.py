@@ -5,7 +5,7 @@ from pathlib import Path
 
 from controller.audit.report.content import content_of
 from controller.audit.report.html import FIRST_LINES, render
-from controller.cli.arguments import STORE, Command, Option
+from controller.cli.arguments import SOURCE, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.reading import SINCE, UNTIL, opened_log
 from controller.cli.screen import note, progress_line
@@ -25,7 +25,7 @@ COMMAND = Command(
         ),
         SINCE,
         UNTIL,
-        STORE,
+        *SOURCE,
     ),
     ("-o incident.html", "--since=14:00 --until=14:30 > incident.html"),
 )

@@ -35,14 +35,14 @@ class Screen:
     """On a terminal, text is wrapped. In a pipe, each item is one whole line, for grep."""
 
     def __init__(self, abbreviations: Abbreviations | None = None) -> None:
-        self._abbreviations = abbreviations
+        self.abbreviations = abbreviations
         self._is_terminal = sys.stdout.isatty()
         self._width = min(shutil.get_terminal_size().columns, WIDEST_TEXT)
         self._day: date | None = None
 
     def say(self, text: str, lead: str = "") -> None:
         """Later lines of the text are indented to follow `lead`."""
-        lines = [inert(self._abbreviations.applied_to(text) if self._abbreviations else text)]
+        lines = [inert(self.abbreviations.applied_to(text) if self.abbreviations else text)]
         if self._is_terminal:
             width = max(self._width - len(lead), _NARROWEST_COLUMN)
             # A name that is split over two lines cannot be copied.
@@ -60,14 +60,16 @@ class Screen:
         for item in items:
             self.say(item, "  - ")
 
-    def event(self, entry: Entry, id_width: int) -> None:
+    def event(self, entry: Entry, id_width: int, origin: str = "") -> None:
+        """`origin` is a column that says which log the event is from."""
         stamp = (
             f"{entry.time:%H:%M:%S}" if self._is_terminal else f"{entry.time:%Y-%m-%dT%H:%M:%SZ}"
         )
         if self._is_terminal and entry.time.date() != self._day:
             self._day = entry.time.date()
             print(f"{self._day} (UTC)")
-        lead = f"{stamp}  {f'#{entry.seq}':<{id_width + 1}}  {kind_of(type(entry.event)):<10}  "
+        seq, kind = f"#{entry.seq}", kind_of(type(entry.event))
+        lead = f"{stamp}  {origin}{seq:<{id_width + 1}}  {kind:<10}  "
         self.say(entry.event.describe(), lead)
 
     def events(self, entries: list[Entry]) -> None:

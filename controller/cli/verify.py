@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from controller.audit.states import Span
 from controller.audit.verify.verification import verify
-from controller.cli.arguments import OUTPUT, STORE, Command
+from controller.cli.arguments import OUTPUT, SOURCE, Command
 from controller.cli.reading import opened_log
 from controller.cli.screen import Screen, print_json, progress_line
 from controller.model.prose import counted
@@ -15,7 +15,7 @@ COMMAND = Command(
     "[FLAGS]",
     "Checks the hash chains, that each checkpoint equals the fold of the events before it, and "
     "the invariants that a log can show. Names the first bad event and exits 1.",
-    (OUTPUT, STORE),
+    (OUTPUT, *SOURCE),
     ("--store=incident.db",),
 )
 

@@ -6,7 +6,7 @@ from controller.audit.subjects import Abbreviations, resolve
 from controller.audit.times import FORMS
 from controller.audit.why.answer import Answer
 from controller.audit.why.question import why
-from controller.cli.arguments import OUTPUT, STORE, Command, Option
+from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.reading import extent, opened_log, time_of
 from controller.cli.screen import Screen, print_json
@@ -19,7 +19,7 @@ COMMAND = Command(
     "KIND/NAME [FLAGS]",
     f"Says what became of an object and why, even if it is long gone. Ask about {SUBJECTS}; "
     "other workloads, such as statefulset/NS/NAME, work too.",
-    (Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."), OUTPUT, STORE),
+    (Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."), OUTPUT, *SOURCE),
     ("pod/shop/web-7d9f8-x2v4k", "node/workers-abc12 --at=14:30", "group/workers"),
     most_operands=2,
 )
