@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import blake2b
 from http import HTTPStatus
 
@@ -27,6 +27,8 @@ DECISION_ANNOTATION = "capstan.cluster.x-k8s.io/decision"
 
 MOST_QUEUED = 2000
 MOST_REMEMBERED = 4096
+MEMORY = timedelta(hours=3)
+"""By default, an API server drops an Event after one."""
 ATTEMPTS = 4
 RETRY_SECONDS = 5
 _LONGEST_MESSAGE = 1000
@@ -128,7 +130,7 @@ class Announcer:
         tally = self._tallies.pop(gist, None) or _Tally(self._name(gist, time), time, time, None)
         tally.last, tally.decision, tally.count = time, decision, tally.count + 1
         self._tallies[gist] = tally
-        if len(self._tallies) > MOST_REMEMBERED:
+        while len(self._tallies) > MOST_REMEMBERED or self._oldest().last < time - MEMORY:
             self._tallies.popitem(last=False)
         queue = self._about_pods if gist.topic.about is About.POD else self._urgent
         queue[gist] = tally
@@ -137,6 +139,9 @@ class Announcer:
             self._panel.add(catalog.KUBERNETES_EVENTS, 1, "dropped")
         self._is_idle.clear()
         self._has_work.set()
+
+    def _oldest(self) -> _Tally:
+        return next(iter(self._tallies.values()))
 
     def _name(self, gist: Gist, time: datetime) -> str:
         """Fixed before the first attempt, so that a lost reply cannot lead to a second Event."""
