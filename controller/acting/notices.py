@@ -32,6 +32,7 @@ from controller.model.reasons.groups import LimitReached, OtherCluster
 from controller.model.reasons.motives import NeverBecameNode
 from controller.model.reasons.promises import TimedOut, WriteRejected
 from controller.model.reasons.removal import EvictionFailed
+from controller.planning.scale_up.expanders import priority_of
 from controller.planning.scale_up.limits import NODES
 from controller.state.view import View
 from controller.telemetry.failures import unfolded
@@ -85,6 +86,12 @@ BLOCKED = _warning("CannotScaleUp", About.GROUP, "Something new keeps the group 
 MISTAKE = _warning("Misconfigured", About.GROUP, "An annotation is ignored or contradicted.")
 AT_TOTAL = _warning("MaxNodesTotalReached", About.STATUS, "--max-nodes-total refuses a node.")
 BAD_PRIORITIES = _warning("PriorityConfigMapInvalid", About.PRIORITIES, "It cannot be read.")
+UNRANKED = _warning(
+    "PriorityConfigMapNotMatchedGroup", About.PRIORITIES, "A group that could help has no priority."
+)
+NONE_RANKED = _warning(
+    "PriorityConfigMapNoGroupMatched", About.PRIORITIES, "No group that could help has a priority."
+)
 
 TOPICS = tuple(value for value in list(globals().values()) if isinstance(value, Topic))
 
@@ -117,6 +124,8 @@ def notices(event: Event, story: Story | None, view: View) -> Iterator[Notice]:
             yield Notice(topic, event.group, f"Scale-up failed: {_told(event.cause)}")
         case ReplicasWritten() if story and isinstance(story.intent, ScaleUpDecided):
             yield from _grown(story.intent, view)
+        case ScaleUpDecided() if event.pods:
+            yield from _unranked(event, view)
         case GroupAssessed() if not isinstance(event.blocker, OtherCluster):
             yield from _assessed(event, view)
         case Priorities(problem=Reason() as problem):
@@ -150,6 +159,19 @@ def _grown(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
         )
         message = f"pod triggered scale-up: [{{{key} {before}->{after} {most}}}]"
         yield from (Notice(TRIGGERED, pod.key, message) for pod in intent.pods)
+
+
+def _unranked(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
+    rivals = (each for each in intent.rejected if isinstance(each.reason, demand.LostToExpander))
+    options = [intent.group, *(rival.group for rival in rivals)]
+    for key, priorities in view.all(Priorities).items():
+        if priorities.problem:
+            continue
+        unranked = [group for group in options if priority_of(group, priorities) is None]
+        for group in unranked:
+            yield Notice(UNRANKED, key, f"No pattern matches {group}, so it is chosen last")
+        if unranked == options:
+            yield Notice(NONE_RANKED, key, "No pattern matches any group that could help")
 
 
 def _assessed(event: GroupAssessed, view: View) -> Iterator[Notice]:

@@ -8,7 +8,14 @@ from controller.acting import announcer
 from controller.kube.api import Ref
 from controller.kube.resources import CONFIG_MAPS, EVENTS
 from controller.model.events.promises import PromiseBroken
-from controller.model.events.removal import DeletionStuck, MachineRemoved, RemovalDecided
+from controller.model.events.removal import (
+    DeletionStuck,
+    MachineRemoved,
+    RemovalAbandoned,
+    RemovalDecided,
+    RemovalStuck,
+    Step,
+)
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 from controller.simulation.provider import BootFault
@@ -92,6 +99,63 @@ async def test_a_timeout_and_the_taking_back_are_told_to_the_group(world, replic
     assert await on_group(world, "DeleteUnregistered")
 
 
+async def test_a_failed_machine_that_cannot_be_deleted_is_told_to_the_group(world, replica):
+    await world.add_group("a", maximum=5)
+    await world.break_group("a", BootFault.FAILS)
+    replica.api.refuse(422, verb="delete", kind="Machine", message="denied by policy")
+    await replica.start()
+    await world.add_pod("web", cpu="3")
+    await replica.until_logged(RemovalAbandoned)
+
+    [failed] = await on_group(world, "ScaleUpFailed")
+    assert "The machine image does not exist" in failed["message"]
+    [left] = await on_group(world, "DeleteUnregisteredFailed")
+    assert "denied by policy" in left["message"]
+
+
+async def test_replicas_that_cannot_be_taken_back_are_told_to_the_group(world, replica):
+    await world.add_group("a", maximum=5)
+    world.cluster_api_connection.refuse(403, verb="create", kind="Machine")
+    await replica.start(max_node_provision_time="1m")
+    await world.add_pod("web", cpu="3")
+    await replica.until_logged(ReplicasWritten)
+    replica.api.refuse(422, verb="patch", kind="MachineDeployment", message="denied by policy")
+    await replica.until_logged(RemovalAbandoned)
+
+    [event] = await on_group(world, "FailedToRevertScaleUp")
+    assert "denied by policy" in event["message"]
+
+
+async def test_a_pod_that_cannot_be_evicted_is_told_so(world, replica):
+    nodes = await world.add_group("a", replicas=2, minimum=1)
+    await world.add_workload("web", replicas=2, cpu="500m", on=nodes)
+    replica.api.refuse(429, kind="Pod", verb="evict", message="the budget is spent")
+    await replica.start(**QUICK_SCALE_DOWN, drain_by="autoscaler")
+    abandoned = await replica.until_logged(RemovalAbandoned)
+    await asyncio.sleep(1)
+
+    events = await kubernetes_events(world.workload, "ScaleDownFailed")
+    [event] = [each for each in events if each["involvedObject"]["kind"] == "Pod"]
+    assert f"default/{event['involvedObject']['name']}" == abandoned.event.reason.pod
+    assert "the budget is spent" in event["message"]
+
+
+async def test_a_hook_that_cannot_be_lifted_is_told_to_the_group(world, replica):
+    await world.add_group("a", replicas=2, minimum=1)
+
+    def forbid_the_release(entries):
+        if any(getattr(entry.event, "step", None) is Step.DELETE for entry in entries):
+            replica.api.refuse(403, verb="patch", kind="Machine", message="denied by policy")
+
+    await replica.start(**QUICK_SCALE_DOWN)
+    replica.journal.subscribe(forbid_the_release)
+    stuck = await replica.until_logged(RemovalStuck)
+
+    [event] = await on_group(world, "RemovalStuck")
+    assert event["type"] == "Warning"
+    assert event["message"].endswith(f"(decision #{stuck.event.decision})")
+
+
 async def test_a_drain_that_takes_too_long_is_a_warning_on_node_and_group(world, replica):
     for node in await world.add_group("a", replicas=2, minimum=1):
         await world.hook(node, "pre-drain")
@@ -121,6 +185,29 @@ async def test_what_an_operator_must_look_at_is_told_where_it_is(world, replica)
         ("MachineDeployment", "Misconfigured"),
         ("Node", "ClusterAutoscalerCleanup"),
     }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "unmatched", "none_matched"),
+    [(".*", [], False), ("/a$", ["b"], False), ("/c$", ["a", "b"], True)],
+)
+async def test_groups_without_a_priority_are_told_to_the_priority_map(
+    world, replica, pattern, unmatched, none_matched
+):
+    for name in ("a", "b"):
+        await world.add_group(name, maximum=5)
+    metadata = {"namespace": "kube-system", "name": "cluster-autoscaler-priority-expander"}
+    data = {"priorities": f"10: ['{pattern}']"}
+    await world.workload.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
+    await replica.start(expander="priority")
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1)
+
+    events = await kubernetes_events(world.workload, "PriorityConfigMapNotMatchedGroup")
+    assert sorted(event["message"].partition(",")[0][-1] for event in events) == unmatched
+    assert all(event["involvedObject"]["name"] == metadata["name"] for event in events)
+    told = await kubernetes_events(world.workload, "PriorityConfigMapNoGroupMatched")
+    assert bool(told) == none_matched
 
 
 async def test_a_repeat_raises_the_count_even_after_the_event_has_expired(world, replica):
