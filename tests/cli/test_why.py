@@ -11,6 +11,7 @@ from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from tests.audit.incident import flag, group
+from tests.demo import play
 from tests.world import minutes
 
 
@@ -125,6 +126,16 @@ def test_a_group_shows_what_blocks_it_and_its_next_node(why, incident):
     assert (demand["status"], demand["template"]["source"]["code"]) == (
         "can-grow",
         "FromLearnedShape",
+    )
+
+
+def test_a_group_whose_only_node_is_cordoned_shows_that_as_its_template(why, tmp_path):
+    day = play(tmp_path, "cordoned-group")
+    [entry] = day.entries(ScaleUpDecided)
+    source = why("group/workers", at=entry.time, store=day.store)["template"]["source"]
+    assert (source["code"], source["data"]["node"]) == (
+        "FromFallbackNode",
+        entry.event.template_source.node,
     )
 
 

@@ -1,8 +1,9 @@
 """Whether a group can grow, what its next node would be, and why its nodes stay."""
 
 from dataclasses import replace
+from itertools import islice
 
-from controller.audit.lookup import Lookup
+from controller.audit.lookup import Lookup, checkpointed_facts
 from controller.audit.story import amounts_text, outcome_of, with_remedy
 from controller.audit.why.answer import Answer
 from controller.model.event import Entry, Fact
@@ -12,12 +13,14 @@ from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_down import NodeKept, NodeUnneeded, RemovalDeferred
 from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.facts.groups import Group, InfraTemplate, group_subject
+from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.prose import counted, listed, moment
 from controller.model.reason import Reason
 from controller.model.reasons.demand import NoGroupCanHelp
 from controller.model.reasons.groups import AtMaximum
+from controller.model.reasons.templates import FromFallbackNode
 from controller.planning.agenda import Agenda
 from controller.planning.members import NodeFinder
 from controller.planning.roster import Roster
@@ -87,10 +90,12 @@ def _show_template(answer: Answer, lookup: Lookup, group: Group) -> None:
         facts += [sample.fact] if sample.exists else []
     for fact in filter(None, facts):
         state.view.put(fact, 0)
-    agenda = Agenda(lookup.time)
-    roster = Roster(group, state, lookup.settings(), agenda, NodeFinder(state.view))
-    template = Templates(state.view, [roster], agenda).of(roster)
-    if not isinstance(template, Template):
+    template = _template_in(state, lookup, group)
+    if template is None:
+        for fact in _last_resorts(lookup, group):
+            state.view.put(fact, 0)
+        template = _template_in(state, lookup, group)
+    if template is None:
         return
     labels = {key: value for key, value in template.node.labels.items() if key != HOSTNAME_LABEL}
     answer.template = replace(template, node=replace(template.node, labels=labels))
@@ -99,6 +104,41 @@ def _show_template(answer: Answer, lookup: Lookup, group: Group) -> None:
         f"labels: {', '.join(f'{key}={value}' for key, value in labels.items())}",
         f"taints: {', '.join(map(str, template.node.taints)) or 'none'}",
     ]
+
+
+def _template_in(state: State, lookup: Lookup, group: Group) -> Template | None:
+    agenda = Agenda(lookup.time)
+    roster = Roster(group, state, lookup.settings(), agenda, NodeFinder(state.view))
+    template = Templates(state.view, [roster], agenda).of(roster)
+    return template if isinstance(template, Template) else None
+
+
+def _last_resorts(lookup: Lookup, group: Group) -> list[Fact]:
+    """The nodes that the group's latest decisions name, with the Machines and sets behind them."""
+    names: list[str] = []
+    kinds = (NodeKept, NodeUnneeded, ScaleUpDecided)
+    for entry in lookup.newest(group_subject(group.key), *kinds, limit=_MOST_SEARCHED):
+        match entry.event:
+            case (
+                NodeKept(node=name)
+                | NodeUnneeded(node=name)
+                | ScaleUpDecided(template_source=FromFallbackNode(node=name))
+            ):
+                names.append(name)
+    sightings = (lookup.sighting(Node, name, f"node/{name}") for name in dict.fromkeys(names))
+    nodes = [*islice((each.fact for each in sightings if each.fact and each.exists), MOST_NODES)]
+    machines = [machine for node in nodes if (machine := _machine_of(lookup, node.key))]
+    owners = sorted({machine.owner for machine in machines})
+    sets = [lookup.sighting(MachineSet, owner, None).fact for owner in owners]
+    return [*filter(None, sets), *machines, *nodes]
+
+
+def _machine_of(lookup: Lookup, node: str) -> Machine | None:
+    if (entry := lookup.last(f"node/{node}", Machine)) and isinstance(entry.event, Machine):
+        return entry.event
+    # Cluster API's providers mostly name a node after its Machine.
+    old = checkpointed_facts(lookup.log, Machine, node, lookup.position)
+    return next((machine for machine in old if machine.node == node), None)
 
 
 def _lesson(lookup: Lookup, group: Group) -> ShapeLearned | None:
