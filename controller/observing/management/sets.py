@@ -13,6 +13,7 @@ MOVES_MACHINES = "in-place-updates.internal.cluster.x-k8s.io/move-machines-to-ma
 _ORDINAL = "machinedeployment.clusters.x-k8s.io/revision"
 _BLOCKED = " is blocked because"
 _PREFLIGHT = "preflight check"
+_SKEW = "VersionSkew"
 
 
 def revision(source: Scalable) -> str:
@@ -58,17 +59,20 @@ def set_fact(source: Scalable, names: Names) -> MachineSet:
 
 
 def _obstacles(source: Scalable, replicas: int) -> tuple[str, str]:
-    """What keeps the set from creating Machines: preflight checks, and errors."""
+    """What keeps the set from creating Machines: preflight checks, and errors.
+
+    A skew of versions counts as an error: it concerns this set alone, and waiting may not end it.
+    """
     scaling, created = source.conditions["ScalingUp"], source.legacy_conditions["MachinesCreated"]
     # The legacy condition stays False after its cause has gone, until the set is at its size.
     failing = created.status == "False" and source.status.replicas < replicas
-    held = created.reason == "PreflightCheckFailed"
+    held = created.reason == "PreflightCheckFailed" and any(
+        _SKEW not in cause for cause in created.message.split("; ")
+    )
     error = (created.message or created.reason) if failing and not held else ""
     if not scaling.status:
         return created.message if failing and held else "", error
     blockers = scaling.message.partition(_BLOCKED)[2] if scaling.status == "True" else ""
     causes = [line.strip(":* ") for line in blockers.splitlines() if line.strip(":* ")]
-    return (
-        "; ".join(cause for cause in causes if _PREFLIGHT in cause),
-        "; ".join(cause for cause in causes if _PREFLIGHT not in cause) or error,
-    )
+    holds = [cause for cause in causes if _PREFLIGHT in cause and _SKEW not in cause]
+    return "; ".join(holds), "; ".join(cause for cause in causes if cause not in holds) or error

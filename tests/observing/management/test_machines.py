@@ -20,6 +20,7 @@ from tests.observing.documents import (
 
 every_release = pytest.mark.parametrize("release", RELEASES)
 HOLD = 'KubeadmControlPlane default/cp is upgrading ("ControlPlaneIsStable" preflight check failed)'
+SKEW = 'The versions are too far apart ("KubeadmVersionSkew" preflight check failed)'
 
 
 @every_release
@@ -108,6 +109,7 @@ def test_what_governs_a_deletion_is_read(spec):
     ("reason", "message", "blocked", "expected"),
     [
         ("PreflightCheckFailed", HOLD, f" is blocked because:\n* {HOLD}", (HOLD, "")),
+        ("PreflightCheckFailed", SKEW, f" is blocked because:\n* {SKEW}", ("", SKEW)),
         ("MachineCreationFailed", "denied", "", ("", "denied")),
     ],
 )
