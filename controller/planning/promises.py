@@ -69,7 +69,8 @@ def match(census: Census, roster: Roster) -> Iterator[Decision]:
         return
     real = [promise for promise in promises if not promise.dry_run]
     surplus = sum(vacancies[item.id] for item in real) - roster.slots(roster.replicas).total
-    if surplus < 0:
+    # A slot that an unreadable Machine may fill is no node on its way.
+    if surplus < 0 and not roster.unreadable_kin:
         deadline = census.now + roster.settings.max_node_provision_time
         yield CapacityAdopted(roster.key, (), -surplus, deadline)
     elif surplus > 0:

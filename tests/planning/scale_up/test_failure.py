@@ -302,3 +302,34 @@ async def test_a_writer_that_keeps_reverting_is_named_and_not_fought(
     assert isinstance(blocker, ReplicasContested)
     assert blocker.manager == "argocd-controller"
     assert not autoscaler.state.ledger.growth.of("MachineDeployment/default/a").promises
+
+
+async def test_the_slot_of_an_unreadable_machine_is_no_node_on_its_way(world, autoscaler):
+    _, node = nodes = await world.add_group("a", replicas=2)
+    await world.add_workload("web", on=nodes, cpu="3")
+    await world.patch(kinds.MACHINES, node, spec={"failureDomain": 7})
+    await autoscaler.start()
+    await world.scale_workload("web", 3)
+    await world.until_running("web", 3, within=minutes(3))
+    await autoscaler.run_for(minutes(20))
+
+    assert await world.replicas("a") == 3
+    assert not autoscaler.events(PromiseBroken)
+
+
+@pytest.mark.parametrize(
+    ("settings", "grows"),
+    [
+        ({}, False),
+        ({"ok_total_unready_count": 4}, True),
+        ({"max_total_unready_percentage": 80}, True),
+    ],
+)
+async def test_either_flag_makes_unready_nodes_tolerable(world, autoscaler, settings, grows):
+    healthy, *sick = await world.add_group("a", replicas=5)
+    for node in sick:
+        await world.set_node_ready(node, False)
+    await world.add_workload("web", on=[healthy], replicas=2, cpu="3")
+    await autoscaler.start(max_node_startup_time="0s", **settings)
+    await autoscaler.run_for(minutes(1))
+    assert await world.replicas("a") == 5 + grows
