@@ -71,8 +71,14 @@ class ShrinkRecord:
     succeeded: AwareDatetime | None = None
     failed: AwareDatetime | None = None
     failure: Reason | None = None
+    failed_again: bool = False
+    """The removal before the one that failed had failed too."""
     wrong_machine: WrongMachineWent | None = None
     """A MachinePool that has this must not shrink again."""
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.failed and not (self.succeeded and self.succeeded > self.failed))
 
 
 @dataclass(frozen=True, slots=True)

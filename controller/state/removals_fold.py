@@ -122,6 +122,7 @@ def _removal_updated(removals: Removals, view: View, removal: Removal, entry: En
             removal.stuck = True
         case RemovalAbandoned():
             record = _record(removals, view, removal)
+            record.failed_again = record.is_failing
             record.failed, record.failure, removals.tidied = entry.time, event.reason, entry.time
             del removals.under_way[removal.id]
         case RemovalLapsed():

@@ -38,8 +38,7 @@ class Pace:
 
     def refusal(self, candidate: Candidate) -> Reason | None:
         settings, group = self._census.settings, candidate.roster.key
-        local = settings.scale_down_delay_type_local
-        if pauses := [pause for pause in self._cooldowns if pause.group == group or not local]:
+        if pauses := [p for p in self._cooldowns if p.group == group or self._binds_all(p)]:
             return max(pauses, key=lambda pause: pause.until)
         limits = {
             NODES: settings.max_scale_down_parallelism,
@@ -54,6 +53,12 @@ class Pace:
     def take(self, candidate: Candidate) -> None:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
+
+    def _binds_all(self, pause: CoolingDown) -> bool:
+        """A group whose retries keep failing must not freeze the others."""
+        record = self._census.state.ledger.removals.of(pause.group)
+        is_retry = pause.after == "failure" and record.failed_again
+        return not (self._census.settings.scale_down_delay_type_local or is_retry)
 
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""

@@ -60,11 +60,7 @@ class Selection:
             and name in ledger.idleness.timers
         ]
         # A group whose removals fail must not take every turn from the others.
-        return sorted(due, key=lambda candidate: self._last_failed(candidate.roster))
-
-    def _last_failed(self, roster: Roster) -> bool:
-        record = self._census.state.ledger.removals.of(roster.key)
-        return bool(record.failed and not (record.succeeded and record.succeeded > record.failed))
+        return sorted(due, key=lambda each: ledger.removals.of(each.roster.key).is_failing)
 
     def _choose(self, due: list[Candidate]) -> None:
         pace, rehoming = Pace(self._census, self._survey.blockers), self._survey.rehoming

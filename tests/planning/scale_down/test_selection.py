@@ -127,6 +127,16 @@ def test_what_happens_in_another_group_pauses_scale_down_unless_delays_are_local
     assert minutes_until_removed(sketch) == expected
 
 
+def test_a_group_whose_removals_keep_failing_pauses_the_others_once():
+    sketch = idle_node()
+    sketch.add_group("b", 1, minimum=1)
+    sketch.watch(9)
+    for _ in range(5):
+        fail_removal_in_b(sketch)
+        sketch.watch(2)
+    assert sketch.victims() == ["a0"]
+
+
 def test_a_removal_pauses_the_next():
     sketch = idle_node(scale_down_delay_after_delete="7m")
     sketch.watch(1).add_group("b", 1)
