@@ -23,6 +23,7 @@ from controller.planning import taints
 from controller.planning.census import Census
 from controller.planning.members import Standing
 from controller.planning.roster import Roster
+from controller.state.growth import Reverts
 
 TOLERATED_REVERTS = 3
 WRITE_PATIENCE = timedelta(seconds=30)
@@ -48,7 +49,10 @@ def write_blocker(census: Census, group: Group) -> Reason | None:
         return paused
     if group.topology_entry and group.topology_entry in cluster.fixed_replicas:
         return TopologyOwnsReplicas(cluster.key, group.topology_entry)
-    reverts = census.rosters[group.key].record.reverts
+    return contest(census, census.rosters[group.key].record.reverts)
+
+
+def contest(census: Census, reverts: Reverts | None) -> ReplicasContested | None:
     if reverts and reverts.count >= TOLERATED_REVERTS:
         until = reverts.last + census.settings.node_group_backoff_reset_timeout
         if not census.agenda.has_passed(until):

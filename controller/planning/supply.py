@@ -1,10 +1,13 @@
 """The cluster as it will be once what is under way has finished."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from controller.model.events.scale_up import Load
+from controller.model.events.traces import NodeLeftoversFound
 from controller.model.facts.nodes import Node
+from controller.model.names import FENCE_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.groups import Paused
 from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
@@ -18,6 +21,9 @@ from controller.state.growth import Promise
 
 DRAIN_PATIENCE = timedelta(minutes=2)
 """A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
+CLEARING_PATIENCE = timedelta(seconds=15)
+"""A leftover fence counts as lifted for this long after that was decided. The write may fail."""
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,9 @@ class Supply:
         for name in self.leaving:
             self._homeless += len(census.view.pods_by_node[name])
             self.sandbox.remove_node(name)
+        for node in _being_cleared(census):
+            if node.key not in self.leaving:
+                self.sandbox.replace_node(node)
         for roster in census.node_groups:
             template = census.templates.of(roster)
             for promise in roster.record.promises:
@@ -104,6 +113,21 @@ class Supply:
             if member.machine and member.machine.deleting
         ]
         return bool(deletions) and not self._census.agenda.has_passed(max(deletions) + patience)
+
+
+def _being_cleared(census: Census) -> Iterator[Node]:
+    """The nodes that are about to lose a leftover fence, as they will be then."""
+    for chore in census.state.ledger.removals.chores.values():
+        intent = chore.intent
+        if not isinstance(intent, NodeLeftoversFound):
+            continue
+        if census.agenda.has_passed(chore.decided + CLEARING_PATIENCE):
+            continue
+        for name in (*intent.ours, *intent.inherited):
+            if (node := census.view.nodes.get(name)) and taints.is_fenced(node):
+                # A cordon that turns out to be a person's stays, and the next pass sees that.
+                kept = tuple(t for t in node.taints if t.key not in (FENCE_TAINT, CORDON_TAINT))
+                yield replace(node, taints=kept, cordoned=False)
 
 
 def _leaving_nodes(census: Census) -> dict[str, None]:

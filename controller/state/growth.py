@@ -8,6 +8,7 @@ from pydantic import AwareDatetime
 from controller.model.events.groups import GroupAssessed, ShapeLearned
 from controller.model.events.scale_up import Load, ScaleUpDecided
 from controller.model.reason import Reason
+from controller.model.reasons.demand import SchedulerDisagrees
 from controller.model.settings import Settings
 
 
@@ -69,7 +70,7 @@ class Backoff:
 
 
 @dataclass(frozen=True, slots=True)
-class Raised:
+class Resized:
     time: AwareDatetime
     replicas_before: int
 
@@ -79,6 +80,13 @@ class Reverts:
     count: int
     last: AwareDatetime
     manager: str
+
+    @staticmethod
+    def after(
+        earlier: "Reverts | None", manager: str, time: datetime, settings: Settings
+    ) -> "Reverts":
+        recent = earlier and time - earlier.last < settings.node_group_backoff_reset_timeout
+        return Reverts(earlier.count + 1 if earlier and recent else 1, time, manager)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,15 +112,21 @@ class GroupRecord:
     """The nodes that have arrived for them, so that none is counted twice."""
     resize: Resize | None = None
     unseen_write: UnseenWrite | None = None
-    raised: Raised | None = None
+    raised: Resized | None = None
     """Our latest increase, until someone undoes it."""
+    lowered: Resized | None = None
     grown: AwareDatetime | None = None
     """Starts the pause in scale-down. Failures do not count, or retries would prolong it."""
     reverts: Reverts | None = None
+    """Of increases."""
+    restorations: Reverts | None = None
+    """Of decrements. These stop only the shrinking, since they may be a person's maintenance."""
     backoff: Backoff | None = None
     learned: ShapeLearned | None = None
     sample_lost: AwareDatetime | None = None
     """When the node that `learned` comes from went."""
+    enriched: list[str] = field(default_factory=list)
+    """The nodes that have gained a label or a resource since then."""
     last_delivery: Delivery | None = None
     unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
     """By shape."""
@@ -147,6 +161,8 @@ class Growth:
     """By pod."""
     probes: dict[str, int] = field(default_factory=dict)
     """By shape: the probe made for it, until one of its pods is scheduled."""
+    misjudged: dict[str, SchedulerDisagrees] = field(default_factory=dict)
+    """By pod: those that a probe was made for. Our word that they fit elsewhere is worthless."""
     last_arrival: AwareDatetime | None = None
 
     def of(self, group: str) -> GroupRecord:

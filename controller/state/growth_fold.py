@@ -26,6 +26,7 @@ from controller.model.events.scale_up import (
 )
 from controller.model.facts.groups import Group, InfraTemplate
 from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import FIELD_MANAGER
 from controller.model.reasons.demand import SchedulerDisagrees
@@ -37,8 +38,8 @@ from controller.state.growth import (
     GroupRecord,
     Growth,
     Promise,
-    Raised,
     Resize,
+    Resized,
     Reverts,
     Unhelpful,
     UnseenWrite,
@@ -51,13 +52,15 @@ T = TypeVar("T")
 
 REMEMBERED_SHAPES = 256
 REVERT_WINDOW = timedelta(minutes=30)
-"""Someone who lowers replicas this soon after we raised them is undoing our change."""
+"""Someone who sets replicas back this soon after we changed them is undoing our change."""
 
 
 def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> None:
     match entry.event:
         case Pod() as pod:
             _pod_changed(growth, view.pods.get(pod.key), pod)
+        case Node() as node if (known := view.nodes.get(node.key)) and _has_gained(known, node):
+            _node_enriched(growth, view, node)
         case Group() as group:
             _group_changed(growth, view.groups.get(group.key), group, entry.time, settings)
         case Machine() as machine if machine.deleting:
@@ -97,9 +100,26 @@ def _pod_changed(growth: Growth, previous: Pod | None, pod: Pod) -> None:
         growth.verdicts.pop(pod.key, None)
     if pod.node and previous and not previous.node:
         growth.probes.pop(pod.shape, None)
+        if (doubt := growth.misjudged.get(pod.key)) and doubt.node == pod.node:
+            del growth.misjudged[pod.key]
         for record in growth.groups.values():
             if (found := record.unhelpful.get(pod.shape)) and found.node == pod.node:
                 del record.unhelpful[pod.shape]
+
+
+def _has_gained(before: Node, after: Node) -> bool:
+    offered = (name for name, amount in after.allocatable.items() if amount)
+    return not (
+        all(map(before.allocatable.get, offered)) and after.labels.keys() <= before.labels.keys()
+    )
+
+
+def _node_enriched(growth: Growth, view: View, node: Node) -> None:
+    for key, record in growth.groups.items():
+        if record.sample_lost and node.key not in record.enriched:
+            owners = (key, *view.sets_by_group[key])
+            if any(m.node == node.key for o in owners for m in view.machines_by_owner[o].values()):
+                record.enriched.append(node.key)
 
 
 def _group_changed(
@@ -118,13 +138,15 @@ def _group_changed(
 
 
 def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: Settings) -> None:
+    manager = group.replicas_manager
     if record.raised and group.replicas <= record.raised.replicas_before:
-        if group.replicas_manager != FIELD_MANAGER and time - record.raised.time < REVERT_WINDOW:
-            earlier = record.reverts
-            recent = earlier and time - earlier.last < settings.node_group_backoff_reset_timeout
-            count = earlier.count if earlier and recent else 0
-            record.reverts = Reverts(count + 1, time, group.replicas_manager)
+        if manager != FIELD_MANAGER and time - record.raised.time < REVERT_WINDOW:
+            record.reverts = Reverts.after(record.reverts, manager, time, settings)
         record.raised = None
+    if record.lowered and group.replicas >= record.lowered.replicas_before:
+        if manager != FIELD_MANAGER and time - record.lowered.time < REVERT_WINDOW:
+            record.restorations = Reverts.after(record.restorations, manager, time, settings)
+        record.lowered = None
 
 
 def _reopen_slot(growth: Growth, view: View, machine_key: str) -> None:
@@ -141,12 +163,15 @@ def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None
     match gone.kind:
         case "Pod":
             growth.verdicts.pop(gone.key, None)
+            growth.misjudged.pop(gone.key, None)
         case "Machine":
             _reopen_slot(growth, view, gone.key)
         case "Node":
             for record in growth.groups.values():
                 if gone.key in record.delivered:
                     record.delivered.remove(gone.key)
+                if gone.key in record.enriched:
+                    record.enriched.remove(gone.key)
                 if record.learned and record.learned.node == gone.key:
                     record.sample_lost = time
         case "Group":
@@ -191,7 +216,7 @@ def _group_concluded(growth: Growth, event: Event, entry: Entry) -> None:
             growth.of(event.group).promises.append(promise)
         case ShapeLearned():
             record = growth.of(event.group)
-            record.learned, record.sample_lost = event, None
+            record.learned, record.sample_lost, record.enriched = event, None, []
         case GroupAssessed():
             growth.of(event.group).assessment = event
 
@@ -218,6 +243,7 @@ def _scale_up_decided(growth: Growth, event: ScaleUpDecided, entry: Entry) -> No
         record.resize = Resize(entry.seq, entry.time, event)
     if isinstance(event.motive, SchedulerDisagrees):
         _remember(growth.probes, event.nodes[0][0].shape, entry.seq)
+        growth.misjudged.update(dict.fromkeys((pod.key for pod in event.pods), event.motive))
 
 
 def _remember(by_shape: dict[str, T], shape: str, value: T) -> None:
@@ -232,9 +258,12 @@ def _replicas_written(
 ) -> None:
     record, group = growth.of(event.group), view.groups.get(event.group)
     if record.resize and record.resize.id == event.decision:
-        record.raised = Raised(time, record.resize.intent.replicas_before)
+        record.raised = Resized(time, record.resize.intent.replicas_before)
         record.grown = time
         record.resize = None
+    else:
+        # By how much does not matter: any increase of another's brings a Machine back.
+        record.lowered = Resized(time, event.replicas + 1)
     if group and group.generation < event.generation:
         record.unseen_write = UnseenWrite(event.replicas, event.generation)
     elif group:

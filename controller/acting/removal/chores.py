@@ -25,6 +25,7 @@ from controller.model.names import SOFT_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.promises import IntentTooOld
 from controller.planning.leftovers import stale_traces
+from controller.planning.taints import is_fenced
 from controller.state.removals import Chore
 
 NODE_PATIENCE = timedelta(minutes=1)
@@ -64,10 +65,14 @@ async def _soft_taints(context: Context, chore: Chore, intent: SoftTaintsDecided
         )
 
     # Until the view shows the writes, the planner would only decide them again.
+    await _let_view_catch_up(context, lambda: failure or is_seen())
+    return [ChoreFinished(chore.id, changes, failure)]
+
+
+async def _let_view_catch_up(context: Context, has_caught_up: Callable[[], object]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(CATCH_UP_SECONDS):
-            await context.journal.until(lambda: failure or is_seen())
-    return [ChoreFinished(chore.id, changes, failure)]
+            await context.journal.until(has_caught_up)
 
 
 async def _clear_nodes(context: Context, chore: Chore, intent: NodeLeftoversFound) -> list[Outcome]:
@@ -80,6 +85,13 @@ async def _clear_nodes(context: Context, chore: Chore, intent: NodeLeftoversFoun
         *(partial(ours, name) for name in intent.ours),
         *(partial(nodes.lift_inherited, context.workload, name) for name in intent.inherited),
     )
+
+    def is_seen() -> bool:
+        shown = context.state.view.nodes
+        return not any(is_fenced(shown[n]) for n in (*intent.ours, *intent.inherited) if n in shown)
+
+    # While the chore is open, the planner takes these fences as lifted.
+    await _let_view_catch_up(context, lambda: failure or not changes or is_seen())
     return [ChoreFinished(chore.id, changes, failure)]
 
 

@@ -43,6 +43,15 @@ class RunsToCompletion(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class RefusedElsewhere(Reason):
+    node: str
+    message: str
+
+    def explain(self) -> str:
+        return f"seemed to fit on node {self.node} before, and the scheduler said {self.message!r}"
+
+
+@dataclass(frozen=True, slots=True)
 class NoController(Reason):
     def explain(self) -> str:
         return "has no controller that would recreate it"

@@ -32,11 +32,3 @@ class NeverBecameNode(Reason):
 
     def explain(self) -> str:
         return f"left over from #{self.promise}, since {self.cause.explain()}"
-
-
-@dataclass(frozen=True, slots=True)
-class AboveMaximum(Reason):
-    maximum: int
-
-    def explain(self) -> str:
-        return f"the group is above its maximum size of {self.maximum}"

@@ -57,6 +57,8 @@ def shrink_blocker(census: Census, roster: Roster) -> Reason | None:
     """Why the group's replicas may not be lowered for any cause."""
     if blocker := gates.write_blocker(census, roster.group):
         return blocker
+    if contested := gates.contest(census, roster.record.restorations):
+        return contested
     if roster.group.kind == "MachinePool":
         if roster.group.provider_ids and not census.view.machines_by_owner[roster.key]:
             return PoolWithoutMachines()

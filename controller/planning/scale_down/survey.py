@@ -10,7 +10,7 @@ from functools import cached_property
 
 from controller.model.events.scale_down import NodeUnneeded, Relocation
 from controller.model.reason import Reason
-from controller.model.reasons.blockers import BudgetExhausted, PodBlocks
+from controller.model.reasons.blockers import BudgetExhausted, PodBlocks, RefusedElsewhere
 from controller.model.reasons.keeping import EnoughUnneeded, NoPlaceForPod, RecentlyFailed
 from controller.planning.census import Census
 from controller.planning.scale_down.blockers import Blockers, pods_on
@@ -98,6 +98,10 @@ class Survey:
         if resting := self._resting(candidate):
             return resting
         name = candidate.node.key
+        for pod, doubt in self._census.state.ledger.growth.misjudged.items():
+            if pod in self._census.view.pods_by_node[name]:
+                # Evicted, it would wait for another probe, and so on for ever.
+                return PodBlocks(pod, RefusedElsewhere(doubt.node, doubt.message))
         blocker = self.blockers.blocker(candidate.machine, pods_on(self._census.view, name))
         # A budget that a drain of ours has spent comes back, so the node waits and keeps its timer.
         spent = blocker and isinstance(blocker.cause, BudgetExhausted)

@@ -6,6 +6,7 @@ import pytest
 
 from controller.kube.resources import NODES
 from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
+from controller.model.events.promises import NodeArrived
 from controller.model.events.removal import MachineRemoved, RemovalAbandoned, RemovalDecided
 from controller.model.events.scale_down import NodeUnneeded, RemovalDeferred
 from controller.model.events.scale_up import ScaleUpDecided
@@ -301,3 +302,68 @@ async def test_a_dry_run_decides_once_and_comes_to_rest(world, autoscaler, pair)
 
     await autoscaler.restart(dry_run=False)
     await until_machines(world, "a", pair[:1])
+
+
+async def test_a_writer_that_keeps_restoring_replicas_is_named_and_not_fought(world, autoscaler):
+    await world.add_group("a", replicas=1)
+    await autoscaler.start(**BRISK)
+    gitops = world.management_server.client("argocd-controller")
+    for _ in range(20):
+        await autoscaler.run_for(minutes(1))
+        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 1}})
+
+    assert len(autoscaler.events(RemovalDecided)) == 3
+    [node] = await world.node_names("a")
+    reason = why_kept(autoscaler, node)
+    assert (reason.code, reason.manager) == ("ReplicasContested", "argocd-controller")
+    await world.add_workload("web", replicas=2, cpu="3")
+    await world.until_running("web", 2)
+
+
+async def test_a_node_that_only_a_probe_showed_to_be_needed_stays(world, autoscaler):
+    [first] = await world.add_group("a", replicas=1)
+    await world.add_workload("base", on=[first], cpu="3")
+    world.scheduler.refuse("web")
+    await world.add_workload("web")
+    await autoscaler.start(**BRISK)
+    probe = (await autoscaler.until(NodeArrived)).node
+    await world.cordon(first)
+    world.scheduler.refuse("web", None)
+    await world.until_running("web", 1)
+    await world.cordon(first, cordoned=False)
+    await autoscaler.run_for(minutes(10))
+
+    assert victims(autoscaler) == []
+    assert why_kept(autoscaler, probe).code == "RefusedElsewhere"
+    await world.scale_workload("web", 0)
+    await until_machines(world, "a", [first])
+
+
+async def test_a_fence_that_is_being_cleared_delays_no_removal(world, autoscaler):
+    fenced, idle = await world.add_group("a", replicas=2)
+    await world.add_workload("base", on=[fenced], cpu="3")
+    await world.add_workload("web", on=[idle])
+    await world.taint(fenced, f"{FENCE_TAINT}=1:NoSchedule")
+    autoscaler.workload.lag("Node", 3)
+    await autoscaler.start(**BRISK)
+    await autoscaler.until(RemovalDecided, within=minutes(2))
+
+
+async def test_a_fence_that_is_being_cleared_buys_no_node(world, autoscaler):
+    [fenced] = await world.add_group("a", replicas=1)
+    await world.taint(fenced, f"{FENCE_TAINT}=1:NoSchedule")
+    await world.add_workload("web", cpu="3")
+    await asyncio.sleep(5)
+    autoscaler.workload.lag("", 3)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(1))
+    assert not autoscaler.events(ScaleUpDecided)
+
+
+async def test_a_fence_that_cannot_be_cleared_strands_no_pod(world, autoscaler):
+    [fenced] = await world.add_group("a", replicas=1)
+    await world.taint(fenced, f"{FENCE_TAINT}=1:NoSchedule")
+    await world.add_workload("web", cpu="3")
+    autoscaler.workload.refuse(403, verb="patch", kind="Node")
+    await autoscaler.start()
+    await world.until_running("web", 1, within=minutes(3))
