@@ -30,6 +30,7 @@ _OBJECTS_PER_TURN = 200
 _FIRST_RETRY_SECONDS = 0.5
 _MAX_RETRY_SECONDS = 15
 _MAX_OPTIONAL_RETRY_SECONDS = 120
+_TEMPLATE_PATIENCE_SECONDS = 10
 # An API server that has just started refuses everyone until it has loaded its roles.
 _REFUSALS_TO_GIVE_UP = 5
 
@@ -74,6 +75,20 @@ class Source:
                 batch.remove(self._report_kind.__name__, self.feed.name)
 
     async def run(self) -> None:
+        timer = asyncio.get_running_loop().call_later(
+            _TEMPLATE_PATIENCE_SECONDS, self._report_delay
+        )
+        try:
+            await self._keep_following()
+        finally:
+            timer.cancel()
+
+    def _report_delay(self) -> None:
+        """No group grows until every kind of template has been reported on."""
+        if self.feed.need is Need.TEMPLATES and self._report is None:
+            self._set_report(f"their list has taken more than {_TEMPLATE_PATIENCE_SECONDS} s")
+
+    async def _keep_following(self) -> None:
         while True:
             try:
                 self.resource = await self.feed.locate()

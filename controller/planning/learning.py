@@ -72,15 +72,15 @@ def _is_static(shape: Shape) -> bool:
 def lesson(roster: Roster, view: View, agenda: Agenda) -> ShapeLearned | None:
     """What the group's newest node adds to what is known, if anything.
 
-    An older node never overrules a newer one. Otherwise a node that was bought in vain and then
-    removed would take its lesson with it, and be bought again.
+    An older node overrules a newer one only by what it has gained since that one went. Otherwise a
+    node that was bought in vain and removed would take its lesson with it, and be bought again.
     """
     sample = newest_good_sample(roster)
     known = roster.record.learned
     if sample is None or sample.node is None or roster.settings.template_source == "declared":
         return None
     node = sample.node
-    if known and node.created < known.node_created:
+    if known and node.created < known.node_created and node.key not in roster.record.enriched:
         return None
 
     shape = shape_of(node, roster, view)

@@ -8,6 +8,7 @@ from functools import cached_property
 from controller.model.facts.groups import Group, InfraTemplate, Unreadable
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.selectors import Amounts
+from controller.model.names import GPU_RESOURCES
 from controller.model.reason import Reason
 from controller.model.reasons.keeping import ObjectUnreadable
 from controller.model.reasons.promises import SlotBlocked
@@ -228,10 +229,16 @@ class Roster:
         return surge if isinstance(surge, int) else -(-int(surge.rstrip("%")) * replicas // 100)
 
     def _extended_resources(self) -> tuple[str, ...]:
-        expected = dict(declared_capacity(self.group, self._view))
+        declared = expected = declared_capacity(self.group, self._view)
         if self.record.learned and self.settings.template_source == "auto":
-            expected |= self.record.learned.shape.allocatable
-        return tuple(sorted(name for name, amount in expected.items() if "/" in name and amount))
+            expected = {**declared, **self.record.learned.shape.allocatable}
+        extended = sorted(name for name, amount in expected.items() if "/" in name and amount)
+        # A device plug-in can be uninstalled. To wait for it then would fail every scale-up.
+        return tuple(name for name in extended if name in declared or self._is_in_use(name))
+
+    def _is_in_use(self, resource: str) -> bool:
+        shapes = self._view.shapes.values()
+        return resource in GPU_RESOURCES or any(resource in shape.requests for shape in shapes)
 
     def _label_keys(self) -> tuple[str, ...]:
         if self.record.learned and self.settings.template_source == "auto":

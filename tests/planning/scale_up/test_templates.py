@@ -1,9 +1,11 @@
 """The picture of a group's next node."""
 
+import asyncio
+
 import pytest
 
-from controller.kube.resources import PODS
-from controller.model.events.promises import NodeDidNotHelp
+from controller.kube.resources import NODES, PODS
+from controller.model.events.promises import NodeDidNotHelp, PromiseBroken
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.model.reasons.templates import (
     FromDeclaration,
@@ -445,3 +447,62 @@ async def test_what_admission_adds_to_a_daemon_set_costs_one_node_at_most(
 
     assert await world.replicas("a") == 1
     assert [found.cause.code for found in autoscaler.events(NodeDidNotHelp)] == ["NotEnough"]
+
+
+async def test_a_device_that_no_pod_asks_for_is_unlearned_and_not_waited_for(world, autoscaler):
+    [node] = await world.add_group("a", replicas=1)
+    await world.patch(NODES, node, status={"allocatable": {"example.com/fuse": "1"}})
+    await autoscaler.start()
+    await autoscaler.settle()
+    await world.add_workload("web", replicas=2, cpu="3")
+    await autoscaler.run_for(minutes(20))
+
+    assert await world.replicas("a") == 2
+    assert not autoscaler.events(PromiseBroken)
+
+
+async def test_a_learned_device_that_a_pod_asks_for_is_waited_for(world, autoscaler):
+    late = {"gpus": 1, "gpu_type": "example.com/fpga", "gpu_delay_seconds": 300}
+    await world.add_group("a", replicas=1, declares="nothing", **late)
+    await asyncio.sleep(300)
+    await autoscaler.start()
+    await world.add_workload("web", replicas=2, resources={"example.com/fpga": "1"})
+    await world.until_running("web", 2)
+
+    assert await world.replicas("a") == 2
+    assert not autoscaler.events(NodeDidNotHelp)
+
+
+@pytest.mark.parametrize("new_nodes_get_it", [True, False])
+async def test_a_label_that_an_older_node_gains_later_is_tried_once(
+    world, autoscaler, new_nodes_get_it
+):
+    feature = {"feature": "avx"}
+    [older] = await world.add_group("a", replicas=1, minimum=1)
+    await world.add_workload("base", on=[older], cpu="3")
+    await autoscaler.start(scale_down_enabled=True, scale_down_unneeded_time="1m")
+    await world.scale_group("a", 2)
+    await world.until_nodes("a", 2)
+    await world.until_nodes("a", 1)
+    await autoscaler.settle()
+
+    await world.change_group("a", undeclared_labels=feature if new_nodes_get_it else {})
+    await world.patch(NODES, older, metadata={"labels": feature})
+    await world.add_workload("web", cpu="3", node_selector=feature)
+    await autoscaler.run_for(minutes(30))
+
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+    assert len(await world.running_pods("web")) == new_nodes_get_it
+
+
+async def test_templates_that_are_never_listed_hold_up_no_other_group(world, autoscaler):
+    await world.add_group("published")
+    await world.add_group("annotated", declares="annotations")
+    autoscaler.management.before_write(
+        lambda _: asyncio.Event().wait(), verb="list", kind=kinds.INFRA_TEMPLATES.kind
+    )
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await autoscaler.until(ReplicasWritten, within=minutes(0.25))
+
+    assert await sizes(world) == {"published": 0, "annotated": 1}
