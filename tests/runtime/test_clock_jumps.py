@@ -48,7 +48,7 @@ async def test_a_jump_ahead_is_no_idle_time(world, autoscaler, clock, by):
     await autoscaler.run_for(minutes(1.9))
 
     assert not autoscaler.events(RemovalDecided)
-    await autoscaler.until(RemovalDecided, within=minutes(1))
+    await autoscaler.until(RemovalDecided, within=minutes(0.5))
 
 
 async def test_timers_go_on_after_a_jump_back(world, autoscaler, clock):

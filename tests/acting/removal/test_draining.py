@@ -139,6 +139,18 @@ async def test_a_failed_drain_undoes_all_that_is_ours(world, autoscaler, victim,
     assert our_writes(world, "Machine") == []
 
 
+async def test_a_refused_eviction_is_retried_for_as_long_as_the_flag_says(
+    world, autoscaler, victim
+):
+    await two_pods_of_which_one_may_go(world, victim)
+    await autoscaler.start(**OWN_DRAIN, max_nodes_total=2, max_pod_eviction_time="20s")
+    await order_removal(autoscaler, victim)
+    await asyncio.sleep(20)
+
+    assert not autoscaler.events(RemovalAbandoned)
+    await autoscaler.until(RemovalAbandoned, within=minutes(0.25))
+
+
 async def test_a_scale_up_does_not_wait_for_our_own_drain(world, autoscaler, victim):
     await world.add_workload("slow", on=[victim], stop_seconds=300, spec=GRACE)
     await world.until_running("slow", 1)

@@ -46,15 +46,26 @@ async def test_the_floor_refuses_an_unavailable_victim_before_any_write(tmp_path
         assert our_writes(world) == []
 
 
-async def test_without_the_floor_a_stuck_rollout_loses_a_healthy_machine(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("situation", "expected"),
+    [
+        # In both, the rollout then takes its next step: a new surge Machine, or the next update.
+        ("stuck-rollout-new", Outcome(others_gone=1, created=1)),
+        ("in-place-updating", Outcome(updates_started=("other",))),
+    ],
+)
+async def test_without_the_floor_it_ends_as_on_the_real_controllers(
+    tmp_path, monkeypatch, situation, expected
+):
     monkeypatch.setattr(survey, "floor_breach", lambda *_, **__: None)
     async with rigged(tmp_path) as (world, autoscaler):
-        trial = await prepare(world, SITUATIONS["stuck-rollout-new"])
+        trial = await prepare(world, SITUATIONS[situation])
         await autoscaler.start(**NO_CHOOSING)
         await order_removal(autoscaler, trial.victim)
         await autoscaler.run_for(minutes(5))
 
-        assert (await trial.outcome()).others_gone == 1
+        assert await trial.outcome() == expected
+        assert resizes(world) == [(4, 3)]
 
 
 class Tripwire:

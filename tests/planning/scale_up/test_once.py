@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from controller.kube.resources import PODS
+from controller.kube.resources import DEPLOYMENTS, PODS
 from controller.model.events.promises import CapacityAdopted, NodeArrived
 from controller.model.events.scale_up import DuplicateSuppressed, ReplicasWritten, ScaleUpDecided
 from controller.model.facts.pods import Pod
+from controller.simulation.pod_design import PodDesign
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -197,3 +198,30 @@ async def test_a_dry_run_follows_the_scale_up_of_another_autoscaler(
 
     await assert_one_node_runs_the_pod(world, autoscaler)
     assert not autoscaler.state.ledger.growth.of("MachineDeployment/default/a").promises
+
+
+async def test_a_pod_that_rolls_to_a_new_shape_is_covered_by_the_first_promise(
+    world, autoscaler, one_pending_pod
+):
+    await autoscaler.start()
+    await autoscaler.until(ReplicasWritten)
+    await world.delete(DEPLOYMENTS, "web")
+    await world.add_workload("web", cpu="3500m", labels={"version": "2"})
+    await assert_one_node_runs_the_pod(world, autoscaler)
+
+
+async def test_a_promise_covers_no_pod_whose_volume_is_in_another_zone(world, autoscaler):
+    for zone in "ab":
+        await world.add_group(zone, zone=zone)
+        await world.add_volume(zone, topology={"topology.kubernetes.io/zone": zone})
+
+    async def add_pod(zone):
+        await world.create(PODS, zone, **PodDesign(name="db", cpu="3", claims=[zone]).template())
+
+    await add_pod("a")
+    await autoscaler.start()
+    await autoscaler.until(ReplicasWritten)
+    await world.delete(PODS, "a")
+    await add_pod("b")
+    await autoscaler.until(ReplicasWritten, 2, within=minutes(0.1))
+    assert await sizes(world) == {"a": 1, "b": 1}
