@@ -1,8 +1,8 @@
 """What other flags, or another build, would have decided.
 
 Each moment is judged against the state as recorded: what would have followed from a different
-decision is not known. Passes that decided nothing were not logged, so the planner is also asked
-between the recorded ones.
+decision is not known, except for the idle timers that it starts or stops. Passes that decided
+nothing were not logged, so the planner is also asked between the recorded ones.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 
 from controller.audit.passes import Step, plan_again
 from controller.audit.states import fold
+from controller.audit.timers import OtherTimers
 from controller.model.event import Decision, Entry, Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.events.removal import RemovalDecided
@@ -70,6 +71,7 @@ class Comparison:
     def __init__(self, state: State, duration: timedelta) -> None:
         self.probes = 0
         self._state = state
+        self._timers = OtherTimers(state)
         self._spacing = duration / MOST_PROBES
         self._deadlines_left = MOST_PROBES
         self._found: dict[int, Difference] = {}
@@ -87,16 +89,22 @@ class Comparison:
 
     def judge(self, step: Step, settings: Settings) -> None:
         self._changed = self._changed or step.first.time
+        self._timers.observe(step.first.event)
         if (marker := step.marker) is None:
             return
         recorded = {
             essence(entry.event): entry for entry in step.decisions if _matters(entry.event)
         }
-        replayed = self._decide(settings, marker, settled=set(recorded))
+        state = self._timers.state_at(marker.now)
+        replayed = self._decide(state, settings, marker, settled=set(recorded))
+        self._timers.follow((entry.event for entry in step.decisions), replayed.values())
         extra = [event for key, event in replayed.items() if key not in recorded]
         for key, entry in recorded.items():
             if not self._was_foreseen(key, entry) and key not in replayed:
-                instead = _counterpart(entry.event, extra)
+                finding = self._timers.finding_for(entry.event)
+                if finding and isinstance(entry.event, NodeUnneeded):
+                    continue
+                instead = _counterpart(entry.event, extra) or finding
                 if instead:
                     self._retract_if_recent(essence(instead), entry.time)
                 self._add(entry.time, entry, instead)
@@ -114,11 +122,11 @@ class Comparison:
             self._deadlines_left -= due == self._deadline
             self._last_probe, self._changed, self._deadline = now, None, None
             marker = PassPlanned(ledger.position, now, Scope.ALL, 0, self._cursor)
-            extra = self._decide(settings, marker, settled=set())
+            extra = self._decide(self._timers.state_at(now), settings, marker, settled=set())
             if extra and settings != ledger.settings:
                 # The controller was about to decide these, with or without the other flags.
                 deadline = self._deadline
-                usual = self._decide(ledger.settings, marker, settled=set())
+                usual = self._decide(self._state, ledger.settings, marker, settled=set())
                 extra = {key: event for key, event in extra.items() if key not in usual}
                 self._deadline = deadline
             self._unmade = {
@@ -126,6 +134,7 @@ class Comparison:
                 for key, index in self._unmade.items()
                 if key in extra or key[0] != "ScaleUpDecided" or self._is_recent(index, now)
             }
+            self._timers.follow((), extra.values())
             self._add_unmade(now, [*extra.values()])
 
     def _next_probe(self, settings: Settings) -> datetime | None:
@@ -139,21 +148,21 @@ class Comparison:
         return min(times, default=None)
 
     def _decide(
-        self, settings: Settings, marker: PassPlanned, settled: set[Essence]
+        self, given: State, settings: Settings, marker: PassPlanned, settled: set[Essence]
     ) -> dict[Essence, Decision]:
         """Stops early if the first pass decides just what is `settled`."""
-        state, decided = self._state, dict[Essence, Decision]()
+        state, decided = given, dict[Essence, Decision]()
         for _ in range(MOST_PASSES):
             result = plan_again(state, settings, marker)
-            if state is self._state and (deadline := result.next_deadline):
+            if state is given and (deadline := result.next_deadline):
                 self._deadline = min(deadline, self._deadline or deadline)
-            if state is self._state and marker.scope is Scope.ALL:
+            if state is given and marker.scope is Scope.ALL:
                 self._cursor = result.next_cursor or 0
             decided |= {essence(event): event for event in result.decisions if _matters(event)}
             acts = any(isinstance(event, INTENTS) for event in result.decisions)
             if acts or not result.decisions or decided.keys() == settled:
                 break
-            if state is self._state:
+            if state is given:
                 # Decisions change the ledger alone, so the view can be shared.
                 state = State(deepcopy(state.ledger))
                 state.view = self._state.view
@@ -167,6 +176,8 @@ class Comparison:
         if not self._retract_if_recent(key, entry.time):
             index = self._unmade.pop(key)
             self._found[index] = replace(self._found[index], recorded=entry)
+        elif isinstance(entry.event, NodeJudged):
+            self._timers.forget(entry.event.node)
         return True
 
     def _retract_if_recent(self, key: Essence, now: datetime) -> bool:

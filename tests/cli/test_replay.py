@@ -1,10 +1,14 @@
 from dataclasses import replace
 
+import pytest
+
 from controller.audit import differences
+from controller.audit.replay import replay
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.runtime.build import build
+from store.reader import LogReader
 from tests.audit.incident import flag, group
 from tests.world import minutes
 
@@ -58,6 +62,33 @@ def test_a_decision_between_recorded_passes_is_found_once_and_at_its_time(ask, i
         removal.seq,
     )
     assert change["time"][:16] == flag(removal.time - minutes(7))[:16]
+
+
+def test_a_removal_is_listed_though_only_the_start_of_its_timer_differs(ask, day):
+    # The node is 74 minutes old when it falls idle, and 84 when it is removed.
+    result = ask("replay", "--scale-down-min-node-age=80m", "-o", "json", store=day.store)
+    [change] = capacity_changes(result)
+    assert (change["recorded"]["type"], change["time"][11:16]) == ("RemovalDecided", "12:10")
+    assert "may go at 2026-01-05 12:16:00 UTC" in change["replayed"]["summary"]
+
+
+@pytest.mark.virtual_time
+async def test_a_node_that_only_the_other_flags_find_unneeded_is_listed_as_removed(
+    world, autoscaler
+):
+    await world.add_group("a", replicas=1)
+    await autoscaler.start(scale_down_min_node_age="100h")
+    await autoscaler.run_for(minutes(15))
+    await world.add_group("news-at-the-end-of-the-log")
+    await autoscaler.run_for(minutes(1))
+
+    def amend(settings):
+        return settings.model_copy(update={"scale_down_min_node_age": minutes(0)})
+
+    with LogReader(autoscaler.store) as log:
+        removal, verdict = replay(log, amend=amend).differences
+    assert (removal.recorded, type(removal.replayed)) == (None, RemovalDecided)
+    assert removal.time - verdict.time == minutes(10)
 
 
 def test_a_decision_that_was_never_made_is_found(ask, incident):
