@@ -1,6 +1,9 @@
 """What all the commands that read a log have in common."""
 
+import asyncio
+import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,8 +13,14 @@ from dataclasses import replace
 import pytest
 
 from controller.cli import screen
+from controller.model.event import Entry
+from controller.model.events.lifecycle import StillWatching
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.runtime.records import to_records
+from controller.state.view import View
+from store.drivers import InlineDriver
+from store.writer import LogWriter
 from tests.audit.incident import write_log
 from tests.store.logs import contents, tampering
 
@@ -54,6 +63,38 @@ def test_a_copy_without_its_wal_is_read_with_a_warning(ask, incident, tmp_path, 
     result = ask(*command, store=path)
     assert (result.code, bool(result.out), contents(tmp_path)) == (0, True, before)
     assert "copied without copy.db-wal" in result.err
+
+
+@pytest.mark.parametrize("left", [(), ("-wal",), ("-wal", "-shm")], ids=["closed", "wal", "both"])
+def test_a_log_on_a_read_only_mount_is_read_to_its_end(incident, tmp_path, left):
+    live, media = incident.forged(tmp_path / "live.db", {}), tmp_path / "media"
+    media.mkdir()
+    last = incident.entries[-1]
+    newest = Entry(last.seq + 1, last.time, StillWatching())
+
+    async def copy_while_written():
+        async with LogWriter(live, driver=InlineDriver()) as log:
+            await log.append(to_records([newest], View(), log.log_id))
+            for suffix in ("", *left):
+                shutil.copy(f"{live}{suffix}", media / f"a.db{suffix}")
+
+    asyncio.run(copy_while_written())
+    if not left:
+        shutil.copy(live, media / "a.db")
+
+    def run_there(*command):
+        script = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+        args = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, media, *command]
+        return subprocess.run(args, capture_output=True, text=True, check=False)
+
+    if not shutil.which("unshare") or run_there("true").returncode:
+        pytest.skip("mounting needs user namespaces")
+    assert run_there("touch", media / "probe").returncode != 0
+    done = run_there(
+        sys.executable, "-m", "controller", "verify", "-ojson", f"--store={media}/a.db"
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout)["events"] == newest.seq
 
 
 @pytest.mark.parametrize("command", COMMANDS[:4], ids=lambda command: command[0])
