@@ -15,15 +15,13 @@ from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import note
 from controller.model.codec import UnreadableEvent
 from controller.model.prose import moment
+from store.errors import StoreError
 from store.locations import Logs, logs_at
 from store.query import Query
 from store.reader import LogReader
 
 SINCE = Option("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
 UNTIL = Option("until", "TIME", "Up to this time, in the same forms.")
-
-# Events can be well-formed one by one and still break what the planner may take for granted.
-_SIGNS_OF_NONSENSE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @contextmanager
@@ -55,7 +53,10 @@ def _explained(name: str) -> Iterator[None]:
         raise CommandError(
             f"there is not enough memory to read {name}. Choose a shorter time, or allow more."
         ) from None
-    except _SIGNS_OF_NONSENSE as error:
+    except (CommandError, UsageError, StoreError, OSError):
+        raise
+    except Exception as error:
+        # Events can be well-formed one by one and still break what the planner takes for granted.
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise CommandError(
             f"the events of {name} do not make sense together ({type(error).__name__} "
