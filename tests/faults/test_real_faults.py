@@ -107,7 +107,7 @@ async def test_the_api_server_restarts_and_etcd_is_compacted_in_mid_removal(
     await ordeal.ask_for(0)
     await until_logged(process, "RemovalDecided")
 
-    # Frozen, it falls behind the compaction, so that none of its watches can resume.
+    # Frozen, it cannot finish the removal first. After the compaction no watch can resume.
     process.send(signal.SIGSTOP)
     await ordeal.cluster.annotate(ordeal.cluster.groups[GROUP].resource, GROUP, "touched", "yes")
     await control_plane.etcd.compact()

@@ -1,0 +1,89 @@
+"""Objects through everything that stands between a watch and the next pass, without a cluster."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+import msgspec
+
+from controller.model.events.lifecycle import ControllerStarted, Scope, ViewSynced
+from controller.model.facts.groups import InfraKind
+from controller.model.facts.pods import Shape
+from controller.model.settings import Settings
+from controller.observing.batch import Batch
+from controller.observing.discovery import Discovery
+from controller.observing.feeds import cluster_api_feeds, template_feed, workload_feeds
+from controller.observing.malformed import Malformed
+from controller.planning.plan import plan
+from controller.runtime.records import numbered, to_entry, to_records
+from controller.simulation.kinds import INFRA_TEMPLATES
+from controller.state.checkpoint import dump_state, load_state
+from controller.state.state import State
+from store.export import export_bytes
+from store.records import Checkpoint
+
+SETTINGS = Settings(
+    expander="priority,price,least-waste",
+    balance_similar_node_groups=True,
+    scale_down_delay_after_add="0s",
+    scale_down_unneeded_time="0s",
+    dry_run=True,
+)
+_TEMPLATE_KIND = f"{INFRA_TEMPLATES.kind}.{INFRA_TEMPLATES.group}"
+_NO_SERVER = Discovery(None, SETTINGS.capi_group)
+DECODERS = {
+    feed.kind.partition(".")[0]: feed.decode
+    for feed in (
+        *workload_feeds(SETTINGS),
+        *cluster_api_feeds(_NO_SERVER, SETTINGS),
+        template_feed(_NO_SERVER, _TEMPLATE_KIND, "default"),
+    )
+}
+
+
+def facts_of(kind, text: bytes):
+    """A decoder may refuse an object, but only as Malformed."""
+    with suppress(Malformed):
+        return DECODERS[kind](msgspec.Raw(text))
+    return ()
+
+
+class Pipeline:
+    def __init__(self, now, settings=SETTINGS):
+        self.now = now
+        self.state = State()
+        self.records = []
+        self._settings = settings
+        self.commit([ControllerStarted("test", settings), InfraKind(f"{_TEMPLATE_KIND}/default")])
+
+    def commit(self, events):
+        entries = numbered(events, self.state.ledger.position, self.now)
+        records = to_records(entries, self.state.view, "test")
+        for entry, record in zip(entries, records, strict=True):
+            assert to_entry(record) == entry
+            assert entry.event.describe()
+            self.state.apply(entry)
+        self.records += records
+
+    def observe(self, facts):
+        batch = Batch(self.state.view, limit=0)
+        distinct = {(type(fact), fact.key): fact for fact in facts}.values()
+        for fact in sorted(distinct, key=lambda fact: not isinstance(fact, Shape)):
+            (batch.need if isinstance(fact, Shape) else batch.put)(fact)
+        self.commit([*batch.events(), ViewSynced()])
+
+    def decide(self, *, after=timedelta(0), passes=4):
+        self.now += after
+        made = []
+        for _ in range(passes):
+            decisions = plan(self.state, self._settings, self.now, Scope.ALL).decisions
+            if not decisions:
+                break
+            self.commit(decisions)
+            made += decisions
+        return made
+
+    def check_storable(self):
+        body = dump_state(self.state)
+        assert dump_state(load_state(body)) == body
+        checkpoint = Checkpoint(self.state.ledger.position, self.now, body)
+        export_bytes(self.records, [checkpoint], origin="test")
