@@ -1,7 +1,7 @@
 """The events that a person asks for, by time, kind and subject."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -10,9 +10,15 @@ from controller.model.codec import EVENT_TYPES
 from controller.model.event import Event, Fact, Gone
 from store.query import Query
 from store.reader import LogReader
+from store.records import Record
 
 OBSERVED = "observed"
 _KIND_BY_TYPE = {
+    "MachineAwaited": "step",
+    "RemovalStepTaken": "step",
+    "DeletionProgressed": "step",
+    "SoftTaintsDecided": "step",
+    "ChoreFinished": "step",
     "ReplicasWritten": "write",
     "DuplicateSuppressed": "suppressed",
     "ScaleUpDeclined": "declined",
@@ -29,6 +35,8 @@ _KIND_BY_MODULE = {
     "lifecycle": "controller",
 }
 KINDS = tuple(dict.fromkeys([*_KIND_BY_MODULE.values(), *_KIND_BY_TYPE.values()]))
+ROUTINE_KINDS = ("step", "write")
+_ROUTINE_TYPES = {name for name, kind in _KIND_BY_TYPE.items() if kind in ROUTINE_KINDS}
 
 
 def kind_of(event_type: type[Event]) -> str:
@@ -54,8 +62,13 @@ def types_named(names: Iterable[str]) -> list[str]:
     return types
 
 
-def latest_part(log: LogReader, query: Query, limit: int) -> tuple[Query, bool]:
+def matches(log: LogReader, query: Query, *, routine: bool) -> Iterator[Record]:
+    """Routine types are left out here, because a query would lose those of later releases too."""
+    return (each for each in log.query(query) if routine or each.type not in _ROUTINE_TYPES)
+
+
+def latest_part(log: LogReader, query: Query, limit: int, *, routine: bool) -> tuple[Query, bool]:
     """Narrows a query to its last matches, and says whether there are earlier ones."""
-    newest = log.query(replace(query, newest_first=True, limit=limit + 1))
+    newest = matches(log, replace(query, newest_first=True), routine=routine)
     left_out = next(islice(newest, limit, None), None)
     return (replace(query, after=left_out.seq), True) if left_out else (query, False)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from controller.audit.documents import entry_document
-from controller.audit.history import KINDS, latest_part
+from controller.audit.history import KINDS, latest_part, matches
 from controller.audit.story import Story, evidence_of, rejected_by, story_of
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import SOURCE, Arguments, Command, Option
@@ -19,12 +19,12 @@ from controller.cli.history_filters import (
     limit_of,
     query_of,
     subject_named,
+    wants_routine,
     whole_number,
 )
 from controller.cli.history_fleet import show_fleet
 from controller.cli.reading import SINCE, UNTIL, extent, opened, opened_logs, window_of
 from controller.cli.screen import Screen, note, print_json
-from controller.model.event import Entry
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from store.query import Query
@@ -48,6 +48,7 @@ COMMAND = Command(
         Option("pod", "[NS/]NAME", "Events about this pod."),
         Option("workload", "[KIND/][NS/]NAME", "Events about the pods of this workload."),
         Option("namespace", "NS", "Events about anything in this namespace.", short="n"),
+        Option("steps", "", "Also show the routine steps and writes that carry decisions out."),
         Option("observations", "", "Also show what was seen of the cluster."),
         Option("limit", "N", f"The last N events (default {DEFAULT_LIMIT}); 0 for all."),
         Option("follow", "", "Keep printing events as they are logged.", short="f"),
@@ -78,13 +79,14 @@ def main(args: list[str]) -> int:
 
 def _show_list(log: LogReader, arguments: Arguments) -> None:
     output, follows = arguments.value("output", "text"), arguments.is_on("follow")
-    limit = limit_of(arguments)
+    limit, routine = limit_of(arguments), wants_routine(arguments)
     query = query_of(arguments, window_of(arguments, log), partial(subject_named, log))
     query = replace(query, through=log.head.seq)
-    query, more = latest_part(log, query, limit) if limit else (query, False)
+    query, more = latest_part(log, query, limit, routine=routine) if limit else (query, False)
     if more:
         note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
-    entries = _followed(log, query) if follows else map(to_entry, log.query(query))
+    queries = _followed(log, query) if follows else [query]
+    entries = (to_entry(found) for each in queries for found in matches(log, each, routine=routine))
     if output == "json":
         print_json({"events": [*map(entry_document, entries)], "more": more})
         return
@@ -99,11 +101,11 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
         note(f"No events match. {extent(log)}")
 
 
-def _followed(log: LogReader, query: Query) -> Iterator[Entry]:
+def _followed(log: LogReader, query: Query) -> Iterator[Query]:
     while True:
         is_over = query.until is not None and datetime.now(UTC) > query.until
         head = log.head.seq
-        yield from map(to_entry, log.query(replace(query, through=head)))
+        yield replace(query, through=head)
         if is_over:
             return
         query = replace(query, after=head)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from controller.audit.errors import AuditError
-from controller.audit.history import types_named
+from controller.audit.history import ROUTINE_KINDS, types_named
 from controller.audit.subjects import in_namespace, resolve, resolve_workload
 from controller.cli.arguments import Arguments
 from controller.cli.errors import UsageError
@@ -38,10 +38,17 @@ def query_of(
     ]
     filters.append([each for name in arguments.values("namespace") for each in in_namespace(name)])
     retention = None if types or arguments.is_on("observations") else Retention.DECISION
+    if types and arguments.is_on("steps"):
+        types += types_named(ROUTINE_KINDS)
     if types and arguments.is_on("observations"):
         types += types_named(["observed"])
     since, until = window
     return Query(since=since, until=until, retention=retention, types=types, and_subjects=filters)
+
+
+def wants_routine(arguments: Arguments) -> bool:
+    asked = arguments.is_on("steps") or arguments.is_on("observations")
+    return asked or bool(arguments.values("kind"))
 
 
 def limit_of(arguments: Arguments) -> int:

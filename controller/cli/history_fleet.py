@@ -13,9 +13,17 @@ from typing import NamedTuple
 
 from controller.audit.documents import Document, entry_document
 from controller.audit.errors import AuditError, UnknownSubject
+from controller.audit.history import matches
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
-from controller.cli.history_filters import NAMED_KINDS, Window, limit_of, query_of, subject_named
+from controller.cli.history_filters import (
+    NAMED_KINDS,
+    Window,
+    limit_of,
+    query_of,
+    subject_named,
+    wants_routine,
+)
 from controller.cli.reading import opened, window_of
 from controller.cli.screen import Screen, note, print_json
 from controller.model.codec import UnreadableEvent
@@ -107,7 +115,7 @@ class _Fleet:
     def latest(self, limit: int) -> tuple[Iterable[_Row], bool]:
         """The last rows, and whether there are earlier ones."""
         backwards = (
-            self._rows(cluster, replace(query, newest_first=True, limit=limit + 1))
+            self._rows(cluster, replace(query, newest_first=True))
             for cluster, query in self._queries.items()
         )
         rows = [*islice(heapq.merge(*backwards, key=_Row.order, reverse=True), limit + 1)]
@@ -161,7 +169,8 @@ class _Fleet:
     def _rows(self, cluster: str, query: Query) -> Iterator[_Row]:
         if query.after != query.through:
             with self._left_out_on_failure(cluster):
-                for record in self.readers[cluster].query(query):
+                routine = wants_routine(self._arguments)
+                for record in matches(self.readers[cluster], query, routine=routine):
                     yield _Row(cluster, to_entry(record))
 
     @contextmanager

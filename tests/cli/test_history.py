@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.event import Fact, Gone
 from controller.model.events.promises import NodeArrived, PromiseBroken
-from controller.model.events.removal import RemovalDecided
+from controller.model.events.removal import RemovalDecided, RemovalStepTaken
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.runtime.records import to_records
 from controller.state.view import View
@@ -59,6 +59,17 @@ def test_filters_narrow_together_and_widen_when_repeated(listed, incident):
     assert listed("--kind=promise", "--node", arrival.event.node) == [arrival.seq]
     assert listed("--kind=scale-up", "-n", "default") == [failed, fallback]
     assert listed("--namespace=elsewhere") == []
+
+
+def test_routine_steps_are_left_to_the_story_unless_asked_for(ask, listed, incident):
+    steps = set(seqs(incident.find(RemovalStepTaken)))
+    removal = incident.first(RemovalDecided).seq
+    assert removal in listed()
+    assert not steps & {*listed(), *listed("--kind=removal")}
+    assert listed("--limit=12") == listed()[-12:]
+    for flags in (["--steps"], ["--kind=step"], ["--kind=removal", "--steps"]):
+        assert steps <= set(listed("--limit=0", *flags))
+    assert f"Removal #{removal}, delete:" in ask("history", removal).out
 
 
 def test_a_window_includes_both_of_its_ends(listed, incident):
