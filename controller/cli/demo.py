@@ -2,6 +2,8 @@
 
 import difflib
 import shlex
+import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,13 +58,19 @@ def main(args: list[str]) -> int:
     flag = "" if str(store) == DEFAULT_STORE else f" --store={shlex.quote(str(store))}"
     questions = [f"why {subject}" for subject in telling.questions.values()]
     commands = ["history", *questions, "replay", "report -o incident.html"]
-    suggestions = [f"capstan {command}{flag}" for command in commands]
+    suggestions = [f"{command}{flag}" for command in commands]
     console.print(f"\nThe whole story is in {inert(str(store))}. Try next:\n", soft_wrap=True)
-    for suggestion in [*suggestions, "capstan demo --list"]:
-        console.print(f"  {suggestion}", soft_wrap=True)
+    for suggestion in [*suggestions, "demo --list"]:
+        console.print(f"  {_program()} {suggestion}", soft_wrap=True)
     if as_json:
         print_json({"scenario": name, "store": str(store), "story": telling.lines})
     return 0
+
+
+def _program() -> str:
+    """`make demo` starts us by a path, in an environment that nobody has activated."""
+    is_off_path = Path(sys.argv[0]).name == "capstan" and not shutil.which("capstan")
+    return shlex.quote(sys.argv[0]) if is_off_path else "capstan"
 
 
 def _reraise() -> None:

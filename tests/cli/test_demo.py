@@ -24,6 +24,14 @@ def test_every_suggested_command_works_as_printed(day, tmp_path, monkeypatch, ca
     assert (tmp_path / "incident.html").exists()
 
 
+def test_suggestions_name_the_program_by_its_path_if_the_shell_would_not_find_it(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "argv", [".venv/bin/capstan", "demo"])
+    assert "\n  .venv/bin/capstan history\n" in play(tmp_path, "late-gpu").printed
+
+
 def test_the_day_fits_two_screens(day):
     assert len(day.printed.splitlines()) < 70
 
