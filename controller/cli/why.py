@@ -36,7 +36,8 @@ def main(args: list[str]) -> int:
         position = min(log.seq_at(at), head.seq) if at else head.seq
         if not position or head.time is None:
             raise CommandError(f"there are no events up to that time. {extent(log)}")
-        lookup = Lookup(log, position, at or head.time)
+        # All of the second that is named counts, but durations run to its start, as it is shown.
+        lookup = Lookup(log, position, at.replace(microsecond=0) if at else head.time)
         subject = resolve(log, typed, position)
         answer = why(lookup, subject)
         if arguments.value("output") == "json":

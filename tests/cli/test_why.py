@@ -139,6 +139,11 @@ def test_a_group_whose_only_node_is_cordoned_shows_that_as_its_template(why, tmp
     )
 
 
+def test_durations_run_to_the_time_that_was_asked_for(ask, day):
+    told = ask("why", "deploy/report", "--at=10:31", store=day.store).out
+    assert "has been pending for 1m." in told
+
+
 def test_a_workload_is_told_through_its_pods(why, incident):
     pending = why("deployment/default/secret-shop", at=incident.first(ScaleUpDecided).time)
     assert pending["summary"].startswith("deployment/default/secret-shop has 2 pending pods.")
