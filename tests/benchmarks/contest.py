@@ -23,8 +23,8 @@ from tests.testbed.process import Process, free_port
 
 PEER_VARIABLE = "CAPSTAN_BENCH_PEER"
 REACTIONS = 5
-SETTLING_SECONDS = 15
-IDLE_SECONDS = 60
+SETTLING_SECONDS = 12
+IDLE_SECONDS = 50
 """Longer than the period of anything that either of them does regularly."""
 PATIENCE_SECONDS = 900
 

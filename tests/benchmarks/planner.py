@@ -1,20 +1,23 @@
 """What planning costs, in CPU time."""
 
 from collections import Counter
+from itertools import chain
+from math import ceil
 
 from controller.kube import resources
 from controller.model.event import Entry
 from controller.model.events.lifecycle import Scope, ViewSynced
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.quantities import amount
 from controller.telemetry.gauges import state_gauges
 from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Meters
 from controller.telemetry.overview import Survey
 from tests.benchmarks import blueprint
-from tests.benchmarks.blueprint import MACHINE_TYPES, Blueprint
+from tests.benchmarks.blueprint import Blueprint
 from tests.benchmarks.folding import NOW, Folded
 from tests.benchmarks.manifests import UNSCHEDULABLE
-from tests.benchmarks.measuring import Stopwatch, heading, row
+from tests.benchmarks.measuring import MIB, Stopwatch, heading, row
 
 WORKLOADS = 100
 PENDING_PER_NODE = 2
@@ -38,29 +41,38 @@ def burst(nodes, *, rules, **settings):
     )
     result, seconds = cluster.plan(Scope.GROWTH)
     intents = [each for each in result.decisions if isinstance(each, ScaleUpDecided)]
-    view, sizes = cluster.state.view, {each.name: int(each.node_cpu) for each in design.groups}
-    bought = Counter()
-    for intent in intents:
-        bought[sizes[intent.group.rpartition("/")[2]]] += len(intent.nodes)
-    served = [view.shapes[view.pods[pod.key].shape] for each in intents for pod in each.pods]
-    least = _least_cores(sum(shape.requests["cpu"] for shape in served))
-    cores = sum(size * count for size, count in bought.items())
+    bought = [_purchase(intent, design, cluster.state.view) for intent in intents]
+    total = sum(bought, Counter())
+    largest = max(design.groups, key=lambda group: int(group.node_cpu))
+    least_cores = total["cpu"] / _room(largest)["cpu"] * int(largest.node_cpu)
     _, next_seconds = cluster.plan(Scope.GROWTH)
     return (
         f"{seconds:.2f}",
         f"{next_seconds:.2f}",
-        f"{len(served):,}",
-        f"{bought.total():,}",
-        f"{cores:,}",
-        f"{cores / least:.3f}",
+        f"{total['pods']:,}",
+        f"{total['nodes']:,}",
+        f"{total['nodes'] / total['least nodes']:.3f}",
+        f"{total['cores'] / least_cores:.3f}",
     )
 
 
-def _least_cores(cpu_millis) -> float:
-    """If the largest nodes, of which DaemonSets take least, could be filled to the brim."""
-    largest = max(cores for cores, _ in MACHINE_TYPES)
-    room_millis = 1000 * largest - len(blueprint.DAEMONS) * blueprint.DAEMON_CPU_MILLIS
-    return cpu_millis / room_millis * largest
+def _purchase(intent, design, view) -> Counter:
+    """What its pods request, what it buys, and how few of its nodes could hold that much."""
+    (group,) = (each for each in design.groups if intent.group.endswith(f"/{each.name}"))
+    found = Counter(nodes=len(intent.nodes), cores=len(intent.nodes) * int(group.node_cpu))
+    for load in chain.from_iterable(intent.nodes):
+        found.update({k: v * load.count for k, v in view.shapes[load.shape].requests.items()})
+    found["least nodes"] = max(ceil(found[name] / room) for name, room in _room(group).items())
+    return found
+
+
+def _room(group) -> dict[str, int]:
+    """What DaemonSets leave of a node."""
+    daemons = len(blueprint.DAEMONS)
+    return {
+        "cpu": amount("cpu", group.node_cpu) - daemons * blueprint.DAEMON_CPU_MILLIS,
+        "memory": amount("memory", group.node_memory) - daemons * blueprint.DAEMON_MEMORY_MIB * MIB,
+    }
 
 
 def scrapes(cluster: Folded) -> list[float]:
@@ -95,7 +107,13 @@ def run(nodes):
 def run_bursts(nodes):
     heading(f"{nodes * PENDING_PER_NODE:,} pending pods of {WORKLOADS} workloads, {nodes:,} nodes")
     row(
-        "", "plan, s", "next pass, s", "pods served", "nodes bought", "their cores", "/ lower bound"
+        "",
+        "plan, s",
+        "next pass, s",
+        "pods served",
+        "nodes bought",
+        "nodes / bound",
+        "cores / bound",
     )
     row("No rules between pods", *burst(nodes, rules=False))
     row("Half with zone spread or hostname anti-affinity", *burst(nodes, rules=True))
