@@ -203,6 +203,8 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
             _promise_updated(growth.of(event.group), event, entry.time, settings)
             if isinstance(event, NodeArrived):
                 growth.last_arrival = entry.time
+            elif isinstance(event, PromiseBroken):
+                _forget_probe(growth, event.decision)
         case _:
             _group_concluded(growth, event, entry)
 
@@ -277,9 +279,14 @@ def _scale_up_abandoned(
     if record.resize and record.resize.id == event.decision:
         record.resize = None
     record.promises = [promise for promise in record.promises if promise.id != event.decision]
-    growth.probes = {shape: seq for shape, seq in growth.probes.items() if seq != event.decision}
+    _forget_probe(growth, event.decision)
     if isinstance(event.reason, WriteRejected):
         record.backoff = Backoff.after(record.backoff, event.reason, time, settings)
+
+
+def _forget_probe(growth: Growth, decision: int) -> None:
+    """A probe that got no node has shown nothing."""
+    growth.probes = {shape: seq for shape, seq in growth.probes.items() if seq != decision}
 
 
 def _promise_updated(

@@ -43,7 +43,7 @@ def _meet_demand(census: Census) -> list[Decision]:
     placed, uncovered = cover(supply, demand.batches)
     for name, arrival in supply.promised.items():
         verdicts.cover(placed.pop(name, []), arrival)
-    suspect = judge_fitting(census, supply, placed, verdicts)
+    suspects = judge_fitting(census, supply, placed, verdicts)
 
     intents: list[Decision] = []
     if uncovered:
@@ -53,16 +53,20 @@ def _meet_demand(census: Census) -> list[Decision]:
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
         for batch in [] if purchase.basket.nodes else refused:
             verdicts.decline(batch, NoGroupCanHelp(_abridged(purchase.obstacles(batch[0], set()))))
-    if suspect and not intents:
-        intents += _probe(census, supply, *suspect)
+    if suspects and not intents:
+        intents += _probe(census, supply, suspects)
     return [*intents, *verdicts.decisions()]
 
 
-def _probe(census: Census, supply: Supply, pod: Pod, node: str) -> Iterator[ScaleUpDecided]:
-    supply.sandbox.unplace(pod)
+def _probe(census: Census, supply: Supply, suspects: list[tuple[Pod, str]]) -> list[ScaleUpDecided]:
+    """For the first pod that some group can take."""
     purchase = Purchase(census, supply)
-    purchase.buy([[pod]])
-    return _intents(census, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))
+    for pod, node in suspects:
+        supply.sandbox.unplace(pod)
+        if not purchase.buy([[pod]]):
+            return [*_intents(census, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))]
+        supply.sandbox.place(pod, node)
+    return []
 
 
 def _enforce_minimum(census: Census) -> Iterator[ScaleUpDecided]:

@@ -22,11 +22,11 @@ MOST_SPENT_PROBES = 3
 
 def judge_fitting(
     census: Census, supply: Supply, placed: Placements, verdicts: Verdicts
-) -> tuple[Pod, str] | None:
-    """Gives verdicts on the pods that fit on free nodes. Returns one that is due a probe."""
+) -> list[tuple[Pod, str]]:
+    """Gives verdicts on the pods that fit on free nodes. Returns those due a probe, one a shape."""
     growth = census.state.ledger.growth
     arrivals = {arrival.promise: arrival for arrival in supply.promised.values()}
-    due = None
+    due: dict[str, tuple[Pod, str]] = {}
     for name, pods in placed.items():
         for pod in pods:
             message = pod.unschedulable or ""
@@ -35,14 +35,14 @@ def judge_fitting(
                 continue
             if probe is None:
                 verdicts.decline([pod], FitsExistingNode(name, message))
-                if due is None and _has_waited(census, supply, pod):
-                    due = pod, name
+                if pod.shape not in due and _has_waited(census, supply, pod):
+                    due[pod.shape] = pod, name
             elif probe in arrivals:
                 verdicts.cover([pod], arrivals[probe])
             else:
                 verdicts.decline([pod], ProbeSpent(probe, message))
     pending_shapes = {pod.shape for pods in placed.values() for pod in pods}
-    return due if len(pending_shapes & growth.probes.keys()) < MOST_SPENT_PROBES else None
+    return [*due.values()] if len(pending_shapes & growth.probes.keys()) < MOST_SPENT_PROBES else []
 
 
 def _is_about_to_bind(census: Census, pod: Pod) -> bool:

@@ -314,10 +314,11 @@ async def test_a_shutdown_undoes_what_it_can_and_finishes_the_rest(
     assert [e.reason for e in autoscaler.events(RemovalHalted)] == [ShuttingDown()] * (not finishes)
 
 
-@pytest.mark.parametrize(("lifted_after", "seconds"), [(40, 40), (600, 125)])
+@pytest.mark.parametrize(("lifted_after", "seconds"), [(40, 40), (600, 95)])
 async def test_a_delay_annotation_holds_until_its_timeout(world, autoscaler, lifted_after, seconds):
     key = "delay-deletion.cluster-autoscaler.kubernetes.io/logs"
     trial = await begin(world, autoscaler)
+    await autoscaler.restart(node_deletion_delay_timeout="90s")
     await world.annotate(NODES, trial.victim, key, "true")
     began = world.clock.now()
     await order_removal(autoscaler, trial.victim)

@@ -236,3 +236,12 @@ def test_only_so_many_timers_run_at_once(monkeypatch):
     sketch.add_group("a", 3)
     assert sketch.settle().verdict("a2") == "EnoughUnneeded"
     assert sketch.watch(10).verdict("a2") == "unneeded"
+
+
+def test_a_pod_with_a_dra_claim_is_never_moved():
+    sketch = Sketch()
+    sketch.add_group("a", 2)
+    sketch.add_pods("base", "a0", cpu=3000)
+    sketch.add_pods("training", "a1", uses_dra=True)
+    assert sketch.watch(11).victims() == []
+    assert sketch.verdict("a1") == "NoPlaceForPod"

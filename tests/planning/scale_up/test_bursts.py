@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 from controller.model.events.lifecycle import Scope
 from controller.model.events.scale_up import ScaleUpDecided
-from controller.model.facts.pods import HostPort, Shape
+from controller.model.facts.groups import Group
+from controller.model.facts.pods import HostPort, Pod, Shape
 from controller.planning.scale_up import purchase
 from controller.planning.scale_up.estimate import estimate
 from tests.benchmarks import blueprint
 from tests.benchmarks.folding import Folded
+from tests.planning.scale_down.sketch import LONG_AGO, Sketch
 
 
 def first_fit(free, most_nodes, wanted):
@@ -73,3 +75,17 @@ def test_with_estimates_a_spread_still_holds_and_no_node_stays_empty(monkeypatch
     # Each of the three groups is in a zone of its own, and the first workload is spread.
     spread = [sum(pod.workload.endswith("/burst-0") for pod in each.pods) for each in intents]
     assert spread == [10, 10, 10]
+
+
+def test_eight_thousand_pods_of_a_few_shapes_take_one_decision():
+    sketch = Sketch()
+    sketch.add_group("a", 1)
+    sketch.change(Group, "MachineDeployment/ns/a", maximum=1000)
+    for shape in "wxyz":
+        sketch.add_pods(shape, cpu=400)
+        keys = (f"ns/{shape}-{index}" for index in range(2000))
+        sketch.log(*(Pod(key, key, shape, LONG_AGO, unschedulable="full") for key in keys))
+
+    [decided] = sketch.settle().decided(ScaleUpDecided)
+    assert decided.replicas_after == 800
+    assert len(sketch.decisions) < 20

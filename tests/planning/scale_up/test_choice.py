@@ -7,6 +7,7 @@ from controller.model.events.promises import NodeArrived
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.reasons.demand import LostToExpander, ProbeSpent, SchedulerDisagrees
 from controller.model.reasons.groups import AtMaximum, LimitReached, NoReadyNodes
+from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import obstacles, refusal
 from tests.world import minutes, name_of, sizes
 
@@ -297,3 +298,26 @@ async def test_probes_are_bounded_across_workloads(world, autoscaler):
     await autoscaler.start()
     await autoscaler.run_for(minutes(240))
     assert await world.replicas("a") == 4
+
+
+async def test_a_probe_that_gets_no_node_goes_to_the_next_group(world, autoscaler):
+    await world.add_group("a", replicas=1)
+    await world.break_group("a", BootFault.NEVER_BOOTS)
+    await world.add_group("b", node_cpu="16")
+    world.scheduler.refuse("web")
+    await world.add_workload("web", cpu="1")
+    await autoscaler.start()
+    await world.until_nodes("b", 1, within=minutes(60))
+    assert await sizes(world) == {"a": 1, "b": 1}
+
+
+async def test_a_pod_that_no_group_can_take_holds_up_no_other_probe(world, autoscaler):
+    await world.add_node("fixed", labels={"rack": "1"})
+    await world.add_group("a", replicas=1)
+    world.scheduler.refuse("pinned")
+    world.scheduler.refuse("web")
+    await world.add_workload("pinned", cpu="2", node_selector={"rack": "1"})
+    await world.add_workload("web", cpu="1")
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(10))
+    assert await world.replicas("a") == 2
