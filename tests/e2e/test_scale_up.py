@@ -24,7 +24,7 @@ async def until_running(process, cluster, workload, count=1):
 
 
 async def decisions(capstan, event_type):
-    status, output = await capstan.command("history", "-o", "jsonl")
+    status, output = await capstan.command("history", f"--kind={event_type}", "-o", "jsonl")
     assert status == 0, output
     rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     return [row for row in rows if row["type"] == event_type]
