@@ -28,13 +28,16 @@ class Calendar:
     first: datetime
     last: datetime
 
-    def read(self, text: str, *, as_end: bool = False) -> Reading:
-        """Raises ValueError. `as_end` includes all of the day, or the second, that is named."""
+    def read(self, text: str, *, as_end: bool = False, before: datetime | None = None) -> Reading:
+        """Raises ValueError. `as_end` includes all of the day, or the second, that is named.
+
+        A time of day is the last such time up to `before`, if that is given.
+        """
         text = text.strip()
         try:
             if (back := _duration(text)) is not None:
                 return Reading(self.now - back)
-            reading = self._absolute(text)
+            reading = self._absolute(text, before)
             if not as_end or reading.time.microsecond:
                 return reading
             unit = timedelta(days=1) if _DATE.fullmatch(text) else timedelta(seconds=1)
@@ -42,22 +45,23 @@ class Calendar:
         except OverflowError:
             raise ValueError(f"{text} is out of range") from None
 
-    def _absolute(self, text: str) -> Reading:
+    def _absolute(self, text: str, before: datetime | None) -> Reading:
         text = _SPACE_BEFORE_OFFSET.sub("", _ZONE_NAME.sub("+00:00", text))
         if re.match(r"[0-9]{1,2}:", text):
-            return self._time_of_day(time.fromisoformat(re.sub(r"^([0-9]:)", r"0\1", text)))
+            clock = time.fromisoformat(re.sub(r"^([0-9]:)", r"0\1", text))
+            return self._time_of_day(clock, before)
         found = datetime.fromisoformat(text)
         if found.tzinfo:
             return Reading(found.astimezone(UTC))
         return Reading(found.replace(tzinfo=UTC), "zone")
 
-    def _time_of_day(self, clock: time) -> Reading:
+    def _time_of_day(self, clock: time, before: datetime | None) -> Reading:
         """On the last day of the log, or the day before if the log covers it only then."""
         zone = clock.tzinfo or UTC
         is_live = timedelta(0) <= self.now - self.last < timedelta(days=1)
-        end = self.now if is_live else self.last
+        end = before or (self.now if is_live else self.last)
         found = datetime.combine(end.astimezone(zone).date(), clock, zone).astimezone(UTC)
-        if found > end and found - timedelta(days=1) >= self.first:
+        if found > end and (before or found - timedelta(days=1) >= self.first):
             found -= timedelta(days=1)
         return Reading(found, "date" if clock.tzinfo else "date or zone")
 

@@ -65,7 +65,9 @@ def _explained(name: str) -> Iterator[None]:
         ) from None
 
 
-def time_of(arguments: Arguments, flag: str, log: LogReader) -> datetime | None:
+def time_of(
+    arguments: Arguments, flag: str, log: LogReader, before: datetime | None = None
+) -> datetime | None:
     text = arguments.value(flag)
     if not text:
         return None
@@ -73,7 +75,7 @@ def time_of(arguments: Arguments, flag: str, log: LogReader) -> datetime | None:
     first = next(log.query(Query(limit=1)), None)
     calendar = Calendar(now, first.time if first else now, log.head.time or now)
     try:
-        reading = calendar.read(text, as_end=flag != "since")
+        reading = calendar.read(text, as_end=flag != "since", before=before)
     except ValueError:
         raise UsageError(f"--{flag}={text!r} is not a time. Write it as {FORMS}.") from None
     if reading.lacked:
@@ -82,7 +84,8 @@ def time_of(arguments: Arguments, flag: str, log: LogReader) -> datetime | None:
 
 
 def window_of(arguments: Arguments, log: LogReader) -> tuple[datetime | None, datetime | None]:
-    since, until = time_of(arguments, "since", log), time_of(arguments, "until", log)
+    until = time_of(arguments, "until", log)
+    since = time_of(arguments, "since", log, before=until)
     if since and until and since > until:
         raise UsageError(f"--since ({moment(since)}) is after --until ({moment(until)}).")
     return since, until

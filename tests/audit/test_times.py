@@ -40,6 +40,11 @@ def test_a_time_of_day_on_a_quiet_live_log_is_today():
     assert live.read("11:00").time == utc("06-01 11:00")
 
 
+def test_a_window_of_times_of_day_starts_before_it_ends():
+    assert OLD.read("18:00", before=utc("03-02 06:00")).time == utc("03-01 18:00")
+    assert OLD.read("21:00", before=utc("03-01 23:00")).time == utc("03-01 21:00")
+
+
 def test_an_end_includes_all_of_its_day_or_second():
     assert OLD.read("2026-03-01", as_end=True).time == utc("03-01 23:59:59.999999")
     assert OLD.read("08:15:07", as_end=True).time == utc("03-02 08:15:07.999999")

@@ -78,6 +78,10 @@ def test_a_window_includes_both_of_its_ends(listed, incident):
     assert listed("--kind=scale-up", "--until", flag(failed.time)) == [failed.seq]
 
 
+def test_last_night_is_a_window_even_if_the_log_began_during_it(listed):
+    assert listed("--since=22:00", "--until=06:00") == listed()
+
+
 def test_an_assumed_zone_is_stated_beside_the_result(ask):
     result = ask("history", "--since=2026-01-05 00:07", "-o", "json")
     assert "has no zone; taking it as 2026-01-05 00:07:00 UTC" in result.err
