@@ -43,6 +43,10 @@ IGNORED = (
         valued="kube-api-content-type user-agent feature-gates leader-elect-resource-lock",
     ),
     ForeignFlags(
+        "The Lease is in --namespace, as Cluster Autoscaler's is whatever this flag says.",
+        valued="leader-elect-resource-namespace",
+    ),
+    ForeignFlags(
         "Messages always go to standard error.",
         switches="""logtostderr alsologtostderr add-dir-header one-output skip-headers
             skip-log-headers legacy-stderr-threshold-behavior log-json-split-stream
