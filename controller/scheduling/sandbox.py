@@ -146,7 +146,9 @@ class Sandbox:
         return None
 
     def with_room(self, pod: Pod, names: Iterable[str]) -> list[str]:
-        """Those of the nodes that have the resources for a pod without an obstacle."""
+        """Those of the nodes that have the resources for the pod."""
+        if self.obstacle(pod):
+            return []
         return [host.name for host in self._checklists.of(pod).resources.roomy(self._hosts, names)]
 
     def likeness(self, pod: Pod) -> Hashable:

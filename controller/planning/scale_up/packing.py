@@ -17,12 +17,13 @@ def pack(
     """First fit. Adds to `placed`, and returns the pods that found no room."""
     left = [_pack_batch(sandbox, batch, nodes, placed) for batch in batches]
     # One pod's place can make room for another: it evens out a spread, or is a wanted neighbour.
-    progress = True
+    progress, roomy = True, [nodes] * len(left)
     while progress:
         progress = False
         for index, batch in enumerate(left):
             if batch and sandbox.is_relational(batch[0]):
-                left[index] = _pack_batch(sandbox, batch, nodes, placed)
+                roomy[index] = sandbox.with_room(batch[0], roomy[index])
+                left[index] = _pack_batch(sandbox, batch, roomy[index], placed)
                 progress |= len(left[index]) < len(batch)
     return [batch for batch in left if batch]
 
