@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 
 from controller.simulation.virtual_time import VirtualLoop
 
@@ -30,9 +30,6 @@ class Process:
     def crash_after(self, steps):
         self._steps_left = steps
 
-    def spare(self):
-        self._steps_left = None
-
     @contextmanager
     def frozen(self, is_held=lambda task: True):
         """Timers run out as ever, but the tasks learn of it only afterwards."""
@@ -46,7 +43,9 @@ class Process:
         if self._steps_left is not None:
             self._steps_left -= 1
             if self._steps_left < 0:
-                self.crash()
+                # Not from here: a task that is cancelled while it runs can take that for a timeout.
+                self._steps_left, self._is_held = None, lambda task: True
+                asyncio.get_running_loop().call_soon(self.crash, context=Context())
         task = getattr(callback, "__self__", None)
         if self._is_held and isinstance(task, asyncio.Task) and self._is_held(task):
             self._held.append((callback, args, context))

@@ -21,6 +21,7 @@ from tests.seeded.loop import ProcessLoop
 from tests.seeded.meddling import MEDDLING, rollout
 from tests.seeded.world import World
 
+LONGEST_TROUBLE_SECONDS = 3 * 3600
 LONGEST_RECOVERY_SECONDS = 5 * 3600
 """The longest timer, that of a group whose replicas someone kept resetting, is three hours."""
 QUIET_SECONDS = 900
@@ -101,7 +102,7 @@ async def _trouble(world):
         *random.sample(faults.FAULTS, random.randint(1, 6)),
         *random.sample(MEDDLING, random.randint(2, 5)),
     ]
-    async with asyncio.TaskGroup() as troubles:
+    async with asyncio.timeout(LONGEST_TROUBLE_SECONDS), asyncio.TaskGroup() as troubles:
         troubles.create_task(_strike(world, faults.checkpoint, patience=1800))
         for burst in range(random.choice((2, 2, 3, 4))):
             upward = (burst % 2 == 0) == (random.random() < 0.9)
