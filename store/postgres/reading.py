@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from store.database import as_damage
 from store.errors import LogMissingError
 from store.postgres import schema
 from store.postgres.server import Connection, Server, explained
@@ -64,7 +65,8 @@ class _Log:
         return ()
 
     def read(self, work: Callable[[Database], T], /) -> T:
-        return self._logs.read(self._db, work)
+        with as_damage():
+            return self._logs.read(self._db, work)
 
     def explained(self) -> AbstractContextManager[None]:
         return explained(self.name)

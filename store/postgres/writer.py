@@ -117,21 +117,26 @@ class PostgresWriter(Writer):
     def _transact(self, work: Callable[[Database], T]) -> T:
         db = self._db
         with self._pool.connection() as connection, db.transaction(connection, _BEGIN):
-            # The lock is granted only when any earlier transaction of ours has ended.
-            ((seq,),) = db.script(f"SET LOCAL capstan.writer = '{self._token}'; SELECT hold_log()")
-            self._agree_on_head(seq)
+            self._hold_log()
             result = work(db)
             self._commit()
         return result
 
-    def _agree_on_head(self, seq: int) -> None:
+    def _hold_log(self) -> None:
+        """The lock is granted only when any earlier transaction of ours has ended."""
+        try:
+            ((seq,),) = self._db.script(
+                f"SET LOCAL capstan.writer = '{self._token}'; SELECT hold_log()"
+            )
+        except psycopg.errors.UndefinedFunction:
+            raise LogDeposedError(f"{self._name} has been dropped. Open it again.") from None
         if self.in_doubt and seq == self._sent.seq:
             self.head = self._sent
         self.in_doubt = False
         if seq != self.head.seq:
             raise LogDeposedError(
                 f"{self._name} ends at event {seq}, not at {self.head.seq} where this controller "
-                "left it. The database was restored or has failed over; open the log again."
+                "left it. The database was restored or has failed over. Open it again."
             )
 
     def _commit(self) -> None:

@@ -51,6 +51,10 @@ async def fill(writer, last, checkpoint_every=None):
             await writer.save_checkpoint(checkpoint(seq))
 
 
+async def everything(writer, after=0):
+    return [each async for page in writer.read(after) for each in page]
+
+
 async def make_log(path, last, checkpoint_every=None):
     async with inline_writer(path) as writer:
         await fill(writer, last, checkpoint_every)

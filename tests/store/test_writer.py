@@ -4,25 +4,18 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
-from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 
 from store import schema
 from store.drivers import InlineDriver, ThreadDriver
-from store.errors import LogFullError, LogLockedError, RecordError, StoreError
-from store.limits import MAX_BODY_BYTES
+from store.errors import LogFullError, LogLockedError
 from store.reader import LogReader
 from store.records import Head
 from store.writer import LogWriter
-from tests.store.logs import START, at, checkpoint, fill, inline_writer, record, records
+from tests.store.logs import at, checkpoint, everything, fill, inline_writer, records
 
 both_drivers = pytest.mark.parametrize("driver", [ThreadDriver, InlineDriver])
-
-
-async def everything(writer, after=0):
-    return [each async for page in writer.read(after) for each in page]
 
 
 def pragma(text):
@@ -58,41 +51,6 @@ async def test_commits_wait_for_the_disk(path):
         assert await driver.run(pragma("journal_mode")) == "wal"
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"seq": 4}, "4 cannot follow event 2"),
-        ({"seq": 2}, "2 cannot follow event 2"),
-        ({"time": START - timedelta(seconds=1)}, "earlier than event 2"),
-        ({"time": at(3).replace(tzinfo=None)}, "no zone"),
-        ({"body": bytes(MAX_BODY_BYTES + 1)}, "bytes in its body"),
-        ({"subjects": ("x" * 2000,)}, "cannot be a subject"),
-        ({"subjects": ("pod/\udc80",)}, "not Unicode"),
-    ],
-)
-async def test_one_bad_record_fails_its_whole_batch(path, change, message):
-    async with inline_writer(path) as writer:
-        with pytest.raises(RecordError, match=message):
-            await writer.append([*records(1, 2), replace(record(3), **change)])
-        assert writer.head.seq == 0
-
-        await fill(writer, 5)
-        assert await everything(writer) == records(1, 5)
-
-
-async def test_a_checkpoint_cannot_be_ahead_of_the_log(small_log):
-    async with inline_writer(small_log) as writer:
-        with pytest.raises(RecordError, match="checkpoint at 101"):
-            await writer.save_checkpoint(checkpoint(101))
-
-
-async def test_a_closed_writer_says_so(path):
-    async with LogWriter(path) as writer:
-        pass
-    with pytest.raises(StoreError, match="not open"):
-        await writer.append([record(1)])
-
-
 async def test_a_second_writer_is_refused_under_any_name(path):
     alias = path.with_name("alias.db")
     alias.symlink_to(path)
@@ -103,22 +61,12 @@ async def test_a_second_writer_is_refused_under_any_name(path):
         await fill(writer, 3)
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "UPDATE events SET body = x'00' WHERE seq = 5",
-        "DELETE FROM events WHERE seq = 1",
-        "INSERT OR REPLACE INTO events SELECT * FROM events WHERE seq = 5",
-        "UPDATE names SET name = 'other' WHERE id = 1",
-        "UPDATE checkpoints SET time = 0",
-    ],
-)
-def test_the_database_refuses_changes_to_the_past(small_log, statement):
+def test_an_event_cannot_be_replaced_by_an_insert(small_log):
     with (
         closing(sqlite3.connect(small_log)) as db,
         pytest.raises(sqlite3.Error, match="append-only"),
     ):
-        db.execute(statement)
+        db.execute("INSERT OR REPLACE INTO events SELECT * FROM events WHERE seq = 5")
 
 
 @both_drivers

@@ -1,4 +1,4 @@
-"""A real PostgreSQL server on loopback, and the fixtures that give each test a database on it."""
+"""A real PostgreSQL server on loopback, and the fixtures that give each test an empty database on it."""
 
 import os
 import pwd
@@ -79,6 +79,18 @@ class Postgres:
         self.as_admin(f"CREATE DATABASE {name} OWNER capstan {options}")
         return f"postgresql://capstan:{self.password}@127.0.0.1:{self.port}/{name}"
 
+    def empty(self):
+        """Much faster than a new database, which is hundreds of files."""
+        name = self.url.rpartition("/")[2]
+        self.as_admin(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        self.as_admin(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        )
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            ours = "SELECT nspname FROM pg_namespace WHERE nspname LIKE 'capstan%'"
+            for (schema,) in connection.execute(ours).fetchall():
+                connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
     def as_admin(self, sql):
         url = f"postgresql://admin:{self.password}@127.0.0.1:{self.port}/postgres"
         with psycopg.connect(url, autocommit=True) as connection:
@@ -94,6 +106,7 @@ def running_postgres():
         try:
             server.start()
             server.as_admin(f"CREATE ROLE capstan LOGIN PASSWORD '{server.password}'")
+            server.url = server.new_database()
             yield server
         finally:
             server.stop()
@@ -112,6 +125,6 @@ def postgres_server():
 @pytest.fixture
 def postgres(postgres_server):
     """The server, with an empty database at `url`. A test may `stop` and `start` it."""
-    postgres_server.url = postgres_server.new_database()
     yield postgres_server
     postgres_server.start()
+    postgres_server.empty()

@@ -1,21 +1,18 @@
 import pytest
 
 from store.postings import SEGMENT_EVENTS
-from store.reader import LogReader
 from store.verification import Verification
-from tests.store.logs import tampering
 
 
-def verify_after(path, script):
-    with tampering(path) as db:
-        db.executescript(script)
-    with LogReader(path) as reader:
+def verify_after(place, script):
+    place.tamper(script)
+    with place.reader() as reader:
         return reader.verify().problem
 
 
 def test_a_sound_log_is_counted(small_log):
     reached = []
-    with LogReader(small_log) as reader:
+    with small_log.reader() as reader:
         assert reader.verify(reached.append) == Verification(100, 2, None)
     assert reached[-1] == 100
 
@@ -26,8 +23,13 @@ def test_a_sound_log_is_counted(small_log):
         *(
             (f"UPDATE events SET {change} WHERE seq IN (33, 70)", 33, "33 was changed")
             for change in (
-                *("body = x'00'", "time = time + 1", "version = 9", "retention = 1"),
-                *("subjects = x'90'", "decision = 10", "trace = 'a'", "link = zeroblob(16)"),
+                *("body = link", "time = time + 1", "version = 9", "retention = 1"),
+                *(
+                    "subjects = (SELECT subjects FROM events WHERE seq = 1)",
+                    "decision = 10",
+                    "trace = 'a'",
+                    "link = body",
+                ),
                 "type = (SELECT id FROM names WHERE name = 'Decided')",
             )
         ),
@@ -44,7 +46,7 @@ def test_a_sound_log_is_counted(small_log):
             5,
             "changed or moved",
         ),
-        ("UPDATE checkpoints SET body = x'00' WHERE seq = 80", 80, "checkpoint at event 80"),
+        ("UPDATE checkpoints SET body = links WHERE seq = 80", 80, "checkpoint at event 80"),
         ("UPDATE checkpoints SET seq = 41 WHERE seq = 40", 41, "checkpoint at event 41"),
     ],
 )
