@@ -37,6 +37,12 @@ def test_the_image_holds_compiled_code_and_nothing_of_the_checkout(image):
     assert list(image.root.glob("opt/capstan/lib/*/site-packages/tests")) == []
 
 
+def test_the_image_has_the_driver_and_the_migrations_for_postgresql(image):
+    script = "from store.postgres.schema import migrations; print(migrations()[0])"
+
+    assert "CREATE TABLE events" in image.run("python", "-c", script, cwd="/")
+
+
 def test_the_chart_and_the_image_agree_with_the_package(image):
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     security = yaml.safe_load((CHART / "values.yaml").read_text())["podSecurityContext"]
