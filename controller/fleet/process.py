@@ -2,21 +2,23 @@
 
 import logging
 import resource
+from asyncio import sslproto
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from store.locations import writer_at
-
 from controller.fleet.replica import Replica
-from controller.fleet.tenant import Outlets
+from controller.fleet.tenant import Commons
 from controller.fleet.wiring import wired
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan
+from store.locations import writer_at
 
 logger = logging.getLogger(__name__)
+
+_TLS_BUFFER_BYTES = 32 * 1024
 
 
 @asynccontextmanager
@@ -30,11 +32,13 @@ async def whole_fleet(
     _allow_many_connections()
     async with wired(settings, environ) as wiring:
         logger.info("Management cluster: %s", wiring.management.description)
-        yield Replica(wiring, Outlets(log_of, meters, send_span), new_identity())
+        yield Replica(wiring, Commons(log_of, meters, send_span), new_identity())
 
 
 def _allow_many_connections() -> None:
     """Each Cluster takes some twenty, and the usual soft limit on open files is 1,024."""
+    # asyncio's default of 256 KiB for each would come to 5 MiB a Cluster.
+    sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

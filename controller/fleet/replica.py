@@ -11,7 +11,7 @@ from random import Random
 
 from controller.fleet.members import Directory, Member
 from controller.fleet.sharing import Sharing
-from controller.fleet.tenant import Outlets, Tenant
+from controller.fleet.tenant import Commons, Tenant
 from controller.fleet.wiring import Wiring
 from controller.model.durations import format_duration
 from controller.runtime.leadership import LeaseLost, while_held
@@ -28,10 +28,10 @@ SHEDDING_PAUSE_SECONDS = 2
 class Replica:
     """Without Leases, as in a dry run, it takes every Cluster."""
 
-    def __init__(self, wiring: Wiring, outlets: Outlets, identity: str) -> None:
+    def __init__(self, wiring: Wiring, commons: Commons, identity: str) -> None:
         settings = wiring.settings
         self._wiring = wiring
-        self._outlets = outlets
+        self._commons = commons
         self._rng = Random(identity)
         self._directory = Directory(wiring.management.api, settings)
         self._listings = self._directory.listings()
@@ -45,7 +45,7 @@ class Replica:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop` is set."""
-        with self._outlets.meters.panel().showing(self._gauges):
+        with self._commons.meters.panel().showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
                 followers = [*self._listings, *([self._sharing] if self._sharing else [])]
                 following = [tasks.create_task(each.run(self._rng)) for each in followers]
@@ -92,7 +92,7 @@ class Replica:
             wanted, has_too_many = self._sharing.review(self._members.keys(), self._tenants.keys())
         for key in wanted:
             lease = self._sharing.lease(key) if self._sharing else None
-            tenant = Tenant(self._wiring, self._outlets, key, self._members.get(key), lease)
+            tenant = Tenant(self._wiring, self._commons, key, self._members.get(key), lease)
             self._tenants[key] = tenant
             with concerning(key):
                 tasks.create_task(self._keep(key, tenant))

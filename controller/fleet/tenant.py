@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from random import Random
@@ -15,6 +15,7 @@ from controller.fleet.complaints import Complaints, Unhealthy
 from controller.fleet.leaving import Leaving
 from controller.fleet.members import Member
 from controller.fleet.overrides import BadAnnotations, settings_for
+from controller.fleet.pace import Pace
 from controller.fleet.reach import Reach
 from controller.fleet.secret import KubeconfigSecret
 from controller.fleet.wiring import Wiring
@@ -43,27 +44,28 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Outlets:
-    """Where controllers write, other than to clusters."""
+class Commons:
+    """What the controllers of a process have in common, other than the clusters."""
 
     log_of: Callable[[str], AbstractAsyncContextManager[Writer]]
     meters: Meters
     send_span: SendSpan | None
+    pace: Pace = field(default_factory=Pace)
 
 
 class Tenant:
     """`member` is None once the Cluster has left the fleet. No failure gets out of `run`."""
 
     def __init__(
-        self, wiring: Wiring, outlets: Outlets, key: str, member: Member | None, lease: Lease | None
+        self, wiring: Wiring, commons: Commons, key: str, member: Member | None, lease: Lease | None
     ) -> None:
         self.is_stopping = False
         self._wiring = wiring
-        self._outlets = outlets
+        self._commons = commons
         self._key = key
         self._member = member
         self._lease = lease
-        self._panel = outlets.meters.panel(cluster=key)
+        self._panel = commons.meters.panel(cluster=key)
         self._complaints = Complaints(wiring, self._panel)
         self._interrupted = asyncio.Event()
         self._journal: Journal | None = None
@@ -122,10 +124,11 @@ class Tenant:
         if mistakes:
             # To go on without, say, a misspelt scale-down-enabled=false would delete Machines.
             raise BadAnnotations(" ".join(mistakes))
-        clock, send_span = self._wiring.clock, self._outlets.send_span
+        clock, send_span = self._wiring.clock, self._commons.send_span
         # Only now, with the Lease held: opening the log deposes its last writer.
-        async with reach.connected(secret) as apis, self._outlets.log_of(self._key) as log:
+        async with reach.connected(secret) as apis, self._commons.log_of(self._key) as log:
             logger.info("Workload cluster: %s", apis.workload_description)
+            await self._commons.pace.wait()
             self._journal = await Journal.restore(log, clock)
             try:
                 yield Service(

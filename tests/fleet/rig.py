@@ -12,7 +12,7 @@ import pytest
 from controller.fleet.members import FLAG_PREFIX
 from controller.fleet.release import release_fleet
 from controller.fleet.replica import Replica
-from controller.fleet.tenant import Outlets
+from controller.fleet.tenant import Commons
 from controller.fleet.watches import SharedWatches
 from controller.fleet.wiring import Line, Wiring
 from controller.kube.api import Query
@@ -122,8 +122,8 @@ class Process:
             lambda: line,
             self._workload_line,
         )
-        outlets = Outlets((store or fleet.store).log_of, self.meters, self.spans.append)
-        self.replica = Replica(self.wiring, outlets, name)
+        commons = Commons((store or fleet.store).log_of, self.meters, self.spans.append)
+        self.replica = Replica(self.wiring, commons, name)
         self.task = None
 
     def launch(self):
