@@ -5,6 +5,7 @@ import aiohttp
 from tests.testbed.process import Process, flags, free_port
 
 _MAX_TRANSACTION_SIZE = 128
+_KEYS_PER_PAGE = 20_000
 
 
 def _encoded(key: str) -> str:
@@ -36,9 +37,14 @@ class Etcd:
         return True
 
     async def keys(self) -> set[str]:
-        span = {"key": _encoded("/registry/"), "range_end": _encoded("/registry0")}
-        answer = await self._call("range", {**span, "keys_only": True})
-        return {base64.b64decode(pair["key"]).decode() for pair in answer.get("kvs", ())}
+        keys, start = [], "/registry/"
+        while True:
+            span = {"key": _encoded(start), "range_end": _encoded("/registry0")}
+            answer = await self._call("range", {**span, "keys_only": True, "limit": _KEYS_PER_PAGE})
+            keys += (base64.b64decode(pair["key"]).decode() for pair in answer.get("kvs", ()))
+            if not answer.get("more"):
+                return set(keys)
+            start = keys[-1] + "\0"
 
     async def delete(self, keys):
         deletions = [{"request_delete_range": {"key": _encoded(key)}} for key in keys]
