@@ -10,6 +10,7 @@ from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, Pro
 from controller.model.events.removal import DeletionStuck, RemovalAbandoned, RemovalStuck
 from controller.model.events.scale_down import NodeKept
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpAbandoned
+from controller.model.facts.groups import Unreadable
 from controller.runtime.records import decision_of, trace_id
 from controller.telemetry.logs import level_for
 
@@ -31,6 +32,8 @@ def narrate(log_id: str, entries: Sequence[Entry]) -> None:
 
 def _level(event: Event) -> int:
     match event:
+        case Unreadable():
+            return logging.WARNING
         # Many run Cluster Autoscaler with -v=4, which must not print every pod of the cluster.
         case Fact() | Gone():
             return level_for(5)

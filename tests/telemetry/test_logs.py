@@ -8,6 +8,7 @@ import pytest
 from controller.model.event import Entry, Gone
 from controller.model.events.lifecycle import StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeArrived
+from controller.model.facts.groups import Unreadable
 from controller.runtime.narration import narrate
 from controller.runtime.records import trace_id
 from controller.telemetry.logs import JsonFormatter, TextFormatter, level_for
@@ -30,6 +31,11 @@ def test_a_line_of_text_names_its_decision_and_cannot_steer_the_terminal(caplog)
         r"2026-01-01T12:00:00.000Z INFO    Node a\x1b[2J\nINFO forged %s\u202e is usable, "
         f"as #7 promised seq=8 event=NodeArrived decision=7 trace_id={trace_id('log', 7)}"
     )
+
+
+def test_an_object_that_cannot_be_read_is_a_warning(caplog):
+    [record] = told(caplog, 0, Unreadable("Pod/shop/web", "its owner's name is too long"))
+    assert record.levelno == logging.WARNING
 
 
 def test_a_line_of_json_holds_the_same_unharmed(caplog):
