@@ -46,7 +46,8 @@ async def test_no_secret_is_in_the_log_the_export_the_report_or_the_output(
     await real_cluster.add_group("workers", annotations=ANNOTATIONS)
     for resource, name in ((NODES, idle), (kinds.MACHINES, idle), (kinds.CLUSTERS, "demo")):
         await real_cluster.patch(resource, name, metadata={"annotations": ANNOTATIONS})
-    spec = {"containers": [CONTAINER], "initContainers": [CONTAINER | {"name": "setup"}]}
+    sidecar = CONTAINER | {"name": "sidecar", "restartPolicy": "Always", "resources": {}}
+    spec = {"containers": [CONTAINER], "initContainers": [sidecar]}
     await real_cluster.add_workload("web", annotations=ANNOTATIONS, spec=spec)
     agent = {"containers": [CONTAINER | {"resources": {}}]}
     await real_cluster.add_daemon_set("agent", annotations=ANNOTATIONS, spec=agent)
