@@ -24,6 +24,8 @@ from tests.testbed.process import Process, free_port
 PEER_VARIABLE = "CAPSTAN_BENCH_PEER"
 REACTIONS = 5
 SETTLING_SECONDS = 12
+STARTING_SECONDS = 66
+"""Capstan writes its first checkpoint a minute after its start, and none while nothing changes."""
 IDLE_SECONDS = 50
 """Longer than the period of anything that either of them does regularly."""
 PATIENCE_SECONDS = 900
@@ -100,7 +102,7 @@ class Arena:
             async with asyncio.TaskGroup() as tasks:
                 watchdog = tasks.create_task(_fail_on_exit(started))
                 start_seconds = await self.seconds_to_growth(start)
-                await asyncio.sleep(SETTLING_SECONDS)
+                await asyncio.sleep(max(SETTLING_SECONDS, STARTING_SECONDS - start_seconds))
                 idle, others = await self._idle(started[0].pid)
                 reactions = [await self._reaction(number + 1) for number in range(REACTIONS)]
                 watchdog.cancel()
