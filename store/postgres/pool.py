@@ -49,6 +49,9 @@ class Pool:
         connection = self._take()
         try:
             yield connection
+        except psycopg.errors.ReadOnlySqlTransaction:
+            connection.close()  # It leads to a standby, and a new one may find the primary.
+            raise
         finally:
             if connection.closed:
                 # What ended this one has most likely ended the others, perhaps without a word.

@@ -45,7 +45,8 @@ def _clusters(db: Tables) -> list[str]:
         db,
         tuple[str],
         "SELECT nspname::text FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid "
-        "WHERE nspname ~ ? AND relname = 'log' AND has_schema_privilege(relnamespace, 'USAGE')",
+        "WHERE nspname ~ ? AND relname = 'log' AND has_schema_privilege(relnamespace, 'USAGE') "
+        "AND has_table_privilege(pg_class.oid, 'SELECT')",
         SCHEMA_PATTERN,
     )
     queries = "; ".join(f"SELECT cluster FROM {name}.log" for (name,) in schemas)

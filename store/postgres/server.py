@@ -26,8 +26,7 @@ T = TypeVar("T")
 _DEFAULT_PATIENCE_SECONDS = 10
 _DEPOSED = "CP001"
 _DISK_FULL = "53100"
-_READ_ONLY = "25006"
-_IDLE_TOO_LONG = "25P03"
+_PASSING = ("25006", "25P03")  # The server is read-only, or has ended an idle transaction.
 
 # With any other @, libpq takes a piece of the password for a host or database, and quotes it.
 _UNAMBIGUOUS_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@\0]*")
@@ -72,6 +71,8 @@ class Server:
     def connect(self) -> Connection:
         parameters: dict[str, Any] = {
             "fallback_application_name": "capstan",
+            # Or a firewall may forget the connection of a quiet log.
+            "keepalives_idle": 60,
             **self._parameters,
             "connect_timeout": self.patience_seconds,
             "client_encoding": "UTF8",
@@ -131,10 +132,7 @@ def _translated(name: str, error: psycopg.Error) -> StoreError:
         )
     if error.sqlstate == _DISK_FULL:
         return LogFullError(f"{name} cannot grow: the server's disk is full. Free some space.")
-    if isinstance(error, psycopg.OperationalError) or error.sqlstate in (
-        _READ_ONLY,
-        _IDLE_TOO_LONG,
-    ):
+    if isinstance(error, psycopg.OperationalError) or error.sqlstate in _PASSING:
         return LogUnavailableError(
             f"{name} is unavailable: {text}. Check the server, the URL and the credentials."
         )

@@ -1,4 +1,4 @@
-"""A real PostgreSQL server on loopback, and the fixtures that give each test an empty database on it."""
+"""A real PostgreSQL server on loopback, and fixtures that give each test an empty database."""
 
 import os
 import pwd

@@ -48,7 +48,7 @@ class InFolder(Place):
 
 class InDatabase(Place):
     churn_limit_bytes = 2 * 2**20
-    """Rows take about twice the room that they do in SQLite."""
+    """Higher, because the names of a segment stay until it is sealed, and rows are larger."""
 
     def __init__(self, url):
         super().__init__(url, f"fleet/c{secrets.token_hex(4)}")
