@@ -1,7 +1,7 @@
 """One `capstan run --fleet` process with many small clusters: python -m tests.benchmarks.fleet
 
 The management cluster is a real API server. Each workload cluster is a stand-in with a port and a
-certificate of its own, in this process. The logs are SQLite files on disk.
+certificate of its own, in this process. The logs are SQLite files on disk, or in PostgreSQL.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import os
 import resource
 import tempfile
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -32,11 +32,12 @@ from tests.fleet.rig import secret_fields
 from tests.testbed.capstan import Capstan
 from tests.testbed.control_plane import ControlPlane
 from tests.testbed.definitions import definitions
+from tests.testbed.postgres import running_postgres
 from tests.testbed.process import free_port
 
 NODES, WORKLOADS, PODS_PER_NODE = 20, 30, 30
 SCRAPE_SECONDS = 15
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 180
 DESIGN = GroupDesign(
     name="workers",
     cluster=m.CLUSTER,
@@ -133,8 +134,18 @@ class Rig:
         await self.process.until(is_current, seconds=PATIENCE_SECONDS)
 
 
+async def memory_alone(capstan, management, namespace, kubeconfig) -> float:
+    discovery = f"--node-group-auto-discovery=clusterapi:namespace={namespace}"
+    process = capstan.run(management, discovery, f"--kubeconfig={kubeconfig}", "--dry-run")
+    try:
+        await process.until_output("event=ViewSynced")
+        return resident_mib(process.pid)
+    finally:
+        process.kill()
+
+
 @asynccontextmanager
-async def rigged(clusters, folder):
+async def rigged(clusters, folder, store):
     plane = ControlPlane(
         folder / "plane", scheduler=False, controllers=False, definitions=definitions()
     )
@@ -153,8 +164,11 @@ async def rigged(clusters, folder):
                 await register(api, namespace, kubeconfigs[namespace])
 
         await asyncio.gather(*map(in_turn, servers))
-        port, flags = free_port(), ("--fleet", f"--store={folder / 'logs'}")
-        process = Capstan(folder).run(*flags, f"--kubeconfig={plane.kubeconfig}", port=port)
+        capstan, port = Capstan(folder), free_port()
+        management = f"--cloud-config={plane.kubeconfig}"
+        alone = await memory_alone(capstan, management, *next(iter(kubeconfigs.items())))
+        row("A process for each would take, MiB", f"{clusters} x {alone:.0f}")
+        process = capstan.run("--fleet", management, f"--store={store}", port=port)
         stack.callback(process.kill)
         yield Rig(api, servers, process, port)
 
@@ -200,9 +214,9 @@ async def measure(rig):
     row("Stop, s", f"{stop.wall:.1f}")
 
 
-async def run(clusters, folder):
+async def run(clusters, folder, store):
     heading(f"{clusters} clusters of {NODES} nodes and {NODES * PODS_PER_NODE} pods in one process")
-    async with rigged(clusters, folder) as rig:
+    async with rigged(clusters, folder, store) as rig:
         await measure(rig)
     row("Load average of the machine", f"{os.getloadavg()[0]:.1f}")
 
@@ -211,11 +225,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=100)
     parser.add_argument("--folder", type=Path, help="An empty one, to keep the logs in.")
+    parser.add_argument("--postgresql", action="store_true", help="Start a server for the logs.")
     arguments = parser.parse_args()
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(run(arguments.clusters, arguments.folder or Path(scratch)))
+    with ExitStack() as stack:
+        folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        store = folder / "logs"
+        if arguments.postgresql:
+            store = stack.enter_context(running_postgres()).new_database()
+        asyncio.run(run(arguments.clusters, folder, store))
 
 
 if __name__ == "__main__":
