@@ -7,8 +7,10 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/capstan demo
 
+# Each worker starts a control plane of its own, and spends much of its time waiting for it.
+WORKERS ?= 3
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 SEEDS ?= 1-200
 simulate: $(INSTALLED)

@@ -86,7 +86,7 @@ class Directory:
         """Whether or not it is a member."""
         namespace, _, name = key.partition("/")
         live = await read(self._api, Ref(await self._resource(), namespace, name))
-        return live and Member.of(live.document)
+        return Member.of(live.document) if live else None
 
     async def _resource(self) -> Resource:
         return await self._clusters.locate()

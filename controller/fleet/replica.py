@@ -47,8 +47,9 @@ class Replica:
         """Returns after `stop` is set."""
         with self._commons.meters.panel().showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
-                followers = [*self._listings, *([self._sharing] if self._sharing else [])]
-                following = [tasks.create_task(each.run(self._rng)) for each in followers]
+                following = [tasks.create_task(each.run(self._rng)) for each in self._listings]
+                if self._sharing:
+                    following.append(tasks.create_task(self._sharing.run(self._rng)))
                 while not stop.is_set():
                     self._review(tasks)
                     with suppress(TimeoutError):

@@ -76,8 +76,10 @@ class Reporting:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for writer in filter(None, (self._status, self._announcer)):
-                tasks.create_task(writer.run())
+            if self._status:
+                tasks.create_task(self._status.run())
+            if self._announcer:
+                tasks.create_task(self._announcer.run())
 
     async def flush(self) -> None:
         """Gives the last Events a moment, while `run` still runs."""
