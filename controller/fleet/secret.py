@@ -1,6 +1,7 @@
 """Access to a workload cluster through the Secret that Cluster API keeps for it."""
 
 import base64
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -9,6 +10,10 @@ from controller.kube.access import Access, ConnectionConfigError
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.kubeconfig import Kubeconfig
 from controller.kube.resources import SECRETS
+
+MOST_BRACKETS = 100
+MOST_MARKS = 2000
+_MARK = re.compile(rb"[^A-Za-z0-9+/=# ]")
 
 
 class KubeconfigSecret:
@@ -64,7 +69,19 @@ class KubeconfigSecret:
         return str(value)
 
     async def _parse(self, value: str) -> Access:
-        access = await Kubeconfig.inline(base64.b64decode(value), self._environ)
+        text = base64.b64decode(value)
+        _require_simple(text)
+        access = await Kubeconfig.inline(text, self._environ)
         if self._known and access.server != self._known[1].server:
             raise ConnectionConfigError(f"the server has moved to {access.server}.")
         return access
+
+
+def _require_simple(text: bytes) -> None:
+    """Parsing takes tokens times open brackets: 32 KiB of `[` would halt all Clusters for 20 s."""
+    for what, count, most in (
+        ("opening brackets", text.count(b"[") + text.count(b"{"), MOST_BRACKETS),
+        ("punctuation marks and line ends", len(text) - len(_MARK.sub(b"", text)), MOST_MARKS),
+    ):
+        if count > most:
+            raise ConnectionConfigError(f"it has {count} {what}. Keep one context, within {most}.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from controller.fleet.depth import ShallowClient
 from controller.fleet.watches import SharedWatches
 from controller.kube.access import AccessSource, ConnectionConfigError
 from controller.kube.api import Api
@@ -52,7 +53,7 @@ async def wired(settings: Settings, environ: Mapping[str, str]) -> AsyncIterator
         raise ConnectionConfigError(
             f"Cannot connect to the management cluster with {source}: {error}"
         ) from None
-    own = _line(transport, 0, 0)
+    own = _line(ShallowClient, transport, 0, 0)
     watches = SharedWatches(own.api)
     rate = settings.kube_client_qps, settings.kube_client_burst
     try:
@@ -62,7 +63,7 @@ async def wired(settings: Settings, environ: Mapping[str, str]) -> AsyncIterator
             SystemClock(),
             own,
             watches,
-            partial(_line, transport, *rate),
+            partial(_line, ShallowClient, transport, *rate),
             partial(_workload_line, *rate),
         )
     finally:
@@ -90,15 +91,15 @@ async def _workload_line(qps: float, burst: int, source: AccessSource) -> AsyncI
     except ConnectionConfigError as error:
         raise ConnectionConfigError(f"{source} cannot be used: {error}") from None
     try:
-        yield _line(transport, qps, burst)
+        yield _line(Client, transport, qps, burst)
     finally:
         await transport.close()
 
 
-def _line(transport: Transport, qps: float, burst: int) -> Line:
+def _line(client: type[Client], transport: Transport, qps: float, burst: int) -> Line:
     limit = RateLimit(qps, burst)
     return Line(
-        Client(transport, limit.wait, FIELD_MANAGER),
-        Client(transport, limit.wait_for_spare, FIELD_MANAGER),
+        client(transport, limit.wait, FIELD_MANAGER),
+        client(transport, limit.wait_for_spare, FIELD_MANAGER),
         str(transport),
     )
