@@ -74,7 +74,10 @@ class Sharing:
         return self._lease(self._leases.name_for(cluster))
 
     async def forget(self, cluster: str) -> None:
-        await self._leases.delete(self._leases.name_for(cluster))
+        name = self._leases.name_for(cluster)
+        # Our term ends here. If the Cluster came back, what is left of it would pass for a new one.
+        self._known.pop(name, None)
+        await self._leases.delete(name)
 
     def review(self, members: Collection[str], ours: Collection[str]) -> tuple[list[str], bool]:
         """The Clusters to take now, and whether to give one up.

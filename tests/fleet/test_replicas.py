@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from controller.fleet.leases import Leases
-from controller.fleet.sharing import fair_share
+from controller.fleet.sharing import Sharing, fair_share
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.simulation.documents import dig
@@ -155,6 +155,18 @@ async def test_the_share_of_a_replica_that_takes_nothing_does_not_go_unserved(fl
     keeping.cancel()
 
     assert [len(fleet.store.events(name, ControllerStarted)) for name in "ab"] == [1, 1]
+
+
+@virtual_time
+async def test_a_deleted_lease_does_not_count_as_held_when_its_cluster_returns(fleet):
+    one = fleet.process()
+    sharing = Sharing(one.wiring, "one")
+    assert await sharing.lease("default/a").try_to_acquire()
+    await sharing.forget("default/a")
+
+    one.management.refuse(409, kind="Lease")
+
+    assert not await sharing.lease("default/a").try_to_acquire()
 
 
 @virtual_time
