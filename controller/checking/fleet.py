@@ -1,6 +1,7 @@
 """A check of a fleet: first of what all its Clusters need, then of each."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -42,8 +43,7 @@ async def examine_fleet(wiring: Wiring, limit: timedelta) -> FleetReport:
         async with asyncio.timeout(limit.total_seconds()):
             members = await _examine_common(wiring, report.common)
     except TimeoutError:
-        summary = f"it did not end within {format_duration(limit)}"
-        report.common.findings.append(Finding("TimedOut", "check", summary, "Raise --timeout."))
+        report.common.findings.append(_timed_out(limit))
     except ApiError as error:
         report.common.findings.append(Finding("Incomplete", "check", str(error)))
     turns = asyncio.Semaphore(CLUSTERS_AT_ONCE)
@@ -78,8 +78,12 @@ async def _examine_member(wiring: Wiring, member: Member, limit: timedelta) -> R
     reach, subject = Reach(wiring, member.key, None), f"Cluster {member.key}"
     secret = reach.secret(member)
     try:
-        async with reach.connected(secret) as apis:
+        async with AsyncExitStack() as stack:
+            async with asyncio.timeout(limit.total_seconds()):
+                apis = await stack.enter_async_context(reach.connected(secret))
             report = await examine(apis, settings, wiring.clock, limit)
+    except TimeoutError:
+        report = Report(findings=[_timed_out(limit)])
     except ConnectionConfigError as error:
         report = Report(findings=[Finding("SecretUnusable", subject, str(error))])
     except ApiError as error:
@@ -88,3 +92,8 @@ async def _examine_member(wiring: Wiring, member: Member, limit: timedelta) -> R
     remedy = "The Cluster is not autoscaled until this is corrected."
     report.findings[:0] = (Finding("BadAnnotation", subject, each, remedy) for each in mistakes)
     return report
+
+
+def _timed_out(limit: timedelta) -> Finding:
+    summary = f"it did not end within {format_duration(limit)}"
+    return Finding("TimedOut", "check", summary, "Raise --timeout.")

@@ -95,6 +95,17 @@ async def test_check_reports_on_each_cluster_and_writes_nothing(fleet):
     assert [write for write in fleet.server.history if write.client == "check"] == []
 
 
+async def test_the_timeout_of_check_also_ends_the_wait_for_a_connection(fleet):
+    _, b = await fleet.add("a", "b")
+    b.workload_server.client("check").latency_seconds = 60
+    began = fleet.clock.monotonic()
+
+    report = await examine_fleet(fleet.process("check").wiring, timedelta(seconds=5))
+
+    assert [codes(each) for each in report.clusters.values()] == [[], ["TimedOut"]]
+    assert fleet.clock.monotonic() - began < 6
+
+
 @pytest.mark.parametrize("kind", ["Secret", "Lease"])
 async def test_check_names_a_permission_that_the_fleet_lacks(fleet, kind):
     await fleet.add("a")
