@@ -76,6 +76,6 @@ def _require_driver() -> None:
         import_module("psycopg")
     except ImportError:
         raise StoreError(
-            "--store names a database, but the driver for PostgreSQL is not installed. "
-            "Run: pip install 'capstan-autoscaler[postgres]'"
+            "--store names a database, but the extra capstan-autoscaler[postgres] is missing. "
+            "In Capstan's checkout, run: pip install '.[postgres]'"
         ) from None

@@ -3,6 +3,7 @@
 import heapq
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -35,6 +36,7 @@ from store.query import Query
 from store.reader import LogReader
 
 FOLLOW_SECONDS = 1
+_TRIES_FOR_A_NEW_LOG = 5
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -95,6 +97,8 @@ class _Fleet:
         self._queries: dict[str, Query] = {}
         self._known: set[tuple[str, str]] = set()
         self._unknown: dict[tuple[str, str], UnknownSubject] = {}
+        self._lacking_names: set[str] = set()
+        self._tries: Counter[str] = Counter()
 
     def select(self, clusters: list[str]) -> None:
         readable = [cluster for cluster in clusters if self._open(cluster)]
@@ -132,13 +136,29 @@ class _Fleet:
             yield from self.all()
 
     def _advance(self) -> None:
-        for cluster, query in list(self._queries.items()):
+        for cluster in sorted(self.readers.keys() - self.unreadable):
             with self._left_out_on_failure(cluster):
-                after, self.heads[cluster] = self.heads[cluster], self.readers[cluster].head.seq
-                self._queries[cluster] = replace(query, after=after, through=self.heads[cluster])
+                after, head = self.heads[cluster], self.readers[cluster].head.seq
+                self.heads[cluster] = head
+                if head > after and cluster in self._lacking_names:
+                    self._ask(cluster)
+                if query := self._queries.get(cluster):
+                    self._queries[cluster] = replace(query, after=after, through=head)
         for cluster in () if self._arguments.values("cluster") else self._logs.clusters():
-            if cluster not in self.readers.keys() | self.unreadable and self._open(cluster):
+            is_new = cluster not in self.readers.keys() | self.unreadable
+            if is_new and not self._may_be_unfinished(cluster) and self._open(cluster):
                 self._ask(cluster)
+
+    def _may_be_unfinished(self, cluster: str) -> bool:
+        """A file appears a moment before its tables, so a new log gets a few tries."""
+        self._tries[cluster] += 1
+        try:
+            self._logs.reader(cluster).close()
+        except LogUnavailableError:
+            raise
+        except StoreError:
+            return self._tries[cluster] < _TRIES_FOR_A_NEW_LOG
+        return False
 
     def _open(self, cluster: str) -> bool:
         with self._left_out_on_failure(cluster):
@@ -148,6 +168,7 @@ class _Fleet:
 
     def _ask(self, cluster: str) -> None:
         arguments = self._arguments
+        self._lacking_names.discard(cluster)
         with self._left_out_on_failure(cluster):
             query = query_of(arguments, self._window, partial(self._subjects, cluster))
             filters = zip(NAMED_KINDS, query.and_subjects, strict=False)
@@ -160,6 +181,7 @@ class _Fleet:
             subjects = subject_named(self.readers[cluster], kind, name)
         except UnknownSubject as error:
             self._unknown[kind, name] = error
+            self._lacking_names.add(cluster)
             return []
         except AuditError as error:
             raise AuditError(f"in {cluster}, {error}") from None

@@ -31,7 +31,10 @@ _BAD_USAGE = 2
 _INTERRUPTED = 130
 
 # A URL that was typed in the wrong place is quoted back as an argument, a name or a time.
-_PASSWORD = r"(?i)(postgres(?:ql)?:/+[^/@\s:]*:(?=\S*@))\S*(?=@)|(password=)[^\s']*"
+_PASSWORD = (
+    r"(?i)(postgres[\w+]*:/+[^/\s:]*:)\S*(?=@)"
+    r"|(password\s*=\s*)(?:\\?'(?!\.?(?:\s|$))[^']*'|[^\s']*)"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

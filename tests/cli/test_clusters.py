@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import sys
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
@@ -133,6 +134,44 @@ def test_following_takes_in_new_events_and_new_clusters(ask, incident, postgres,
         assert [row["seq"] for row in rows if row["cluster"] == cluster] == [*range(1, count + 1)]
 
 
+def test_following_finds_a_name_that_a_cluster_learns_later(ask, incident, tmp_path, monkeypatch):
+    changes = [("a/second", SHORT), ("a/second", None)]
+
+    def meanwhile(seconds):
+        if not changes:
+            raise KeyboardInterrupt
+        cluster, through = changes.pop(0)
+        copy_log(incident, tmp_path, cluster, through=through)
+
+    copy_log(incident, tmp_path, "a/first")
+    monkeypatch.setattr(history_fleet, "time", SimpleNamespace(sleep=meanwhile))
+    answer = ask("history", "-f", "--pod=secret-giant", "-o", "jsonl", store=tmp_path)
+
+    rows = [json.loads(line) for line in answer.out.splitlines()]
+    first, second = ([r["seq"] for r in rows if r["cluster"] == c] for c in ("a/first", "a/second"))
+    assert first and second == first
+
+
+@pytest.mark.parametrize(("empty_for", "is_left_out"), [(2, False), (9, True)])
+def test_following_waits_a_while_for_a_log_that_is_being_created(
+    ask, incident, tmp_path, monkeypatch, empty_for, is_left_out
+):
+    changes = [(tmp_path / "a_second.db").touch] * empty_for
+    changes.append(lambda: copy_log(incident, tmp_path, "a/second", through=SHORT))
+
+    def meanwhile(seconds):
+        if not changes:
+            raise KeyboardInterrupt
+        changes.pop(0)()
+
+    copy_log(incident, tmp_path, "a/first", through=SHORT)
+    monkeypatch.setattr(history_fleet, "time", SimpleNamespace(sleep=meanwhile))
+    answer = ask("history", "-f", store=tmp_path)
+
+    assert ("Leaving out a/second" in answer.err) == is_left_out
+    assert ("a/second" not in answer.out) == is_left_out
+
+
 @pytest.mark.parametrize(
     "args",
     [
@@ -156,3 +195,25 @@ def test_no_error_shows_the_password(ask, postgres_server, args):
     answer = ask(*args.format(url=url, password=postgres_server.password).split())
     assert answer.code in (1, 2)
     assert postgres_server.password not in answer.out + answer.err
+
+
+@pytest.mark.parametrize(
+    "misplaced",
+    [
+        "postgresql+psycopg://u:hunter@127.0.0.1:1/db",
+        "postgresql://u@server:hunter@127.0.0.1:1/db",
+        "host=127.0.0.1 password='a hunter'",
+        "host=127.0.0.1 password = hunter",
+        """host="127.0.0.1" password='hunter'""",
+    ],
+)
+def test_other_ways_to_write_a_password_are_not_quoted_back_either(ask, misplaced):
+    answer = ask("verify", misplaced)
+    assert (answer.code, "***" in answer.err, "hunter" in answer.err) == (2, True, False)
+
+
+def test_a_missing_driver_is_installed_from_the_checkout(ask, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    answer = ask("history", store="postgresql://127.0.0.1:1/db")
+    assert answer.code == 1
+    assert answer.err.endswith("checkout, run: pip install '.[postgres]'\n")
