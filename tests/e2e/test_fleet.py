@@ -109,7 +109,7 @@ def serves(process, cluster):
     return re.findall(pattern, process.output)[-1:] == ["ViewSynced"]
 
 
-async def test_a_replica_killed_in_mid_removal_hands_its_cluster_over(
+async def test_a_replica_killed_in_mid_removal_hands_its_cluster_over_within_20_seconds(
     workloads, environment, capstan, postgres, real_api, record_property
 ):
     east, west = workloads
@@ -139,6 +139,7 @@ async def test_a_replica_killed_in_mid_removal_hands_its_cluster_over(
     await heir.until(lambda: serves(heir, east), "the heir to see the Cluster")
     record_property("handover_seconds", seconds := round(time.monotonic() - killed_at, 1))
     print(f"The handover took {seconds} s")
+    assert seconds <= 20
 
     async def both_have_settled():
         machines = await east.machine_names(east.workers)
