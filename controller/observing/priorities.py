@@ -15,6 +15,8 @@ CONFIG_MAP = "cluster-autoscaler-priority-expander"
 
 # The YAML parser runs on the event loop, and aliases can repeat a list at no cost in length.
 _MAX_LENGTH = 64 * 1024
+_MAX_DEPTH = 3
+_MAX_VALUES = 3 * MOST_PATTERNS + 1  # Each pattern may have a priority and a list of its own.
 _MAX_INSTRUCTIONS = 200_000
 _FORMAT = 'Map each whole number to a list of quoted patterns, like 10: [".*-spot-.*"].'
 
@@ -49,6 +51,7 @@ def _parse(text: str) -> yaml.MappingNode:
     if len(text) > _MAX_LENGTH:
         raise _Invalid(f"it has {len(text)} characters", f"Use at most {_MAX_LENGTH}.")
     try:
+        _check_extent(text)
         root = yaml.compose(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -60,6 +63,19 @@ def _parse(text: str) -> yaml.MappingNode:
     if not isinstance(root, yaml.MappingNode):
         raise _Invalid("it is not a map")
     return root
+
+
+def _check_extent(text: str) -> None:
+    """Stops early, because the parser takes seconds over deep nesting or a great many values."""
+    depth = values = 0
+    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        values += isinstance(event, yaml.NodeEvent)
+        if depth > _MAX_DEPTH:
+            raise _Invalid("it has lists or maps in place of text")
+        if values > _MAX_VALUES:
+            raise _Invalid("it has too many patterns", f"Use at most {MOST_PATTERNS}.")
 
 
 def _tiers(root: yaml.MappingNode) -> dict[int, list[str]]:

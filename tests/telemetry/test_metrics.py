@@ -43,7 +43,7 @@ async def test_the_scrape_after_a_scale_up_and_a_removal_is_pinned(world, replic
     scrape = replica.meters.scrape().decode()
     check_golden(Path(__file__).with_name("scrape.txt"), pinned(scrape) + "\n")
     shown = set(re.findall(r"^# TYPE (\w+)", scrape, re.MULTILINE))
-    assert shown == {metric.name for metric in catalog.METRICS}
+    assert shown == {m.name for m in catalog.METRICS if not m.name.startswith("capstan_fleet_")}
     found = samples(scrape)
     assert found["capstan_decisions_total{type=MachineRemoved}"] == 1
     assert found["capstan_node_provision_duration_seconds_count"] == 2

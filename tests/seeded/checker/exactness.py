@@ -1,5 +1,6 @@
 """Invariant 3: only the chosen Machine goes, once, and the floor holds."""
 
+import math
 from collections import Counter
 
 from controller.simulation import names
@@ -26,6 +27,8 @@ class Exactness:
         self._others_took = Counter()
         """By group: the Machines that Cluster API may delete for decrements that were not ours."""
         self._stirred = {}
+        self._marks_read = {}
+        """By group: when we last looked, before a decrement that a mark can divert."""
 
     def judge_ours(self, write):
         if not write.change or key_of(write.group) != write.key:
@@ -44,6 +47,8 @@ class Exactness:
                 owed[write.key, intent.entry.seq, intent.entry.time] = intent.event.vacancies
             if self._paid.isdisjoint(owed) and sum(owed.values()) == -write.change:
                 self._paid.update(owed)
+                if intent.event.vacancies or write.kind == "MachinePool":
+                    self._marks_read[write.key] = write.testimony.ago(tolerances.RACE)
                 chosen = set(map(uid_of, victims))
                 staying = [machine for uid, machine in machines.items() if uid not in chosen]
                 yield from self._judge_floor(write, intent, victims, staying)
@@ -88,7 +93,7 @@ class Exactness:
         elif self._is_surplus_deletion(write, group):
             if self._others_took[key] > 0:
                 self._others_took[key] -= 1
-            elif not self._is_providers_choice(group):
+            elif not self._is_providers_choice(group) and not self._was_marked_late(before, key):
                 yield f"{key_of(before)} was deleted to shrink {key}, and nobody had chosen it"
 
     def _forget_spent_decrements(self, group):
@@ -115,6 +120,10 @@ class Exactness:
             # Its old Machines go in any case. Of the new, the floor protects the healthy ones.
             return not history.is_outdated(owner) and is_healthy(machine)
         return True
+
+    def _was_marked_late(self, machine, group_key):
+        marked_at = self._history.since(key_of(machine), "marked")
+        return self._marks_read.get(group_key, math.inf) <= marked_at < math.inf
 
     def _is_providers_choice(self, group):
         """Nothing can make a provider honour a mark. The controller notices, and stops."""

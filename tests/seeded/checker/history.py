@@ -60,6 +60,8 @@ class History:
             self.departed.pop(key, None)
         if kind == "Machine":
             self._note(key, "healthy", is_healthy(document))
+            mark = annotations_of(document).get(names.DELETE_MACHINE, "capstan")
+            self._note(key, "marked", mark != "capstan")
         if kind in ("Cluster", "Machine", *GROUP_KINDS):
             self._note(key, "paused", is_paused_by_others(document))
 
@@ -70,7 +72,7 @@ class History:
             self._began.pop((key, state), None)
 
     def since(self, key, state):
-        """When the object came to exist, be healthy or be paused. Infinity if it is not."""
+        """When it came to exist, be healthy, or be paused or marked by others. Else infinity."""
         return self._began.get((key, state), math.inf)
 
     def get(self, key):

@@ -9,10 +9,13 @@ from tests.store.contract.places import InDatabase
 from tests.store.logs import fill
 
 
-async def test_the_estimated_size_is_near_that_of_the_tables(place):
+async def test_the_estimated_size_is_near_that_of_the_live_rows(place):
     async with place.writer() as writer:
         await fill(writer, 8000, checkpoint_every=2000)
     with place.connect() as db:
+        db.commit()
+        db.autocommit = True
+        db.execute("VACUUM FULL events, names, postings, checkpoints")
         (size,) = db.execute(
             "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class "
             "WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace"
