@@ -22,6 +22,7 @@ def floor_breach(
     *,
     replicas: int,
     rolling: bool,
+    current_set: str,
     staying: Sequence[Machine],
     victims: Sequence[Machine],
     vacancies: int = 0,
@@ -34,7 +35,7 @@ def floor_breach(
     if after < group.minimum:
         return WouldUndercutMinimum(after, group.minimum)
     # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
-    kept = sum(each.available or each.updating for each in staying) if rolling else len(staying)
+    kept = _kept_in_rollout(staying, current_set) if rolling else len(staying)
     if after < kept:
         return BelowFloor(after, kept)
     if vacancies and len(group.provider_ids) > len(staying) + len(victims):
@@ -47,6 +48,12 @@ def floor_breach(
         if after - allowed < available:
             return RolloutWouldSpendSlack(after, allowed, available)
     return None
+
+
+def _kept_in_rollout(staying: Sequence[Machine], current_set: str) -> int:
+    """The current set is cut to the replicas too, and its Machines may have booted by then."""
+    working = sum(each.available or each.updating for each in staying)
+    return max(working, sum(each.owner == current_set for each in staying))
 
 
 def _max_unavailable(group: Group, replicas: int) -> int:

@@ -216,6 +216,7 @@ class Roster:
             self.group,
             replicas=self.target,
             rolling=self.is_rolling,
+            current_set=self.current_set.key if self.current_set else "",
             staying=staying,
             victims=victims,
             vacancies=vacancies,

@@ -14,19 +14,29 @@ from controller.model.reasons.removal import (
 from controller.planning.floor import floor_breach
 
 BROKEN = Machine("default/m", "uid", "default/demo", datetime(2026, 1, 1, tzinfo=UTC))
-KINDS = {"A": replace(BROKEN, available=True), "u": replace(BROKEN, updating=True), "x": BROKEN}
+KINDS = {
+    "A": replace(BROKEN, available=True),
+    "u": replace(BROKEN, updating=True),
+    "n": replace(BROKEN, owner="new"),
+    "N": replace(BROKEN, owner="new", available=True),
+    "x": BROKEN,
+}
 
 
 @pytest.mark.parametrize(
     ("replicas", "rolling", "staying", "going", "options", "breach"),
     [
         # A is available, u is updating in place, x is broken, and _ is an empty slot.
+        # N and n are of the current set: one is available, and the other still boots.
         (4, False, "AAA", "A", {}, None),
         (3, False, "A", "x_", {}, None),
         (4, False, "AAA", "A", {"minimum": 4}, WouldUndercutMinimum(3, 4)),
         (3, False, "AAx", "_", {}, BelowFloor(2, 3)),
         (3, False, "AA", "_", {"provider_ids": ("a", "b", "c")}, ProviderWouldChoose()),
         (4, True, "AAAx", "A", {}, None),
+        (4, True, "ANNn", "A", {}, None),
+        (4, True, "NNNn", "A", {}, BelowFloor(3, 4)),
+        (1, True, "n", "A", {}, BelowFloor(0, 1)),
         (3, True, "AAA", "x", {}, BelowFloor(2, 3)),
         (3, True, "AAA", "A", {}, BelowFloor(2, 3)),
         (3, True, "AAu", "A", {}, BelowFloor(2, 3)),
@@ -53,6 +63,7 @@ def test_the_floor(replicas, rolling, staying, going, options, breach):
         group,
         replicas=replicas,
         rolling=rolling,
+        current_set="new",
         staying=[KINDS[letter] for letter in staying],
         victims=[KINDS[letter] for letter in going if letter != "_"],
         vacancies=going.count("_"),

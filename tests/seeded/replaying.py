@@ -62,7 +62,8 @@ def _serve():
         try:
             answer = _check(Path(line.rstrip("\n")))
         except (AuditError, StoreError) as error:
-            answer = [str(error)], {}
+            # A process that crashed while it was creating its log leaves nothing to replay.
+            answer = [] if "is empty, not a Capstan log" in str(error) else [str(error)], {}
         print(json.dumps(answer), flush=True)
 
 

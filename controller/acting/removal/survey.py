@@ -108,6 +108,7 @@ class Survey:
             group,
             replicas=group.replicas,
             rolling=self.is_split and not group.on_delete,
+            current_set=self.current_set.key if self.current_set else "",
             staying=staying,
             victims=victims,
             vacancies=removal.intent.vacancies,

@@ -26,11 +26,16 @@ class Exactness:
         """The UIDs of the victims for which replicas are lowered, and the intents for slots."""
         self._others_took = Counter()
         """By group: the Machines that Cluster API may delete for decrements that were not ours."""
+        self._slots_closed = Counter()
+        """By group: the empty slots that we took back. A set that is behind may still fill one."""
         self._stirred = {}
+        self._ever_lowered = set()
         self._marks_read = {}
         """By group: when we last looked, before a decrement that a mark can divert."""
 
     def judge_ours(self, write):
+        if write.change < 0:
+            self._ever_lowered.add(key_of(write.group))
         if not write.change or key_of(write.group) != write.key:
             return
         if write.restores:
@@ -47,8 +52,7 @@ class Exactness:
                 owed[write.key, intent.entry.seq, intent.entry.time] = intent.event.vacancies
             if self._paid.isdisjoint(owed) and sum(owed.values()) == -write.change:
                 self._paid.update(owed)
-                if intent.event.vacancies or write.kind == "MachinePool":
-                    self._marks_read[write.key] = write.testimony.ago(tolerances.RACE)
+                self._allow_for_races(write, intent, victims)
                 chosen = set(map(uid_of, victims))
                 staying = [machine for uid, machine in machines.items() if uid not in chosen]
                 yield from self._judge_floor(write, intent, victims, staying)
@@ -57,6 +61,17 @@ class Exactness:
             f"lowered {write.key} by {-write.change}, though no removal has that many Machines "
             "held and not yet paid for"
         )
+
+    def _allow_for_races(self, write, intent, victims):
+        key, horizon = write.key, write.testimony.ago(tolerances.RACE)
+        self._stirred[key] = now()
+        self._slots_closed[key] += intent.event.vacancies
+        if intent.event.vacancies or write.kind == "MachinePool":
+            self._marks_read[key] = horizon
+        if write.kind == "MachinePool":
+            # No hook holds a pool's victim, so one that a person has just deleted is replaced.
+            deleted = (self._history.since(key_of(victim), "deleting") for victim in victims)
+            self._others_took[key] += sum(horizon <= moment <= now() for moment in deleted)
 
     def _judge_floor(self, write, intent, victims, staying):
         history, after = self._history, replicas_of(write.after)
@@ -93,18 +108,20 @@ class Exactness:
         elif self._is_surplus_deletion(write, group):
             if self._others_took[key] > 0:
                 self._others_took[key] -= 1
-            elif not self._is_providers_choice(group) and not self._was_marked_late(before, key):
+            elif self._slots_closed[key] > 0 and not dig(before, "status.nodeRef"):
+                self._slots_closed[key] -= 1
+            elif self._is_our_doing(before, group):
                 yield f"{key_of(before)} was deleted to shrink {key}, and nobody had chosen it"
 
     def _forget_spent_decrements(self, group):
         key, history = key_of(group), self._history
-        if not self._others_took[key]:
+        if not self._others_took[key] and not self._slots_closed[key]:
             return
         is_at_rest = len(history.machines_of(group)) <= replicas_of(group)
         if not is_at_rest or history.is_split(group) or history.paused_since(group) <= now():
             self._stirred[key] = now()
         elif now() - self._stirred[key] > SETTLING_SECONDS:
-            del self._others_took[key]
+            del self._others_took[key], self._slots_closed[key]
 
     def _is_surplus_deletion(self, write, group):
         history, machine = self._history, write.before
@@ -121,9 +138,12 @@ class Exactness:
             return not history.is_outdated(owner) and is_healthy(machine)
         return True
 
-    def _was_marked_late(self, machine, group_key):
-        marked_at = self._history.since(key_of(machine), "marked")
-        return self._marks_read.get(group_key, math.inf) <= marked_at < math.inf
+    def _is_our_doing(self, machine, group):
+        key, marked_at = key_of(group), self._history.since(key_of(machine), "marked")
+        is_marked_late = self._marks_read.get(key, math.inf) <= marked_at < math.inf
+        return key in self._ever_lowered and not (
+            is_marked_late or self._is_providers_choice(group)
+        )
 
     def _is_providers_choice(self, group):
         """Nothing can make a provider honour a mark. The controller notices, and stops."""

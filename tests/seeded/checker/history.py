@@ -62,6 +62,7 @@ class History:
             self._note(key, "healthy", is_healthy(document))
             mark = annotations_of(document).get(names.DELETE_MACHINE, "capstan")
             self._note(key, "marked", mark != "capstan")
+            self._note(key, "deleting", is_deleting(document))
         if kind in ("Cluster", "Machine", *GROUP_KINDS):
             self._note(key, "paused", is_paused_by_others(document))
 
@@ -72,7 +73,7 @@ class History:
             self._began.pop((key, state), None)
 
     def since(self, key, state):
-        """When it came to exist, be healthy, or be paused or marked by others. Else infinity."""
+        """When it began to exist, be healthy, deleting, paused or marked. Else infinity."""
         return self._began.get((key, state), math.inf)
 
     def get(self, key):

@@ -1,6 +1,13 @@
 """Invariant 9: once faults stop, pods that can run do run, and idle nodes go."""
 
-from controller.simulation.documents import annotations_of, dig, is_deleting, labels_of, name_of
+from controller.simulation.documents import (
+    annotations_of,
+    dig,
+    is_deleting,
+    is_false,
+    labels_of,
+    name_of,
+)
 from tests.seeded.checker.capacity import Room, cpu_of, is_daemon, is_pending, new_room, repels
 from tests.seeded.checker.effects import traces_on
 from tests.seeded.checker.history import GROUP_KINDS, bounds_of, is_healthy, key_of, replicas_of
@@ -21,7 +28,7 @@ def _unsettled(history, groups):
     for group in groups:
         machines = history.machines_of(group)
         nodes = filter(None, map(history.node_of, machines))
-        healthy = sum(map(is_healthy, machines))
+        healthy = sum(is_healthy(each) or _awaits_its_user(history, each) for each in machines)
         if not len(machines) == healthy == replicas_of(group) or history.is_rolling(group):
             yield (
                 f"{key_of(group)} has {replicas_of(group)} replicas, {len(machines)} Machines "
@@ -32,6 +39,11 @@ def _unsettled(history, groups):
         for found in history.all(kind):
             if traces_on(found) and not is_deleting(found):
                 yield f"{key_of(found)} has {traces_on(found)}"
+
+
+def _awaits_its_user(history, machine):
+    """Cluster API remediates no Machine of an old set, and with OnDelete it replaces none."""
+    return is_false(machine, "OwnerRemediated") and history.is_outdated(history.owner_of(machine))
 
 
 def _waiting_pods(history, groups, settings):
