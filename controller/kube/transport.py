@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import ssl
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -177,8 +176,9 @@ def _open_pool(access: Access) -> RESTClientObject:
 
 @contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. On Linux it gets one that needs no writable file system."""
-    if sys.platform == "linux":
+    """OpenSSL wants a path. If it can, it gets one that needs no writable file system."""
+    # Not every Python for Linux has it: conda-forge's does not.
+    if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
             memory.write(content)
             yield f"/proc/self/fd/{memory.fileno()}"

@@ -199,6 +199,12 @@ async def test_a_plugin_runs_again_only_when_its_answer_expires(server, monkeypa
         assert {await user_of(api) for _ in range(20)} == {user}
 
 
+async def test_certificates_are_loaded_by_a_python_without_files_in_memory(server, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    async with server.client(certificate_user(server, "first")) as api:
+        assert await user_of(api) == "first"
+
+
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts descriptors in /proc")
 async def test_rotated_certificates_are_used_and_leave_nothing_open(server, monkeypatch):
     monkeypatch.setattr(transport, "RELOAD_SECONDS", 0)

@@ -142,6 +142,7 @@ async def _leave_one_group_bad(world):
     else:
         for connection in world.everyones_connections:
             connection.refuse(403, verb="patch", name=group)
+        world.checker.traces.forbidden.add(group)
     await world.shift_demand(upward=True)
     world.tally["runs that end with a bad group"] += 1
     return [group]

@@ -18,13 +18,13 @@ PINNED = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 def unrest(history, settings, bad_groups):
     """What is still to be done. Nothing is asked of the bad groups, and they excuse nothing."""
     groups = [g for g in history.groups() if bounds_of(g) and name_of(g) not in bad_groups]
-    yield from _unsettled(history, groups)
+    yield from _unsettled(history, groups, bad_groups)
     yield from _waiting_pods(history, groups, settings)
     if settings.scale_down_enabled:
         yield from _idle_nodes(history, groups, settings)
 
 
-def _unsettled(history, groups):
+def _unsettled(history, groups, bad_groups):
     for group in groups:
         machines = history.machines_of(group)
         nodes = filter(None, map(history.node_of, machines))
@@ -37,7 +37,7 @@ def _unsettled(history, groups):
         yield from (f"{key_of(node)} has {traces_on(node)}" for node in nodes if traces_on(node))
     for kind in ("Machine", *GROUP_KINDS):
         for found in history.all(kind):
-            if traces_on(found) and not is_deleting(found):
+            if traces_on(found) and not is_deleting(found) and name_of(found) not in bad_groups:
                 yield f"{key_of(found)} has {traces_on(found)}"
 
 

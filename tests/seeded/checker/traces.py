@@ -17,6 +17,8 @@ class Traces:
         self._impaired_at = 0.0
         self._impaired_seconds = 0.0
         self.longest_seconds = 0.0
+        self.forbidden = set()
+        """The names of the objects that we may no longer patch."""
 
     @contextmanager
     def impairment(self):
@@ -48,11 +50,15 @@ class Traces:
     def overdue(self):
         for (key, trace), placed in list(self._placed.items()):
             age = self._able_time() - placed
-            if age > self.longest_seconds and not self._goes_with_its_object(key, trace):
+            if age > self.longest_seconds and self._is_ours_to_remove(key, trace):
                 self.longest_seconds = age
                 if age > tolerances.TRACE_LIFETIME:
                     del self._placed[key, trace]
                     yield f"{trace} has been on {key} for {age:.0f} s"
+
+    def _is_ours_to_remove(self, key, trace):
+        is_forbidden = key.rpartition("/")[2] in self.forbidden
+        return not is_forbidden and not self._goes_with_its_object(key, trace)
 
     def _goes_with_its_object(self, key, trace):
         """The fence of a node whose Machine is being deleted stays, and so does a pool's mark."""
