@@ -55,6 +55,7 @@ class Provider(Model):
         self._pools = self.cache(management, Query(kinds.MACHINE_POOLS))
         self._pool_machines = self.cache(management, Query(kinds.MACHINES, None, names.POOL_NAME))
         self._instances_of = self._instances.index(pool_keys)
+        self._machines_of = self._pool_machines.index(pool_keys)
         self.queue(self._reconcile_cluster).follow(self._clusters)
         self.queue(self._reconcile_instance).follow(self._instances)
         pools = self.queue(self._reconcile_pool)
@@ -122,6 +123,10 @@ class Provider(Model):
             machine = self._pool_machines.get(key_of(instance))
             cache = self._pool_machines if machine else self._instances
             await cache.delete(machine or instance)
+        # An instance can be gone before Cluster API has made its Machine.
+        for machine in self._machines_of(key):
+            if not is_deleting(machine) and not self._instances.get(key_of(machine)):
+                await self._pool_machines.delete(machine)
         ids = sorted(filter(None, (dig(i, "spec.providerID") for i in self._instances_of(key))))
         status = self._status(infra, "Ready") | {"replicas": len(ids)}
         if infra["spec"].get("hasMachines"):
