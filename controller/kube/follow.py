@@ -19,10 +19,8 @@ import msgspec
 
 from controller.kube.api import Api, ApiError, Expired, Query, Refused, Unreachable, refusal
 
-PAGE_SIZE = 1000
-LARGEST_PAGE_SIZE = 3000
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
-_PAGES_WANTED = 30
+PAGE_SIZE = 3000
 # An `Api` ends a watch, or sends a bookmark, at least this often. Longer silence is a fault.
 WATCH_SECONDS = 45
 SILENCE_SECONDS = WATCH_SECONDS + 20
@@ -100,7 +98,6 @@ def _backoff_seconds(failures: int, error: ApiError, rng: random.Random) -> floa
 class _Metadata(msgspec.Struct, frozen=True, gc=False):
     version: str = msgspec.field(default="", name="resourceVersion")
     continue_token: str | None = msgspec.field(default=None, name="continue")
-    remaining: int | None = msgspec.field(default=None, name="remainingItemCount")
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -166,11 +163,10 @@ class _Follower:
         coming: asyncio.Task[_List] | None = None
         try:
             while not self._version:
-                page = await (coming or self._fetch(self._continue_token, remaining=0))
+                page = await (coming or self._fetch(self._continue_token))
                 # The server makes the next page while the caller works through this one.
                 token = page.metadata.continue_token or ""
-                remaining = page.metadata.remaining or 0
-                coming = asyncio.create_task(self._fetch(token, remaining)) if token else None
+                coming = asyncio.create_task(self._fetch(token)) if token else None
                 if not self._continue_token:
                     yield ListStarted()
                 yield Page(page.items or ())
@@ -183,9 +179,8 @@ class _Follower:
         self._fresh = True
         yield ListFinished()
 
-    async def _fetch(self, token: str, remaining: int) -> _List:
-        limit = min(max(PAGE_SIZE, remaining // _PAGES_WANTED), LARGEST_PAGE_SIZE)
-        data = await self._api.list(self._query, limit=limit, continue_token=token)
+    async def _fetch(self, token: str) -> _List:
+        data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
         page = _decode(data, _List)
         if not page.metadata.version:
             raise _Garbled("the list has no resourceVersion")
