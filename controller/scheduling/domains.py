@@ -67,19 +67,26 @@ class Tally:
 
     def add(self, node: Node, sign: int) -> None:
         domain = node.labels.get(self.key)
-        if domain is None or (self._domains and node.key not in self._domains.members):
-            return
+        if domain is not None and (not self._domains or node.key in self._domains.members):
+            self._change(domain, sign)
+
+    def add_each(self, nodes: Iterable[Node]) -> None:
+        key, domains = self.key, self._domains
+        found = [
+            node.labels.get(key) for node in nodes if not domains or node.key in domains.members
+        ]
+        for domain, count in Counter(found).items():
+            if domain is not None:
+                self._change(domain, count)
+
+    def _change(self, domain: str, by: int) -> None:
         before = self.counts.get(domain, 0)
-        _adjust(self.counts, domain, sign)
+        _adjust(self.counts, domain, by)
         if self._domains:
             if before:
                 _adjust(self._domains_by_count, before, -1)
-            if before + sign:
-                _adjust(self._domains_by_count, before + sign, 1)
-
-    def add_each(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            self.add(node, 1)
+            if before + by:
+                _adjust(self._domains_by_count, before + by, 1)
 
     def least_occupied(self) -> int:
         """The least count among the domains that have any pod."""

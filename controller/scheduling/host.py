@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import Pod, Shape
+from controller.model.facts.pods import HostPort, Pod, Shape
 from controller.model.facts.selectors import Amounts
 from controller.model.facts.storage import CsiNode
 from controller.state.view import View
@@ -25,7 +25,17 @@ class Prospect:
 class Host:
     """There is one for any name, since pods can be bound to a node that does not exist."""
 
-    __slots__ = ("_own_pods", "_view", "admitted", "free", "guise", "name", "node", "pods")
+    __slots__ = (
+        "_own_pods",
+        "_ports",
+        "_view",
+        "admitted",
+        "free",
+        "guise",
+        "name",
+        "node",
+        "pods",
+    )
 
     def __init__(self, view: View, name: str) -> None:
         self._view = view
@@ -34,6 +44,7 @@ class Host:
         self.node = self.guise or _NO_NODE
         self.pods = view.pods_by_node[name]
         self._own_pods: dict[str, Pod] | None = None
+        self._ports: list[HostPort] | None = None
         self.free = dict(self.node.allocatable)
         self._charge(view.requested(name), 1)
         self.admitted: dict[int, bool] = {}
@@ -48,6 +59,11 @@ class Host:
         for pod in self.pods.values():
             yield self._view.shapes[pod.shape]
 
+    def ports(self) -> list[HostPort]:
+        if self._ports is None:
+            self._ports = [port for shape in self.shapes() for port in shape.host_ports]
+        return self._ports
+
     def volume_limits(self) -> Mapping[str, int]:
         published = self._view.all(CsiNode).get(self.name)
         limits = published.limits if published else {}
@@ -59,7 +75,7 @@ class Host:
         self._count_node(-1)
         self.guise = guise
         self.node = guise.node if isinstance(guise, Prospect) else guise or _NO_NODE
-        self.admitted = {}
+        self.admitted, self._ports = {}, None
         self._count_node(1)
 
     def add(self, pod: Pod, shape: Shape) -> None:
@@ -71,6 +87,7 @@ class Host:
         self._charge(shape.requests, -1)
 
     def _writable_pods(self) -> dict[str, Pod]:
+        self._ports = None
         if self._own_pods is None:
             self.pods = self._own_pods = dict(self.pods)
         return self._own_pods

@@ -12,7 +12,15 @@ from functools import cached_property
 
 from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
-from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
+from controller.model.facts.pods import (
+    OWN_LABELS,
+    Budget,
+    DaemonSet,
+    Namespace,
+    Pod,
+    PodController,
+    Shape,
+)
 from controller.model.facts.selectors import Labels
 from controller.model.names import DRAIN_LABEL, DRAIN_SKIP, DRAIN_WAIT, SYSTEM_NAMESPACE
 from controller.model.reason import Reason
@@ -86,9 +94,9 @@ class Blockers:
     ) -> list[tuple[Pod, Treatment]]:
         rules, doubt = self._rules_for(machine), self._doubt_about_rules(machine)
         known = self._treatments.setdefault((doubt, *(rule.key for rule in rules)), {})
-        found = []
+        found, by_pod = [], self._selects_by_own_labels
         for pod, shape in pods:
-            likeness = (shape.key, pod.own_labels) if pod.own_labels else shape.key
+            likeness = (shape.key, pod.own_labels) if by_pod and pod.own_labels else shape.key
             treatment = known.get(likeness)
             if treatment is None:
                 treatment = known[likeness] = self._treat(pod, shape, rules, doubt)
@@ -202,6 +210,13 @@ class Blockers:
     def _rules(self) -> list[DrainRule]:
         """The first by name decides."""
         return [rule for _, rule in sorted(self._view.all(DrainRule).items())]
+
+    @cached_property
+    def _selects_by_own_labels(self) -> bool:
+        selectors = [budget.selector for budget in self._view.all(Budget).values()]
+        selectors += [entry.own for rule in self._rules for entry in rule.pods]
+        requirements = (each for found in selectors if found for each in found.requirements)
+        return any(each.key in OWN_LABELS for each in requirements)
 
     @cached_property
     def _budget_index(self) -> dict[str, SelectorIndex[str]]:

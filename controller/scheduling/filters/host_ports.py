@@ -14,7 +14,7 @@ class HostPorts(Filter):
     wanted: tuple[HostPort, ...]
 
     def misfit(self, host: Host) -> Reason | None:
-        taken = [port for shape in host.shapes() for port in shape.host_ports]
+        taken = host.ports()
         for port in self.wanted:
             if any(_clash(port, other) for other in taken):
                 return HostPortTaken(port)

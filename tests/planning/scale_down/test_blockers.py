@@ -7,7 +7,7 @@ import pytest
 from controller.model.facts.groups import Cluster, Unreadable, Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import DaemonSet, Namespace, Pod, Shape
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, Shape
 from controller.model.names import DRAIN_LABEL
 from tests.planning.scale_down.sketch import CLUSTER, START, Sketch, selecting
 
@@ -190,4 +190,27 @@ def test_a_terminating_pod_keeps_its_node_if_the_drain_would_hang_on_it(
     sketch.change(Pod, "ns/web-0", deleting=START - timedelta(seconds=overdue))
     sketch.change(Machine, "ns/a0", **machine)
     sketch.change(Node, "a0", ready=ready)
+    assert sketch.settle().verdict("a0") == verdict
+
+
+POD_NAME = "statefulset.kubernetes.io/pod-name"
+SECOND_POD = selecting(**{POD_NAME: "db-1"})
+
+
+@pytest.mark.parametrize(
+    ("fact", "verdict"),
+    [
+        (Budget("ns/primary", "ns", SECOND_POD, 0), "BudgetExhausted"),
+        (
+            DrainRule("ns/primary", "WaitCompleted", pods=(ScopedSelector(SECOND_POD),)),
+            "RunsToCompletion",
+        ),
+    ],
+)
+def test_a_rule_can_single_out_one_pod_of_a_stateful_set(fact, verdict):
+    sketch = one_pod()
+    sketch.add_pods("db", "a0", "a0")
+    for name in ("db-0", "db-1"):
+        sketch.change(Pod, f"ns/{name}", own_labels=((POD_NAME, name),))
+    sketch.log(fact)
     assert sketch.settle().verdict("a0") == verdict
