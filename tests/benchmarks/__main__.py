@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from controller.cli.collector import relax_collector
-from tests.benchmarks import contest, log, planner, process, questions, week
+from tests.benchmarks import contest, fleet, log, planner, process, questions, week
 from tests.benchmarks.blueprint import NODES_PER_GROUP
 
 BENCHMARKS = {
@@ -17,6 +17,8 @@ BENCHMARKS = {
     "week": lambda nodes, folder: week.run(folder),
     "log": lambda nodes, folder: log.run(folder, events=200 * nodes),
     "questions": lambda nodes, folder: questions.run(folder, events=2000 * nodes),
+    "fleet": lambda nodes, folder: fleet.run(nodes // 50, folder),
+    "fleet-postgresql": lambda nodes, folder: fleet.run_on_postgres(nodes // 50, folder),
 }
 
 

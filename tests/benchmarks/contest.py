@@ -23,12 +23,12 @@ from tests.testbed.process import Process, free_port
 
 PEER_VARIABLE = "CAPSTAN_BENCH_PEER"
 REACTIONS = 5
-SETTLING_SECONDS = 12
-STARTING_SECONDS = 66
-"""Capstan writes its first checkpoint a minute after its start, and none while nothing changes."""
+SETTLING_SECONDS = 66
+"""Capstan's start ends with a checkpoint, and with logging why each node stays, 100 a second."""
 IDLE_SECONDS = 50
 """Longer than the period of anything that either of them does regularly."""
 PATIENCE_SECONDS = 900
+QUIET_SHARE = 0.1
 
 
 @dataclass
@@ -65,6 +65,17 @@ class Arena:
                 await self._api.delete(Ref(resources.LEASES, "kube-system", name))
         # Cluster Autoscaler lets a pod that is younger than two seconds wait.
         await asyncio.sleep(3)
+        await self._until_quiet()
+
+    async def _until_quiet(self):
+        """A server that has just started, or lost a client, is busy for a while."""
+        before = 0
+        while (used := self._server_seconds()) - before > QUIET_SHARE:
+            before = used
+            await asyncio.sleep(1)
+
+    def _server_seconds(self):
+        return sum(cpu_seconds(process.pid) for process in self._plane.processes.values())
 
     async def refuse(self, number):
         ref = Ref(resources.PODS, team(0), self._pods[number][1]["metadata"]["name"])
@@ -102,7 +113,7 @@ class Arena:
             async with asyncio.TaskGroup() as tasks:
                 watchdog = tasks.create_task(_fail_on_exit(started))
                 start_seconds = await self.seconds_to_growth(start)
-                await asyncio.sleep(max(SETTLING_SECONDS, STARTING_SECONDS - start_seconds))
+                await asyncio.sleep(SETTLING_SECONDS)
                 idle, others = await self._idle(started[0].pid)
                 reactions = [await self._reaction(number + 1) for number in range(REACTIONS)]
                 watchdog.cancel()
@@ -118,11 +129,9 @@ class Arena:
         return await self.seconds_to_growth(lambda: self.refuse(number))
 
     async def _idle(self, pid):
-        servers = [process.pid for process in self._plane.processes.values()]
-
         def used():
             own = cpu_seconds(pid)
-            return own, busy_seconds() - own - sum(map(cpu_seconds, servers))
+            return own, busy_seconds() - own - self._server_seconds()
 
         before = used()
         await asyncio.sleep(IDLE_SECONDS)

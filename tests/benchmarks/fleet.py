@@ -1,18 +1,14 @@
-"""One `capstan run --fleet` process with many small clusters: python -m tests.benchmarks.fleet
+"""One `capstan run --fleet` process with many small clusters.
 
 The management cluster is a real API server. Each workload cluster is a stand-in with a port and a
 certificate of its own, in this process. The logs are SQLite files on disk, or in PostgreSQL.
 """
 
-import argparse
 import asyncio
-import os
 import resource
-import tempfile
 import time
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
-from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 
@@ -214,28 +210,21 @@ async def measure(rig):
     row("Stop, s", f"{stop.wall:.1f}")
 
 
-async def run(clusters, folder, store):
-    heading(f"{clusters} clusters of {NODES} nodes and {NODES * PODS_PER_NODE} pods in one process")
+async def _run(clusters, folder, store):
     async with rigged(clusters, folder, store) as rig:
         await measure(rig)
-    row("Load average of the machine", f"{os.getloadavg()[0]:.1f}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clusters", type=int, default=100)
-    parser.add_argument("--folder", type=Path, help="An empty one, to keep the logs in.")
-    parser.add_argument("--postgresql", action="store_true", help="Start a server for the logs.")
-    arguments = parser.parse_args()
+def run(clusters, folder, url=None):
+    heading(
+        f"{clusters} clusters of {NODES} nodes and {NODES * PODS_PER_NODE} pods in one process, "
+        f"on {'PostgreSQL' if url else 'SQLite'}"
+    )
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    with ExitStack() as stack:
-        folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        store = folder / "logs"
-        if arguments.postgresql:
-            store = stack.enter_context(running_postgres()).new_database()
-        asyncio.run(run(arguments.clusters, folder, store))
+    asyncio.run(_run(clusters, folder, url or folder / "logs"))
 
 
-if __name__ == "__main__":
-    main()
+def run_on_postgres(clusters, folder):
+    with running_postgres() as server:
+        run(clusters, folder, server.new_database())
