@@ -64,7 +64,7 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
         case Group() as group:
             _group_changed(growth, view.groups.get(group.key), group, entry.time, settings)
         case Machine() as machine if machine.deleting:
-            _reopen_slot(growth, view, machine.key)
+            _reopen_slot(growth, machine.key)
         case InfraTemplate() as template if template.key in view.all(InfraTemplate):
             for group in view.groups.values():
                 if group.infrastructure == template.key:
@@ -149,11 +149,11 @@ def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: 
         record.lowered = None
 
 
-def _reopen_slot(growth: Growth, view: View, machine_key: str) -> None:
+def _reopen_slot(growth: Growth, machine_key: str) -> None:
     """The request keeps its deadline when a Machine that never started is replaced."""
-    if machine := view.machines.get(machine_key):
-        owner = view.sets.get(machine.owner)
-        for promise in growth.of(owner.group if owner else machine.owner).promises:
+    # The Machine's set may be gone before it, and with that the way to its group.
+    for record in growth.groups.values():
+        for promise in record.promises:
             if machine_key in promise.machines:
                 promise.machines.remove(machine_key)
                 promise.vacancies += 1
@@ -165,7 +165,7 @@ def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None
             growth.verdicts.pop(gone.key, None)
             growth.misjudged.pop(gone.key, None)
         case "Machine":
-            _reopen_slot(growth, view, gone.key)
+            _reopen_slot(growth, gone.key)
         case "Node":
             for record in growth.groups.values():
                 if gone.key in record.delivered:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.model.events.promises import CapacityAdopted, PromiseBroken
+from controller.model.events.promises import CapacityAdopted, MachineAwaited, PromiseBroken
 from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
 from controller.model.reasons.groups import Paused
 from controller.simulation.provider import BootFault
@@ -57,3 +57,19 @@ async def test_a_cluster_whose_pause_the_watch_has_yet_to_show_is_not_grown(worl
 
     assert await world.replicas("a") == 0
     assert autoscaler.events(ScaleUpAbandoned)[0].reason == Paused("cluster")
+
+
+async def test_machines_that_went_with_their_set_in_our_absence_are_not_awaited(world, autoscaler):
+    await world.add_group("a", boot_seconds=200)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await autoscaler.until(MachineAwaited)
+    await autoscaler.kill()
+    await world.start_rollout("a")
+    await autoscaler.run_for(minutes(30))
+
+    await autoscaler.start()
+    await autoscaler.settle()
+
+    assert not autoscaler.events(PromiseBroken)
+    assert autoscaler.state.ledger.growth.of("MachineDeployment/default/a").promises == []
