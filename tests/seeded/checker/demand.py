@@ -48,12 +48,15 @@ class Demand:
         """By group or Node: when something last happened that makes its capacity doubtful."""
         self._recent = {}
         """By UID: the pods that stopped pending, and when."""
+        self._garbled_at = -math.inf
         self.checked = 0
         """The scale-ups that were made while some node could have taken one of their pods."""
 
     def record(self, write, is_ours):
         document = write.after or write.before
         kind = document["kind"]
+        if _is_garbled(write.before):
+            self._garbled_at = now()
         if kind == "Pod" and write.before and is_pending(write.before):
             self._recent[uid_of(document)] = now(), write.before
         elif kind == "Node":
@@ -128,6 +131,8 @@ class Demand:
         history, autoscaler = self._history, testimony.autoscaler
         patience = autoscaler.settings.max_node_provision_time.total_seconds()
         is_on_time = abs((entry.time - self._clock.now()).total_seconds()) < tolerances.RACE
+        if self._garbled_at > testimony.horizon() or any(map(_is_garbled, history.all("Machine"))):
+            return  # Such a Machine may fill any slot that looks empty.
         for group in history.groups():
             key, room = key_of(group), new_room(history, group)
             is_sure = self._is_steady(key, testimony) and not testimony.intents(RemovalDecided, key)
@@ -162,6 +167,10 @@ class Demand:
 
 def _terms(group):
     return group and (group["spec"], annotations_of(group).get(names.PAUSED), bounds_of(group))
+
+
+def _is_garbled(document):
+    return not isinstance(dig(document, "spec.failureDomain", ""), str)
 
 
 def _has_failed(machine):

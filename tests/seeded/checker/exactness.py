@@ -100,7 +100,7 @@ class Exactness:
             if key_of(before) != key and write.client == "capi-controller-manager":
                 # It passes decrements on, and that excuses nothing. But on its own it also closes
                 # an old set's slots by a count of Machines that may be behind.
-                seem_empty = replicas_of(before) - dig(before, "status.replicas", 0)
+                seem_empty = replicas_of(before) - self._surely_counted(before, group)
                 lowered = min(lowered, seem_empty) if history.is_outdated(before) else 0
             if lowered > 0:
                 self._others_took[key] += lowered
@@ -137,6 +137,11 @@ class Exactness:
             # Its old Machines go in any case. Of the new, the floor protects the healthy ones.
             return not history.is_outdated(owner) and is_healthy(machine)
         return True
+
+    def _surely_counted(self, machine_set, group):
+        history, horizon = self._history, now() - tolerances.RACE
+        born = (history.since(key_of(each), "exists") for each in history.machines_of(group))
+        return dig(machine_set, "status.replicas", 0) - sum(moment > horizon for moment in born)
 
     def _is_our_doing(self, machine, group):
         key, marked_at = key_of(group), self._history.since(key_of(machine), "marked")
