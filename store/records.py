@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 
+import msgspec
+
 
 class Retention(IntEnum):
     """How long an event is kept. Each class has a hash chain of its own."""
@@ -12,8 +14,8 @@ class Retention(IntEnum):
     DECISION = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+# A frozen dataclass would take a tenth of the time of a replay to be built.
+class Record(msgspec.Struct, frozen=True, gc=False):
     """One event. From one to the next, `seq` grows by one and `time` never decreases."""
 
     seq: int

@@ -192,6 +192,7 @@ def _fetch_page(db: Database, sql: str, values: list[object]) -> tuple[list[_Row
 def _decode(db: Database, texts: NameTexts, rows: list[_Row]) -> list[Record]:
     subject_ids = [_subject_ids(row) for row in rows]
     names = texts.covering(db, {row[2] for row in rows}.union(*subject_ids))
+    times = {micros: from_micros(micros) for micros in {row[1] for row in rows}}
     records = []
     for row, ids in zip(rows, subject_ids, strict=True):
         seq, micros, type_id, version, retention, _, decision, trace, _, body = row
@@ -201,7 +202,7 @@ def _decode(db: Database, texts: NameTexts, rows: list[_Row]) -> list[Record]:
             raise DamageError(f"event {seq} refers to a name that is missing", seq) from None
         if sum(map(len, subjects)) > MAX_SUBJECT_BYTES:
             raise DamageError(f"event {seq} is larger than the format allows", seq)
-        time = from_micros(micros)
+        time = times[micros]
         records.append(
             Record(seq, time, type_name, version, retention, subjects, decision, trace, body)
         )

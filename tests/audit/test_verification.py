@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from controller.audit.states import state_at
 from controller.audit.verify.verification import verify
@@ -148,7 +149,7 @@ def test_an_event_that_cannot_be_read_is_named(incident, tmp_path, change, check
     seq = incident.first(ScaleUpDecided).seq
 
     def spoil(record):
-        return replace(record, **change) if record.seq == seq else record
+        return structs.replace(record, **change) if record.seq == seq else record
 
     assert problem_of(write_log(tmp_path / "forged.db", incident.entries, edit=spoil)) == (
         check,
@@ -161,7 +162,7 @@ def test_an_event_that_cannot_be_folded_is_named(incident, tmp_path):
 
     def spoil(record):
         body = record.body.replace(pod.event.shape.encode(), b"unseen")
-        return replace(record, body=body) if record.seq == pod.seq else record
+        return structs.replace(record, body=body) if record.seq == pod.seq else record
 
     path = write_log(tmp_path / "forged.db", incident.entries, edit=spoil)
     assert problem_of(path) == ("fold", pod.seq)

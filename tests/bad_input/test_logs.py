@@ -5,10 +5,10 @@ import os
 import re
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
 from controller.model.events.promises import CapacityAdopted, PromiseBroken

@@ -1,12 +1,14 @@
 """`capstan run` as a process on one core, with its log on disk, against the stand-in server."""
 
 import asyncio
+import operator
 import os
 import sqlite3
 import time
 from contextlib import asynccontextmanager, closing
 from itertools import count, islice
 from statistics import median
+from typing import NamedTuple
 
 import aiohttp
 
@@ -121,10 +123,19 @@ async def offer(rig, lines, per_second):
         sent = due
 
 
-def _log_size(rig) -> tuple[int, int]:
-    """Its events and its bytes, those that are still in the WAL included."""
+class LogSize(NamedTuple):
+    events: int
+    bytes: int
+    """Those that are still in the WAL included."""
+    checkpoint_bytes: int
+
+
+def _log_size(rig) -> LogSize:
     with closing(sqlite3.connect(f"{rig.capstan.store.as_uri()}?mode=ro", uri=True)) as db:
-        return db.execute("SELECT head_seq FROM log").fetchone()[0], file_bytes(db)
+        events, checkpoints = db.execute(
+            "SELECT head_seq, (SELECT total(length(body)) FROM checkpoints) FROM log"
+        ).fetchone()
+        return LogSize(events, file_bytes(db), int(checkpoints))
 
 
 def _count(rig, after, through, *types) -> int:
@@ -139,7 +150,7 @@ async def _keep_reacting(rig, reactions):
 
 
 async def _churn(rig, lines):
-    size, cpu = _log_size(rig)[1], cpu_seconds(rig.process.pid)
+    before, cpu = _log_size(rig), cpu_seconds(rig.process.pid)
     waits, reactions = [], []
     async with asyncio.TaskGroup() as tasks:
         probes = [
@@ -155,7 +166,9 @@ async def _churn(rig, lines):
     row("Reaction to a pod after the last change, s", f"{await rig.reaction():.2f}")
     row("Reaction to a pod meanwhile, median and worst, s", *_median_and_worst(reactions))
     row("Wait for the event loop, median and worst, s", *_median_and_worst(waits))
-    row("Growth of the log, bytes a change", f"{(_log_size(rig)[1] - size) / len(lines):.0f}")
+    _, grown, checkpoints = map(operator.sub, _log_size(rig), before)
+    row("Growth of the log, bytes a change", f"{(grown - checkpoints) / len(lines):.0f}")
+    row("  and checkpoints, which are thinned later, MiB", f"{checkpoints / MIB:.1f}")
     row("Resident memory, and its peak, MiB", *_memory(rig))
 
 
@@ -192,9 +205,9 @@ async def _under_load(nodes, folder, seconds):
     async with rigged(design, folder) as rig:
         await rig.start()
         await rig.until_idle()
-        began = _log_size(rig)[0]
+        began = _log_size(rig).events
         await _churn(rig, lines)
-        ended = _log_size(rig)[0]
+        ended = _log_size(rig).events
         await _overload(rig, flood)
         await rig.process.terminate()
     logged = _count(rig, began, ended, "Pod", "Gone")
@@ -214,7 +227,7 @@ async def _sized(design, folder):
         cold = await rig.start()
         await rig.until_idle()
         reaction, memory = await rig.reaction(), resident_mib(rig.process.pid)
-        size = _log_size(rig)[1] / MIB
+        size = _log_size(rig).bytes / MIB
         await rig.process.terminate()
         warm = await rig.start()
         peak = resident_mib(rig.process.pid, peak=True)

@@ -4,12 +4,12 @@ import asyncio
 import json
 import shutil
 import sys
-from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from controller.cli import history_fleet
 from store.locations import writer_at

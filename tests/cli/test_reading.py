@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from controller.cli import screen
 from controller.model.event import Entry
@@ -102,7 +103,7 @@ def test_an_unknown_event_type_gets_one_line(ask, incident, tmp_path, command):
     seq = incident.first(PromiseBroken).seq
 
     def spoil(record):
-        return replace(record, type="Bogus\x1b") if record.seq == seq else record
+        return structs.replace(record, type="Bogus\x1b") if record.seq == seq else record
 
     path = write_log(tmp_path / "new.db", incident.entries, edit=spoil)
     result = ask(*command, *(["--at=2026-01-05T00:07:30Z"] * (command[0] == "why")), store=path)

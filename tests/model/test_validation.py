@@ -1,6 +1,6 @@
 """Large bodies take another way through the validators than small ones."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import dump_state, load_state

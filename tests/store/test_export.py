@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from store.errors import RecordError, StoreError
 from store.export import export_bytes, write_export

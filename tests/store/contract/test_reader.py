@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from store.export import write_export
 from store.postings import SEGMENT_EVENTS
@@ -109,7 +110,7 @@ def test_events_checkpoints_and_names_can_be_looked_up(shared_large_log):
 
 
 async def test_an_event_can_have_thirty_thousand_subjects(place):
-    large = replace(record(1), subjects=tuple(f"pod/shop/web-{n}" for n in range(30_000)))
+    large = structs.replace(record(1), subjects=tuple(f"pod/shop/web-{n}" for n in range(30_000)))
     async with place.writer() as writer:
         await writer.append([large, record(2)])
     with place.reader() as reader:
@@ -131,7 +132,7 @@ async def test_any_text_is_a_name_and_names_are_sorted_by_their_bytes(place):
         "aé",
         "a😀",
     ]
-    odd = replace(record(1), subjects=tuple(names), trace="\0\1\n")
+    odd = structs.replace(record(1), subjects=tuple(names), trace="\0\1\n")
     async with place.writer() as writer:
         await writer.append([odd])
     with place.reader() as reader:
@@ -142,7 +143,7 @@ async def test_any_text_is_a_name_and_names_are_sorted_by_their_bytes(place):
 
 @pytest.mark.parametrize("newest_first", [False, True])
 async def test_large_events_are_all_read_though_few_fit_in_a_page(place, newest_first):
-    large = [replace(each, body=bytes(900_000 * (each.seq % 4))) for each in records(1, 9)]
+    large = [structs.replace(each, body=bytes(900_000 * (each.seq % 4))) for each in records(1, 9)]
     async with place.writer() as writer:
         await writer.append(large)
     with place.reader() as reader:

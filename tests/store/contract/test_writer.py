@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import psycopg
 import pytest
+from msgspec import structs
 
 from store.errors import LogDamagedError, RecordError, StoreError
 from store.limits import MAX_BODY_BYTES
@@ -72,7 +73,7 @@ async def test_a_log_whose_tail_was_changed_is_not_continued(small_log):
 async def test_one_bad_record_fails_its_whole_batch(place, change, message):
     async with place.writer() as writer:
         with pytest.raises(RecordError, match=message):
-            await writer.append([*records(1, 2), replace(record(3), **change)])
+            await writer.append([*records(1, 2), structs.replace(record(3), **change)])
         assert writer.head.seq == 0
 
         await fill(writer, 5)
