@@ -23,6 +23,8 @@ class Promise:
     machines: list[str] = field(default_factory=list)
     nodes: tuple[tuple[Load, ...], ...] = ()
     """The pods planned onto each node; empty if the promise was adopted."""
+    registered: tuple[str, ...] = ()
+    """The Machines that had a node when they were adopted, and so may have served before."""
     dry_run: bool = False
     held: Reason | None = None
     held_since: AwareDatetime | None = None

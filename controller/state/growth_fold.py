@@ -156,7 +156,9 @@ def _reopen_slot(growth: Growth, machine_key: str) -> None:
         for promise in record.promises:
             if machine_key in promise.machines:
                 promise.machines.remove(machine_key)
-                promise.vacancies += 1
+                # The replacement of one that has served is adopted anew, with all of its time.
+                promise.vacancies += machine_key not in promise.registered
+        record.promises = [promise for promise in record.promises if promise.outstanding > 0]
 
 
 def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None:
@@ -206,15 +208,17 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
             elif isinstance(event, PromiseBroken):
                 _forget_probe(growth, event.decision)
         case _:
-            _group_concluded(growth, event, entry)
+            _group_concluded(growth, view, event, entry)
 
 
-def _group_concluded(growth: Growth, event: Event, entry: Entry) -> None:
+def _group_concluded(growth: Growth, view: View, event: Event, entry: Entry) -> None:
     match event:
         case CapacityAdopted():
             promise = Promise(
                 entry.seq, entry.time, event.deadline, event.vacancies, list(event.machines)
             )
+            machines = filter(None, map(view.machines.get, event.machines))
+            promise.registered = tuple(machine.key for machine in machines if machine.node)
             growth.of(event.group).promises.append(promise)
         case ShapeLearned():
             record = growth.of(event.group)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from controller.model.events.promises import PromiseBroken, PromiseHeld
+from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseHeld
 from controller.model.events.scale_up import (
     DuplicateSuppressed,
     ReplicasWritten,
@@ -333,3 +333,16 @@ async def test_either_flag_makes_unready_nodes_tolerable(world, autoscaler, sett
     await autoscaler.start(max_node_startup_time="0s", **settings)
     await autoscaler.run_for(minutes(1))
     assert await world.replicas("a") == 5 + grows
+
+
+async def test_the_replacement_of_a_young_node_that_broke_gets_all_of_its_time(world, autoscaler):
+    [node] = await world.add_group("a", replicas=1, boot_seconds=200)
+    await autoscaler.start(max_node_provision_time="6m", scale_down_enabled=False)
+    await world.set_node_ready(node, False)
+    await autoscaler.run_for(minutes(4.5))
+
+    await world.delete(kinds.MACHINES, node)
+    await autoscaler.run_for(minutes(10))
+
+    assert len(autoscaler.events(NodeArrived)) == 1
+    assert not autoscaler.events(PromiseBroken)
