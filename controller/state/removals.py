@@ -44,6 +44,8 @@ class Removal:
     """Those that were being updated in place."""
     unready: tuple[str, ...] = ()
     """The victims' nodes that were not ready."""
+    mixed_shapes: tuple[str, ...] = ()
+    """Of the pods that leave a node together with pods of another shape."""
     claimed: AwareDatetime | None = None
     """Set while it alone may write to the group."""
     peers: tuple[str, ...] = ()
@@ -101,6 +103,8 @@ class Removals:
     groups: dict[str, ShrinkRecord] = field(default_factory=dict)
     spared: dict[str, Spared] = field(default_factory=dict)
     """By Machine: the last time that it was chosen and then not removed."""
+    stranded: dict[str, AwareDatetime] = field(default_factory=dict)
+    """By shape: when such a pod last found no node during a removal that had planned one for it."""
     chores: dict[int, Chore] = field(default_factory=dict)
     tidied: AwareDatetime | None = None
     """When we last removed traces. The view may still show them for a while."""

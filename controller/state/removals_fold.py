@@ -1,5 +1,6 @@
 """How events change the ledger of removals. Facts come here before the view takes them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -27,6 +28,7 @@ from controller.model.events.traces import (
     SoftTaintsDecided,
 )
 from controller.model.facts.groups import Group
+from controller.model.facts.pods import Pod
 from controller.model.reasons.removal import WrongMachineWent
 from controller.state.removals import Chore, Removal, Removals, ShrinkRecord, Spared, Wait
 from controller.state.view import View
@@ -34,6 +36,11 @@ from controller.state.view import View
 
 def observe(removals: Removals, view: View, entry: Entry) -> None:
     match entry.event:
+        case Pod() as pod if removals.under_way and pod.unschedulable is not None:
+            if any(pod.shape in each.mixed_shapes for each in removals.under_way.values()):
+                removals.stranded[pod.shape] = entry.time
+        case Gone("Shape", key):
+            removals.stranded.pop(key, None)
         case Group() as group:
             previous = view.groups.get(group.key)
             if previous is None or previous.uid != group.uid:
@@ -82,7 +89,17 @@ def _begun(view: View, intent: RemovalDecided, entry: Entry) -> Removal:
         available=tuple(machine.key for machine in machines if machine.available),
         updating=tuple(machine.key for machine in machines if machine.updating),
         unready=tuple(node.key for node in nodes if not node.ready),
+        mixed_shapes=tuple(dict.fromkeys(_mixed_shapes(view, intent))),
     )
+
+
+def _mixed_shapes(view: View, intent: RemovalDecided) -> Iterator[str]:
+    for victim in intent.victims:
+        pods = view.pods_by_node[victim.node].values() if victim.node else ()
+        shapes = (view.shapes[pod.shape] for pod in pods)
+        moving = {shape.key for shape in shapes if not (shape.daemon or shape.mirror)}
+        if len(moving) > 1:
+            yield from sorted(moving)
 
 
 def _restarted(removals: Removals, dry_run: bool) -> None:

@@ -213,6 +213,18 @@ class RoomNeeded(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class MayBeCrowdedOut(Reason):
+    pod: str
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return (
+            f"a recent removal left a pod like {self.pod} pending, so until {moment(self.until)} "
+            "one other node must have room for all of this node's pods, and none has"
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class RecentlyFailed(Reason):
     until: AwareDatetime
     cause: Reason

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from itertools import chain, islice
 
 from controller.model.events.scale_down import Relocation
 from controller.model.facts.pods import Pod, Shape
 from controller.model.names import HOSTNAME_LABEL
-from controller.model.reasons.keeping import NoPlaceForPod, RoomNeeded
+from controller.model.reasons.keeping import MayBeCrowdedOut, NoPlaceForPod, RoomNeeded
 from controller.planning.census import Census
 from controller.planning.scale_down.blockers import is_expendable, needs_room
 from controller.planning.scale_up.packing import Placements, pack
@@ -19,6 +20,7 @@ WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
 """Work is counted in nodes whose free resources are looked at."""
 SAMPLED_MISFITS = 8
+WARY_AFTER_STRANDING = timedelta(hours=3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,9 @@ class Rehoming:
             self._known_to_stay.add(name)
             self._staying.append(name)
 
-    def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | NoPlaceForPod:
+    def vacate(
+        self, name: str, hints: Mapping[str, str]
+    ) -> tuple[Relocation, ...] | NoPlaceForPod | MayBeCrowdedOut:
         """`hints` name a node to try first for each pod, so that a packing once found is kept."""
         if refusal := self.foregone(name):
             return refusal
@@ -73,6 +77,11 @@ class Rehoming:
         pods = self._movers(name)
         sandbox.remove_node(name)
         self.work += WORK_PER_MOVE
+        if doubt := self._doubt_about_order(pods):
+            if not (home := self._home_for_all(pods)):
+                sandbox.rollback(mark)
+                return doubt
+            hints = {pod.key: home for pod in pods}
         moves: list[Relocation] = []
         for pod in pods:
             target = self._find(pod, hints.get(pod.key, ""))
@@ -109,6 +118,28 @@ class Rehoming:
         """Brings back every vacated node, to try those that go now without those that go later."""
         self._sandbox.rollback(self._start)
         self._failed.clear()
+
+    def _doubt_about_order(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
+        """The scheduler takes pods as they come, and small ones can use up a large one's room."""
+        stranded = self._census.state.ledger.removals.stranded
+        for pod in pods if stranded and len({pod.shape for pod in pods}) > 1 else ():
+            if pod.shape in stranded:
+                until = stranded[pod.shape] + WARY_AFTER_STRANDING
+                if not self._census.agenda.has_passed(until):
+                    return MayBeCrowdedOut(pod.key, until)
+        return None
+
+    def _home_for_all(self, pods: list[Pod]) -> str | None:
+        """With such a node, each pod has room in whatever order they come."""
+        sandbox, mark = self._sandbox, self._sandbox.mark()
+        targets = self._counted(chain(self._staying, self._undecided), cost=1)
+        for name in sandbox.with_room(pods[0], targets):
+            takes_all = all(sandbox.fill([pod], name) for pod in pods)
+            self.work += WORK_PER_MOVE * (sandbox.mark() - mark)
+            sandbox.rollback(mark)
+            if takes_all:
+                return name
+        return None
 
     def _strike(self, name: str) -> None:
         """It takes no pod from now on, even after a rewind."""

@@ -245,3 +245,34 @@ def test_a_pod_with_a_dra_claim_is_never_moved():
     sketch.add_pods("training", "a1", uses_dra=True)
     assert sketch.watch(11).victims() == []
     assert sketch.verdict("a1") == "NoPlaceForPod"
+
+
+@pytest.mark.parametrize(
+    ("is_stranded", "load", "later", "verdict"),
+    [
+        (False, 2500, 0, "unneeded"),
+        (True, 2500, 0, "MayBeCrowdedOut"),
+        (True, 2100, 0, "unneeded"),
+        (True, 2500, 180, "unneeded"),
+    ],
+)
+def test_after_a_pod_was_stranded_its_like_moves_only_in_any_order(
+    is_stranded, load, later, verdict
+):
+    sketch = Sketch()
+    sketch.add_group("a", 4)
+    sketch.add_pods("load", "a1", "a2", "a3", cpu=load)
+    sketch.add_pods("large", "a0", cpu=1500)
+    sketch.add_pods("small", "a0", cpu=300)
+    assert sketch.watch(10).victims() == ["a0"]
+    if is_stranded:
+        sketch.log(Pod("ns/large-1", "uid", "large", START, unschedulable="no room"))
+        sketch.remove_pod("ns/large-1")
+
+    sketch.add_group("b", 1)
+    for name in ("large", "small"):
+        sketch.change(Pod, f"ns/{name}-0", node="b0")
+    sketch.now += minutes(later)
+
+    sketch.settle()
+    assert ("unneeded" if "b0" in sketch.timers else sketch.verdict("b0")) == verdict
