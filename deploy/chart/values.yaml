@@ -73,6 +73,7 @@ volume:
   # ReadWriteOnce for a provisioner that is not a CSI driver.
   accessMode: ReadWriteOncePod
 
+# Enough for 5,000 nodes and about 600 pod changes a second: see docs/performance.md.
 resources:
   requests: {cpu: 200m, memory: 512Mi}
   limits: {memory: 1Gi}
