@@ -115,6 +115,9 @@ class Survey:
         ):
             raise Halt(breach)
         self._verify_no_rival(staying)
+        if self._work.is_pool and removal.intent.vacancies and not self.live_group.has_acted:
+            # The provider fills a pool's slots by itself, and only Cluster API tells us so.
+            raise NotYet(f"Cluster API to report on the replicas of {group.key}")
 
     def _as_chosen(self, machine: Machine) -> Machine:
         """Our own deletion makes a Machine unavailable, which is not what the floor asks about."""

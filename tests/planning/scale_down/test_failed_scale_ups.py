@@ -146,3 +146,18 @@ async def test_a_node_whose_gpu_never_comes_is_taken_back(world, autoscaler):
     removed = await autoscaler.until(MachineRemoved)
     assert "does not offer nvidia.com/gpu" in removed.motive.explain()
     assert await world.replicas("g") == 0
+
+
+async def test_a_pool_keeps_slots_that_cluster_api_has_not_looked_at(world, autoscaler):
+    busy = await world.add_group("a", kind="MachinePool", replicas=1)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    world.cluster_api_connection.disconnect()
+    await world.scale_workload("web", 2)
+    await autoscaler.until(PromiseBroken)
+    await autoscaler.run_for(minutes(5))
+
+    assert await world.replicas("a") == 2
+    world.cluster_api_connection.reconnect()
+    await world.until_running("web", 2)
+    assert set(busy) < set(await world.machine_names("a"))
