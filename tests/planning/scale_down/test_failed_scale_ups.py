@@ -159,5 +159,7 @@ async def test_a_pool_keeps_slots_that_cluster_api_has_not_looked_at(world, auto
 
     assert await world.replicas("a") == 2
     world.cluster_api_connection.reconnect()
-    await world.until_running("web", 2)
+    await autoscaler.settle()
+
+    assert len(await world.running_pods("web")) == 2
     assert set(busy) < set(await world.machine_names("a"))
