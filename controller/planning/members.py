@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
@@ -38,8 +39,9 @@ class Standing(Enum):
     LEAVING = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(NamedTuple):
+    """A tuple, because every pass makes one for each Machine."""
+
     key: str
     """The Machine's key. Only in a MachinePool without Machines is it the node's name."""
     machine: Machine | None

@@ -6,8 +6,9 @@ same question share one count.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import OWN_LABELS, Namespace, Pod, Shape
@@ -75,7 +76,7 @@ class Census:
 
     def domains(self, scope: NodeScope) -> Domains:
         if scope not in self._domains:
-            self._domains[scope] = Domains(scope, self._layout.nodes())
+            self._domains[scope] = Domains(scope, self._layout.nodes.values())
         return self._domains[scope]
 
     def repelling(self, namespace: str, labels: Labels) -> list[tuple[PodTerm, Tally]]:
@@ -84,11 +85,10 @@ class Census:
             *self._view.shape_index.anti_affinities.candidates(labels),
             *self._resident_terms.candidates(labels),
         }
-        return [
-            (term, self._holding(term))
-            for term in sorted(terms, key=repr)
-            if self.selects((term,), namespace, labels)
-        ]
+        found = [term for term in terms if self.selects((term,), namespace, labels)]
+        if len(found) > 1:
+            found.sort(key=repr)
+        return [(term, self._holding(term)) for term in found]
 
     def move(self, pod: Pod, target: str) -> None:
         if source := self._layout.where(pod):
@@ -99,11 +99,11 @@ class Census:
 
     def recast(self, host: Host, guise: Node | Prospect | None) -> None:
         self._count_host(host, -1)
-        host.become(guise)
+        self._layout.recast(host, guise)
         self._count_host(host, 1)
 
     def _count_pod(self, pod: Pod, name: str, sign: int) -> None:
-        if (self._answers or self._holders) and (node := self._layout.node(name)):
+        if (self._answers or self._holders) and (node := self._layout.nodes.get(name)):
             shape = self._view.shapes[pod.shape]
             for tally in self._tallies(shape, self.visible_labels(pod), bool(pod.deleting)):
                 tally.add(node, sign)
@@ -163,43 +163,53 @@ class Census:
         tally = self._answers.get(question)
         if tally is None:
             domains = self.domains(question.scope) if question.scope else None
-            tally = self._answers[question] = Tally(question.topology_key, domains)
+            tally = Tally(question.topology_key, self._homes_of_matches(question), domains)
+            self._answers[question] = tally
             if selector := question.terms[0].selector:
                 self._questions.add(selector, (question, tally))
                 self._tallies_of.clear()
-                for key in self._view.shape_index.candidates(selector):
-                    tally.add_each(self._nodes_of_matches(question, self._view.shapes[key]))
-                for shape, homes in self._residents.values():
-                    if self.selects(question.terms, shape.namespace, shape.labels):
-                        tally.add_each(self._nodes(homes))
         return tally
 
-    def _nodes_of_matches(self, question: _Question, shape: Shape) -> Iterator[Node]:
-        terms = question.terms
+    def _homes_of_matches(self, question: _Question) -> list[Node]:
+        terms, view = question.terms, self._view
+        if terms[0].selector is None:
+            return []
         pod_by_pod = any(
             requirement.key in OWN_LABELS
             for term in terms
             for requirement in (term.selector.requirements if term.selector else ())
         )
-        if not pod_by_pod and not self.selects(terms, shape.namespace, shape.labels):
-            return
-        for pod, node in self._layout.placements(shape.key):
-            if pod.deleting and question.scope:
-                continue
-            if not pod_by_pod or self.selects(terms, shape.namespace, labels_of(pod, shape)):
-                yield node
+        matches: list[Pod] = []
+        for key in view.shape_index.candidates(terms[0].selector):
+            shape, pods = view.shapes[key], self._layout.pods_of(key)
+            if pod_by_pod:
+                matches += (
+                    pod
+                    for pod in pods
+                    if self.selects(terms, shape.namespace, labels_of(pod, shape))
+                )
+            elif self.selects(terms, shape.namespace, shape.labels):
+                matches += pods
+        if question.scope:
+            matches = [pod for pod in matches if not pod.deleting]
+        return self._layout.homes(matches) + self._homes_of_residents(
+            lambda shape: self.selects(terms, shape.namespace, shape.labels)
+        )
 
     def _holding(self, term: PodTerm) -> Tally:
         tally = self._holders.get(term)
         if tally is None:
-            tally = self._holders[term] = Tally(term.topology_key)
+            layout, shapes = self._layout, self._view.shape_index.holders(term)
+            homes = layout.homes(chain.from_iterable(map(layout.pods_of, shapes)))
+            homes += self._homes_of_residents(lambda shape: term in shape.anti_affinity)
+            tally = self._holders[term] = Tally(term.topology_key, homes)
             self._tallies_of.clear()
-            for key in self._view.shape_index.holders(term):
-                tally.add_each(node for _, node in self._layout.placements(key))
-            for shape, homes in self._residents.values():
-                if term in shape.anti_affinity:
-                    tally.add_each(self._nodes(homes))
         return tally
 
-    def _nodes(self, homes: Counter[str]) -> Iterable[Node]:
-        return (self._layout.hosts[name].node for name in homes.elements())
+    def _homes_of_residents(self, counts: Callable[[Shape], bool]) -> list[Node]:
+        return [
+            self._layout.nodes[name]
+            for shape, homes in self._residents.values()
+            if counts(shape)
+            for name in homes.elements()
+        ]

@@ -56,7 +56,7 @@ class Claims:
         return [
             other.key
             for other in self.view.pods_by_claim[key].values()
-            if other.key != pod.key and self._layout.node(self._layout.where(other))
+            if other.key != pod.key and self._layout.where(other) in self._layout.nodes
         ]
 
     def waiting(self, pod: Pod) -> list[Claim]:

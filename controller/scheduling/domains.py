@@ -57,36 +57,28 @@ class Domains:
 class Tally:
     __slots__ = ("_domains", "_domains_by_count", "counts", "key")
 
-    def __init__(self, key: str, domains: Domains | None = None) -> None:
+    def __init__(self, key: str, homes: Iterable[Node], domains: Domains | None = None) -> None:
+        """`homes` has the node of each pod that counts."""
         self.key = key
         self._domains = domains
-        self.counts: dict[str, int] = {}
+        if domains:
+            homes = [node for node in homes if node.key in domains.members]
+        self.counts = Counter([node.labels[key] for node in homes if key in node.labels])
         """By domain; one without pods is left out."""
         # Finding the least count must not take a pass over 5,000 hostnames.
-        self._domains_by_count: dict[int, int] = {}
+        self._domains_by_count = Counter(self.counts.values() if domains else None)
 
     def add(self, node: Node, sign: int) -> None:
         domain = node.labels.get(self.key)
-        if domain is not None and (not self._domains or node.key in self._domains.members):
-            self._change(domain, sign)
-
-    def add_each(self, nodes: Iterable[Node]) -> None:
-        key, domains = self.key, self._domains
-        found = [
-            node.labels.get(key) for node in nodes if not domains or node.key in domains.members
-        ]
-        for domain, count in Counter(found).items():
-            if domain is not None:
-                self._change(domain, count)
-
-    def _change(self, domain: str, by: int) -> None:
+        if domain is None or (self._domains and node.key not in self._domains.members):
+            return
         before = self.counts.get(domain, 0)
-        _adjust(self.counts, domain, by)
+        _adjust(self.counts, domain, sign)
         if self._domains:
             if before:
                 _adjust(self._domains_by_count, before, -1)
-            if before + by:
-                _adjust(self._domains_by_count, before + by, 1)
+            if before + sign:
+                _adjust(self._domains_by_count, before + sign, 1)
 
     def least_occupied(self) -> int:
         """The least count among the domains that have any pod."""

@@ -1,6 +1,6 @@
 """One node as a sandbox sees it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -54,10 +54,9 @@ class Host:
     def residents(self) -> tuple[Shape, ...]:
         return self.guise.residents if isinstance(self.guise, Prospect) else ()
 
-    def shapes(self) -> Iterator[Shape]:
-        yield from self.residents
-        for pod in self.pods.values():
-            yield self._view.shapes[pod.shape]
+    def shapes(self) -> list[Shape]:
+        known = self._view.shapes
+        return [*self.residents, *[known[pod.shape] for pod in self.pods.values()]]
 
     def ports(self) -> list[HostPort]:
         if self._ports is None:

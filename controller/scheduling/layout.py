@@ -1,10 +1,10 @@
 """Which nodes there are and where each pod is: the view, overlaid with a sandbox's changes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
-from controller.scheduling.host import Hosts
+from controller.scheduling.host import Host, Hosts, Prospect
 from controller.state.view import View
 
 
@@ -12,30 +12,29 @@ class Layout:
     def __init__(self, view: View) -> None:
         self.view = view
         self.hosts = Hosts(view)
+        self.nodes = dict(view.nodes)
         self._moved: dict[str, str] = {}
         self._moved_by_shape: dict[str, dict[str, Pod]] = {}
-
-    def node(self, name: str) -> Node | None:
-        host = self.hosts.get(name)
-        if host is None:
-            return self.view.nodes.get(name)
-        return host.node if host.guise else None
-
-    def nodes(self) -> Iterator[Node]:
-        yield from (node for name, node in self.view.nodes.items() if name not in self.hosts)
-        yield from (host.node for host in self.hosts.values() if host.guise)
 
     def where(self, pod: Pod) -> str:
         return self._moved.get(pod.key, pod.node)
 
-    def placements(self, shape_key: str) -> Iterator[tuple[Pod, Node]]:
-        """The pods of a shape that are on a node."""
+    def pods_of(self, shape_key: str) -> Collection[Pod]:
         pods = self.view.pods_by_shape[shape_key]
-        if moved := self._moved_by_shape.get(shape_key):
-            pods = {**pods, **moved}
-        for pod in pods.values():
-            if node := self.node(self.where(pod)):
-                yield pod, node
+        moved = self._moved_by_shape.get(shape_key)
+        return ({**pods, **moved} if moved else pods).values()
+
+    def homes(self, pods: Iterable[Pod]) -> list[Node]:
+        """The node of each pod that is on one."""
+        moved, nodes = self._moved, self.nodes
+        return [nodes[name] for pod in pods if (name := moved.get(pod.key, pod.node)) in nodes]
+
+    def recast(self, host: Host, guise: Node | Prospect | None) -> None:
+        host.become(guise)
+        if guise:
+            self.nodes[host.name] = host.node
+        else:
+            self.nodes.pop(host.name, None)
 
     def move(self, pod: Pod, target: str) -> None:
         """The empty name takes the pod off its node."""

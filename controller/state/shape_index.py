@@ -56,6 +56,7 @@ def selected_keys(shape: Shape) -> Iterator[str]:
 class ShapeIndex:
     def __init__(self, shapes: Mapping[str, Shape]) -> None:
         self._shapes = shapes
+        self._priorities = Counter[int]()
         self._key_uses = Counter[str]()
         # Only keys that some rule selects by: most labels are unique to a shape and never asked.
         self._by_label: dict[str, dict[str, set[str]]] = {}
@@ -64,6 +65,9 @@ class ShapeIndex:
 
     def selects_by(self, key: str) -> bool:
         return key in self._key_uses
+
+    def has_priority_below(self, limit: int) -> bool:
+        return any(priority < limit for priority in self._priorities)
 
     def holders(self, term: PodTerm) -> Collection[str]:
         """The keys of the shapes that have this anti-affinity term."""
@@ -82,6 +86,7 @@ class ShapeIndex:
         return fewest
 
     def add(self, shape: Shape) -> None:
+        self._priorities[shape.priority] += 1
         for key in selected_keys(shape):
             self._key_uses[key] += 1
             if key not in self._by_label:
@@ -95,6 +100,9 @@ class ShapeIndex:
                 self.anti_affinities.add(term.selector, term)
 
     def discard(self, shape: Shape) -> None:
+        self._priorities[shape.priority] -= 1
+        if not self._priorities[shape.priority]:
+            del self._priorities[shape.priority]
         for key, value in shape.labels.items():
             if key in self._by_label:
                 self._by_label[key][value].remove(shape.key)

@@ -6,9 +6,9 @@ before a removal passes the ones that it has just read.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
@@ -50,8 +50,7 @@ KNOWN_KINDS = (*REPLICATING_KINDS, "StatefulSet/", "Job/")
 TERMINATION_SLACK = timedelta(seconds=30)
 
 
-@dataclass(frozen=True, slots=True)
-class Treatment:
+class Treatment(NamedTuple):
     """What a drain means for a pod, as far as its shape and labels say."""
 
     drained: bool
@@ -70,6 +69,8 @@ class Blockers:
         self._settings = settings
         self._agenda = agenda
         self._drain_label = f"{settings.capi_group}/{DRAIN_LABEL.partition('/')[2]}"
+        self._daemon_sets = view.all(DaemonSet)
+        self._controllers = view.all(PodController)
         self._treatments: dict[object, dict[object, Treatment]] = {}
 
     def blocker(self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]) -> PodBlocks | None:
@@ -121,7 +122,7 @@ class Blockers:
         self, pod: Pod, shape: Shape, rules: list[DrainRule], doubt: RulesUnknown | None
     ) -> Treatment:
         refusal = NotSafeToEvict() if shape.safe_to_evict == "false" else None
-        if shape.mirror or shape.controller in self._view.all(DaemonSet):
+        if shape.mirror or shape.controller in self._daemon_sets:
             return Treatment(drained=False, objection=refusal)
         labels = labels_of(pod, shape)
         behavior, source = self._behavior(shape.namespace, labels, rules)
@@ -148,7 +149,7 @@ class Blockers:
         settings, owner = self._settings, shape.controller
         strict = settings.skip_nodes_with_custom_controller_pods
         if strict and owner.startswith(KNOWN_KINDS):
-            found = self._view.all(PodController).get(owner)
+            found = self._controllers.get(owner)
             if found is None:
                 return ControllerMissing(owner)
             replicas = found.replicas if owner.startswith(REPLICATING_KINDS) else None
@@ -168,13 +169,13 @@ class Blockers:
 
     def _behavior(self, namespace: str, labels: Labels, rules: list[DrainRule]) -> tuple[str, str]:
         """What Cluster API does with such a pod, and on whose word."""
-        asked = labels.get(self._drain_label, "").lower()
-        if asked == DRAIN_SKIP:
-            return "Skip", ""
-        if asked.replace("-", "", 1) == DRAIN_WAIT.replace("-", ""):
-            return "WaitCompleted", f"its label {self._drain_label}"
-        scope = self._view.all(Namespace).get(namespace)
+        if asked := labels.get(self._drain_label, "").lower():
+            if asked == DRAIN_SKIP:
+                return "Skip", ""
+            if asked.replace("-", "", 1) == DRAIN_WAIT.replace("-", ""):
+                return "WaitCompleted", f"its label {self._drain_label}"
         for rule in rules:
+            scope = self._view.all(Namespace).get(namespace)
             if _selects(rule.pods, labels, scope.labels if scope else {}):
                 return rule.behavior, f"MachineDrainRule {rule.key}"
         return "Drain", ""
@@ -202,8 +203,10 @@ class Blockers:
         return None
 
     def _budgets_of(self, namespace: str, labels: Labels) -> list[Budget]:
-        index, budgets = self._budget_index.get(namespace), self._view.all(Budget)
-        likely = [budgets[key] for key in sorted(index.candidates(labels))] if index else []
+        index = self._budget_index.get(namespace)
+        if index is None:
+            return []
+        likely = (self._view.all(Budget)[key] for key in sorted(index.candidates(labels)))
         return [budget for budget in likely if budget.selector and budget.selector.matches(labels)]
 
     @cached_property
@@ -235,6 +238,12 @@ def pods_on(view: View, node: str) -> list[tuple[Pod, Shape]]:
 
 def is_expendable(shape: Shape, settings: Settings) -> bool:
     return shape.priority < settings.expendable_pods_priority_cutoff
+
+
+def expendable_shapes(view: View, settings: Settings) -> list[str]:
+    if not view.shape_index.has_priority_below(settings.expendable_pods_priority_cutoff):
+        return []
+    return [key for key, shape in view.shapes.items() if is_expendable(shape, settings)]
 
 
 def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:

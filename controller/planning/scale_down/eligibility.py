@@ -1,8 +1,8 @@
 """Which nodes are worth a closer look, and in which order. No pod is looked at in depth here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
@@ -33,8 +33,7 @@ from controller.planning.scale_down.blockers import needs_room
 from controller.planning.scale_down.utilization import Utilization
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     roster: Roster
     member: Member
     machine: Machine

@@ -12,7 +12,7 @@ from controller.model.facts.pods import Pod, Shape
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reasons.keeping import MayBeCrowdedOut, NoPlaceForPod, RoomNeeded
 from controller.planning.census import Census
-from controller.planning.scale_down.blockers import is_expendable, needs_room
+from controller.planning.scale_down.blockers import expendable_shapes, is_expendable, needs_room
 from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.supply import Supply
 
@@ -242,7 +242,7 @@ class Rehoming:
     def _discount_expendable_pods(self) -> None:
         """Any other pod takes their room by preemption, unless it has renounced that."""
         view, settings = self._census.view, self._census.settings
-        expendable = [key for key, shape in view.shapes.items() if is_expendable(shape, settings)]
+        expendable = expendable_shapes(view, settings)
         others = (shape for shape in view.shapes.values() if not is_expendable(shape, settings))
         if expendable and all(shape.preempts for shape in others):
             for key in expendable:

@@ -21,8 +21,9 @@ from controller.planning.scale_down.rehoming import Rehoming
 MOST_UNNEEDED_NODES = 500
 MOST_RELOCATIONS = 2000
 """Timers for more than these would only run out in the queue for removal."""
-PODS_PER_SLICE = 30_000
-NODES_PER_SLICE = 1000
+PODS_PER_SLICE = 54_000
+NODES_PER_SLICE = 1800
+"""Each slice first screens every node and judges the unneeded again, so small ones do not pay."""
 REHOMING_PER_SLICE = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -1,18 +1,18 @@
 """How much of a node is requested."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Shape
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.settings import Settings
 from controller.planning.census import Census
-from controller.planning.scale_down.blockers import TERMINATION_SLACK, is_expendable
+from controller.planning.scale_down.blockers import TERMINATION_SLACK, expendable_shapes
+from controller.state.view import View
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     resource: str
     share: float
 
@@ -32,15 +32,12 @@ class Utilization:
         """By node: pods that are as good as gone."""
         self._overhead: defaultdict[str, list[Shape]] = defaultdict(list)
         """By node: pods that count neither as requested nor as allocatable."""
-        left_out = set()
-        for shape in view.shapes.values():
-            overhead = (shape.daemon and settings.ignore_daemonsets_utilization) or (
-                shape.mirror and settings.ignore_mirror_pods_utilization
-            )
-            if overhead or is_expendable(shape, settings):
-                left_out.add(shape.key)
-                for pod in view.pods_by_shape[shape.key].values():
-                    (self._overhead if overhead else self._absent)[pod.node].append(shape)
+        overhead = _overhead_shapes(view, settings)
+        left_out = overhead.union(expendable_shapes(view, settings))
+        for key in sorted(left_out):
+            by_node = self._overhead if key in overhead else self._absent
+            for pod in view.pods_by_shape[key].values():
+                by_node[pod.node].append(view.shapes[key])
         for pod in view.terminating_pods.values():
             overdue = pod.deleting and census.agenda.has_passed(pod.deleting + TERMINATION_SLACK)
             if overdue and pod.shape not in left_out:
@@ -65,3 +62,13 @@ class Utilization:
             requested -= shape.requests.get(resource, 0)
             offered -= shape.requests.get(resource, 0)
         return requested / offered if offered > 0 else float(requested > 0)
+
+
+def _overhead_shapes(view: View, settings: Settings) -> set[str]:
+    daemons = settings.ignore_daemonsets_utilization
+    mirrors = settings.ignore_mirror_pods_utilization
+    return {
+        shape.key
+        for shape in (view.shapes.values() if daemons or mirrors else ())
+        if (daemons and shape.daemon) or (mirrors and shape.mirror)
+    }

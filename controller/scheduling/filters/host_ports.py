@@ -13,11 +13,18 @@ from controller.scheduling.host import Host
 class HostPorts(Filter):
     wanted: tuple[HostPort, ...]
 
+    def allows(self, host: Host) -> bool:
+        return self._first_taken(host) is None
+
     def misfit(self, host: Host) -> Reason | None:
-        taken = host.ports()
+        port = self._first_taken(host)
+        return HostPortTaken(port) if port else None
+
+    def _first_taken(self, host: Host) -> HostPort | None:
         for port in self.wanted:
-            if any(_clash(port, other) for other in taken):
-                return HostPortTaken(port)
+            for other in host.ports():
+                if _clash(port, other):
+                    return port
         return None
 
 
