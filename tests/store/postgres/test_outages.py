@@ -64,8 +64,12 @@ async def test_many_writers_share_a_few_connections_and_none_waits_long_on_a_hun
         calls = [writer.append([record(6)]) for writer in writers for _ in range(3)]
         errors = await asyncio.gather(*calls, return_exceptions=True)
         assert {type(error) for error in errors} == {LogUnavailableError}
-        assert "no reply within 2 s" in str(errors[0])
-        assert "no connection gets a reply" in str(errors[-1])
+        failures = {str(error) for error in errors}
+        assert len(failures) == len(writers), "a writer's calls share one wait"
+        assert any("no reply within 2 s" in text for text in failures)
+        # A thread gives up when the queue does, so each may take one more call, and any one.
+        tried = [text for text in failures if "no connection gets a reply" not in text]
+        assert CONNECTIONS <= len(tried) <= 2 * CONNECTIONS
 
         proxy.resume()
         for writer in writers:
