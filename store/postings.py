@@ -97,6 +97,23 @@ def unindex(db: Database, segment: int, retention: Retention) -> None:
     db.execute("DELETE FROM postings WHERE segment = ? AND retention = ?", (segment, retention))
 
 
+def segments_with(
+    db: Database, segments: range, retentions: Sequence[int], lists: Sequence[Sequence[int]]
+) -> set[int]:
+    """Those of the sealed segments that have a name from each of the lists."""
+    having_one = (
+        f"SELECT segment FROM postings WHERE segment IN ({_literals(segments)}) "
+        f"AND retention IN ({_literals(retentions)}) "
+        f"AND name IN (SELECT value FROM {db.dialect.ids} AS wanted)"
+    )
+    sql = " INTERSECT ".join([having_one] * len(lists))
+    return {segment for (segment,) in select(db, tuple[int], sql, *map(id_list, lists))}
+
+
+def _literals(numbers: Sequence[int]) -> str:
+    return ", ".join(f"{number:d}" for number in numbers)
+
+
 def members_of(db: Database, segment: int, retentions: Sequence[int], names: Sequence[int]) -> int:
     """The events of a sealed segment that have any of the names, as bits by offset."""
     bits = 0

@@ -19,7 +19,7 @@ _PAGE_EVENTS = 1000
 _PAGE_BYTES = 2 * 2**20
 # A subject id takes at least a byte and its name at most 1 KiB, which bounds a page's names.
 _PAGE_SUBJECT_ID_BYTES = 12 * 2**10
-_PAGE_SEGMENTS = 64
+_BLOCK_SEGMENTS = 64
 _MAX_IDS_MATCHED_IN_SQL = 32
 _MAX_SUBJECT_ID_BYTES = 9 * MAX_SUBJECTS + 5
 
@@ -45,6 +45,7 @@ class Scan:
         self._subject_lists = [frozenset(names) for names in query.subject_lists]
         self._subject_ids = [_ids(db, map(_index_key, names)) for names in self._subject_lists]
         self._indexed = [*self._subject_ids, *([self._type_ids] if query.types else [])]
+        self._block, self._in_block = range(0), list[int]()
         self.span = self._span(db, state)
 
     def _span(self, db: Database, state: LogState) -> range:
@@ -67,26 +68,39 @@ class Scan:
         self._check_not_overtaken(state, span)
         if not self._indexed or self._query.decision is not None:
             return self._read(db, span, span, "TRUE", [])
-        for _ in range(_PAGE_SEGMENTS):
-            edge = "max" if self._query.newest_first else "min"
-            seq = number(
-                db,
-                f"SELECT {edge}(seq) FROM events WHERE seq >= ? AND seq < ?",
-                span.start,
-                span.stop,
-            )
-            if seq is None or seq not in span:
-                return Page([], [], range(0))
-            segment = postings.segment_of(seq)
-            start = postings.first_seq(segment)
-            part = range(max(span.start, start), min(span.stop, start + postings.SEGMENT_EVENTS))
-            if segment >= postings.segment_of(self._began.head.seq):
-                return self._read(db, span, part, *self._open_segment_filter(db))
-            if seqs := self._members(db, segment, part):
-                condition = f"seq IN (SELECT value FROM {db.dialect.ids} AS wanted)"
-                return self._read(db, span, part, condition, [id_list(seqs)], by_key=True)
-            span = self._beyond(span, part[0] if self._query.newest_first else part[-1])
-        return Page([], [], span)
+        edge = "max" if self._query.newest_first else "min"
+        sql = f"SELECT {edge}(seq) FROM events WHERE seq >= ? AND seq < ?"
+        seq = number(db, sql, span.start, span.stop)
+        if seq is None or seq not in span:
+            return Page([], [], range(0))
+        segment, still_open = postings.segment_of(seq), postings.segment_of(self._began.head.seq)
+        if segment >= still_open:
+            part = _within(span, range(segment, segment + 1))
+            return self._read(db, span, part, *self._open_segment_filter(db))
+        first = segment - segment % _BLOCK_SEGMENTS
+        block = range(first, min(first + _BLOCK_SEGMENTS, still_open))
+        seqs, searched = self._search(db, block, _within(span, block))
+        condition = f"seq IN (SELECT value FROM {db.dialect.ids} AS wanted)"
+        return self._read(db, span, searched, condition, [id_list(seqs)], by_key=True)
+
+    def _search(self, db: Database, block: range, part: range) -> tuple[list[int], range]:
+        """Enough matches for a page, if there are so many, and how much was searched for them."""
+        enough, seqs = min(self._query.limit or _PAGE_EVENTS, _PAGE_EVENTS), []
+        for segment in self._candidates(db, block):
+            if piece := _within(part, range(segment, segment + 1)):
+                seqs += self._members(db, segment, piece)
+                if len(seqs) >= enough:
+                    if self._query.newest_first:
+                        return seqs, range(piece.start, part.stop)
+                    return seqs, range(part.start, piece.stop)
+        return seqs, part
+
+    def _candidates(self, db: Database, block: range) -> list[int]:
+        """The segments of a block that have a name of each list, in the order of the query."""
+        if block != self._block:
+            found = postings.segments_with(db, block, self._retentions, self._indexed)
+            self._block, self._in_block = block, sorted(found, reverse=self._query.newest_first)
+        return self._in_block
 
     def _check_not_overtaken(self, state: LogState, span: range) -> None:
         # Going backwards merely ends sooner; going forwards would leave a hole.
@@ -157,6 +171,11 @@ class Scan:
 
     def _beyond(self, span: range, seq: int) -> range:
         return range(span.start, seq) if self._query.newest_first else range(seq + 1, span.stop)
+
+
+def _within(span: range, segments: range) -> range:
+    start, stop = postings.first_seq(segments.start), postings.first_seq(segments.stop)
+    return range(max(span.start, start), min(span.stop, stop))
 
 
 def _index_key(subject: str) -> tuple[Role, str]:

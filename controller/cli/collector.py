@@ -1,5 +1,6 @@
 """The garbage collector's settings, which belong to the process."""
 
+import atexit
 import gc
 
 _ALLOCATIONS_PER_COLLECTION = 50_000
@@ -12,3 +13,5 @@ def relax_collector() -> None:
     and so soon brings on a full one, which walks the whole cluster.
     """
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # The collections of an interpreter that exits are a tenth of a short command's time.
+    atexit.register(gc.freeze)

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
+from store import scan
 from store.export import write_export
 from store.postings import SEGMENT_EVENTS
 from store.query import Query
@@ -90,7 +91,11 @@ def test_any_query_finds_what_a_plain_filter_finds(shared_large_log, query):
         Query(decision=SEGMENT_EVENTS),
     ],
 )
-def test_queries_reach_across_sealed_and_open_segments(shared_large_log, query, newest_first):
+@pytest.mark.parametrize("block_segments", [1, 64])
+def test_queries_reach_across_sealed_and_open_segments(
+    shared_large_log, query, newest_first, block_segments, monkeypatch
+):
+    monkeypatch.setattr(scan, "_BLOCK_SEGMENTS", block_segments)
     query = replace(query, newest_first=newest_first)
     with shared_large_log.reader() as reader:
         found = list(reader.query(query))
