@@ -92,6 +92,8 @@ class GroupDesign(NodeDesign):
     fault_message: str | None = None
     pool_has_machines: bool = True
     pool_honours_marks: bool = True
+    pool_poll_seconds: float = 0
+    """How often the provider looks at the cloud's instances. See `POOL_PROVIDERS`."""
 
     @property
     def resource(self) -> Resource:
@@ -116,7 +118,7 @@ class GroupDesign(NodeDesign):
         spec: Json = {"template": {"spec": instance}}
         if self.kind == "MachinePool":
             pool = {"hasMachines": self.pool_has_machines, "honoursMarks": self.pool_honours_marks}
-            spec = {"template": instance, **pool}
+            spec = {"template": instance, "pollSeconds": self.pool_poll_seconds, **pool}
         return {"metadata": self._metadata(self.infra_name), "spec": spec}
 
     def published(self) -> Json:

@@ -14,6 +14,7 @@ DRAIN = "cluster.x-k8s.io/drain"
 
 MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+HONOURS_MARKS = "capstan.cluster.x-k8s.io/provider-honours-marks"
 CAPACITY_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 PAUSED = "cluster.x-k8s.io/paused"
 DELETE_MACHINE = "cluster.x-k8s.io/delete-machine"
@@ -43,6 +44,7 @@ NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 
 # The rest exist only in the simulation.
 GROUP = "simulation.capstan/group"
+CLOUD_POOL = "simulation.capstan/pool"
 IN_PLACE_SECONDS = "simulation.capstan/in-place-update-seconds"
 """On a MachineDeployment: its template changes can be made in place, and take this long."""
 POD_START_SECONDS = "simulation.capstan/start-seconds"
