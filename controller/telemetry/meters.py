@@ -39,7 +39,10 @@ class Meters:
             registry=self.registry,
             cardinality_limits=dict.fromkeys(_INSTRUMENTS, _MOST_SERIES),
         )
-        self._provider = sdk.MeterProvider([reader], Resource.get_empty(), shutdown_on_exit=False)
+        # Given no filter, the SDK takes one from the environment, and raises if that is misspelt.
+        self._provider = sdk.MeterProvider(
+            [reader], Resource.get_empty(), sdk.AlwaysOffExemplarFilter(), shutdown_on_exit=False
+        )
         self._meter = self._provider.get_meter("capstan")
         self._watched: list[tuple[Panel, Gauges]] = []
         self._observations: defaultdict[str, list[Observation]] = defaultdict(list)

@@ -23,7 +23,7 @@ def tracing(environ: Mapping[str, str], version: str) -> Iterator[SendSpan | Non
             from controller.telemetry.otlp import OtlpSender
 
             sender = OtlpSender(version)
-    except (ValueError, OSError, RuntimeError) as error:
+    except Exception as error:  # The SDK raises errors of many kinds over its variables.
         logger.warning("No traces are sent. Correct the OTEL_* variables: %s", error)
     if sender is None:
         yield None
