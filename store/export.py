@@ -1,14 +1,17 @@
 """Writes chosen events as a new log, with their sequence numbers and chains of its own."""
 
+import math
 import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 from store import appending, schema
 from store import checkpoints as checkpoint_table
+from store.chains import LINK_BYTES
 from store.database import Sqlite, connect, explained, transaction
 from store.errors import StoreError
 from store.names import NameIds
@@ -18,11 +21,17 @@ _BATCH_BYTES = 2**20
 
 
 def write_export(
-    path: Path, records: Iterable[Record], checkpoints: Iterable[Checkpoint] = (), *, origin: str
+    path: Path,
+    records: Iterable[Record],
+    checkpoints: Iterable[Checkpoint] = (),
+    *,
+    origin: str,
+    damaged_from: int | None = None,
 ) -> None:
     """Create the file whole or not at all. `origin` is the id of the log that the events are from.
 
-    Records are in order, and may skip numbers. An existing file is never replaced.
+    Records are in order, and may skip numbers. An existing file is never replaced. New chains
+    would hide damage, so they are broken at the first event from `damaged_from` on.
     """
     with explained(path):
         # A WAL left by another log would be applied to this one.
@@ -32,17 +41,8 @@ def write_export(
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".capstan-") as folder:
             draft = Path(folder, "export").absolute()
             with closing(connect(draft.as_uri())) as db:
-                _fill(db, records, checkpoints, origin)
+                _fill(db, records, checkpoints, origin, damaged_from)
             draft.rename(path)
-
-
-def export_bytes(
-    records: Iterable[Record], checkpoints: Iterable[Checkpoint] = (), *, origin: str
-) -> bytes:
-    """The same file as `write_export` makes, built in memory."""
-    with explained("the export"), closing(connect(":memory:")) as db:
-        _fill(db, records, checkpoints, origin)
-        return db.serialize()
 
 
 def _fill(
@@ -50,15 +50,25 @@ def _fill(
     records: Iterable[Record],
     checkpoints: Iterable[Checkpoint],
     origin: str,
+    damaged_from: int | None,
 ) -> None:
     schema.migrate(db, schema.migrations(), uuid.uuid4().hex)
     ids = NameIds()
     with transaction(db, write=True):
         db.execute("UPDATE log SET origin = ?", (origin,))
-        for batch in _batches(records):
-            appending.append(db, ids, batch)
+        for is_sound, part in groupby(records, lambda each: each.seq < (damaged_from or math.inf)):
+            if not is_sound:
+                _break_chains(db)
+            for batch in _batches(part):
+                appending.append(db, ids, batch)
+        if damaged_from:
+            _break_chains(db)  # The damage may be that the last events are missing.
         for checkpoint in checkpoints:
             checkpoint_table.save(db, checkpoint)
+
+
+def _break_chains(db: Sqlite) -> None:
+    db.execute("UPDATE chains SET head_link = ?", (b"\xff" * LINK_BYTES,))
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:

@@ -1,6 +1,6 @@
 """Reads a log, also while it is being written. Never creates or changes a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import chain, islice
@@ -17,7 +17,7 @@ from store.read_only import ReadOnlyFile
 from store.records import Checkpoint, Head, Position, Record, Retention
 from store.scan import Scan
 from store.sql import Database, select
-from store.verification import Verification, Verifier
+from store.verification import Problem, Verification, Verifier
 
 T = TypeVar("T")
 
@@ -109,6 +109,11 @@ class LogReader:
         """Check the chains, checkpoints, indexes and pages. `progress` gets the event reached."""
         with self._source.explained():
             return Verifier(self._source.read, progress).verify()
+
+    def damage_in(self, spans: Iterable[tuple[int, int]]) -> Problem | None:
+        """Checks the chains of some events only: those after one and through another."""
+        with self._source.explained():
+            return Verifier(self._source.read).check_spans(spans)
 
     def _pages(self, query: Query) -> Iterator[list[Record]]:
         scan = self._read(lambda db, state: Scan(db, state, self._texts, query))

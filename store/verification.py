@@ -1,14 +1,14 @@
 """Recomputes the chains, and checks checkpoints and indexes against them."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Protocol, TypeVar
 
 from store import checkpoints, postings
-from store.chains import load_state, next_link
+from store.chains import link_at, load_state, next_link
 from store.errors import DamageError
 from store.names import NameTexts, Role, find_names, prefixes
 from store.query import Query
@@ -73,8 +73,23 @@ class Verifier:
             self._links = links or self._links
         self._follow_chains(with_index=False)
 
-    def _follow_chains(self, *, with_index: bool) -> None:
-        query = Query(after=self._last_seq)
+    def check_spans(self, spans: Iterable[tuple[int, int]]) -> Problem | None:
+        """Holds only these events, each span after one and through another, to their links."""
+        self._due.clear()
+        try:
+            for after, through in spans:
+                self._last_seq, self._links = after, self._read(partial(self._links_at, after))
+                self._follow(Query(after=after, through=through), with_index=False)
+                if (seq := self._last_seq + 1) <= through:
+                    raise DamageError(f"event {seq} is missing", seq)
+        except DamageError as damage:
+            return Problem(damage.seq or self._last_seq + 1, str(damage))
+        return None
+
+    def _links_at(self, seq: int, db: Database) -> list[bytes]:
+        return [link_at(db, self._state, retention, seq) for retention in Retention]
+
+    def _follow(self, query: Query, *, with_index: bool) -> None:
         scan = self._read(lambda db: Scan(db, self._state, NameTexts(), query))
         span = scan.span
         while span:
@@ -87,6 +102,9 @@ class Verifier:
                 self._last_seq = record.seq
             span = page.remaining
             self._progress(self._last_seq)
+
+    def _follow_chains(self, *, with_index: bool) -> None:
+        self._follow(Query(after=self._last_seq), with_index=with_index)
         self._check_index()
         head = self._state.head.seq
         if self._links != [chain.head_link for chain in self._state.chains] or (

@@ -13,6 +13,7 @@ from controller.state.state import State
 from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint, Record, Retention
+from store.verification import Problem
 
 RECENT_DECISIONS = 5
 """How many decisions about each object are carried over from before the window."""
@@ -22,6 +23,8 @@ RECENT_DECISIONS = 5
 class Excerpt:
     records: Iterable[Record]
     checkpoints: list[Checkpoint]
+    damage: Problem | None
+    """The first sign that what it was made from is not as it was logged."""
     redactor: Redactor | None = None
 
 
@@ -31,8 +34,9 @@ def excerpt(
     """The state at the start, the events of the window, and the stories that reach into it."""
     start = state_at(log, span.after, progress)
     context = _context(log, span, start)
+    damage = log.damage_in(_sources(log, span, context))
     if not redact:
-        return Excerpt(chain(context, _copied(log, span, progress)), _checkpoint(start))
+        return Excerpt(chain(context, _copied(log, span, progress)), _checkpoint(start), damage)
     earlier = [*map(to_entry, context)]
     redactor = Redactor(start, chain(earlier, entries(log, span, progress)))
     state = redactor.state(start)
@@ -41,7 +45,14 @@ def excerpt(
     )
     # Subjects are derived afresh, from the redacted events.
     records = (record for e in redacted for record in to_records([e], state.view, log.log_id))
-    return Excerpt(records, _checkpoint(state), redactor)
+    return Excerpt(records, _checkpoint(state), damage, redactor)
+
+
+def _sources(log: LogReader, span: Span, context: list[Record]) -> list[tuple[int, int]]:
+    """The events that are copied, and those that were folded into the state at the start."""
+    base = max((point.seq for point in log.checkpoints() if point.seq <= span.after), default=0)
+    earlier = [(record.seq - 1, record.seq) for record in context if record.seq <= base]
+    return [*earlier, (base, span.through)]
 
 
 def _checkpoint(state: State) -> list[Checkpoint]:

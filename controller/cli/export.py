@@ -1,14 +1,18 @@
 """`capstan export`: a time window as a small log of its own."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from controller.audit.export import excerpt
 from controller.cli.arguments import SOURCE, Command, Option
-from controller.cli.errors import UsageError
+from controller.cli.errors import CommandError, UsageError
+from controller.cli.output import send
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
 from controller.cli.screen import note, progress_line
-from store.export import export_bytes, write_export
+from store.export import write_export
 
 COMMAND = Command(
     "export",
@@ -40,15 +44,40 @@ def main(args: list[str]) -> int:
         span = foldable_span(arguments, log)
         with progress_line("Exporting", span) as progress:
             cut = excerpt(log, span, redact=arguments.is_on("redact"), progress=progress)
+            write = partial(
+                write_export,
+                records=cut.records,
+                checkpoints=cut.checkpoints,
+                origin=log.log_id,
+                damaged_from=cut.damage.seq if cut.damage else None,
+            )
             if target == "-":
-                sys.stdout.buffer.write(
-                    export_bytes(cut.records, cut.checkpoints, origin=log.log_id)
-                )
+                _send_through_a_file(write)
             else:
-                write_export(Path(target), cut.records, cut.checkpoints, origin=log.log_id)
+                write(Path(target))
     if cut.redactor and (seq := cut.redactor.first_unreplayable):
         note(f"The export does not replay from event #{seq}. Check whether the original does.")
     if target != "-":
         size = Path(target).stat().st_size
         note(f"Wrote events {span.after + 1} to {span.through} to {target} ({size // 1024:,} KiB).")
+    if cut.damage:
+        raise CommandError(
+            f"{log.name} is damaged: {cut.damage.message}. The export was written, and fails "
+            "'capstan verify' too. For a sound one, restore the log or choose another time."
+        )
     return 0
+
+
+def _send_through_a_file(write: Callable[[Path], None]) -> None:
+    """A database is not written from front to back, so it cannot go straight to a pipe."""
+    try:
+        with TemporaryDirectory(prefix="capstan-") as folder:
+            write(draft := Path(folder, "export"))
+            file = draft.open("rb")
+    except OSError as error:
+        raise CommandError(
+            f"cannot make a temporary file: {error.strerror}. Set TMPDIR, or use -o FILE."
+        ) from None
+    # The file has no name by now, so nothing stays behind if we are killed.
+    with file:
+        send(iter(partial(file.read, 2**20), b""))

@@ -24,7 +24,7 @@ from controller.cli.history_filters import (
 )
 from controller.cli.history_fleet import show_fleet
 from controller.cli.reading import SINCE, UNTIL, extent, opened, opened_logs, window_of
-from controller.cli.screen import Screen, note, print_json
+from controller.cli.screen import Screen, note, print_event_list, print_json
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from store.query import Query
@@ -88,7 +88,7 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
     queries = _followed(log, query) if follows else [query]
     entries = (to_entry(found) for each in queries for found in matches(log, each, routine=routine))
     if output == "json":
-        print_json({"events": [*map(entry_document, entries)], "more": more})
+        print_event_list(map(entry_document, entries), more=more)
         return
     screen, id_width, shown = Screen(Abbreviations(log)), len(str(log.head.seq)), False
     for entry in entries:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -26,7 +26,7 @@ from controller.cli.history_filters import (
     wants_routine,
 )
 from controller.cli.reading import opened, window_of
-from controller.cli.screen import Screen, note, print_json
+from controller.cli.screen import Screen, note, print_event_list, print_json
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry
 from controller.runtime.records import to_entry
@@ -62,10 +62,11 @@ def show_fleet(logs: Logs, clusters: list[str], arguments: Arguments) -> int:
             note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
         if arguments.is_on("follow"):
             rows = fleet.followed(rows)
-        if output == "json":
-            print_json({"events": [row.document() for row in rows], "more": more})
-        elif not _print(fleet, rows, as_json=output == "jsonl"):
-            note("No events match.")
+        with suppress(BrokenPipeError):
+            if output == "json":
+                print_event_list(map(_Row.document, rows), more=more)
+            elif not _print(fleet, rows, as_json=output == "jsonl"):
+                note("No events match.")
     return 1 if fleet.unreadable else 0
 
 

@@ -2,13 +2,13 @@
 
 import difflib
 import importlib
-import os
 import re
 import sys
 from collections.abc import Sequence
 
 from controller.cli.collector import relax_collector
 from controller.cli.errors import CommandError, UsageError
+from controller.cli.output import standard_output
 from store.errors import StoreError
 
 # Each is a module of this package with a `main(args: list[str]) -> int`.
@@ -26,6 +26,9 @@ COMMANDS: dict[str, str] = {
     "release": "Remove Capstan's taints, hooks and pauses from a cluster.",
 }
 
+# These do nothing but write, at any length, so they stop when nobody reads.
+_STREAMING = frozenset({"history", "export", "report"})
+
 _FAILURE = 1
 _BAD_USAGE = 2
 _INTERRUPTED = 130
@@ -38,19 +41,16 @@ _PASSWORD = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
     try:
-        try:
-            return _dispatch(list(sys.argv[1:] if argv is None else argv))
-        finally:
-            sys.stdout.flush()
+        with standard_output(needs_reader=not _STREAMING.isdisjoint(args[:1])):
+            return _dispatch(args)
     except UsageError as error:
         return _fail(error, _BAD_USAGE)
     except (CommandError, StoreError) as error:
         return _fail(error, _FAILURE)
     except BrokenPipeError:
-        # The reader has seen enough. Python flushes again on exit, and that must not fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 0  # The reader has seen enough.
     except KeyboardInterrupt:
         return _INTERRUPTED
 

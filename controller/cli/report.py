@@ -7,6 +7,7 @@ from controller.audit.report.content import content_of
 from controller.audit.report.html import FIRST_LINES, render
 from controller.cli.arguments import SOURCE, Command, Option
 from controller.cli.errors import CommandError, UsageError
+from controller.cli.output import replace_file, send
 from controller.cli.reading import SINCE, UNTIL, opened_log
 from controller.cli.screen import note, progress_line
 from controller.cli.window import window_and_span
@@ -44,15 +45,13 @@ def main(args: list[str]) -> int:
     with opened_log(arguments) as log:
         asked, span = window_and_span(arguments, log)
         with progress_line("Drawing", span) as progress:
-            page = render(content_of(log, span, asked, progress)).encode()
-    if target == "-":
-        sys.stdout.buffer.write(page)
-        return 0
-    try:
-        Path(target).write_bytes(page)
-    except OSError as error:
-        raise CommandError(f"cannot write {target}: {error.strerror}. Choose another -o.") from None
-    note(f"Wrote {target} ({len(page) // 1024:,} KiB). Open it in a browser.")
+            content = content_of(log, span, asked, progress)
+        page = map(str.encode, render(content))
+        if target == "-":
+            send(page)
+        else:
+            size = replace_file(Path(target), page)
+            note(f"Wrote {target} ({size // 1024:,} KiB). Open it in a browser.")
     return 0
 
 

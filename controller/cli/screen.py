@@ -31,6 +31,16 @@ def print_json(document: object, *, one_line: bool = False) -> None:
     print(json.dumps(document, indent=None if one_line else 2, ensure_ascii=True))
 
 
+def print_event_list(events: Iterable[object], *, more: bool) -> None:
+    """What `print_json` would print of both, without holding all the events at once."""
+    separator, end = "\n", "]"
+    print('{\n  "events": [', end="")
+    for event in events:
+        print(separator + textwrap.indent(json.dumps(event, indent=2), " " * 4), end="")
+        separator, end = ",\n", "\n  ]"
+    print(f'{end},\n  "more": {json.dumps(more)}\n}}')
+
+
 class Screen:
     """On a terminal, text is wrapped. In a pipe, each item is one whole line, for grep."""
 

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -18,7 +20,7 @@ from controller.runtime.records import numbered, to_entry, to_records
 from controller.simulation.kinds import INFRA_TEMPLATES
 from controller.state.checkpoint import dump_state, load_state
 from controller.state.state import State
-from store.export import export_bytes
+from store.export import write_export
 from store.records import Checkpoint
 
 SETTINGS = Settings(
@@ -86,4 +88,5 @@ class Pipeline:
         body = dump_state(self.state)
         assert dump_state(load_state(body)) == body
         checkpoint = Checkpoint(self.state.ledger.position, self.now, body)
-        export_bytes(self.records, [checkpoint], origin="test")
+        with TemporaryDirectory() as folder:
+            write_export(Path(folder, "log"), self.records, [checkpoint], origin="test")

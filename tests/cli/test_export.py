@@ -1,3 +1,4 @@
+import shutil
 import sys
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from store.reader import LogReader
 from tests.audit.incident import flag
 from tests.audit.replaying import check_replays
+from tests.store.logs import tampering
 from tests.world import minutes
 
 
@@ -92,3 +94,38 @@ def test_an_empty_window_writes_no_file(ask, tmp_path):
     result = ask("export", "--since=2099-01-01T00:00Z", "-o", tmp_path / "cut.db")
     assert (result.code, [*tmp_path.iterdir()]) == (1, [])
     assert "The log runs from 2026" in result.err
+
+
+def with_one_byte_changed(incident, seq, path):
+    shutil.copy(incident.path, path)
+    with tampering(path) as db:
+        (body,) = db.execute("SELECT body FROM events WHERE seq = ?", (seq,)).fetchone()
+        changed = body.replace(b"secret-shop", b"secret-shoq", 1)
+        assert changed != body
+        db.execute("UPDATE events SET body = ? WHERE seq = ?", (changed, seq))
+    return path
+
+
+@pytest.mark.parametrize("how", ["whole", "redacted", "as the context of a window"])
+def test_damage_is_reported_and_stays_visible(ask, incident, tmp_path, during_the_stock_out, how):
+    seq = incident.first(ScaleUpDecided).seq
+    damaged = with_one_byte_changed(incident, seq, tmp_path / "damaged.db")
+    flags = {"whole": [], "redacted": ["--redact"]}.get(how, ["--since", during_the_stock_out])
+    first = ask("export", *flags, "-o", tmp_path / "a.db", store=damaged)
+    again = ask("export", "-o", tmp_path / "b.db", store=tmp_path / "a.db")
+    assert (first.code, again.code) == (1, 1)
+    assert f"is damaged: event {seq} was changed" in first.err
+    for copy in ("a.db", "b.db"):
+        problem = ask("verify", "-o", "json", store=tmp_path / copy).json["problem"]
+        assert (problem["check"], problem["seq"]) == ("chain", seq)
+
+
+def test_a_window_that_the_damage_does_not_reach_is_sound(ask, incident, tmp_path):
+    entry = incident.first(PromiseBroken)
+    shutil.copy(incident.path, damaged := tmp_path / "damaged.db")
+    with tampering(damaged) as db:
+        db.execute("DELETE FROM events WHERE seq = ?", (entry.seq,))
+    until = flag(entry.time - minutes(1))
+    assert ask("export", "--until", until, "-o", tmp_path / "a.db", store=damaged).code == 0
+    assert ask("verify", store=tmp_path / "a.db").code == 0
+    assert f"{entry.seq} is missing" in ask("export", "-o", tmp_path / "b.db", store=damaged).err

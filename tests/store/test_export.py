@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from store.errors import RecordError, StoreError
-from store.export import export_bytes, write_export
+from store.export import write_export
 from store.query import Query
 from store.reader import LogReader
 from store.verification import Verification
@@ -12,13 +12,8 @@ from tests.store.logs import checkpoint, contents, record, records, tampering
 CHOSEN = [record(10), *records(7670, 7690), record(90_000), replace(record(90_001), seq=10**15)]
 
 
-def through_bytes(path, *args, origin):
-    path.write_bytes(export_bytes(*args, origin=origin))
-
-
-@pytest.mark.parametrize("export", [write_export, through_bytes])
-def test_an_export_is_one_verifiable_file_that_keeps_sequence_numbers(path, export):
-    export(path, iter(CHOSEN), [checkpoint(7669), checkpoint(7685)], origin="source")
+def test_an_export_is_one_verifiable_file_that_keeps_sequence_numbers(path):
+    write_export(path, iter(CHOSEN), [checkpoint(7669), checkpoint(7685)], origin="source")
 
     with LogReader(path) as reader:
         assert (reader.origin, reader.warnings) == ("source", ())
@@ -57,3 +52,11 @@ async def test_no_controller_writes_to_an_export(path):
     write_export(path, CHOSEN, origin="source")
     with pytest.raises(StoreError, match="is an export"):
         await LogWriter(path).__aenter__()
+
+
+@pytest.mark.parametrize(("damaged", "named"), [(3, 10), (7675, 7675), (10**15 + 1, 10**15)])
+def test_an_export_of_damaged_events_does_not_verify(path, damaged, named):
+    write_export(path, CHOSEN, origin="source", damaged_from=damaged)
+    with LogReader(path) as reader:
+        assert list(reader.read()) == CHOSEN
+        assert reader.verify().problem.seq == named

@@ -1,8 +1,11 @@
 """Everything that the page shows, as plain values. Times are seconds since 1970."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from controller.audit.history import OBSERVED, kind_of
@@ -14,17 +17,20 @@ from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
 from controller.audit.window import Asked, covered_window
+from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
 from controller.planning.pairing import pair
-from controller.runtime.records import decision_of
+from controller.runtime.records import decision_of, to_entry
+from store.query import Query
 from store.reader import LogReader
 
 Content = dict[str, Any]
 
 MOST_LINES = 40
 """Of one list in a decision's evidence. `capstan history ID` has them all."""
+_EVENTS_BETWEEN_SWEEPS = 10_000
 _AFTERMATH = timedelta(minutes=1)
 
 # The turning points, which get a mark on the charts.
@@ -42,10 +48,13 @@ _MARKS: dict[type, str] = {
 
 
 def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> Content:
-    """`span` holds the events of the window that was asked for, and at least one."""
+    """`span` holds the events of the window that was asked for, and at least one.
+
+    The nodes and then the events are read from the log as they are iterated.
+    """
     state = state_at(log, span.after, progress)
     start, end = window = covered_window(log, span, asked, state)
-    lives, curves, blind, told = Lives(), GroupCurves(), Stretches(), list[Entry]()
+    lives, curves, blind = Lives(), GroupCurves(), Stretches()
     for fact in state.view.facts():
         lives.see(fact, start)
         curves.see(fact, start, state.view)
@@ -58,12 +67,12 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
         lives.see(entry.event, time)
         curves.see(entry.event, time, state.view)
         blind.set(not state.ledger.synced, time)
-        if kind_of(type(entry.event)) != OBSERVED:
-            told.append(entry)
+        if entry.seq % _EVENTS_BETWEEN_SWEEPS == 0:
+            lives.pods[:] = (pod for pod in lives.pods if pod.was_refused or not pod.gone)
 
-    writer = _Writer(log, Lookup(log, span.through, end), told)
+    writer = _Writer(log, Lookup(log, span.through, end), span)
     waits = [wait for pod in lives.pods if (wait := pod.wait(end))]
-    nodes = [writer.node(life, lives.group_of_node(life)) for life in lives.nodes]
+    nodes = (writer.node(life, lives.group_of_node(life)) for life in lives.nodes)
     return {
         "start": _seconds(start),
         "end": _seconds(end),
@@ -117,12 +126,12 @@ def _groups(
 class _Writer:
     """Puts nodes and events into words, and fetches the older events that their stories cite."""
 
-    def __init__(self, log: LogReader, lookup: Lookup, told: list[Entry]) -> None:
+    def __init__(self, log: LogReader, lookup: Lookup, span: Span) -> None:
         self._log = log
         self._lookup = lookup
         self._abbreviations = Abbreviations(log)
-        self._entries = {entry.seq: entry for entry in told}
-        self._listed = set(self._entries)
+        self._span = span
+        self._cited: set[int] = set()
 
     def text(self, text: str) -> str:
         return inert(self._abbreviations.applied_to(text))
@@ -134,7 +143,7 @@ class _Writer:
             position = self._log.seq_at(life.gone + _AFTERMATH)
             lookup = Lookup(self._log, min(position, lookup.position), life.gone)
         answer = why(lookup, f"node/{life.node.key}")
-        self._entries |= {entry.seq: entry for entry in answer.chain}
+        self._cited.update(entry.seq for entry in answer.chain if not self._is_listed(entry))
         return {
             "name": inert(life.node.key),
             "group": inert(group),
@@ -148,19 +157,28 @@ class _Writer:
             "chain": [entry.seq for entry in answer.chain],
         }
 
-    def events(self) -> list[Content]:
-        """Call it after the nodes."""
-        roots = {decision_of(entry) for entry in self._entries.values()}
-        for root in filter(None, roots - self._listed):
-            self._entries |= {entry.seq: entry for entry in self._lookup.story(root)}
-        ordered = [self._entries[seq] for seq in sorted(self._entries)]
-        stories = defaultdict[int | None, list[Entry]](list)
-        for entry in ordered:
-            stories[decision_of(entry)].append(entry)
-        return [self._event(entry, stories.get(entry.seq, [])) for entry in ordered]
+    def events(self) -> Iterator[Content]:
+        """Start it after the nodes."""
+        cited = chain(self._fetched(self._cited), self._listed())
+        roots = {root for entry in cited if (root := decision_of(entry) or 0) <= self._span.after}
+        older = {entry.seq for root in roots if root for entry in self._lookup.story(root)}
+        others = (e for e in self._fetched(self._cited | older) if not self._is_listed(e))
+        yield from map(self._event, heapq.merge(others, self._listed(), key=attrgetter("seq")))
 
-    def _event(self, entry: Entry, story: list[Entry]) -> Content:
-        event, is_listed = entry.event, entry.seq in self._listed
+    def _listed(self) -> Iterator[Entry]:
+        span, told = self._span, [n for n, t in EVENT_TYPES.items() if kind_of(t) != OBSERVED]
+        query = Query(after=span.after, through=span.through, types=told)
+        return map(to_entry, self._log.query(query))
+
+    def _is_listed(self, entry: Entry) -> bool:
+        return entry.seq > self._span.after and kind_of(type(entry.event)) != OBSERVED
+
+    def _fetched(self, seqs: Iterable[int]) -> Iterator[Entry]:
+        return map(to_entry, filter(None, map(self._log.get, sorted(seqs))))
+
+    def _event(self, entry: Entry) -> Content:
+        event, is_listed = entry.event, self._is_listed(entry)
+        story = self._lookup.story(entry.seq) if decision_of(entry) == entry.seq else []
         evidence = evidence_of(event) if story else {}
         fields = {
             "seq": entry.seq,
@@ -183,7 +201,7 @@ class _Writer:
                 return "problem" if blocker else None
             case scale_up.DuplicateSuppressed(decision=decision):
                 # A scale-up's own pods are logged as covered along with it, which is no news.
-                promise = self._entries.get(decision)
+                promise = self._log.get(decision)
                 return None if promise and entry.time - promise.time <= SIMULTANEOUS else "held"
         return _MARKS.get(type(entry.event))
 

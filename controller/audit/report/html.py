@@ -3,6 +3,7 @@
 import hashlib
 import json
 from base64 import b64encode
+from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 
@@ -15,7 +16,8 @@ _STYLES = ("uplot/uPlot.min.css", "report.css")
 _SCRIPTS = ("uplot/uPlot.iife.min.js", "text.js", "chart.js", "timeline.js", "panel.js", "main.js")
 
 
-def render(content: Content) -> str:
+def render(content: Content) -> Iterator[str]:
+    """In pieces. A list in the content may be an iterator, which is never held whole."""
     styles, scripts = ([*map(_read, names)] for names in (_STYLES, _SCRIPTS))
     policy = (
         "default-src 'none'",
@@ -27,14 +29,30 @@ def render(content: Content) -> str:
         "require-trusted-types-for 'script'",
         "trusted-types 'none'",
     )
-    return Template(_read("report.html")).substitute(
-        policy="; ".join(policy),
-        styles="\n".join(f"<style>{style}</style>" for style in styles),
-        scripts="\n".join(f"<script>{script}</script>" for script in scripts),
-        licence=_read("uplot/LICENSE"),
-        # Without a "<", nothing in it can end its element.
-        content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
-    )
+    parts = {
+        "policy": "; ".join(policy),
+        "styles": "\n".join(f"<style>{style}</style>" for style in styles),
+        "scripts": "\n".join(f"<script>{script}</script>" for script in scripts),
+        "licence": _read("uplot/LICENSE"),
+    }
+    before, after = _read("report.html").split("$content")
+    yield Template(before).substitute(parts)
+    for index, (name, value) in enumerate(content.items()):
+        yield f"{',' if index else '{'}{_json(name)}:"
+        yield from _json_list(value) if isinstance(value, Iterator) else [_json(value)]
+    yield "}" + Template(after).substitute(parts)
+
+
+def _json_list(items: Iterator[object]) -> Iterator[str]:
+    yield "["
+    for index, item in enumerate(items):
+        yield ("," if index else "") + _json(item)
+    yield "]"
+
+
+def _json(value: object) -> str:
+    # Without a "<", nothing in it can end its element.
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def _read(name: str) -> str:

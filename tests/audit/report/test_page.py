@@ -19,7 +19,8 @@ HOSTILE = "</script><!--<img src=x onerror=alert(1)>${policy}&amp;\"'"
 
 def content(path):
     with LogReader(path) as log:
-        return content_of(log, span_of(log), (None, None), unobserved)
+        lazy = content_of(log, span_of(log), (None, None), unobserved)
+        return lazy | {"nodes": [*lazy["nodes"]], "events": [*lazy["events"]]}
 
 
 def with_hostile_names(entry):
@@ -56,7 +57,7 @@ def pages(day, incident, tmp_path_factory):
     hostile = write_log(folder / "hostile.db", [*map(with_hostile_names, incident.entries)])
     contents = {"day": one_day, "hostile": content(hostile), "crowded": crowded(one_day)}
     for name, each in contents.items():
-        (folder / f"{name}.html").write_text(render(each), encoding="utf-8")
+        (folder / f"{name}.html").write_text("".join(render(each)), encoding="utf-8")
     return folder, one_day
 
 
