@@ -64,11 +64,16 @@ def test_a_closed_pipe_does_not_turn_a_finding_into_success(incident, tmp_path, 
     assert run("verify", f"--store={damaged}", stdout=closed_pipe).returncode == 1
 
 
-@pytest.mark.parametrize(("command", "status"), [("history", 0), ("export", 1)])
-def test_a_list_may_be_read_in_part_but_a_file_may_not(incident, closed_pipe, command, status):
+@pytest.mark.parametrize(
+    ("command", "status", "said"),
+    [
+        ("history", 0, ""),
+        ("export", 1, "capstan: the output is incomplete: its reader closed the pipe.\n"),
+    ],
+)
+def test_a_list_may_be_read_in_part_but_no_file(incident, closed_pipe, command, status, said):
     result = run(command, f"--store={incident.path}", stdout=closed_pipe)
-    assert result.returncode == status
-    assert "Traceback" not in result.stderr
+    assert (result.returncode, result.stderr) == (status, said)
 
 
 @pytest.mark.parametrize("events", [[], [{"a": [1]}], [{"a": "x\ny"}, {}]])

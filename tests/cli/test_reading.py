@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import shutil
 import sqlite3
 import subprocess
@@ -177,13 +176,3 @@ def test_verify_exits_1_and_names_the_event(ask, incident, tmp_path):
     result = ask("verify", store=path)
     assert result.code == 1
     assert f"event {entry.seq} (ScaleUpDecided): 99 replicas exceed the maximum" in result.out
-
-
-@pytest.mark.parametrize("command", ["history", "export"])
-def test_a_closed_pipe_is_no_error(incident, command):
-    reading, writing = os.pipe()
-    os.close(reading)
-    args = [sys.executable, "-m", "controller", command, "--store", incident.path]
-    done = subprocess.run(args, stdout=writing, stderr=subprocess.PIPE, check=False)
-    os.close(writing)
-    assert (done.returncode, done.stderr) == (0, b"")
