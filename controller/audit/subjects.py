@@ -34,6 +34,8 @@ _SHORT_KINDS = {
     "sts": "statefulset",
     "ds": "daemonset",
     "rs": "replicaset",
+    "cj": "cronjob",
+    "ma": "machine",
     "md": "machinedeployment",
     "ms": "machineset",
     "mp": "machinepool",
@@ -55,6 +57,24 @@ class Abbreviations:
 
     def applied_to(self, text: str) -> str:
         return _GROUP_KEY.sub(lambda key: self._short.get(key[0], key[0]), text)
+
+
+def with_namespace(typed: str, namespace: str) -> str:
+    """As with kubectl, a Node ignores the namespace."""
+    kind, _, name = typed.strip("/").partition("/")
+    if not namespace or _split(typed)[0] == "node":
+        return typed
+    if "/" not in name:
+        return f"{kind}/{namespace}/{name}"
+    if (named := name.split("/")[-2]) != namespace:
+        raise AuditError(f"{typed} is in the namespace {named}, not {namespace}. Name only one.")
+    return typed
+
+
+def with_kind(typed: str, kind: str) -> str:
+    """`typed` may have its kind already, in any spelling."""
+    given, name = _split(typed)
+    return typed if name and given == kind else f"{kind}/{typed}"
 
 
 def resolve(log: LogReader, typed: str, position: int = MAX_SEQ) -> str:
@@ -90,7 +110,8 @@ def in_namespace(namespace: str) -> list[str]:
 
 def _split(typed: str) -> tuple[str, str]:
     kind, _, name = typed.strip("/").partition("/")
-    kind = kind.lower()
+    # kubectl prints and takes a kind with its API group, as in deployment.apps/web.
+    kind = kind.lower().partition(".")[0] if name else kind.lower()
     if kind.removesuffix("s") in (*_FACTS, *WORKLOAD_KINDS, *_GROUP_KINDS):
         kind = kind.removesuffix("s")
     kind = _SHORT_KINDS.get(kind, kind)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from controller.audit.errors import AuditError
 from controller.audit.history import ROUTINE_KINDS, types_named
-from controller.audit.subjects import in_namespace, resolve, resolve_workload
+from controller.audit.subjects import in_namespace, resolve, resolve_workload, with_kind
 from controller.cli.arguments import Arguments
 from controller.cli.errors import UsageError
 from store.query import Query
@@ -22,7 +22,7 @@ Window = tuple[datetime | None, datetime | None]
 def subject_named(log: LogReader, kind: str, name: str) -> list[str]:
     if kind == "workload":
         return [resolve_workload(log, name)]
-    return [resolve(log, f"{kind}/{name.removeprefix(f'{kind}/')}")]
+    return [resolve(log, with_kind(name, kind))]
 
 
 def query_of(

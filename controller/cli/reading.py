@@ -8,7 +8,7 @@ from pathlib import Path
 
 from controller.audit.errors import AuditError
 from controller.audit.states import Span, earliest_position, span_of
-from controller.audit.times import FORMS, Calendar
+from controller.audit.times import FORMS, Calendar, UnclearTime
 from controller.cli.arguments import Arguments, Option
 from controller.cli.clusters import chosen_cluster
 from controller.cli.errors import CommandError, UsageError
@@ -76,6 +76,8 @@ def time_of(
     calendar = Calendar(now, first.time if first else now, log.head.time or now)
     try:
         reading = calendar.read(text, as_end=flag != "since", before=before)
+    except UnclearTime as error:
+        raise UsageError(f"--{flag}={text!r}: {error}") from None
     except ValueError:
         raise UsageError(f"--{flag}={text!r} is not a time. Write it as {FORMS}.") from None
     if reading.lacked:

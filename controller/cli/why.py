@@ -2,7 +2,7 @@
 
 from controller.audit.documents import Document, entry_document, reason_document, time_document
 from controller.audit.lookup import Lookup
-from controller.audit.subjects import Abbreviations, resolve
+from controller.audit.subjects import Abbreviations, resolve, with_namespace
 from controller.audit.times import FORMS
 from controller.audit.why.answer import Answer
 from controller.audit.why.question import why
@@ -19,7 +19,12 @@ COMMAND = Command(
     "KIND/NAME [FLAGS]",
     f"Says what became of an object and why, even if it is long gone. Ask about {SUBJECTS}; "
     "other workloads, such as statefulset/NS/NAME, work too.",
-    (Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."), OUTPUT, *SOURCE),
+    (
+        Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."),
+        Option("namespace", "NS", "The namespace, if the name has none.", short="n"),
+        OUTPUT,
+        *SOURCE,
+    ),
     ("pod/shop/web-7d9f8-x2v4k", "node/workers-abc12 --at=14:30", "group/workers"),
     most_operands=2,
 )
@@ -38,7 +43,7 @@ def main(args: list[str]) -> int:
             raise CommandError(f"there are no events up to that time. {extent(log)}")
         # All of the second that is named counts, but durations run to its start, as it is shown.
         lookup = Lookup(log, position, at.replace(microsecond=0) if at else head.time)
-        subject = resolve(log, typed, position)
+        subject = resolve(log, with_namespace(typed, arguments.value("namespace")), position)
         answer = why(lookup, subject)
         if arguments.value("output") == "json":
             print_json(_document(subject, lookup, answer))

@@ -192,3 +192,24 @@ def test_a_short_name_must_be_unambiguous(ask, incident, tmp_path):
     )
     assert ask("why", "group/other/secret-spot", store=path).code == 0
     assert group("spot") in ask("history", store=path).out
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("machinedeployment.cluster.x-k8s.io/secret-spot", "group/secret-spot"),
+        ("machinedeployments.v1beta2.cluster.x-k8s.io secret-spot -n default", "group/secret-spot"),
+        ("deployment.apps/secret-shop", "deployment/default/secret-shop"),
+        ("pod secret-giant -n default", "pod/default/secret-giant"),
+        ("pod/default/secret-giant --namespace=default", "pod/default/secret-giant"),
+    ],
+)
+def test_an_object_may_be_named_as_kubectl_names_it(ask, typed, plain):
+    assert ask("why", *typed.split(), "-o", "json").json == ask("why", plain, "-o", "json").json
+
+
+def test_a_namespace_is_obeyed(ask):
+    assert ask("why", "pod", "secret-giant", "-n", "other").code == 1
+    assert "not other" in ask("why", "pod/default/secret-giant", "-n", "other").err
+    by_kind = ask("history", "--group=machinedeployment.cluster.x-k8s.io/secret-spot")
+    assert by_kind.out == ask("history", "--group=secret-spot").out != ""
