@@ -21,7 +21,10 @@ settings recorded in the log. The last column compares each with Cluster Autosca
 | `DURATION` | As in Go: `90s`, `1h30m`, `1.5s` or `0`. There is no unit for days. |
 | `SIZE` | A Kubernetes quantity: `500Mi`, `4Gi`, `10G`. |
 
-An unknown flag or a bad value is an error, with exit code 2.
+Unknown flags and bad values are an error, with exit code 2, which names them all.
+
+The flags of Cluster Autoscaler 1.30 to 1.37 are accepted. `--ignore-taint` is `--startup-taint`.
+`--max-empty-bulk-delete` sets `--max-scale-down-parallelism`; given both, the lower holds.
 """
 
 

@@ -16,21 +16,28 @@ IGNORED = (
     ForeignFlags(
         "Capstan works with Cluster API only.",
         switches="""regional aws-use-static-instance-list bulk-mig-instances-listing-enabled
-            async-node-groups""",
+            async-node-groups node-autoprovisioning-enabled
+            gce-expander-ephemeral-storage-support""",
         valued="""cloud-provider cloud-provider-gce-l7lb-src-cidrs cloud-provider-gce-lb-src-cidrs
-            nodes cluster-name gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time""",
+            nodes cluster-name gce-concurrent-refreshes gce-mig-instances-min-refresh-wait-time
+            max-autoprovisioned-node-group-count""",
     ),
     ForeignFlags(
         "They tune Cluster Autoscaler's loop and simulation, which Capstan does not share.",
         switches="""fastpath-binpacking-enabled parallel-scale-up salvo-scale-up
             dynamic-node-delete-delay-after-taint-enabled frequent-loops-enabled
-            scaleup-simulation-for-skipped-node-groups-enabled""",
+            scaleup-simulation-for-skipped-node-groups-enabled enable-graceful-degradation
+            enable-inter-pod-affinity-hostname-fast-path""",
         valued="""estimator max-binpacking-time max-nodegroup-binpacking-duration
             salvo-scale-up-budget predicate-parallelism cluster-snapshot-parallelism
             scale-down-candidates-pool-min-count scale-down-candidates-pool-ratio
             scale-down-non-empty-candidates-count scale-down-simulation-timeout
-            max-bulk-soft-taint-time max-empty-bulk-delete node-deletion-batcher-interval
-            node-deletion-candidate-ttl""",
+            max-bulk-soft-taint-time node-deletion-batcher-interval node-deletion-candidate-ttl
+            pending-pods-batching-timeout max-concurrent-nodes-tainting""",
+    ),
+    ForeignFlags(
+        "One node is drained at a time, unless --max-drain-parallelism allows more.",
+        switches="parallel-drain",
     ),
     ForeignFlags(
         "No removal takes a group below its minimum size.",
@@ -40,7 +47,8 @@ IGNORED = (
         "They configure Go libraries and Cluster Autoscaler's own diagnostics.",
         switches="""profiling debugging-snapshot-enabled record-duplicated-events
             node-removal-latency-tracking-enabled max-node-skip-eval-time-tracker-enabled""",
-        valued="kube-api-content-type user-agent feature-gates leader-elect-resource-lock",
+        valued="""kube-api-content-type user-agent feature-gates leader-elect-resource-lock
+            scheduler-verbosity""",
     ),
     ForeignFlags(
         "The Lease is in --namespace, as Cluster Autoscaler's is whatever this flag says.",
@@ -57,7 +65,8 @@ IGNORED = (
     ),
     ForeignFlags(
         "They tune features that are unsupported.",
-        switches="check-capacity-batch-processing capacity-buffer-pod-dry-run-enabled",
+        switches="""check-capacity-batch-processing capacity-buffer-pod-dry-run-enabled
+            capacity-buffer-ready-replicas-enabled""",
         valued="""provisioning-request-initial-backoff-time provisioning-request-max-backoff-time
             provisioning-request-max-backoff-cache-size check-capacity-processor-instance
             check-capacity-provisioning-request-max-batch-size pod-injection-limit
@@ -75,6 +84,11 @@ UNSUPPORTED = (
     ForeignFlags(
         "CapacityBuffers are not read.",
         switches="capacity-buffer-controller-enabled capacity-buffer-pod-injection-enabled",
+    ),
+    ForeignFlags(
+        "PodGroups are not read, so a node of a gang is removed like any other. Mark its pods as "
+        "not safe to evict.",
+        switches="enable-pod-group-support",
     ),
     ForeignFlags("CapacityQuotas are not read.", switches="capacity-quotas-enabled"),
     ForeignFlags(

@@ -1,3 +1,4 @@
+import re
 import shlex
 from datetime import timedelta
 
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from controller.cli.errors import UsageError
 from controller.cli.flag_reference import flag_help, flag_reference
 from controller.cli.flag_table import flag_table
-from controller.cli.flags import parse_flags
+from controller.cli.flags import parse_flags, read_flags
 from controller.model.settings import AutoDiscovery, DrainPriority, GpuLimits, Limits, Settings
 from tests.golden import check_golden
 
@@ -31,6 +32,19 @@ def parse(line, base=None, **environ):
         ("--expendable-pods-priority-cutoff -5", "expendable_pods_priority_cutoff", -5),
         ("--scan-interval 1m30s", "scan_interval", timedelta(seconds=90)),
         ("--store-max-size=1Gi", "store_max_size", 2**30),
+        ("--store-max-size=0", "store_max_size", 0),
+        ("--max-empty-bulk-delete 3", "max_scale_down_parallelism", 3),
+        ("--max-empty-bulk-delete=30", "max_scale_down_parallelism", 30),
+        (
+            "--max-empty-bulk-delete=9 --max-scale-down-parallelism=20",
+            "max_scale_down_parallelism",
+            9,
+        ),
+        (
+            "--max-empty-bulk-delete=10 --max-scale-down-parallelism=2",
+            "max_scale_down_parallelism",
+            2,
+        ),
         ("--cores-total='1: 64'", "cores_total", Limits(1, 64)),
         ("--gpu-total=a100:0:8", "gpu_total", (GpuLimits("a100", 0, 8),)),
         ("--expander='priority, random'", "expander", ("priority", "random")),
@@ -65,6 +79,9 @@ def test_flags_are_read_as_people_type_them_and_survive_the_log(line, field, val
         ("--scale-down-utilization-threshold=50", "for 50%, write 0.5"),
         ("--scale-down-utilization-threshold=nan", "--scale-down-utilization-threshold='nan'"),
         ("--store-max-size=16GB", "16Gi"),
+        ("--store-max-size=500m", "like 500Mi"),
+        ("--store-max-size=4096", "is 4096 bytes"),
+        ("--max-empty-bulk-delete=few", "--max-empty-bulk-delete='few'"),
         ("--cores-total=8:4", "minimum 8"),
         ("--expander=grpc", "no expander 'grpc'"),
         ("--drain-by=me", "'cluster-api' or 'autoscaler'"),
@@ -97,6 +114,36 @@ def test_the_other_flags_of_cluster_autoscaler_are_accepted_and_reported():
     assert parsed.settings == Settings()
     assert parsed.ignored == ("--cloud-provider", "--logtostderr", "--nodes")
     assert [line.split()[0] for line in parsed.unsupported] == ["--enable-provisioning-requests"]
+
+
+def test_the_flags_of_older_and_newer_releases_are_accepted():
+    line = (
+        "--parallel-drain --node-autoprovisioning-enabled=false --scheduler-verbosity -1 "
+        "--max-autoprovisioned-node-group-count 15 --gce-expander-ephemeral-storage-support "
+        "--enable-graceful-degradation --pending-pods-batching-timeout=1m "
+        "--max-concurrent-nodes-tainting=5 --capacity-buffer-ready-replicas-enabled "
+        "--enable-inter-pod-affinity-hostname-fast-path"
+    )
+    parsed = parse(line)
+    assert (parsed.settings, len(parsed.ignored)) == (Settings(), line.count("--"))
+
+
+def test_every_mistake_is_named_once_and_the_rest_is_read():
+    line = (
+        "--expandr priority --scan-interval=10 --force-ds --kubeconfig --dry-run=maybe "
+        "--leader-elect-lease-duration=60 --leader-elect-renew-deadline=40s "
+        "--decision-retention=1h --fleet-selector=a=b --store-max-size=1"
+    )
+    parsed = read_flags(line.split(), {})
+    named = [re.search("--[a-z-]+", mistake)[0] for mistake in parsed.mistakes]
+    sound = {"--force-ds", "--leader-elect-renew-deadline"}
+    assert sorted(named) == sorted({*re.findall("--[a-z-]+", line)} - sound)
+    assert parsed.settings.force_ds
+
+
+def test_a_log_that_recorded_a_tiny_size_limit_still_replays():
+    recorded = Settings.model_validate_json('{"store_max_size": "4096"}')
+    assert parse("--force-ds", recorded).settings.store_max_size == 4096
 
 
 def test_the_environment_fills_in_what_flags_do_not():
@@ -133,7 +180,9 @@ def test_any_argument_is_a_usage_error_or_gives_settings_that_survive_the_log(fl
         parsed = parse_flags([flag.spelling + joint + value], {}).settings
     except UsageError:
         return
-    assert Settings.model_validate_json(parsed.model_dump_json()) == parsed
+    recorded = Settings.model_validate_json(parsed.model_dump_json())
+    # A --store that may hold a password is not recorded, on purpose.
+    assert recorded.model_copy(update={"store": parsed.store}) == parsed
 
 
 def test_bytes_that_are_not_text_are_refused_before_they_reach_the_log():

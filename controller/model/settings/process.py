@@ -56,7 +56,8 @@ class LogSettings(Section):
     )
     store_max_size: values.ByteSize = new(
         4 * 2**30,
-        "Size beyond which the oldest events are dropped, observations first; 0 for no limit.",
+        "Size beyond which the oldest events are dropped, observations first. At least 1Mi, or 0 "
+        "for as much as the volume holds.",
     )
 
 
