@@ -83,7 +83,7 @@ def _waiting_for(census: Census, machine: Machine) -> Reason:
     view = census.view
     residents = [(pod, view.shapes[pod.shape]) for pod in view.pods_by_node[machine.node].values()]
     treatments = Blockers(view, census.settings, census.agenda).treatments(machine, residents)
-    awaited = [(pod, treatment.budget) for pod, treatment in treatments if treatment.drained]
-    budgets = {b.key for pod, b in awaited if b and b.allowed < 1 and not pod.deleting}
+    awaited = [(pod, how.charges(pod)) for pod, how in treatments if how.drained]
+    budgets = {b.key for pod, bs in awaited for b in bs if b.allowed < 1 and not pod.deleting}
     pods = sorted(pod.key for pod, _ in awaited)[:MOST_PODS_NAMED]
     return WaitingForDrain(tuple(pods), tuple(sorted(budgets)), machine.deletion_message)

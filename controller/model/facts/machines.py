@@ -100,3 +100,5 @@ class DrainRule(Fact):
     behavior: Literal["Drain", "Skip", "WaitCompleted"]
     machines: tuple[ScopedSelector, ...] = ()
     pods: tuple[ScopedSelector, ...] = ()
+    order: int = 0
+    """Its pods are evicted once those of every lower order are gone."""

@@ -53,7 +53,10 @@ class Shape(Fact):
     workload: str = ""
     """As a subject, such as `deployment/shop/web`; empty for a pod without a controller."""
     controller: str = ""
-    """The key of its PodController or DaemonSet: `Kind/namespace/name`."""
+    """The key of its PodController or DaemonSet: `Kind/namespace/name`.
+
+    An operator's kind that has the name of a built-in one is written `Kind.group`.
+    """
     labels: Labels = field(default_factory=dict)
     requests: Amounts = field(default_factory=dict)
     """Effective requests, including one of `pods`."""
@@ -114,6 +117,8 @@ class Pod(Fact):
     """Those of `claims` that are made for this pod and deleted with it."""
     pinned: str = ""
     """The one node that its affinity names, as with the pods of a DaemonSet."""
+    ailment: Literal["unready", "unstartable"] | None = None
+    """It runs and is not ready, or is still Pending because a container cannot start."""
 
     def subjects(self) -> tuple[str, ...]:
         return (f"pod/{self.key}", f"node/{self.node}") if self.node else (f"pod/{self.key}",)
@@ -143,6 +148,8 @@ class PodController(Fact):
     """A ReplicaSet, ReplicationController, StatefulSet or Job, keyed by `Kind/namespace/name`."""
 
     replicas: int | None = None
+    node: str = ""
+    """The `nodeName` in its template, by which its pods bypass the scheduler."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +159,8 @@ class Budget(Fact):
     namespace: str
     selector: Selector | None
     allowed: int
+    exempts_unready: bool = False
+    """As it stands, it lets a pod that is not ready be evicted for nothing."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,6 +138,49 @@ class BudgetExhausted(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class EndsBeyondBudget(Reason):
+    budget: str
+    allowed: int
+    pods: int
+
+    def explain(self) -> str:
+        return (
+            "is skipped by the drain and ends with its node, which has "
+            f"{counted(self.pods, 'pod')} under PodDisruptionBudget {self.budget} "
+            f"where that allows {counted(self.allowed, 'disruption')}"
+        )
+
+    def remedy(self) -> str:
+        return "Let the drain evict these pods one by one, or loosen the budget."
+
+
+@dataclass(frozen=True, slots=True)
+class ComesBack(Reason):
+    def explain(self) -> str:
+        return (
+            "tolerates the cordon and every taint of the node, so the scheduler may put it there "
+            "after each eviction, and the drain would never end"
+        )
+
+    def remedy(self) -> str:
+        return (
+            "Narrow its tolerations, or have the drain skip it: "
+            "label it cluster.x-k8s.io/drain: skip, or add a MachineDrainRule."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class NodeInTemplate(Reason):
+    controller: str
+
+    def explain(self) -> str:
+        return f"belongs to {self.controller}, whose template names this node and no other"
+
+    def remedy(self) -> str:
+        return "Remove nodeName from the template."
+
+
+@dataclass(frozen=True, slots=True)
 class BudgetsOverlap(Reason):
     budgets: tuple[str, ...]
 
@@ -162,7 +205,7 @@ class StuckTerminating(Reason):
         )
 
     def remedy(self) -> str:
-        return "Look at the pod's finalizers, or give the Machine a drain timeout."
+        return "Look at its finalizers and its kubelet, or give the Machine a drain timeout."
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ class _Scoped(Wire, frozen=True):
 
 class _Drain(Wire, frozen=True):
     behavior: Literal["Drain", "Skip", "WaitCompleted"]
+    order: int = 0
 
 
 class _Spec(Wire, frozen=True):
@@ -45,4 +46,5 @@ def drain_rule_fact(document: Json) -> DrainRule:
         behavior=source.spec.drain.behavior,
         machines=tuple(entry.fact() for entry in source.spec.machines),
         pods=tuple(entry.fact() for entry in source.spec.pods),
+        order=source.spec.drain.order,
     )

@@ -46,8 +46,17 @@ class Container(Wire, frozen=True):
     restart_policy: str = ""
 
 
+class _Waiting(Wire, frozen=True):
+    reason: str = ""
+
+
+class _ContainerState(Wire, frozen=True):
+    waiting: _Waiting = _Waiting()
+
+
 class ContainerStatus(Wire, frozen=True):
     name: str = ""
+    state: _ContainerState = _ContainerState()
     resources: Resources | None = None
     allocated_resources: Quantities = field(default_factory=dict)
 

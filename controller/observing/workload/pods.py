@@ -1,6 +1,7 @@
 """Pods."""
 
 from sys import intern
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -28,6 +29,10 @@ from controller.observing.workload.wire import (
 )
 
 _MESSAGE_LENGTH = 1000
+_MAX_GROUP_LENGTH = 253
+_STARTING = ("", "ContainerCreating", "PodInitializing")
+_BUILT_IN_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 
 
 class _Metadata(Labelled, frozen=True):
@@ -78,6 +83,7 @@ def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
         claims=claims,
         ephemeral_claims=ephemeral,
         pinned=intern(pinned),
+        ailment=None if metadata.deletion_timestamp else _ailment(status),
     )
     return pod, shape
 
@@ -103,7 +109,7 @@ def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> 
     )
     return Traits(
         metadata.namespace,
-        owner.kind if owner else "",
+        _kind_of(owner) if owner else "",
         owner.name if owner else "",
         metadata.labels,
         annotations,
@@ -112,6 +118,24 @@ def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> 
         _resize_is_infeasible(status),
         own_labels if spreads_by_own_label else (),
     )
+
+
+def _kind_of(owner: Owner) -> str:
+    group = owner.api_version.rpartition("/")[0][:_MAX_GROUP_LENGTH]
+    is_namesake = owner.kind in _BUILT_IN_KINDS and group not in _BUILT_IN_GROUPS
+    return f"{owner.kind}.{group}" if is_namesake else owner.kind
+
+
+def _ailment(status: _Status) -> Literal["unready", "unstartable"] | None:
+    """An ordinary start is none, or every pod would be logged once more."""
+    if status.phase == "Pending":
+        containers = status.init_container_statuses + status.container_statuses
+        failing = any(each.state.waiting.reason not in _STARTING for each in containers)
+        return "unstartable" if failing else None
+    for condition in status.conditions:
+        if condition.type == "Ready":
+            return None if condition.status == "True" else "unready"
+    return None
 
 
 def _pinned_node(spec: PodSpec) -> str:

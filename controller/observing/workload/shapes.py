@@ -87,7 +87,7 @@ def _build(traits: Traits) -> Shape:
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
         scheduler=intern(spec.scheduler_name or "default-scheduler"),
-        daemon=traits.owner_kind == "DaemonSet" or bool(declared_daemon),
+        daemon=traits.owner_kind.partition(".")[0] == "DaemonSet" or bool(declared_daemon),
         mirror=notes.mirror is not None,
         uses_dra=bool(spec.resource_claims),
         scale_up_delay_seconds=_delay_seconds(notes, mistakes),
@@ -119,7 +119,7 @@ def _workload(traits: Traits) -> str:
     suffix = "-" + traits.labels.get("pod-template-hash", "")
     if kind == "ReplicaSet" and name.endswith(suffix):
         kind, name = "Deployment", name.removesuffix(suffix)
-    return kind and f"{kind.lower()}/{traits.namespace}/{name}"
+    return kind and f"{kind.partition('.')[0].lower()}/{traits.namespace}/{name}"
 
 
 def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:

@@ -34,6 +34,7 @@ class Owner(Wire, frozen=True):
     name: Annotated[str, msgspec.Meta(max_length=253)] = ""
     uid: str = ""
     controller: bool = False
+    api_version: str = ""
 
 
 class Identity(Wire, frozen=True):

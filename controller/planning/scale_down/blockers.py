@@ -5,13 +5,16 @@ evicted and what could never be are refused here. The pods need not be in the vi
 before a removal passes the ones that it has just read.
 """
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
+from controller.model.facts.nodes import Node
 from controller.model.facts.pods import (
     OWN_LABELS,
     Budget,
@@ -21,16 +24,25 @@ from controller.model.facts.pods import (
     PodController,
     Shape,
 )
-from controller.model.facts.selectors import Labels
-from controller.model.names import DRAIN_LABEL, DRAIN_SKIP, DRAIN_WAIT, SYSTEM_NAMESPACE
+from controller.model.facts.selectors import Labels, Taint
+from controller.model.names import (
+    DRAIN_LABEL,
+    DRAIN_SKIP,
+    DRAIN_WAIT,
+    FENCE_TAINT,
+    SYSTEM_NAMESPACE,
+)
 from controller.model.reason import Reason
 from controller.model.reasons.blockers import (
     BudgetExhausted,
     BudgetsOverlap,
+    ComesBack,
     ControllerMissing,
     CustomController,
+    EndsBeyondBudget,
     LocalStorage,
     NoController,
+    NodeInTemplate,
     NotSafeToEvict,
     PodBlocks,
     RulesUnknown,
@@ -41,13 +53,16 @@ from controller.model.reasons.blockers import (
 )
 from controller.model.settings import Settings
 from controller.planning.agenda import Agenda
-from controller.scheduling.sandbox import labels_of
+from controller.scheduling.node_rules import tolerated
+from controller.scheduling.sandbox import admits, labels_of
 from controller.state.shape_index import SelectorIndex
 from controller.state.view import View
 
 REPLICATING_KINDS = ("ReplicaSet/", "ReplicationController/")
 KNOWN_KINDS = (*REPLICATING_KINDS, "StatefulSet/", "Job/")
 TERMINATION_SLACK = timedelta(seconds=30)
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 class Treatment(NamedTuple):
@@ -55,10 +70,18 @@ class Treatment(NamedTuple):
 
     drained: bool
     """False if Cluster API skips the pod, which then ends with the Machine."""
-    budget: Budget | None = None
-    """The one that its eviction draws on."""
+    budgets: tuple[Budget, ...] = ()
     objection: Reason | None = None
     protected_while_young: bool = False
+    order: int = 0
+    ignores_cordon: bool = False
+    """It is evicted and recreated, and a cordon does not keep the new pod away."""
+
+    def charges(self, pod: Pod) -> tuple[Budget, ...]:
+        """The budgets that the pod's end draws on, by the rules of the eviction API."""
+        if pod.ailment == "unready":
+            return tuple(budget for budget in self.budgets if not budget.exempts_unready)
+        return () if pod.ailment else self.budgets
 
 
 class Blockers:
@@ -73,22 +96,23 @@ class Blockers:
         self._controllers = view.all(PodController)
         self._treatments: dict[object, dict[object, Treatment]] = {}
 
-    def blocker(self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]) -> PodBlocks | None:
+    def blocker(self, machine: Machine, pods: Sequence[tuple[Pod, Shape]]) -> PodBlocks | None:
         """An exhausted budget is named last, since it is the likeliest to pass."""
-        passing = None
-        for pod, treatment in self.treatments(machine, pods):
+        treated = self.treatments(machine, pods)
+        for (pod, treatment), (_, shape) in zip(treated, pods, strict=True):
             if pod.deleting:
                 cause = self._while_terminating(pod, treatment, machine)
             elif treatment.objection or treatment.protected_while_young:
                 cause = treatment.objection or self._while_young(pod)
             else:
                 cause = None
+            if not cause and treatment.ignores_cordon:
+                node = self._view.nodes.get(machine.node)
+                if node and admits(shape, while_drained(node, self._settings)):
+                    cause = ComesBack()
             if cause:
                 return PodBlocks(pod.key, cause)
-            budget = treatment.budget
-            if budget and budget.allowed < 1 and not (passing or pod.deleting):
-                passing = PodBlocks(pod.key, BudgetExhausted(budget.key))
-        return passing
+        return _overdraft(treated)
 
     def treatments(
         self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]
@@ -112,10 +136,11 @@ class Blockers:
         if not (pod.deleting and self._agenda.has_passed(pod.deleting + TERMINATION_SLACK)):
             finishing = isinstance(treatment.objection, NotSafeToEvict | RunsToCompletion)
             return treatment.objection if finishing else None
-        # On a node that is down no pod ever ends, and Cluster API does not wait for one.
+        # Cluster API gives up on a pod only while Ready is Unknown, not while it is False.
         node = self._view.nodes.get(machine.node)
+        answers = node and all(taint.key != _UNREACHABLE for taint in node.taints)
         patient = not (machine.skips_drain or machine.drain_timeout_seconds)
-        waits = treatment.drained and patient and node and node.ready
+        waits = treatment.drained and patient and answers
         return StuckTerminating(pod.deleting) if waits else None
 
     def _treat(
@@ -125,23 +150,27 @@ class Blockers:
         if shape.mirror or shape.controller in self._daemon_sets:
             return Treatment(drained=False, objection=refusal)
         labels = labels_of(pod, shape)
-        behavior, source = self._behavior(shape.namespace, labels, rules)
+        behavior, source, order = self._behavior(shape.namespace, labels, rules)
         budgets = self._budgets_of(shape.namespace, labels)
         drained = behavior != "Skip"
         must_move = not is_expendable(shape, self._settings) and not shape.daemon
+        owner = self._controllers.get(shape.controller)
         objections = (
             refusal,
             RunsToCompletion(source) if behavior == "WaitCompleted" else None,
             self._loss(shape) if must_move else None,
+            NodeInTemplate(owner.key) if owner and owner.node else None,
             BudgetsOverlap(tuple(b.key for b in budgets)) if drained and budgets[1:] else None,
             doubt or self._unreadable(f"PodDisruptionBudget/{shape.namespace}/"),
         )
         system = self._settings.skip_nodes_with_system_pods and shape.namespace == SYSTEM_NAMESPACE
         return Treatment(
             drained,
-            budgets[0] if drained and budgets else None,
+            tuple(budgets),
             next(filter(None, objections), None),
             system and must_move and not budgets and shape.safe_to_evict != "true",
+            order,
+            drained and is_recreated(shape) and tolerated(shape.tolerations, _CORDON),
         )
 
     def _loss(self, shape: Shape) -> Reason | None:
@@ -167,18 +196,20 @@ class Blockers:
             return LocalStorage(shape.local_volumes)
         return None
 
-    def _behavior(self, namespace: str, labels: Labels, rules: list[DrainRule]) -> tuple[str, str]:
-        """What Cluster API does with such a pod, and on whose word."""
+    def _behavior(
+        self, namespace: str, labels: Labels, rules: list[DrainRule]
+    ) -> tuple[str, str, int]:
+        """What Cluster API does with such a pod, on whose word, and in which order."""
         if asked := labels.get(self._drain_label, "").lower():
             if asked == DRAIN_SKIP:
-                return "Skip", ""
+                return "Skip", "", 0
             if asked.replace("-", "", 1) == DRAIN_WAIT.replace("-", ""):
-                return "WaitCompleted", f"its label {self._drain_label}"
+                return "WaitCompleted", f"its label {self._drain_label}", 0
         for rule in rules:
             scope = self._view.all(Namespace).get(namespace)
             if _selects(rule.pods, labels, scope.labels if scope else {}):
-                return rule.behavior, f"MachineDrainRule {rule.key}"
-        return "Drain", ""
+                return rule.behavior, f"MachineDrainRule {rule.key}", rule.order
+        return "Drain", "", 0
 
     def _rules_for(self, machine: Machine) -> list[DrainRule]:
         cluster = self._view.clusters.get(machine.cluster)
@@ -249,6 +280,34 @@ def expendable_shapes(view: View, settings: Settings) -> list[str]:
 def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:
     """Whether a pod like it must run somewhere else once its node is gone."""
     return not (shape.daemon or shape.mirror or pod.deleting or is_expendable(shape, settings))
+
+
+def is_recreated(shape: Shape) -> bool:
+    """Of a pod that is evicted. That of a DaemonSet is evicted only once the DaemonSet is gone."""
+    return bool(shape.controller) and not shape.controller.startswith("DaemonSet/")
+
+
+def while_drained(node: Node, settings: Settings) -> Node:
+    fence = [Taint(FENCE_TAINT, "NoSchedule")] if settings.taint_node_before_terminating else []
+    return replace(node, cordoned=True, taints=(*node.taints, *fence, _CORDON))
+
+
+def _overdraft(treated: list[tuple[Pod, Treatment]]) -> PodBlocks | None:
+    """Evictions wait for a budget to recover. The pods that a drain skips all end at once."""
+    charges = [
+        (pod, treatment, budget)
+        for pod, treatment in treated
+        if treatment.budgets and not pod.deleting
+        for budget in treatment.charges(pod)
+    ]
+    counts = Counter(budget.key for _, _, budget in charges)
+    for pod, treatment, budget in charges:
+        if budget.allowed < 1:
+            return PodBlocks(pod.key, BudgetExhausted(budget.key))
+        if not treatment.drained and counts[budget.key] > budget.allowed:
+            cause = EndsBeyondBudget(budget.key, budget.allowed, counts[budget.key])
+            return PodBlocks(pod.key, cause)
+    return None
 
 
 def _selects(entries: tuple[ScopedSelector, ...], own: Labels, scope: Labels) -> bool:

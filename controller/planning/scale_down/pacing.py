@@ -91,7 +91,7 @@ class Pace:
     def _demands(self, machine: Machine, node: str) -> Counter[str]:
         """Terminating pods count too, since the budget's status may not show them yet."""
         treated = self._blockers.treatments(machine, pods_on(self._census.view, node))
-        return Counter(treatment.budget.key for _, treatment in treated if treatment.budget)
+        return Counter(budget.key for pod, how in treated for budget in how.charges(pod))
 
 
 def _flags(drains: bool) -> tuple[str, ...]:

@@ -7,8 +7,9 @@ import pytest
 from controller.model.facts.groups import Cluster, Unreadable, Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, Shape
-from controller.model.names import DRAIN_LABEL
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
+from controller.model.facts.selectors import Taint, Toleration
+from controller.model.names import DRAIN_LABEL, FENCE_TAINT
 from tests.planning.scale_down.sketch import CLUSTER, START, Sketch, selecting
 
 SYSTEM = {"namespace": "kube-system"}
@@ -108,11 +109,12 @@ def test_a_young_system_pod_can_be_released(release):
         ({"daemon": True}, [0], "BudgetExhausted"),
         ({"daemon": True, "controller": "DaemonSet/ns/deleted"}, [1, 1], "BudgetsOverlap"),
         (DAEMON, [0, 0], "unneeded"),
-        (labelled("SKIP"), [0, 0], "unneeded"),
+        (labelled("SKIP"), [1, 1], "unneeded"),
+        (labelled("skip"), [1, 0], "BudgetExhausted"),
         ({"namespace": "other"}, [0], "unneeded"),
     ],
 )
-def test_budgets_bind_every_pod_that_cluster_api_would_evict(shape, allowances, verdict):
+def test_budgets_bind_every_pod_but_those_of_daemon_sets(shape, allowances, verdict):
     sketch = one_pod(**shape)
     for index, allowed in enumerate(allowances):
         sketch.add_budget(f"budget-{index}", "web", allowed)
@@ -180,7 +182,9 @@ def test_nothing_goes_on_the_strength_of_what_cannot_be_read(gap, verdict):
         (60, {}, {"drain_timeout_seconds": 60}, True, "unneeded"),
         (60, {}, {"skips_drain": True}, True, "unneeded"),
         (60, labelled("skip"), {}, True, "unneeded"),
-        (60, {"cpu": 3000}, {}, False, "unneeded"),
+        (60, {"cpu": 3000}, {}, None, "unneeded"),
+        (60, {"cpu": 3000}, {}, False, "StuckTerminating"),
+        (60, {"cpu": 3000}, {"drain_timeout_seconds": 60}, False, "unneeded"),
     ],
 )
 def test_a_terminating_pod_keeps_its_node_if_the_drain_would_hang_on_it(
@@ -189,8 +193,76 @@ def test_a_terminating_pod_keeps_its_node_if_the_drain_would_hang_on_it(
     sketch = one_pod(**shape)
     sketch.change(Pod, "ns/web-0", deleting=START - timedelta(seconds=overdue))
     sketch.change(Machine, "ns/a0", **machine)
-    sketch.change(Node, "a0", ready=ready)
+    taints = (Taint("node.kubernetes.io/unreachable", "NoSchedule"),) * (ready is None)
+    sketch.change(Node, "a0", ready=bool(ready), taints=taints)
     assert sketch.settle().verdict("a0") == verdict
+
+
+@pytest.mark.parametrize(
+    ("other", "allowed", "verdict"),
+    [
+        ("skip", 1, "EndsBeyondBudget"),
+        ("drain", 1, "EndsBeyondBudget"),
+        ("skip", 2, "unneeded"),
+    ],
+)
+def test_skipped_pods_end_together_so_their_budget_must_cover_them_all(other, allowed, verdict):
+    sketch = one_pod(**labelled("skip"))
+    sketch.add_pods("other", "a0", **labelled(other))
+    sketch.add_budget("web", "web", allowed)
+    assert sketch.settle().verdict("a0") == verdict
+
+
+@pytest.mark.parametrize(
+    ("ailment", "exempts_unready", "verdict"),
+    [
+        (None, True, "BudgetExhausted"),
+        ("unready", False, "BudgetExhausted"),
+        ("unready", True, "unneeded"),
+        ("unstartable", False, "unneeded"),
+    ],
+)
+def test_a_budget_does_not_bind_a_pod_that_the_eviction_api_exempts(
+    ailment, exempts_unready, verdict
+):
+    sketch = one_pod()
+    sketch.change(Pod, "ns/web-0", ailment=ailment)
+    sketch.log(Budget("ns/web", "ns", selecting(app="web"), 0, exempts_unready))
+    assert sketch.settle().verdict("a0") == verdict
+
+
+def tolerating(*keys):
+    return {"tolerations": tuple(Toleration(key, "Exists", "", "") for key in keys)}
+
+
+CORDON = "node.kubernetes.io/unschedulable"
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "verdict"),
+    [
+        (tolerating(""), {}, "ComesBack"),
+        (tolerating(CORDON, FENCE_TAINT), {}, "ComesBack"),
+        (tolerating(CORDON), {}, "unneeded"),
+        (tolerating(CORDON), {"taint_node_before_terminating": False}, "ComesBack"),
+        (tolerating(FENCE_TAINT), {}, "unneeded"),
+        (tolerating("") | {"priority": -11}, {}, "ComesBack"),
+        (tolerating("") | {"safe_to_evict": "true"}, {}, "ComesBack"),
+        (tolerating("") | {"safe_to_evict": "true", "controller": ""}, {}, "unneeded"),
+        (tolerating("") | labelled("skip"), {}, "unneeded"),
+        (tolerating("") | DAEMON, {}, "unneeded"),
+        (tolerating("") | DAEMON | {"controller": "DaemonSet/ns/deleted"}, {}, "unneeded"),
+        (tolerating("") | DAEMON | {"controller": "DaemonSet.kruise.io/ns/x"}, {}, "ComesBack"),
+    ],
+)
+def test_a_pod_that_would_come_back_after_each_eviction_keeps_its_node(shape, settings, verdict):
+    assert one_pod(settings, **shape).settle().verdict("a0") == verdict
+
+
+def test_a_pod_whose_template_names_the_node_keeps_it():
+    sketch = one_pod()
+    sketch.change(PodController, "ReplicaSet/ns/web", node="a0")
+    assert sketch.settle().verdict("a0") == "NodeInTemplate"
 
 
 POD_NAME = "statefulset.kubernetes.io/pod-name"
