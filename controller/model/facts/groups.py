@@ -98,6 +98,8 @@ class Group(Fact):
     price: float | None = None
     provider_ids: tuple[str, ...] = ()
     """The instances of a MachinePool."""
+    honours_marks: bool = False
+    """A MachinePool whose provider removes a marked Machine before any other."""
     receipt: tuple[str, ...] = ()
     """The removals for which we have already lowered replicas."""
 

@@ -53,6 +53,41 @@ class ProviderWouldChoose(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class PoolOnlyGrows(Reason):
+    def explain(self) -> str:
+        return "the pool only grows: its provider is not known to remove the Machine that we choose"
+
+    def remedy(self) -> str:
+        return "Use a MachineDeployment, or shrink the pool by hand."
+
+
+@dataclass(frozen=True, slots=True)
+class DecrementUnconfirmed(Reason):
+    instances: int
+    replicas: int
+
+    def explain(self) -> str:
+        return (
+            f"the pool's provider still has {counted(self.instances, 'instance')} for "
+            f"{counted(self.replicas, 'replica')}"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class MarkNotAcknowledged(Reason):
+    machine: str
+
+    def explain(self) -> str:
+        return f"the pool's provider did not acknowledge our mark on Machine {self.machine}"
+
+    def remedy(self) -> str:
+        return (
+            "Check that the provider is running. If it does not copy delete-machine to its own "
+            "object for the Machine, take provider-honours-marks off the pool."
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class PermissionMissing(Reason):
     verb: str
     api_group: str

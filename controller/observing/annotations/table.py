@@ -70,6 +70,10 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         Topic.SIZE, f"{DEFAULT_GROUP}/paused", "true",
         "With any value, even `false`, the group is not resized. Capstan itself sets it to "
         "`capstan` for a few seconds when it removes a Machine during a rollout.", str),
+    "honours_marks": Annotation(
+        Topic.SIZE, f"{OURS}provider-honours-marks", "true",
+        "On a MachinePool: its provider [treats marks as Azure's does](removal.md#machinepools), "
+        "so it may shrink. Without it, only an AzureMachinePool does.", values.boolean),
     "price": Annotation(
         Topic.SIZE, f"{OURS}price", "0.25",
         "Cost of one node, for `--expander=price`. Use the same unit for all groups.",

@@ -17,6 +17,8 @@ _TOPOLOGY_LABELS = {
     "MachineDeployment": "topology.cluster.x-k8s.io/deployment-name",
     "MachinePool": "topology.cluster.x-k8s.io/pool-name",
 }
+# The pools of AWS and GCP, and Azure's managed ones, leave the choice of victim to the cloud.
+_POOLS_THAT_HONOUR_MARKS = ("AzureMachinePool.infrastructure.cluster.x-k8s.io",)
 _NODE_ROLE_DOMAIN = "node-role.kubernetes.io"
 _SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 
@@ -53,6 +55,7 @@ def group_fact(source: Scalable, names: Names, selectors: Sequence[AutoDiscovery
         options=GroupOptions(**reading.about(Topic.OPTIONS)),
         price=reading.values.get("price"),
         provider_ids=tuple(sorted(spec.provider_ids)),
+        honours_marks=source.kind == "MachinePool" and _honours_marks(source, reading),
         receipt=reading.values.get("group_receipt", ()),
     )
 
@@ -96,6 +99,12 @@ def _infrastructure(source: Scalable) -> str:
     parts = (f"{reference.kind}.{reference.group}", source.metadata.namespace, reference.name)
     # v1beta1 does not validate references. One with a slash names nothing, and would split badly.
     return "" if any("/" in part for part in parts) else "/".join(parts)
+
+
+def _honours_marks(source: Scalable, reading: Reading) -> bool:
+    reference = source.spec.template.spec.infrastructure_ref
+    is_known_to = f"{reference.kind}.{reference.group}" in _POOLS_THAT_HONOUR_MARKS
+    return bool(reading.values.get("honours_marks", is_known_to))
 
 
 def _declaration(source: Scalable, reading: Reading) -> Declaration:

@@ -29,6 +29,8 @@ def annotations_of(group: Group) -> dict[str, str]:
     values = _declared(group.declaration) | _options(group.options) | {"price": group.price}
     if group.excluded is None:
         values |= {"minimum": group.minimum, "maximum": group.maximum}
+    if group.honours_marks:
+        values["honours_marks"] = "true"
     if group.pause not in (None, OUR_PAUSE):
         values["paused"] = "true"
     known = {name: value for name, value in values.items() if value not in (None, "")}
