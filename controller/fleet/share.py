@@ -76,6 +76,10 @@ class Share:
             self._require_writable(resource, body["metadata"].get("namespace"))
         return await self._api.create(resource, body)
 
+    async def update(self, ref: Ref, body: Json) -> Json:
+        self._require_writable(ref.resource, ref.namespace)
+        return await self._api.update(ref, body)
+
     async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
         self._require_writable(ref.resource, ref.namespace)
         return await self._api.patch(ref, patch, subresource=subresource)

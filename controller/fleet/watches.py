@@ -16,13 +16,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, refusal
-from controller.kube.follow import ACCEPT_SECONDS, SILENCE_SECONDS
+from controller.kube.follow import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
 
 BOOKMARK = "BOOKMARK"
 HISTORY_LENGTH = 1000
 """Enough for what can happen between a list and its watch."""
 MOST_QUEUED = 25_000
 _HEALTHY_WATCH_SECONDS = 1
+_LINGER_SECONDS = 45
+"""Without followers, since one that is still listing will join at the version of its list."""
 
 _T = TypeVar("_T")
 
@@ -112,14 +114,14 @@ class _SharedWatch:
         self.failure: ApiError | None = None
         self._api = api
         self._query = query
-        self._version = self._complete_since = 0
+        self._version = self._complete_since = self._brief_watches = 0
         self._history: deque[Change] = deque()
         self._queues: set[asyncio.Queue[Change | ApiError]] = set()
         self._settled = asyncio.Event()
-        self._is_wanted = True
+        self._wanted_at = asyncio.get_running_loop().time()
 
     async def started(self) -> None:
-        self._is_wanted = True
+        self._wanted_at = asyncio.get_running_loop().time()
         await self._settled.wait()
         if self.failure:
             raise _copy(self.failure)
@@ -149,8 +151,8 @@ class _SharedWatch:
         try:
             newest = decoded(await self._api.list(self._query, limit=1), Header)
             self._version = self._complete_since = _number(newest.metadata.resource_version)
-            while self._queues or self._is_wanted:
-                self._is_wanted = False
+            now = asyncio.get_running_loop().time
+            while self._queues or now() - self._wanted_at < _LINGER_SECONDS:
                 await self._watch_once()
         except ApiError as error:
             failure = error
@@ -165,7 +167,7 @@ class _SharedWatch:
         opened_at, opened_version = now(), self._version
         try:
             async with (
-                aclosing(self._api.watch(self._query, str(self._version))) as lines,
+                aclosing(until_cut(self._api, self._query, str(self._version))) as lines,
                 asyncio.timeout(ACCEPT_SECONDS) as patience,
             ):
                 async for line in lines:
@@ -175,7 +177,9 @@ class _SharedWatch:
                         self._publish(_read(line))
         except TimeoutError:
             raise Unreachable("the shared watch was silent for too long") from None
-        if self._version == opened_version and now() - opened_at < _HEALTHY_WATCH_SECONDS:
+        is_brief = self._version == opened_version and now() - opened_at < _HEALTHY_WATCH_SECONDS
+        self._brief_watches = self._brief_watches + 1 if is_brief else 0
+        if self._brief_watches > 1:
             raise Unreachable("the server closed the shared watch at once")
         self._publish(_bookmark(self._version))
 

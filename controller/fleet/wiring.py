@@ -12,7 +12,7 @@ from controller.kube.access import AccessSource, ConnectionConfigError
 from controller.kube.api import Api
 from controller.kube.client import Client
 from controller.kube.kubeconfig import Kubeconfig
-from controller.kube.rate_limit import RateLimit
+from controller.kube.rate_limit import limited
 from controller.kube.service_account import ServerUrl, ServiceAccount
 from controller.kube.transport import Transport
 from controller.model.clock import Clock
@@ -97,9 +97,4 @@ async def _workload_line(qps: float, burst: int, source: AccessSource) -> AsyncI
 
 
 def _line(client: type[Client], transport: Transport, qps: float, burst: int) -> Line:
-    limit = RateLimit(qps, burst)
-    return Line(
-        client(transport, limit.wait, FIELD_MANAGER),
-        client(transport, limit.wait_for_spare, FIELD_MANAGER),
-        str(transport),
-    )
+    return Line(*limited(client(transport, FIELD_MANAGER), qps, burst), str(transport))

@@ -50,6 +50,10 @@ class Unreachable(ApiError):
     """No complete answer came."""
 
 
+class Silent(Unreachable):
+    """Nothing came for too long, so we cannot tell since when the connection has been dead."""
+
+
 class Refused(ApiError):
     """The server answered with an error status. Below 500, nothing was written."""
 
@@ -99,6 +103,9 @@ class Api(Protocol):
     async def get(self, ref: Ref) -> Json: ...
 
     async def create(self, resource: Resource, body: Json) -> Json: ...
+
+    async def update(self, ref: Ref, body: Json) -> Json:
+        """Replaces the object; `metadata.resourceVersion` in it makes the write conditional."""
 
     async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
         """A JSON merge patch; `metadata.resourceVersion` in it makes the write conditional."""

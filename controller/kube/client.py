@@ -1,6 +1,6 @@
 """`Api` over HTTP. Nothing is retried here: only the caller knows whether that is safe."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import quote
@@ -9,13 +9,19 @@ import msgspec
 from aiohttp import ClientTimeout
 
 from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, refusal
-from controller.kube.follow import SILENCE_SECONDS, WATCH_SECONDS
-from controller.kube.resources import LEASES
 from controller.kube.transport import Request, Transport
+
+WATCH_SECONDS = 8
+"""The server ends each watch this soon, so that its connection is never idle for 10 s.
+
+A load balancer may drop an idle connection without a word. Nothing else keeps it busy: HTTP/1.1 has
+no ping, bookmarks are rare and optional, and a proxy does not count TCP keepalives as traffic.
+"""
+WATCH_SILENCE_SECONDS = 15
 
 REQUEST_TIMEOUT = ClientTimeout(total=30, connect=10)
 LIST_TIMEOUT = ClientTimeout(total=120, connect=10, sock_read=60)
-WATCH_TIMEOUT = ClientTimeout(total=None, connect=10, sock_read=SILENCE_SECONDS)
+WATCH_TIMEOUT = ClientTimeout(total=None, connect=10, sock_read=WATCH_SILENCE_SECONDS)
 
 _T = TypeVar("_T")
 
@@ -40,11 +46,8 @@ class _Kinds(msgspec.Struct):
 
 
 class Client:
-    def __init__(
-        self, transport: Transport, wait_for_turn: Callable[[], Awaitable[None]], field_manager: str
-    ) -> None:
+    def __init__(self, transport: Transport, field_manager: str) -> None:
         self._transport = transport
-        self._wait_for_turn = wait_for_turn
         self._field_manager = field_manager
 
     async def discover(self, group: str) -> Sequence[Resource]:
@@ -63,12 +66,9 @@ class Client:
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
         parameters = _selectors(query) | _given({"limit": limit, "continue": continue_token})
         path = _collection(query.resource, query.namespace)
-        # A list counts once, or 150,000 pods would take half a minute at the default rate.
-        request = Request("GET", path, LIST_TIMEOUT, parameters)
-        return await self._read(request, limited=not continue_token)
+        return await self._read(Request("GET", path, LIST_TIMEOUT, parameters))
 
     async def watch(self, query: Query, resource_version: str) -> AsyncGenerator[bytes, None]:
-        # Not rate limited, as in client-go: a watch that waits its turn leaves the view stale.
         parameters = _selectors(query) | {
             "watch": "true",
             "resourceVersion": resource_version,
@@ -91,16 +91,19 @@ class Client:
             raise Unreachable(f"the watch of {path} ended in the middle of an event")
 
     async def get(self, ref: Ref) -> Json:
-        return await self._call(ref.resource, Request("GET", _path(ref), REQUEST_TIMEOUT))
+        return await self._call(Request("GET", _path(ref), REQUEST_TIMEOUT))
 
     async def create(self, resource: Resource, body: Json) -> Json:
         path = _collection(resource, body.get("metadata", {}).get("namespace"))
         typed = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
-        return await self._write(resource, "POST", path, typed)
+        return await self._write("POST", path, typed)
+
+    async def update(self, ref: Ref, body: Json) -> Json:
+        return await self._write("PUT", _path(ref), body)
 
     async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
         path = f"{_path(ref)}/{_segment(subresource)}" if subresource else _path(ref)
-        return await self._write(ref.resource, "PATCH", path, patch)
+        return await self._write("PATCH", path, patch)
 
     async def delete(
         self,
@@ -111,7 +114,7 @@ class Client:
         grace_seconds: int | None = None,
     ) -> None:
         options = _delete_options(uid, resource_version, grace_seconds)
-        await self._call(ref.resource, Request("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
+        await self._call(Request("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
 
     async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
         eviction = {
@@ -120,7 +123,7 @@ class Client:
             "metadata": {"namespace": pod.namespace, "name": pod.name},
             "deleteOptions": _delete_options(uid, "", grace_seconds),
         }
-        await self._write(pod.resource, "POST", f"{_path(pod)}/eviction", eviction)
+        await self._write("POST", f"{_path(pod)}/eviction", eviction)
 
     async def _versions(self, group: str) -> Sequence[str]:
         if not group:
@@ -133,17 +136,14 @@ class Client:
         ordered = sorted(served.versions, key=lambda each: each != served.preferred_version)
         return [each.version for each in ordered]
 
-    async def _write(self, resource: Resource, method: str, path: str, body: Json) -> Json:
+    async def _write(self, method: str, path: str, body: Json) -> Json:
         parameters = {"fieldManager": self._field_manager}
-        return await self._call(resource, Request(method, path, REQUEST_TIMEOUT, parameters, body))
+        return await self._call(Request(method, path, REQUEST_TIMEOUT, parameters, body))
 
-    async def _call(self, resource: Resource, request: Request) -> Json:
-        # However busy we are, waiting for our own rate limit must not cost us the Lease.
-        return _decode(await self._read(request, limited=resource != LEASES), Json)
+    async def _call(self, request: Request) -> Json:
+        return _decode(await self._read(request), Json)
 
-    async def _read(self, request: Request, *, limited: bool = True) -> bytes:
-        if limited:
-            await self._wait_for_turn()
+    async def _read(self, request: Request) -> bytes:
         async with self._transport.send(request) as answer:
             return await answer.read()
 

@@ -18,7 +18,7 @@ from controller.kube.access import AccessSource, ConnectionConfigError
 from controller.kube.api import Api
 from controller.kube.client import Client
 from controller.kube.kubeconfig import Kubeconfig
-from controller.kube.rate_limit import RateLimit
+from controller.kube.rate_limit import limited
 from controller.kube.service_account import ServerUrl, ServiceAccount
 from controller.kube.transport import Transport
 
@@ -59,14 +59,15 @@ async def connect(
             management = await _open(stack, "management", Kubeconfig(Path(cloud_config), environ))
         elif cloud_config_authoritative:
             management = await _open(stack, "management", ServiceAccount(environ))
-        workload_limit, management_limit = RateLimit(qps, burst), RateLimit(qps, burst)
+        workload_api, workload_spare = limited(Client(workload, field_manager), qps, burst)
+        management_api, management_spare = limited(Client(management, field_manager), qps, burst)
         yield Connections(
-            Client(workload, workload_limit.wait, field_manager),
-            Client(management, management_limit.wait, field_manager),
+            workload_api,
+            management_api,
             str(workload),
             str(management),
-            Client(workload, workload_limit.wait_for_spare, field_manager),
-            Client(management, management_limit.wait_for_spare, field_manager),
+            workload_spare,
+            management_spare,
         )
 
 

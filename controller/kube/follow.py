@@ -1,6 +1,7 @@
 """List, then watch, for ever, and say at each moment whether the view can be trusted.
 
-A view is fresh from `ListFinished` or `Resumed` until the next `Interrupted`.
+A view is fresh from `ListFinished` or `Resumed` until the next `Interrupted`. A watch that
+is cut is no interruption: like one that the server ends, it goes on from its last version at once.
 
 An open watch does not prove that we have seen what happened during an interruption. So we ask the
 server for its newest version, and call the view fresh once the watch has reached it. A quiet
@@ -17,13 +18,12 @@ from typing import TypeVar
 
 import msgspec
 
-from controller.kube.api import Api, ApiError, Expired, Query, Refused, Unreachable, refusal
+from controller.kube.api import Api, ApiError, Expired, Query, Refused, Silent, Unreachable, refusal
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
 PAGE_SIZE = 3000
-# An `Api` ends a watch, or sends a bookmark, at least this often. Longer silence is a fault.
-WATCH_SECONDS = 45
-SILENCE_SECONDS = WATCH_SECONDS + 20
+# Any `Api` ends a watch, or sends a bookmark, well within this. One over HTTP notices much sooner.
+SILENCE_SECONDS = 65
 ACCEPT_SECONDS = 10
 CATCH_UP_SECONDS = 2
 
@@ -87,6 +87,19 @@ async def follow(api: Api, query: Query, rng: random.Random) -> AsyncGenerator[N
             follower.interrupt(error)
             yield Interrupted(error)
             await asyncio.sleep(_backoff_seconds(follower.failures, error, rng))
+
+
+async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[bytes, None]:
+    """`Api.watch`, except that a watch which is cut after it was accepted simply ends."""
+    accepted = False
+    try:
+        async with aclosing(api.watch(query, version)) as lines:
+            async for line in lines:
+                accepted = True
+                yield line
+    except Unreachable as error:
+        if not accepted or isinstance(error, Silent):
+            raise
 
 
 def _backoff_seconds(failures: int, error: ApiError, rng: random.Random) -> float:
@@ -194,7 +207,7 @@ class _Follower:
         loop = asyncio.get_running_loop()
         opened_at, opened_version = loop.time(), self._version
         accepted = False
-        async with aclosing(self._api.watch(self._query, self._version)) as lines:
+        async with aclosing(until_cut(self._api, self._query, self._version)) as lines:
             while (line := await self._next_line(lines, accepted=accepted)) is not None:
                 accepted = True
                 if line and (change := self._read(line)):
@@ -224,7 +237,7 @@ class _Follower:
             if not accepted:
                 raise Unreachable(f"the watch was not accepted in {ACCEPT_SECONDS} s") from None
             if self._fresh:
-                raise Unreachable(f"the watch was silent for {SILENCE_SECONDS} s") from None
+                raise Silent(f"the watch was silent for {SILENCE_SECONDS} s") from None
             return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:

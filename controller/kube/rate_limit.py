@@ -2,8 +2,34 @@
 
 import asyncio
 import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+from controller.kube import clearance
+from controller.kube.api import Api, Json, Query, Ref, Resource
+from controller.kube.relay import Relay
+from controller.kube.resources import LEASES
 
 _ROUNDING_SECONDS = 1e-6
+
+_is_urgent = ContextVar("is_urgent", default=False)
+
+
+def limited(api: Api, per_second: float, burst: int) -> tuple[Api, Api]:
+    """Two ways to `api` under one limit. The second gets only what the first leaves."""
+    limit = RateLimit(per_second, burst)
+    return _LimitedApi(api, limit.wait), _LimitedApi(api, limit.wait_for_spare)
+
+
+@contextmanager
+def urgently() -> Iterator[None]:
+    """The requests made inside go ahead of all others that wait."""
+    outer = _is_urgent.set(True)
+    try:
+        yield
+    finally:
+        _is_urgent.reset(outer)
 
 
 class RateLimit:
@@ -15,12 +41,13 @@ class RateLimit:
         self._tokens = 0.0
         self._spare = 0.0
         self._counted_at = -math.inf
-        self._turn = asyncio.Lock()
+        self._turn, self._front = asyncio.Lock(), asyncio.Lock()
 
     async def wait(self) -> None:
         if self._per_second <= 0:
             return
-        async with self._turn:
+        # So only one caller that is not urgent is ever ahead of one that is.
+        async with nullcontext() if _is_urgent.get() else self._turn, self._front:
             self._refill()
             if self._tokens < 1:
                 await asyncio.sleep((1 - self._tokens) / self._per_second)
@@ -43,3 +70,37 @@ class RateLimit:
         self._spare = min(1, self._spare + max(0, tokens - self._burst))
         self._tokens = min(self._burst, tokens)
         self._counted_at = now
+
+
+class _LimitedApi(Relay):
+    """Watches pass freely, as in client-go: one that waits its turn leaves the view stale.
+
+    So does the Lease, which our own limit must not cost us however busy we are.
+    """
+
+    def __init__(self, api: Api, wait_for_turn: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(api)
+        self._wait_for_turn = wait_for_turn
+
+    async def discover(self, group: str) -> Sequence[Resource]:
+        await self._wait_for_turn()
+        return await super().discover(group)
+
+    async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
+        # A list counts once, or under a low limit 150,000 pods would take half a minute.
+        if not continue_token:
+            await self._wait_for_turn()
+        return await super().list(query, limit=limit, continue_token=continue_token)
+
+    async def get(self, ref: Ref) -> Json:
+        if ref.resource != LEASES:
+            await self._wait_for_turn()
+        return await super().get(ref)
+
+    @asynccontextmanager
+    async def _writing(self, resource: Resource) -> AsyncIterator[None]:
+        if resource != LEASES:
+            clearance.suspend()
+            await self._wait_for_turn()
+            clearance.renew()
+        yield

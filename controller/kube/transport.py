@@ -2,23 +2,18 @@
 
 import asyncio
 import logging
-import os
-import ssl
-import tempfile
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from controller.kube.access import Access, AccessSource, ConnectionConfigError
-from controller.kube.api import Json, Refused, Unreachable, refusal
+from controller.kube.api import Json, Refused, Silent, Unreachable, refusal
+from controller.kube.pool import Pool
 
 RELOAD_SECONDS = 10
 _MAX_ERROR_BYTES = 64 * 1024
@@ -42,8 +37,8 @@ class Transport:
     def __init__(self, source: AccessSource, access: Access) -> None:
         self._source = source
         self._access = access
-        self._pool = _open_pool(access)
-        self._requests_under_way: Counter[RESTClientObject] = Counter()
+        self._pool = Pool(access)
+        self._requests_under_way: Counter[Pool] = Counter()
         self._loaded_at = asyncio.get_running_loop().time()
         self._reload: asyncio.Task[None] | None = None
 
@@ -99,12 +94,13 @@ class Transport:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             where = f"{request.method} {access.server}{request.path}"
-            raise Unreachable(f"{where}: {_describe(error)}") from None
+            kind = Silent if isinstance(error, TimeoutError) else Unreachable
+            raise kind(f"{where}: {_describe(error)}") from None
         finally:
             self._requests_under_way[pool] -= 1
             await self._close_if_retired(pool)
 
-    async def _close_if_retired(self, pool: RESTClientObject) -> None:
+    async def _close_if_retired(self, pool: Pool) -> None:
         if pool is not self._pool and not self._requests_under_way[pool]:
             del self._requests_under_way[pool]
             await pool.pool_manager.close()
@@ -132,60 +128,12 @@ class Transport:
                 # It may be another cluster, of which everything we have seen would be untrue.
                 raise ConnectionConfigError(f"the server is now {new.server}. Restart to use it.")
             if (new.tls, new.proxy) != (old.tls, old.proxy):
-                self._pool = _open_pool(new)
+                self._pool = Pool(new)
             self._access = new
         except ConnectionConfigError as error:
             _log.warning("Keeping the previous credentials from %s: %s", self._source, error)
         self._loaded_at = asyncio.get_running_loop().time()
         await self._close_if_retired(old_pool)
-
-
-def _open_pool(access: Access) -> RESTClientObject:
-    tls = access.tls
-    if bool(tls.certificate) != bool(tls.key):
-        raise ConnectionConfigError("a client certificate and its key go together. Give both.")
-    if b"ENCRYPTED" in tls.key:
-        raise ConnectionConfigError("the client key has a passphrase. Give it decrypted.")
-    configuration: Any = Configuration()
-    configuration.verify_ssl = not tls.insecure
-    configuration.tls_server_name = tls.server_name or None
-    # Many cluster authorities lack the extensions that Python 3.13 began to insist on.
-    configuration.disable_strict_ssl_verification = True
-    configuration.proxy = access.proxy or None
-    configuration.trust_env = False
-    # Unlimited, so that no number of watches can keep a Lease renewal waiting for a connection.
-    configuration.connection_pool_maxsize = 0
-    with ExitStack() as files:
-        configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file = (
-            files.enter_context(_as_file(pem)) if pem else None
-            for pem in (tls.authority, tls.certificate, tls.key)
-        )
-        try:
-            pool = RESTClientObject(configuration)
-        except ssl.SSLError as error:
-            raise ConnectionConfigError(
-                f"cannot load the certificates ({error.reason or 'not PEM'}). The authority, the "
-                "client certificate and its key must be PEM, and the last two must match."
-            ) from None
-    if not access.follows_redirects:
-        # The library passes no such option on to its session.
-        session: Any = pool.pool_manager
-        session.request = partial(session.request, allow_redirects=False)
-    return pool
-
-
-@contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. If it can, it gets one that needs no writable file system."""
-    # Not every Python for Linux has it: conda-forge's does not.
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
-            memory.write(content)
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(content)
-            yield file.name
 
 
 def _describe(error: Exception) -> str:

@@ -74,8 +74,9 @@ async def test_changes_during_a_cut_of_the_shared_watch_are_not_missed(fleet):
 
     one.management.cut_watches()
     await a.change_group("a-workers", maximum=1)
-    await fleet.until(one.leading, equals=[])
-    await fleet.until(one.leading, equals=["a", "b"], within=10)
+    for _ in range(50):
+        await asyncio.sleep(0.1)
+        assert one.leading() == ["a", "b"]
 
     assert not await fleet.is_growing("a")
     assert await fleet.is_growing("b")

@@ -11,7 +11,6 @@ from controller.fleet.secret import KubeconfigSecret
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Query, Refused
 from controller.kube.client import Client
-from controller.kube.rate_limit import RateLimit
 from controller.kube.resources import NODES
 from controller.kube.transport import Transport
 from controller.simulation import names
@@ -145,7 +144,7 @@ async def test_a_workload_server_cannot_redirect_our_requests(tmp_path):
     transport = Transport(secret, await secret.read())
     try:
         with pytest.raises(Refused, match="307"):
-            await Client(transport, RateLimit(0, 0).wait, "").list(Query(NODES))
+            await Client(transport, "").list(Query(NODES))
     finally:
         await transport.close()
         await runner.cleanup()

@@ -12,10 +12,10 @@ TOKEN = "planted-secret-token"
 
 
 class LoopbackServer:
-    def __init__(self, folder):
+    def __init__(self, folder, issuer=None):
         folder.mkdir()
         self.folder = folder
-        self.certificates = Certificates(folder)
+        self.certificates = Certificates(folder, issuer)
         self.requests = []
         self.handler = self.identify
 

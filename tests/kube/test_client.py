@@ -4,15 +4,20 @@ from contextlib import aclosing
 from random import Random
 
 import pytest
+import trustme
 from aiohttp import ClientTimeout, web
 
-from controller.kube import client
+from controller.acting.guard import GuardedApi, WritesSuspended
+from controller.kube import client, pool
 from controller.kube.api import Conflict, Forbidden, Query, Ref, Refused, Unreachable
-from controller.kube.follow import Changed, Interrupted, Resumed, follow
-from controller.kube.rate_limit import RateLimit
+from controller.kube.follow import Changed, follow
+from controller.kube.rate_limit import RateLimit, limited, urgently
 from controller.kube.resources import LEASES, NODES, PODS
 from controller.simulation.kinds import MACHINES
-from tests.kube.loopback import TOKEN
+from controller.simulation.server.server import ApiServer
+from controller.simulation.virtual_time import VirtualClock
+from tests.kube.loopback import TOKEN, LoopbackServer
+from tests.testbed.proxy import Proxy
 
 POD = Ref(PODS, "default", "web")
 
@@ -76,7 +81,7 @@ async def test_events_arrive_whole_whatever_their_size_and_however_they_are_cut(
         "watch": "true",
         "resourceVersion": "7",
         "allowWatchBookmarks": "true",
-        "timeoutSeconds": "45",
+        "timeoutSeconds": "8",
     }
 
 
@@ -116,17 +121,17 @@ async def test_following_carries_on_after_a_cut_connection(server):
     watches = iter(
         [cut_at_once, lambda request: stream(request, f"{json.dumps(event)}\n".encode())]
     )
-    versions = iter("78")
 
     async def handler(request):
         if "watch" in request.query:
             return await next(watches)(request)
-        return web.json_response({"metadata": {"resourceVersion": next(versions)}, "items": None})
+        return web.json_response({"metadata": {"resourceVersion": "7"}, "items": None})
 
     server.handler = handler
     async with server.client() as api, aclosing(follow(api, Query(PODS), Random(0))) as notices:
-        kinds = [type(await anext(notices)) for _ in range(6)]
-    assert kinds[3:] == [Interrupted, Changed, Resumed]
+        kinds = [type(await anext(notices)) for _ in range(4)]
+    assert kinds[3:] == [Changed]
+    assert [request.query.get("resourceVersion") for request in server.requests] == [None, "7", "7"]
 
 
 async def cut_at_once(request):
@@ -191,3 +196,90 @@ async def test_the_rate_limit_allows_a_burst_and_then_a_steady_rate():
         times = await asyncio.gather(*(passed_at() for _ in range(4)))
         assert [time - start for time in times] == pytest.approx([0, 0, 0.2, 0.4])
         await asyncio.sleep(3600)
+
+
+@pytest.mark.virtual_time
+async def test_an_urgent_request_waits_for_at_most_one_other():
+    limit, loop = RateLimit(5, 1), asyncio.get_running_loop()
+    crowd = asyncio.gather(*(limit.wait() for _ in range(50)))
+    await asyncio.sleep(1.01)
+    with urgently():
+        await limit.wait()
+    assert loop.time() == pytest.approx(1.4)
+    await crowd
+    assert loop.time() == pytest.approx(10)
+
+
+class Switch:
+    """A permit like the Lease's: good for ten seconds at a time, until it is turned off."""
+
+    is_on = True
+
+    def __call__(self):
+        if not self.is_on:
+            raise WritesSuspended("it is off")
+        return 10
+
+
+@pytest.mark.virtual_time
+@pytest.mark.parametrize("spare", [False, True])
+async def test_a_write_is_checked_after_its_wait_for_the_rate_limit_however_long(spare):
+    server, permit = ApiServer(VirtualClock()), Switch()
+    ways = limited(server.client("capstan"), 1 / 15, 1)
+    # As in a fleet, where a second guard lies between.
+    api = GuardedApi(GuardedApi(ways[spare], Switch()), permit)
+    await api.list(Query(NODES))
+    writes = [api.create(NODES, {"metadata": {"name": name}}) for name in "abc"]
+    outcomes = asyncio.gather(*writes, return_exceptions=True)
+    await asyncio.sleep(31)
+    permit.is_on = False
+    assert [type(each) for each in await outcomes].count(WritesSuspended) == 1
+    assert len(server.objects(NODES)) == 2
+
+
+async def test_a_write_is_checked_again_once_it_has_a_connection(server):
+    permit = Switch()
+    async with server.client() as api:
+        write = asyncio.create_task(GuardedApi(api, permit).delete(POD))
+        await asyncio.sleep(0)
+        permit.is_on = False
+        with pytest.raises(WritesSuspended):
+            await write
+        await api.get(POD)
+    assert [request.method for request in server.requests] == ["GET"]
+
+
+async def test_a_delete_whose_reply_is_lost_is_not_sent_again(server):
+    async def hang_up(request):
+        request.transport.abort()
+        return web.Response()
+
+    async with server.client() as api:
+        await api.get(POD)
+        server.handler = hang_up
+        with pytest.raises(Unreachable):
+            await api.delete(POD)
+    assert [request.method for request in server.requests] == ["GET", "DELETE"]
+
+
+async def test_a_connection_that_has_been_idle_is_not_used_again(server, monkeypatch):
+    assert pool.IDLE_SECONDS < client.WATCH_SECONDS < 10
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.01)
+    async with Proxy(server.port, idle_seconds=0.5, how="drop") as proxy:
+        server.url = proxy.url
+        async with server.client() as api:
+            await api.get(POD)
+            await asyncio.sleep(0.6)
+            await api.delete(POD)
+    assert proxy.idle_cuts == 0
+
+
+async def test_the_authority_may_be_an_intermediate_one(tmp_path):
+    root = trustme.CA()
+    async with LoopbackServer(tmp_path / "server", root.create_child_ca()) as server:
+        async with server.client() as api:
+            assert (await api.get(POD))["user"] == TOKEN
+        root.create_child_ca().cert_pem.write_to_path(server.certificates.authority)
+        async with server.client() as api:
+            with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+                await api.get(POD)

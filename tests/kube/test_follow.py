@@ -5,8 +5,9 @@ from random import Random
 
 import pytest
 
+from controller.kube import client
 from controller.kube import follow as following
-from controller.kube.api import Expired, Forbidden, Query, Ref, Unreachable, refusal
+from controller.kube.api import Expired, Forbidden, Query, Ref, Silent, Unreachable, refusal
 from controller.kube.follow import Changed, Deleted, Interrupted, Page, follow
 from controller.kube.resources import CONFIG_MAPS, NODES
 from controller.simulation.server.server import ApiServer
@@ -88,8 +89,9 @@ def event(kind, version, name=""):
     return json.dumps({"type": kind, "object": {"metadata": metadata}}).encode()
 
 
-QUIET = [b"", following.WATCH_SECONDS]
+QUIET = [b"", 45]
 CUT = [b"", 5, Unreachable("cut")]
+LOST = [b"", 5, Silent("timed out")]
 
 
 async def test_an_idle_resource_without_bookmarks_stays_fresh_and_is_listed_once():
@@ -104,20 +106,60 @@ async def test_a_bookmark_moves_the_point_from_which_the_watch_reopens():
     assert api.watched_from == ["5", "9"]
 
 
+async def test_a_cut_watch_goes_on_from_its_last_version_and_the_view_stays_fresh():
+    api = Scripted([page(5), page(99)], [[b"", event("ADDED", 6, "a"), *CUT], CUT])
+    assert await Follower(api).after(12) == [*LISTING, "Changed"]
+    assert (api.watched_from, api.tokens) == (["5", "6", "6"], [""])
+
+
+async def test_a_cut_watch_that_cannot_be_opened_again_is_an_interruption_at_once():
+    follower = Follower(Scripted([page(5)], [CUT, [Unreachable("refused")]]))
+    assert await follower.after(5.01) == [*LISTING, "Interrupted"]
+
+
+async def behind_a_load_balancer(idle_seconds, how, *, bookmarks):
+    """The notices of ten minutes in which other kinds change, and then one ConfigMap comes."""
+    server = ApiServer(VirtualClock())
+    api, writer = server.client("follower"), server.client("writer")
+    api.cut_idle(idle_seconds, how, bookmarks=bookmarks)
+    follower = Follower(api)
+    for step in range(30):
+        await writer.create(NODES, {"metadata": {"name": f"node-{step}"}})
+        await asyncio.sleep(20)
+    await writer.create(CONFIG_MAPS, {"metadata": {"namespace": "default", "name": "a"}})
+    await asyncio.sleep(0.01)
+    return [type(notice).__name__ for notice in follower.notices], api.requests["list", "ConfigMap"]
+
+
+@pytest.mark.parametrize("bookmarks", [True, False])
+@pytest.mark.parametrize("how", ["close", "reset", "drop"])
+@pytest.mark.parametrize("idle_seconds", [10, 35])
+async def test_an_idle_limit_costs_no_list_and_no_stale_spell(idle_seconds, how, bookmarks):
+    outcome = await behind_a_load_balancer(idle_seconds, how, bookmarks=bookmarks)
+    assert outcome == ([*LISTING, "Changed"], 1)
+
+
+async def test_longer_watches_would_be_dropped_in_silence(monkeypatch):
+    monkeypatch.setattr(client, "WATCH_SECONDS", 12)
+    notices, lists = await behind_a_load_balancer(10, "drop", bookmarks=False)
+    assert "Interrupted" in notices
+    assert lists > 30
+
+
 async def test_the_view_is_fresh_only_after_the_last_missed_change():
     backlog = [b"", event("ADDED", 6, "a"), 1.5, event("DELETED", 7, "a"), 40]
-    follower = Follower(Scripted([page(5), page(7)], [CUT, backlog, QUIET]))
+    follower = Follower(Scripted([page(5), page(7)], [LOST, backlog, QUIET]))
     assert await follower.after(100) == [*LISTING, "Interrupted", "Changed", "Deleted", "Resumed"]
 
 
 async def test_a_view_that_missed_nothing_resumes_at_once():
-    follower = Follower(Scripted([page(5)], [CUT, QUIET]))
+    follower = Follower(Scripted([page(5)], [LOST, QUIET]))
     assert await follower.after(6) == [*LISTING, "Interrupted", "Resumed"]
 
 
 @pytest.mark.parametrize("newest", [9, 2, "opaque"], ids=["quiet", "restored", "opaque"])
 async def test_a_watch_that_cannot_be_shown_to_have_caught_up_leads_to_one_list(newest):
-    follower = Follower(Scripted([page(5, "a"), page(newest, "b")], [CUT, QUIET]))
+    follower = Follower(Scripted([page(5, "a"), page(newest, "b")], [LOST, QUIET]))
     assert await follower.after(1000) == [*LISTING, "Interrupted", *LISTING]
     assert follower.names == {"b"}
     assert follower.times[-1] < 8
@@ -180,7 +222,9 @@ async def test_retry_after_is_honoured():
     assert follower.times[1] >= 40
 
 
-@pytest.mark.parametrize("steps", [[b""], [b"", Expired(410, "old")], [Forbidden(403, "no")]])
+@pytest.mark.parametrize(
+    "steps", [[b""], [b"", Unreachable("cut")], [b"", Expired(410, "old")], [Forbidden(403, "no")]]
+)
 async def test_a_server_that_ends_every_watch_at_once_is_not_flooded(steps):
     api = Scripted([page(5)], [steps])
     follower = Follower(api)

@@ -11,8 +11,8 @@ import trustme
 class Certificates:
     """An authority, and one certificate that serves for every program."""
 
-    def __init__(self, folder: Path):
-        self.issuer = trustme.CA()
+    def __init__(self, folder: Path, issuer: trustme.CA | None = None):
+        self.issuer = issuer or trustme.CA()
         leaf = self.issuer.issue_cert("127.0.0.1", "localhost")
         self.authority = folder / "ca.crt"
         self.certificate = folder / "tls.crt"

@@ -1,6 +1,8 @@
 """A TCP proxy on loopback that can hold bytes back and cut connections."""
 
 import asyncio
+import socket
+import struct
 from contextlib import suppress
 
 
@@ -8,16 +10,36 @@ class _Link:
     def __init__(self, *ends: asyncio.StreamWriter):
         self.ends = ends
         self.is_dead = False
+        self.active_at = asyncio.get_running_loop().time()
 
     def cut(self):
         for end in self.ends:
             end.transport.abort()
 
+    def close(self):
+        for end in self.ends:
+            end.close()
+
+    def reset(self):
+        at_once = struct.pack("ii", 1, 0)
+        for end in self.ends:
+            with suppress(OSError):
+                end.get_extra_info("socket").setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, at_once
+                )
+        self.cut()
+
+    def drop(self):
+        self.is_dead = True
+
 
 class Proxy:
     """It cannot look inside TLS, so its faults fall anywhere, also in the middle of a message."""
 
-    def __init__(self, server_port: int):
+    def __init__(self, server_port: int, idle_seconds: float | None = None, how: str = "close"):
+        """A connection idle for `idle_seconds` is ended by a "close", "reset" or silent "drop"."""
+        self.idle_cuts = 0
+        self._idle_seconds, self._how = idle_seconds, how
         self._server_port = server_port
         self._links: set[_Link] = set()
         self._requests_pass, self._replies_pass = asyncio.Event(), asyncio.Event()
@@ -53,7 +75,7 @@ class Proxy:
     def forget(self):
         """As a firewall that lost its table: open connections carry nothing, and never close."""
         for link in self._links:
-            link.is_dead = True
+            link.drop()
 
     async def _serve(self, from_client, to_client):
         try:
@@ -62,17 +84,29 @@ class Proxy:
             to_client.transport.abort()
             return
         self._links.add(link := _Link(to_client, to_server))
+        timer = asyncio.create_task(self._cut_when_idle(link))
         await asyncio.gather(
             _pump(link, from_client, self._requests_pass, to_server),
             _pump(link, from_server, self._replies_pass, to_client),
         )
+        timer.cancel()
         self._links.remove(link)
         link.cut()
+
+    async def _cut_when_idle(self, link):
+        if self._idle_seconds is None:
+            return
+        now = asyncio.get_running_loop().time
+        while (left := link.active_at + self._idle_seconds - now()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left)
+        self.idle_cuts += 1
+        {"close": link.close, "reset": link.reset, "drop": link.drop}[self._how]()
 
 
 async def _pump(link, source, gate, target):
     with suppress(OSError):
         while data := await source.read(4096):
+            link.active_at = asyncio.get_running_loop().time()
             await gate.wait()
             if target.is_closing():
                 break

@@ -4,10 +4,11 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from msgspec.json import decode, encode
 
+from controller.kube import client
 from controller.kube.api import Json, Query, Ref, Resource, Unreachable, refusal
 from controller.kube.resources import ACCESS_REVIEWS
 from controller.simulation.documents import Key, dig, merge
@@ -16,7 +17,7 @@ from controller.simulation.server import v1beta1
 from controller.simulation.server.faults import Fault, Request, strike
 from controller.simulation.server.registry import Registry
 from controller.simulation.server.storage import Table
-from controller.simulation.server.watch import Watch
+from controller.simulation.server.watch import Path, Watch
 
 _TOO_OLD = "too old resource version"
 
@@ -44,6 +45,7 @@ class Connection:
         self._after: list[Fault] = []
         self._lags: dict[str, float] = {}
         self._watches: list[Watch] = []
+        self._path: Path | None = None
 
     def refuse(
         self,
@@ -112,6 +114,21 @@ class Connection:
             if kind in ("", watch.resource.kind):
                 watch.cut()
 
+    def cut_idle(
+        self,
+        seconds: float,
+        how: Literal["close", "reset", "drop"] = "close",
+        *,
+        bookmarks: bool = True,
+    ) -> None:
+        """Put a load balancer in the way, which `heal` leaves there. It drops without a word.
+
+        Watches then end as often as the real client asks, which slows a simulation. Without
+        `bookmarks` the server sends none, as on an old etcd.
+        """
+        self._path = Path(seconds, how, bookmarks)
+        self.cut_watches()
+
     def lag(self, kind: str, seconds: float) -> None:
         """Delay the watch events of a kind, or of all with "". Zero delivers what is owed."""
         self._lags[kind] = seconds
@@ -171,8 +188,8 @@ class Connection:
         watch = self._start_watch(query, table, revision)
         try:
             yield b""
-            while True:
-                kind, document = await watch.next_event()
+            while event := await watch.next_event():
+                kind, document = event
                 yield encode({"type": kind, "object": _shown(query.resource, document)})
         finally:
             table.watchers.remove(watch.observe)
@@ -192,6 +209,13 @@ class Connection:
         created = self._registry.create(self.name, resource, _stored(table, merge({}, body)))
         await strike(self._after, request)
         return _copy(_shown(resource, created))
+
+    async def update(self, ref: Ref, body: Json) -> Json:
+        body = _copy(body)
+        table = await self._open(request := Request("update", ref.resource, ref.name, body))
+        updated = self._registry.update(self.name, ref, _stored(table, body), "")
+        await strike(self._after, request)
+        return _copy(_shown(ref.resource, updated))
 
     async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
         patch = _copy(patch)
@@ -239,6 +263,8 @@ class Connection:
             return max(self._lags.get(query.resource.kind, 0), self._lags.get("", 0))
 
         watch = Watch(query, self._registry.storage, lag_seconds, self._bookmark_seconds)
+        if self._path:
+            watch.route(self._path, client.WATCH_SECONDS, client.WATCH_SILENCE_SECONDS)
         if revision:
             for write in self._registry.storage.since(revision):
                 if write.ref.resource is table.resource:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controller.kube.api import Json, Resource
 
-WRITE_VERBS = ("create", "patch", "delete", "evict")
+WRITE_VERBS = ("create", "update", "patch", "delete", "evict")
 
 
 @dataclass(frozen=True, slots=True)

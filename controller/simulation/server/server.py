@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from controller.kube.api import Json, Resource
-from controller.kube.follow import WATCH_SECONDS
 from controller.model.clock import Clock
 from controller.simulation.documents import key_of
 from controller.simulation.kinds import CORE_KINDS, PROVIDER_KINDS
 from controller.simulation.server.connection import Connection
 from controller.simulation.server.registry import Registry
 from controller.simulation.server.storage import Write
+
+BOOKMARK_SECONDS = 45
 
 
 class ApiServer:
@@ -42,7 +43,7 @@ class ApiServer:
 
     def client(self, name: str) -> Connection:
         """The connection of this name, opened on first use."""
-        return self._connect(name, self._served_versions, WATCH_SECONDS)
+        return self._connect(name, self._served_versions, BOOKMARK_SECONDS)
 
     def model_client(self, name: str) -> Connection:
         """A connection that always gets the stored versions, and costs nothing while idle."""
