@@ -213,6 +213,34 @@ class RoomNeeded(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class DrainWouldStall(Reason):
+    pod: str
+    budget: str
+    evicted: str
+
+    def explain(self) -> str:
+        return (
+            f"its drain would never end: PodDisruptionBudget {self.budget} would hold pod "
+            f"{self.pod} until {self.evicted} is replaced, and no replacement could run "
+            "while this node is there"
+        )
+
+    def remedy(self) -> str:
+        return "Loosen the budget, or give the pods' spread constraint nodeTaintsPolicy: Honor."
+
+
+@dataclass(frozen=True, slots=True)
+class MayBeStranded(Reason):
+    pod: str
+
+    def explain(self) -> str:
+        return f"the scheduler may place the other pods so that no node is left for pod {self.pod}"
+
+    def gist(self) -> tuple[str, ...]:
+        return (self.code,)
+
+
+@dataclass(frozen=True, slots=True)
 class MayBeCrowdedOut(Reason):
     pod: str
     until: AwareDatetime

@@ -170,7 +170,7 @@ class Blockers:
             next(filter(None, objections), None),
             system and must_move and not budgets and shape.safe_to_evict != "true",
             order,
-            drained and is_recreated(shape) and tolerated(shape.tolerations, _CORDON),
+            drained and is_recreated(shape) and tolerates_cordon(shape),
         )
 
     def _loss(self, shape: Shape) -> Reason | None:
@@ -285,6 +285,10 @@ def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:
 def is_recreated(shape: Shape) -> bool:
     """Of a pod that is evicted. That of a DaemonSet is evicted only once the DaemonSet is gone."""
     return bool(shape.controller) and not shape.controller.startswith("DaemonSet/")
+
+
+def tolerates_cordon(shape: Shape) -> bool:
+    return tolerated(shape.tolerations, _CORDON)
 
 
 def while_drained(node: Node, settings: Settings) -> Node:

@@ -8,18 +8,34 @@ from functools import cached_property
 from itertools import chain, islice
 
 from controller.model.events.scale_down import Relocation
-from controller.model.facts.pods import Pod, Shape
+from controller.model.facts.pods import Pod
 from controller.model.names import HOSTNAME_LABEL
-from controller.model.reasons.keeping import MayBeCrowdedOut, NoPlaceForPod, RoomNeeded
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import (
+    MayBeCrowdedOut,
+    MayBeStranded,
+    NoPlaceForPod,
+    RoomNeeded,
+)
 from controller.planning.census import Census
-from controller.planning.scale_down.blockers import expendable_shapes, is_expendable, needs_room
+from controller.planning.scale_down.blockers import (
+    Blockers,
+    expendable_shapes,
+    is_expendable,
+    is_recreated,
+    needs_room,
+)
+from controller.planning.scale_down.crowding import Crowding, is_intricate
+from controller.planning.scale_down.stalling import Drains
 from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.supply import Supply
+from controller.scheduling.sandbox import admits
 
 WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
 """Work is counted in nodes whose free resources are looked at."""
 SAMPLED_MISFITS = 8
+MOST_RIVALS = 50
 WARY_AFTER_STRANDING = timedelta(hours=3)
 
 
@@ -37,7 +53,9 @@ class Rehoming:
     `unneeded` are those among them that are filled only once they have been `spare`d.
     """
 
-    def __init__(self, census: Census, doubtful: Sequence[str], unneeded: Collection[str]) -> None:
+    def __init__(
+        self, census: Census, blockers: Blockers, doubtful: Sequence[str], unneeded: Collection[str]
+    ) -> None:
         self._census = census
         self._supply = Supply(census)
         self._sandbox = self._supply.sandbox
@@ -56,6 +74,10 @@ class Rehoming:
         self.work = 0
         self.needed: dict[str, RoomNeeded] = {}
         """The nodes that have been given a pod."""
+        self._drains = Drains(census, blockers, self._sandbox)
+        self._moving: list[tuple[Pod, str]] = []
+        """The pods that the scheduler will be placing meanwhile, each with the node it has here."""
+        self._is_final = False
         self._discount_expendable_pods()
         self._seat_the_homeless([name for name in last_first if name in unneeded])
         self._start = self._sandbox.mark()
@@ -67,9 +89,7 @@ class Rehoming:
             self._known_to_stay.add(name)
             self._staying.append(name)
 
-    def vacate(
-        self, name: str, hints: Mapping[str, str]
-    ) -> tuple[Relocation, ...] | NoPlaceForPod | MayBeCrowdedOut:
+    def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | Reason:
         """`hints` name a node to try first for each pod, so that a packing once found is kept."""
         if refusal := self.foregone(name):
             return refusal
@@ -92,8 +112,14 @@ class Rehoming:
                 return refusal
             sandbox.place(pod, target)
             moves.append(Relocation(pod.key, target))
+        sandbox.rollback(mark)
+        if hazard := self._hazard(name, pods, moves):
+            return hazard
+        sandbox.remove_node(name)
         self._strike(name)
-        for move in moves:
+        for pod, move in zip(pods, moves, strict=True):
+            sandbox.place(pod, move.node)
+            self._moving += [(pod, move.node)] if self._is_final else []
             if move.node not in self.needed:
                 self._need(move.node, move.pod, name)
         return tuple(moves)
@@ -118,6 +144,49 @@ class Rehoming:
         """Brings back every vacated node, to try those that go now without those that go later."""
         self._sandbox.rollback(self._start)
         self._failed.clear()
+        self._is_final = True
+
+    def _hazard(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
+        """What can go wrong between now and the packing that was found."""
+        homes = {move.pod: move.node for move in moves}
+
+        def home_for(pod: Pod) -> str | None:
+            # No room is kept for an expendable pod, so its replacement is not counted on.
+            is_replaced = pod.key in homes and is_recreated(self._census.view.shapes[pod.shape])
+            return self._find(pod, homes[pod.key]) if is_replaced else None
+
+        return self._drains.stall(name, home_for) or self._stranding(name, pods, moves)
+
+    def _stranding(
+        self, name: str, pods: list[Pod], moves: list[Relocation]
+    ) -> MayBeStranded | None:
+        view, sandbox = self._census.view, self._sandbox
+        rivals = self._rivals(pods)
+        is_relational = any(map(sandbox.is_relational, pods))
+        if len({move.node for move in moves}) < 2 and not (rivals or is_relational):
+            return None
+        mark = sandbox.mark()
+        sandbox.remove_node(name)
+        for pod in rivals:
+            sandbox.unplace(pod)
+        crowding = Crowding(
+            view, sandbox, lambda: self._counted(chain(self._staying, self._undecided), cost=1)
+        )
+        loser = crowding.loser([*pods, *rivals])
+        sandbox.rollback(mark)
+        self.work += crowding.work
+        return MayBeStranded(loser.key) if loser else None
+
+    def _rivals(self, pods: list[Pod]) -> list[Pod]:
+        """Other pods on the move that count on a node which one of these could take."""
+        view = self._census.view
+        shapes = [view.shapes[key] for key in {pod.shape for pod in pods}]
+        rivals = (
+            pod
+            for pod, home in (self._moving if self._is_final and pods else ())
+            if any(admits(shape, view.nodes[home]) for shape in shapes)
+        )
+        return [*islice(rivals, MOST_RIVALS)]
 
     def _doubt_about_order(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
         """The scheduler takes pods as they come, and small ones can use up a large one's room."""
@@ -161,7 +230,7 @@ class Rehoming:
             shape = shapes[pod.shape]
             cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
             # A pod that seeks neighbours must not come before them.
-            return bool(shape.affinity), not _is_intricate(pod, shape), -cpu, -memory
+            return bool(shape.affinity), not is_intricate(pod, shape), -cpu, -memory
 
         pods = self._sandbox.pods_on(name)
         return sorted(
@@ -173,7 +242,7 @@ class Rehoming:
         sandbox = self._sandbox
         if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
             return hint
-        intricate = _is_intricate(pod, self._census.view.shapes[pod.shape])
+        intricate = is_intricate(pod, self._census.view.shapes[pod.shape])
         turn, cost = self._turn, WORK_PER_FULL_CHECK if intricate else 1
         if found := sandbox.first_fit(pod, self._counted(self._in_turn(), cost)):
             return found
@@ -264,6 +333,7 @@ class Rehoming:
         pack(self._sandbox, batches.values(), nodes, placed)
         for name, pods in placed.items():
             self._need(name, pods[0].key, pods[0].node)
+            self._moving += [(pod, name) for pod in pods if name in self._free]
 
     @cached_property
     def _homeless(self) -> list[Pod]:
@@ -278,7 +348,3 @@ class Rehoming:
             if needs_room(pod, view.shapes[pod.shape], settings) and not pod.gated
         ]
         return sorted(pods, key=lambda pod: -view.shapes[pod.shape].requests.get("cpu", 0))
-
-
-def _is_intricate(pod: Pod, shape: Shape) -> bool:
-    return bool(pod.claims or shape.host_ports or shape.disks or shape.pod_terms())

@@ -49,7 +49,7 @@ class Survey:
         timers, kept = self._memory.timers, self._memory.kept
         blocked = {name for name, verdict in kept.items() if type(verdict.reason) is PodBlocks}
         doubtful = [name for name in self.candidates if name not in blocked]
-        return Rehoming(self._census, doubtful, timers)
+        return Rehoming(self._census, self.blockers, doubtful, timers)
 
     def advance(self, cursor: int) -> int:
         """Judges one slice of the candidates. Returns where the next begins, or 0 at the end."""

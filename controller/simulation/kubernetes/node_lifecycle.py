@@ -1,7 +1,8 @@
-"""The taints that follow a Node's state, and the end of pods whose Node is gone."""
+"""What follows from a Node's state: its taints, its pods' readiness, and the end of orphans."""
 
+from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.documents import Key, condition_of, dig, key_of, name_of
+from controller.simulation.documents import Key, condition_of, dig, is_true, key_of, name_of
 from controller.simulation.reconciling import Cache, Model, Stopwatches
 
 _ORPHAN_SECONDS = 40
@@ -17,6 +18,18 @@ class NodeLifecycle:
         orphans = model.queue(self._collect)
         orphans.follow(pods, part=lambda pod: dig(pod, "spec.nodeName"))
         orphans.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=name_of)
+        sickness = model.queue(self._mark_unready)
+        sickness.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=_is_ready)
+
+    async def _mark_unready(self, key: Key) -> None:
+        pod = self._pods.get(key)
+        node = self._nodes.get(("", dig(pod, "spec.nodeName", "")))
+        if pod and node and not _is_ready(node) and is_true(pod, "Ready"):
+            conditions = [
+                each | {"status": "False"} if each["type"] == "Ready" else each
+                for each in pod["status"]["conditions"]
+            ]
+            await self._pods.patch(pod, {"status": {"conditions": conditions}})
 
     async def _taint(self, key: Key) -> None:
         node = self._nodes.get(key)
@@ -42,3 +55,7 @@ class NodeLifecycle:
             return left
         await self._pods.delete(pod, grace_seconds=0)
         return None
+
+
+def _is_ready(node: Json) -> bool:
+    return is_true(node, "Ready")

@@ -14,8 +14,11 @@ from controller.kube.api import Api, Conflict, Json, NotFound, Query
 from controller.kube.resources import PODS
 from controller.model.clock import Clock
 from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController
+from controller.model.facts.selectors import Taint
+from controller.model.names import SOFT_TAINT
 from controller.observing.malformed import Malformed
 from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
+from controller.scheduling.node_rules import tolerated
 from controller.scheduling.sandbox import Sandbox
 from controller.simulation.documents import (
     Key,
@@ -134,7 +137,7 @@ class _Round:
         likeness = self._sandbox.likeness(pod)
         if likeness in self._hopeless and not pod.nominated:
             return self._hopeless[likeness]
-        names = [pod.pinned] if pod.pinned else [rank[-1] for rank in self._ranking]
+        names = [pod.pinned] if pod.pinned else self._by_preference(pod)
         if node := self._sandbox.first_fit(
             pod, [pod.nominated, *names] if pod.nominated else names
         ):
@@ -147,6 +150,13 @@ class _Round:
                 return _Verdict(refusal=refusal, nominated=node, victims=victims)
         self._hopeless[likeness] = _Verdict(refusal=refusal)
         return self._hopeless[likeness]
+
+    def _by_preference(self, pod: Pod) -> list[str]:
+        """A soft taint does not put off a pod that tolerates it."""
+        ranking, tolerations = self._ranking, self._view.shapes[pod.shape].tolerations
+        if tolerated(tolerations, Taint(SOFT_TAINT, "PreferNoSchedule")):
+            ranking = sorted(ranking, key=lambda rank: rank[1:])
+        return [rank[-1] for rank in ranking]
 
     def _rank(self, name: str) -> tuple[int, float, str]:
         node = self._view.nodes[name]
