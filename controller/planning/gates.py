@@ -64,7 +64,7 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
     if blocker := write_blocker(census, group):
         return blocker
     roster = census.rosters[group.key]
-    if blocker := _stalled_rollout(roster) or ill_health(roster):
+    if blocker := _stalled_rollout(roster) or _still_retrying(census, roster) or ill_health(roster):
         return blocker
     backoff = roster.record.backoff
     if backoff and not census.agenda.has_passed(backoff.until):
@@ -78,9 +78,24 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
     return template if isinstance(template, NoTemplate) else None
 
 
+def _still_retrying(census: Census, roster: Roster) -> BackingOff | None:
+    """A second Machine for the same pods would come at the same moment as the first."""
+    for promise in reversed(roster.record.promises):
+        if promise.broken and promise.is_retried and not census.agenda.has_passed(promise.deadline):
+            return BackingOff(promise.deadline, promise.broken)
+    return None
+
+
 def ill_health(roster: Roster) -> GroupUnhealthy | None:
-    overdue = sum(promise.outstanding for promise in roster.record.promises if promise.broken)
-    unready = len(roster.having(Standing.UNREADY)) + overdue
+    """An instance that the cloud has taken away, or cannot supply, says nothing about the rest."""
+    lost = {member.key for member in roster.having(Standing.LOST)}
+    overdue = sum(
+        promise.outstanding - len(lost.intersection(promise.machines))
+        for promise in roster.record.promises
+        if promise.broken and not promise.is_retried
+    )
+    sick = (member.machine for member in roster.having(Standing.UNREADY))
+    unready = overdue + sum(not (machine and machine.failure) for machine in sick)
     size = max(roster.replicas, unready)
     tolerated = max(
         roster.settings.ok_total_unready_count,

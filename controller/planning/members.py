@@ -14,9 +14,11 @@ from controller.model.reason import Reason
 from controller.model.reasons.promises import (
     LabelNotSetYet,
     MachineFailed,
+    NodeLost,
     NodeNotReady,
     NodeStartedCordoned,
     NoNodeYet,
+    ProviderRefused,
     ResourceNotAdvertised,
     StartupTaintPresent,
     UpdatingInPlace,
@@ -36,6 +38,8 @@ class Standing(Enum):
     """Capacity on its way, which a promise must account for. Includes an in-place update."""
     USABLE = auto()
     UNREADY = auto()
+    LOST = auto()
+    """Its Node is gone, as after a spot instance is reclaimed, and Cluster API agrees."""
     LEAVING = auto()
 
 
@@ -121,13 +125,17 @@ class Expectations:
         return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
 
     def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[Standing, Reason]:
+        if machine and machine.node_deleted:
+            return Standing.LOST, NodeLost(machine.node)
         if machine and machine.node:
-            # It did register. Either our watch of Nodes lags, or the Node has been deleted.
+            # It did register. Either our watch of Nodes lags, or Cluster API's does.
             deadline = machine.created + self.settings.max_node_provision_time
             starting = awaited or not self.agenda.has_passed(deadline)
             return (Standing.STARTING if starting else Standing.UNREADY), NodeNotReady(machine.node)
         if machine and machine.failure:
             return Standing.STARTING, MachineFailed(machine.failure)
+        if machine and machine.refusal:
+            return Standing.STARTING, ProviderRefused(machine.refusal)
         return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
 
     def _unfinished(self, node: Node) -> Reason | None:

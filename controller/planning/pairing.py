@@ -62,8 +62,8 @@ def _evidence(view: View) -> tuple[Counter[str], Counter[str], Counter[str]]:
         node = view.nodes.get(machine.node)
         if node:
             (matching if is_same_instance(machine, node) else conflicting)[machine.cluster] += 1
-        # The node of a deleting Machine goes first, and that is no contradiction.
-        if machine.node and (node or not machine.deleting):
+        # A node that Cluster API is deleting, or knows to be gone, is no contradiction.
+        if machine.node and (node or not (machine.deleting or machine.node_deleted)):
             with_node[machine.cluster] += 1
 
     pools = [group for group in view.groups.values() if group.provider_ids]

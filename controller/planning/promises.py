@@ -24,8 +24,10 @@ from controller.model.reasons.promises import (
     DryRunLapsed,
     HeldByPreflight,
     MachineFailed,
+    NodeLost,
     NoLongerRequested,
     NoMachineYet,
+    ProviderRefused,
     SlotBlocked,
     TimedOut,
     UpdatingInPlace,
@@ -38,6 +40,8 @@ from controller.state.growth import Promise
 
 SHORTEST_TRIAL = timedelta(minutes=5)
 """A Machine's age comes from another clock than ours, so we see for ourselves that it is stuck."""
+REFUSAL_PATIENCE = timedelta(seconds=15)
+"""A provider that was throttled, or lost a race, has tried again by then."""
 
 
 def by_precedence(promises: list[Promise]) -> list[Promise]:
@@ -170,10 +174,13 @@ def _hold(census: Census, roster: Roster, promise: Promise, has_open_slot: bool)
 def _breach(census: Census, roster: Roster, promise: Promise) -> PromiseBroken | None:
     members = [roster.by_key[key] for key in promise.machines if key in roster.by_key]
     waits = [member.waiting_for for member in members if member.waiting_for]
-    failures = [wait for wait in waits if isinstance(wait, MachineFailed)]
-    # While one Machine of the promise may yet come, its pods stay covered.
-    if failures and len(failures) == len(members):
-        return PromiseBroken(promise.id, roster.key, failures[0], tuple(promise.machines), True)
+    failures = {member.key: cause for member in members if (cause := _failure(census, member))}
+    if failures:
+        # Each kind of failure has its own sequel. The next pass takes the next kind.
+        cause = next(iter(failures.values()))
+        failed = tuple(key for key, each in failures.items() if each.code == cause.code)
+        has_served = set(failed) <= set(promise.registered)
+        return PromiseBroken(promise.id, roster.key, cause, failed, backs_off=not has_served)
 
     deadline = promise.deadline
     registered = [member.node.created for member in members if member.node]
@@ -182,7 +189,14 @@ def _breach(census: Census, roster: Roster, promise: Promise) -> PromiseBroken |
     if not census.agenda.has_passed(deadline):
         return None
     error = roster.current_set.creation_error if roster.current_set else ""
-    waiting_for = [*failures, *waits, NoMachineYet(error)][0]
+    waiting_for = [*waits, NoMachineYet(error)][0]
     backs_off = not isinstance(waiting_for, UpdatingInPlace)
     machines = tuple(promise.machines)
     return PromiseBroken(promise.id, roster.key, TimedOut(waiting_for), machines, backs_off)
+
+
+def _failure(census: Census, member: Member) -> Reason | None:
+    if isinstance(member.waiting_for, ProviderRefused):
+        since = census.state.ledger.growth.troubled[member.key]
+        return member.waiting_for if census.agenda.has_passed(since + REFUSAL_PATIENCE) else None
+    return member.waiting_for if isinstance(member.waiting_for, MachineFailed | NodeLost) else None

@@ -156,7 +156,7 @@ class Roster:
     @cached_property
     def _staying(self) -> int:
         """A victim fills its slot until the decrement takes that away: nothing will come of it."""
-        awaiting_decrement = sum(len(each.victims) for each in self.removals if not each.lowered)
+        awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
         return len(self.members) - len(self.having(Standing.LEAVING)) + awaiting_decrement
 
     @cached_property

@@ -88,6 +88,8 @@ class GroupDesign(NodeDesign):
     """Rollouts update Machines in place, and each takes this long; `math.inf` hangs."""
     deletion_order: Literal["Random", "Newest", "Oldest"] | None = None
     drain_timeout_seconds: int | None = None
+    provider: str = "simulated"
+    """Whose words and pace the provider has; see `DIALECTS`."""
     fault: BootFault | None = None
     fault_message: str | None = None
     pool_has_machines: bool = True
@@ -111,6 +113,7 @@ class GroupDesign(NodeDesign):
         instance = {
             "bootSeconds": self.boot_seconds,
             "shutdownSeconds": self.shutdown_seconds,
+            "provider": self.provider,
             "fault": self.fault,
             "faultMessage": self.fault_message,
             "node": self.for_kubelet() | {"annotations": {names.GROUP: self.name}},

@@ -53,7 +53,7 @@ class Kubelets(Model):
         if instance is None or is_deleting(instance) or not dig(instance, "spec.providerID"):
             return None
         spec, uid = instance["spec"], instance["metadata"]["uid"]
-        if spec.get("fault") == BootFault.NO_NODE:
+        if spec.get("fault") == BootFault.NO_NODE or spec.get("reclaimed"):
             return None
         if uid not in self._stages_left:
             if left := self._stopwatches.remaining(

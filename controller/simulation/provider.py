@@ -3,15 +3,19 @@
 Each SimulatedMachine says in its own spec how long it takes and what goes wrong with it.
 """
 
+import math
+from dataclasses import replace
 from enum import StrEnum
 
 from controller.kube.api import Api, Json, Query
 from controller.model.clock import Clock
 from controller.simulation import kinds
+from controller.simulation.dialects import DIALECTS, Dialect, Words
 from controller.simulation.documents import (
     Key,
     condition,
     controller_of,
+    dig,
     is_deleting,
     with_conditions,
 )
@@ -23,19 +27,13 @@ _FINALIZER = "simulation.capstan/instance"
 
 class BootFault(StrEnum):
     OUT_OF_STOCK = "OutOfStock"
-    """No instance, and a condition that says why."""
+    """No instance, and whatever the provider says then."""
     NEVER_BOOTS = "NeverBoots"
-    """No instance, and no word about it."""
+    """No instance, and no error: at most a message about its progress."""
     NO_NODE = "NoNode"
     """An instance with a provider ID, whose kubelet never registers."""
     FAILS = "Fails"
     """No instance, and the deprecated failure fields."""
-
-
-_MESSAGES: dict[str, str] = {
-    BootFault.OUT_OF_STOCK: "InsufficientInstanceCapacity: the zone has no instance of this type",
-    BootFault.FAILS: "The machine image does not exist",
-}
 
 
 class Provider(Model):
@@ -43,6 +41,7 @@ class Provider(Model):
         super().__init__()
         self._clock = clock
         self._stopwatches = Stopwatches()
+        self._refused: set[str] = set()
         self._clusters = self.cache(management, Query(kinds.INFRA_CLUSTERS))
         self._instances = self.cache(management, Query(kinds.INFRA_MACHINES))
         self.queue(self._reconcile_cluster).follow(self._clusters)
@@ -51,7 +50,7 @@ class Provider(Model):
 
     async def _reconcile_cluster(self, key: Key) -> None:
         if cluster := self._clusters.get(key):
-            await self._clusters.patch(cluster, {"status": self._status(cluster, "Ready")})
+            await self._clusters.patch(cluster, {"status": self._ready(cluster)})
 
     async def _reconcile_instance(self, key: Key) -> float | None:
         instance = self._instances.get(key)
@@ -65,28 +64,64 @@ class Provider(Model):
         if not controller_of(instance) and not cloud_pool_keys(instance):
             return None
         instance = await self._instances.set_finalizer(instance, _FINALIZER, present=True)
-        if spec.get("providerID") or spec.get("fault") in (None, BootFault.NO_NODE):
-            # The kubelet takes the other half of the boot time.
-            left = self._stopwatches.remaining(instance, "boot", spec.get("bootSeconds", 0) / 2)
-            if left and not spec.get("providerID"):
-                return left
-            identity = {"providerID": spec.get("providerID") or f"simulated:///{'/'.join(key)}"}
-            patch = {"spec": identity, "status": self._status(instance, "Ready")}
-        elif spec["fault"] == BootFault.NEVER_BOOTS:
+        dialect, fault = DIALECTS[spec.get("provider", "simulated")], spec.get("fault")
+        if spec.get("reclaimed"):
+            failure = "The instance no longer exists" if dialect.sets_failure else None
+            await self._report(instance, dialect.reclaimed, failure)
             return None
-        else:
-            patch = {"status": self._status(instance, spec["fault"], spec.get("faultMessage"))}
-        await self._instances.patch(instance, patch)
+        if not spec.get("providerID"):
+            if fault not in (None, BootFault.NO_NODE):
+                await self._fail(instance, dialect, fault)
+                return None
+            if left := self._until_retry(instance, dialect):
+                return left if left < math.inf else None
+            # The kubelet takes the other half of the boot time.
+            if left := self._stopwatches.remaining(
+                instance, "boot", spec.get("bootSeconds", 0) / 2
+            ):
+                if dialect.booting or dig(instance, "status.conditions"):
+                    await self._report(instance, dialect.booting or Words("Provisioning", "Info"))
+                return left
+        identity = {"providerID": spec.get("providerID") or f"simulated:///{'/'.join(key)}"}
+        await self._instances.patch(instance, {"spec": identity, "status": self._ready(instance)})
         return None
 
-    def _status(self, document: Json, state: str, message: str | None = None) -> Json:
-        is_ready, has_failed = state == "Ready", state == BootFault.FAILS
-        message = message or _MESSAGES.get(state, "")
-        ready = condition("Ready", is_ready, state, message)
+    async def _fail(self, instance: Json, dialect: Dialect, fault: str) -> None:
+        message = instance["spec"].get("faultMessage")
+        if fault == BootFault.OUT_OF_STOCK:
+            self._refused.add(instance["metadata"]["uid"])
+            words = dialect.no_stock
+            await self._report(instance, words and replace(words, message=message or words.message))
+        elif fault == BootFault.FAILS:
+            message = message or "The machine image does not exist"
+            await self._report(instance, Words(fault, "Error", message), message)
+        elif message:
+            await self._report(instance, Words("Provisioning", "Info", message))
+
+    def _until_retry(self, instance: Json, dialect: Dialect) -> float:
+        """At worst the stock returns just after an attempt."""
+        if instance["metadata"]["uid"] not in self._refused:
+            return 0
+        wait = math.inf if dialect.retry_seconds is None else dialect.retry_seconds
+        return self._stopwatches.remaining(instance, "retry", wait)
+
+    async def _report(
+        self, instance: Json, words: Words | None, failure: str | None = None
+    ) -> None:
+        status: Json = {"failureReason": failure and "CreateError", "failureMessage": failure}
+        if words:
+            ready = condition("Ready", False, words.reason, words.message)
+            ready |= {"severity": words.severity} if words.severity else {}
+            conditions = with_conditions(instance, self._clock.now(), ready)
+            status |= {"ready": False, "conditions": conditions}
+        await self._instances.patch(instance, {"status": status})
+
+    def _ready(self, document: Json) -> Json:
+        ready = condition("Ready", True, "Ready")
         return {
-            "ready": is_ready,
-            "initialization": {"provisioned": is_ready},
+            "ready": True,
+            "initialization": {"provisioned": True},
             "conditions": with_conditions(document, self._clock.now(), ready),
-            "failureReason": "CreateError" if has_failed else None,
-            "failureMessage": message if has_failed else None,
+            "failureReason": None,
+            "failureMessage": None,
         }

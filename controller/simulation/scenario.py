@@ -153,13 +153,22 @@ class Scenario(Inspection):
         """Machines created from now on have this fault."""
         await self.change_group(group, fault=fault, fault_message=message)
 
+    async def break_machine(self, machine: str, fault: BootFault) -> None:
+        """One that has no instance yet."""
+        await self.patch(kinds.INFRA_MACHINES, machine, spec={"fault": fault})
+
     async def repair_group(self, group: str) -> None:
-        """The Machines that are stuck boot after all, and so will new ones."""
+        """The Machines that are stuck boot if their provider retries, and so will new ones."""
         await self.change_group(group, fault=None)
         for instance in await self.find(kinds.INFRA_MACHINES):
             spec = instance["spec"]
             if spec.get("fault") and spec["node"]["annotations"][names.GROUP] == group:
                 await self.patch(kinds.INFRA_MACHINES, name_of(instance), spec={"fault": None})
+
+    async def reclaim(self, node: str) -> None:
+        """The cloud takes the instance away and deletes its Node. The Machine stays."""
+        await self.patch(kinds.INFRA_MACHINES, node, spec={"reclaimed": True})
+        await self.delete(NODES, node)
 
     async def pause(self, group: str, how: Pause = "annotation", *, paused: bool = True) -> None:
         resource = self.groups[group].resource

@@ -9,6 +9,7 @@ from controller.model.events.groups import GroupAssessed, ShapeLearned
 from controller.model.events.scale_up import Load, ScaleUpDecided
 from controller.model.reason import Reason
 from controller.model.reasons.demand import SchedulerDisagrees
+from controller.model.reasons.promises import ProviderRefused
 from controller.model.settings import Settings
 
 
@@ -34,6 +35,11 @@ class Promise:
     @property
     def outstanding(self) -> int:
         return self.vacancies + len(self.machines)
+
+    @property
+    def is_retried(self) -> bool:
+        """It is broken, yet the provider keeps trying for its Machines."""
+        return isinstance(self.broken, ProviderRefused) and bool(self.machines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +172,8 @@ class Growth:
     misjudged: dict[str, SchedulerDisagrees] = field(default_factory=dict)
     """By pod: those that a probe was made for. Our word that they fit elsewhere is worthless."""
     last_arrival: AwareDatetime | None = None
+    troubled: dict[str, AwareDatetime] = field(default_factory=dict)
+    """By Machine: when we first saw that its provider refuses it, or that its Node is gone."""
 
     def of(self, group: str) -> GroupRecord:
         """For reading. Only the fold adds records."""
@@ -178,6 +186,7 @@ class Growth:
             for promise in record.promises:
                 promise.deadline += by
                 promise.held_since = promise.held_since and promise.held_since + by
+        self.troubled = {machine: since + by for machine, since in self.troubled.items()}
         self.verdicts = {
             pod: replace(verdict, since=verdict.since + by)
             for pod, verdict in self.verdicts.items()

@@ -1,5 +1,6 @@
 """How events change the growth ledger. Facts come here before the view takes them."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from controller.model.events.promises import (
     PromiseResumed,
     PromiseUpdate,
 )
+from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import (
     DuplicateSuppressed,
     ReplicasWritten,
@@ -30,7 +32,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import FIELD_MANAGER
 from controller.model.reasons.demand import SchedulerDisagrees
-from controller.model.reasons.promises import WriteRejected
+from controller.model.reasons.promises import ProviderRefused, WriteRejected
 from controller.model.settings import Settings
 from controller.state.growth import (
     Backoff,
@@ -63,8 +65,8 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
             _node_enriched(growth, view, node)
         case Group() as group:
             _group_changed(growth, view.groups.get(group.key), group, entry.time, settings)
-        case Machine() as machine if machine.deleting:
-            _reopen_slot(growth, machine.key)
+        case Machine() as machine:
+            _machine_changed(growth, machine, entry.time)
         case InfraTemplate() as template if template.key in view.all(InfraTemplate):
             for group in view.groups.values():
                 if group.infrastructure == template.key:
@@ -149,6 +151,16 @@ def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: 
         record.lowered = None
 
 
+def _machine_changed(growth: Growth, machine: Machine, time: datetime) -> None:
+    if machine.deleting:
+        _reopen_slot(growth, machine.key)
+    if machine.refusal or machine.node_deleted:
+        growth.troubled.setdefault(machine.key, time)
+    elif machine.provider_id or machine.node:
+        # Not before: some providers withdraw their complaint for the length of each attempt.
+        growth.troubled.pop(machine.key, None)
+
+
 def _reopen_slot(growth: Growth, machine_key: str) -> None:
     """The request keeps its deadline when a Machine that never started is replaced."""
     # The Machine's set may be gone before it, and with that the way to its group.
@@ -168,6 +180,7 @@ def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None
             growth.misjudged.pop(gone.key, None)
         case "Machine":
             _reopen_slot(growth, gone.key)
+            growth.troubled.pop(gone.key, None)
         case "Node":
             for record in growth.groups.values():
                 if gone.key in record.delivered:
@@ -201,12 +214,12 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
             _replicas_written(growth, view, event, entry.time, settings)
         case ScaleUpAbandoned():
             _scale_up_abandoned(growth, event, entry.time, settings)
+        case PromiseBroken():
+            _promise_broken(growth, event, entry, settings)
         case PromiseUpdate():
-            _promise_updated(growth.of(event.group), event, entry.time, settings)
+            _promise_updated(growth.of(event.group), event, entry.time)
             if isinstance(event, NodeArrived):
                 growth.last_arrival = entry.time
-            elif isinstance(event, PromiseBroken):
-                _forget_probe(growth, event.decision)
         case _:
             _group_concluded(growth, view, event, entry)
 
@@ -220,6 +233,12 @@ def _group_concluded(growth: Growth, view: View, event: Event, entry: Entry) -> 
             machines = filter(None, map(view.machines.get, event.machines))
             promise.registered = tuple(machine.key for machine in machines if machine.node)
             growth.of(event.group).promises.append(promise)
+        case RemovalDecided(replace=True, dry_run=False):
+            # The new Machines are adopted, and so get a trial of their own.
+            record, victims = growth.of(event.group), {each.machine for each in event.victims}
+            for promise in record.promises:
+                promise.machines = [key for key in promise.machines if key not in victims]
+            record.promises = [promise for promise in record.promises if promise.outstanding > 0]
         case ShapeLearned():
             record = growth.of(event.group)
             record.learned, record.sample_lost, record.enriched = event, None, []
@@ -293,15 +312,33 @@ def _forget_probe(growth: Growth, decision: int) -> None:
     growth.probes = {shape: seq for shape, seq in growth.probes.items() if seq != decision}
 
 
-def _promise_updated(
-    record: GroupRecord, event: PromiseUpdate, time: datetime, settings: Settings
-) -> None:
+def _promise_broken(growth: Growth, event: PromiseBroken, entry: Entry, settings: Settings) -> None:
+    record = growth.of(event.group)
+    _forget_probe(growth, event.decision)
+    if event.backs_off:
+        record.backoff = Backoff.after(record.backoff, event.cause, entry.time, settings)
+    promise = record.promise(event.decision)
+    if promise and (rest := [key for key in promise.machines if key not in event.machines]):
+        # The other Machines may yet come, so the promise stands for them.
+        promise.machines, failed = rest, list(event.machines)
+        remains = replace(promise, id=entry.seq, vacancies=0, machines=failed, broken=event.cause)
+        record.promises.append(remains)
+    else:
+        record.grown = None if event.backs_off else record.grown
+        if promise:
+            promise.broken = event.cause
+    if isinstance(event.cause, ProviderRefused):
+        # Whether the Machines are kept depends on the answer that these pods get next.
+        void = covered_gist(event.decision, None)
+        growth.verdicts = {pod: last for pod, last in growth.verdicts.items() if last.gist != void}
+
+
+def _promise_updated(record: GroupRecord, event: PromiseUpdate, time: datetime) -> None:
     if isinstance(event, NodeDidNotHelp):
         _remember(record.unhelpful, event.shape, Unhelpful(event.node, event.cause))
-    if isinstance(event, PromiseBroken) and event.backs_off:
-        record.backoff = Backoff.after(record.backoff, event.cause, time, settings)
-        record.grown = None
     if promise := record.promise(event.decision):
+        if isinstance(event, NodeArrived) and promise.is_retried:
+            record.backoff = None
         _update(promise, event, time)
         if isinstance(event, NodeArrived) and promise.nodes:
             shapes = dict.fromkeys(load.shape for node in promise.nodes for load in node)
@@ -327,5 +364,3 @@ def _update(promise: Promise, event: PromiseUpdate, time: datetime) -> None:
             promise.held, promise.held_since = event.reason, promise.held_since or time
         case PromiseResumed():
             promise.held, promise.held_since, promise.deadline = None, None, event.deadline
-        case PromiseBroken():
-            promise.broken = event.cause

@@ -63,7 +63,9 @@ class Removal:
     @property
     def owed(self) -> int:
         """By how much it has yet to lower replicas."""
-        return 0 if self.lowered else len(self.victims) + self.intent.vacancies
+        if self.lowered or self.intent.replace:
+            return 0
+        return len(self.victims) + self.intent.vacancies
 
 
 @dataclass(slots=True)

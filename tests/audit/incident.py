@@ -44,7 +44,7 @@ async def _set_the_stage(world):
     await world.add_group(
         "secret-demand", labels={rack: "11"}, boot_taints=["secretboot:NoSchedule"]
     )
-    await world.break_group("secret-spot", BootFault.OUT_OF_STOCK, STOCK_OUT)
+    await world.break_group("secret-spot", BootFault.NEVER_BOOTS, STOCK_OUT)
     name = {"name": "cluster-autoscaler-priority-expander", "namespace": "kube-system"}
     await world.workload.create(CONFIG_MAPS, {"metadata": name, "data": {"priorities": PRIORITIES}})
 

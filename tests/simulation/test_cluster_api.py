@@ -20,8 +20,6 @@ from controller.simulation.provider import BootFault
 
 pytestmark = pytest.mark.virtual_time
 
-NOT_PROVISIONED = "SimulatedMachine status.initialization.provisioned is false"
-
 
 async def waiting_for(cluster, machine, after_seconds=60):
     await asyncio.sleep(after_seconds)
@@ -211,7 +209,7 @@ async def test_a_preflight_check_holds_machines_back_and_says_so(cluster):
     [
         (BootFault.OUT_OF_STOCK, "Pending", "sorry", None),
         (BootFault.FAILS, "Pending", "sorry", "sorry"),
-        (BootFault.NEVER_BOOTS, "Pending", NOT_PROVISIONED, None),
+        (BootFault.NEVER_BOOTS, "Pending", "sorry", None),
         (BootFault.NO_NODE, "Provisioned", "", None),
     ],
 )

@@ -15,7 +15,7 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reasons.keeping import OptedOut
-from controller.model.reasons.motives import NeverBecameNode, NodeLongUnready
+from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, NodeLongUnready
 from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
@@ -56,6 +56,8 @@ async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | N
         return None
     if not is_same_instance(machine, node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))
+    if isinstance(victim.motive, NodeLongGone):
+        raise Spare(victim, VictimChanged(f"node {node.key} has come back"))
     if node.scale_down_disabled:
         raise Spare(victim, OptedOut())
     was_broken = isinstance(victim.motive, NodeLongUnready | NeverBecameNode)

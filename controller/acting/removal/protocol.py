@@ -84,6 +84,8 @@ STEPS: Mapping[Step, Rule] = {
 
 
 def step_after(step: Step, intent: RemovalDecided) -> Step:
+    if intent.replace and step is Step.DELETE:
+        return Step.RELEASE
     traits = Trait.POOL if intent.group.startswith("MachinePool/") else Trait.SETS
     if intent.victims:
         traits |= Trait.MACHINES

@@ -101,6 +101,8 @@ class Survey:
             raise Halt(Superseded(group.replicas, group.replicas_manager))
         if self.is_split and not self.standing.reports_conditions:
             raise Halt(SplitNeedsNewerClusterApi())
+        if removal.intent.replace:
+            return
         victims = [self._as_chosen(self.machine_of(victim)) for victim in removal.victims]
         chosen = {victim.key for victim in victims}
         staying = [m for m in self.machines.values() if not m.deleting and m.key not in chosen]

@@ -81,10 +81,10 @@ class IntentChecks:
                 yield "victim", f"Machine {victim.machine} had not been observed"
             if victim.uid in taken:
                 yield "victim", f"#{taken[victim.uid]} is already removing {victim.machine}"
-        owed = sum(other.owed for other in others) + len(intent.victims) + intent.vacancies
+        owed = sum(other.owed for other in others) + intent.decrement
         left, minimum = intent.replicas_before - owed, view.groups[intent.group].minimum
         # A dry run counts replicas that it only pretended to add.
-        if left < minimum and not intent.dry_run:
+        if left < minimum and intent.decrement and not intent.dry_run:
             yield "bounds", f"{left} replicas would be left, below the minimum of {minimum}"
 
     def _has_intent(self, event: Sequel) -> bool:

@@ -57,6 +57,12 @@ class RemovalDecided(Decision):
     vacancies: int = 0
     """Slots that never got a Machine, and are taken back."""
     vacancy_motive: Reason | None = None
+    replace: bool = False
+    """Replicas stay as they are, so Cluster API makes new Machines for the victims."""
+
+    @property
+    def decrement(self) -> int:
+        return 0 if self.replace else len(self.victims) + self.vacancies
 
     def subjects(self) -> tuple[str, ...]:
         moves = [move for victim in self.victims for move in victim.moves]
@@ -69,6 +75,9 @@ class RemovalDecided(Decision):
         if self.vacancies:
             motive = f" ({self.vacancy_motive.explain()})" if self.vacancy_motive else ""
             parts.append(counted(self.vacancies, "empty slot") + motive)
+        if self.replace:
+            verb = "Would replace" if self.dry_run else "Replace"
+            return f"{verb} in {self.group}: {listed(parts)}"
         verb = "Would remove" if self.dry_run else "Remove"
         return f"{verb} from {self.group}: {listed(parts)}"
 

@@ -50,7 +50,11 @@ class Machine(Fact):
     unhealthy: bool = False
     """A health check has failed it."""
     failure: str = ""
-    """The provider's terminal failure message."""
+    """The provider's message, if it has given up for good."""
+    refusal: str = ""
+    """Its message, if it could not create the instance and will try again."""
+    node_deleted: bool = False
+    """Cluster API has found that the Node is gone."""
     progress: str = ""
     """While it has no node, what its conditions say is missing."""
     updating: bool = False
@@ -80,8 +84,8 @@ class Machine(Fact):
         if self.deleting:
             return f"Machine {self.key} is being deleted {self.deletion_phase}".rstrip()
         if self.node:
-            return f"Machine {self.key} has node {self.node}"
-        detail = self.failure or self.progress
+            return f"Machine {self.key} has {'lost ' if self.node_deleted else ''}node {self.node}"
+        detail = self.failure or self.refusal or self.progress
         return f"Machine {self.key} has no node{': ' if detail else ''}{detail}"
 
 

@@ -26,6 +26,17 @@ class NodeLongUnready(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class NodeLongGone(Reason):
+    seconds: int
+    in_the_way: bool = False
+    """It goes early, because it holds a place below the maximum while pods wait."""
+
+    def explain(self) -> str:
+        gone = f"its Node has been gone for {format_duration(timedelta(seconds=self.seconds))}"
+        return f"{gone}, and pods wait for its place" if self.in_the_way else gone
+
+
+@dataclass(frozen=True, slots=True)
 class NeverBecameNode(Reason):
     promise: int
     cause: Reason

@@ -31,6 +31,25 @@ class MachineFailed(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class ProviderRefused(Reason):
+    message: str
+
+    def explain(self) -> str:
+        return f"the provider cannot create the instance: {self.message}"
+
+    def remedy(self) -> str:
+        return "Look at the conditions of the Machine's infrastructure object."
+
+
+@dataclass(frozen=True, slots=True)
+class NodeLost(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return f"node {self.node} has been deleted while its Machine still exists"
+
+
+@dataclass(frozen=True, slots=True)
 class NodeNotReady(Reason):
     node: str
 

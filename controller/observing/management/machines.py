@@ -10,6 +10,7 @@ from controller.observing.annotations.table import PRE_DRAIN_HOOKS, PRE_TERMINAT
 from controller.observing.malformed import Malformed
 from controller.observing.management.messages import steady
 from controller.observing.management.objects import MachineObject, MachineSpec, cluster_name
+from controller.observing.management.providers import final_failure, refusal
 
 AWAITS_MOVE = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move"
 _UPDATE_IN_PROGRESS = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
@@ -18,6 +19,7 @@ _PENDING_HOOKS = "runtime.cluster.x-k8s.io/pending-hooks"
 # In the order in which a Machine comes up. Each waits for the one before.
 _STAGES = ("BootstrapConfigReady", "InfrastructureReady", "NodeHealthy")
 _LEGACY_STAGES = ("BootstrapReady", "InfrastructureReady", "NodeHealthy")
+_NODE_DELETED = ("NodeDeleted", "NodeNotFound")
 
 # Before the Deleting condition, each step had a condition that was False while it ran.
 _LEGACY_DELETION_STEPS = {
@@ -46,7 +48,9 @@ def machine_fact(source: MachineObject, names: Names) -> Machine:
         node=node,
         available=bool(node) and not deleting and _is_available(source),
         unhealthy=health["HealthCheckSucceeded"].status == "False",
-        failure=steady(source.failure),
+        failure=steady(final_failure(source)),
+        refusal="" if node or source.spec.provider_id else steady(refusal(source)),
+        node_deleted=bool(node) and health["NodeHealthy"].reason in _NODE_DELETED,
         progress="" if node or deleting else steady(_progress(source)),
         updating=_is_updating(source),
         paused=names.pause(annotations) is not None,

@@ -43,19 +43,24 @@ class Metadata(Identity, frozen=True):
         return f"{owner.kind}/{self.namespace}/{owner.name}" if owner else ""
 
 
+class RatedCondition(Condition, frozen=True):
+    severity: str = ""
+    """Only legacy conditions have one."""
+
+
 class Conditions:
-    def __init__(self, conditions: Sequence[Condition]) -> None:
+    def __init__(self, conditions: Sequence[RatedCondition]) -> None:
         self._by_type = {condition.type: condition for condition in conditions}
 
-    def __getitem__(self, name: str) -> Condition:
+    def __getitem__(self, name: str) -> RatedCondition:
         """One without a status, if it is absent."""
-        return self._by_type.get(name) or Condition(type=name)
+        return self._by_type.get(name) or RatedCondition(type=name)
 
 
 class _Embedded(Wire, frozen=True):
     """What one version's status holds on behalf of the other."""
 
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[RatedCondition, ...] = ()
     failure_reason: str = ""
     failure_message: str = ""
 

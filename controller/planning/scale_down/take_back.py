@@ -1,17 +1,21 @@
-"""Lowers replicas by what is left of broken promises, whether or not scale-down is enabled."""
+"""Removes what is left of broken promises and of lost nodes, even if scale-down is disabled."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 from controller.model.events.removal import RemovalDecided, Victim
 from controller.model.events.scale_down import TakeBackDeferred
 from controller.model.facts.groups import Unreadable
 from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
+from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
-from controller.model.reasons.motives import NeverBecameNode
+from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
+from controller.model.reasons.removal import WouldUndercutMinimum
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
+from controller.planning.promises import REFUSAL_PATIENCE
 from controller.planning.roster import Roster
 from controller.planning.scale_down.blockers import Blockers, needs_room, pods_on
 from controller.planning.scale_down.eligibility import (
@@ -21,6 +25,8 @@ from controller.planning.scale_down.eligibility import (
 )
 from controller.planning.scale_down.selection import removal_of
 from controller.state.growth import Promise
+
+_Doomed = tuple[Member, Machine, Reason]
 
 
 def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
@@ -33,9 +39,10 @@ def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
         broken = [
             (promise, NeverBecameNode(promise.id, promise.broken))
             for promise in roster.record.promises
-            if promise.broken and promise.id > done
+            if promise.broken and promise.id > done and not _may_yet_serve(census, promise)
         ]
-        decision = _Remains(census, roster, broken).decision() if broken else None
+        lost = [*_long_lost(census, roster)]
+        decision = _Remains(census, roster, broken, lost).decision() if broken or lost else None
         if isinstance(decision, TakeBackDeferred):
             logged = memory.remains.get(roster.key)
             if not logged or logged.gist() != decision.reason.gist():
@@ -44,13 +51,45 @@ def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
             yield decision
 
 
+def _may_yet_serve(census: Census, promise: Promise) -> bool:
+    """While the provider retries, a Machine stays for pods that have no other node coming.
+
+    One that someone else asked for gets all of its time.
+    """
+    if not promise.is_retried or census.agenda.has_passed(promise.deadline):
+        return False
+    verdicts = census.state.ledger.growth.verdicts
+    shapes = {load.shape for node in promise.nodes for load in node}
+    return not promise.nodes or any(
+        pod.shape in shapes and not (pod.key in verdicts and verdicts[pod.key].is_covered)
+        for pod in census.view.unbound_pods.values()
+    )
+
+
+def _long_lost(census: Census, roster: Roster) -> Iterator[_Doomed]:
+    """A kubelet registers again when it restarts, so a Machine gets the time to do that."""
+    growth, lost = census.state.ledger.growth, roster.having(Standing.LOST)
+    is_full = bool(lost) and roster.size >= roster.group.maximum
+    in_the_way = is_full and any(AtMaximum.__name__ in v.gist for v in growth.verdicts.values())
+    patience = REFUSAL_PATIENCE if in_the_way else roster.settings.max_node_provision_time
+    for member in lost:
+        since = growth.troubled[member.key]
+        if member.machine and census.agenda.has_passed(since + patience):
+            seconds = int((census.now - since).total_seconds())
+            yield member, member.machine, NodeLongGone(seconds, in_the_way)
+
+
 class _Remains:
     def __init__(
-        self, census: Census, roster: Roster, broken: list[tuple[Promise, NeverBecameNode]]
+        self,
+        census: Census,
+        roster: Roster,
+        broken: list[tuple[Promise, NeverBecameNode]],
+        lost: list[_Doomed],
     ) -> None:
         self._census = census
         self._roster = roster
-        self._failed = [
+        self._failed = lost + [
             (member, member.machine, motive)
             for promise, motive in broken
             for member in (roster.by_key.get(key) for key in promise.machines)
@@ -67,14 +106,17 @@ class _Remains:
         if reason := shrink_blocker(census, roster) or self._after_failure() or self._in_doubt():
             return self._deferred(reason)
         machines: list[Machine] = []
-        victims = []
+        victims, replaced = [], []
         for member, machine, motive in self._failed:
             refusal = self._objection(member) or roster.floor_breach([*machines, machine])
             reason = reason or refusal
+            node = member.node.key if member.node else machine.node
+            victim = Victim(machine.key, machine.uid, node, motive)
             if not refusal:
                 machines.append(machine)
-                node = member.node.key if member.node else ""
-                victims.append(Victim(machine.key, machine.uid, node, motive))
+                victims.append(victim)
+            elif isinstance(refusal, WouldUndercutMinimum) and self._is_replaceable(machine):
+                replaced.append(victim)
         vacancies = 0
         if self._slots:
             refusal = self._slot_blocker() or roster.floor_breach(machines, 1)
@@ -82,7 +124,18 @@ class _Remains:
             vacancies = 0 if refusal else self._most_vacancies(machines)
         if victims or vacancies:
             return removal_of(roster, victims, vacancies, self._slot_motive if vacancies else None)
+        if replaced:
+            return replace(removal_of(roster, replaced), replace=True)
         return self._deferred(reason) if reason else None
+
+    def _is_replaceable(self, machine: Machine) -> bool:
+        """Nothing will come of it, and it is time to try another. A pool replaces its own."""
+        backoff = self._roster.record.backoff
+        return (
+            bool(machine.node_deleted or machine.failure)
+            and self._roster.group.kind != "MachinePool"
+            and not (backoff and not self._census.agenda.has_passed(backoff.until))
+        )
 
     def _most_vacancies(self, machines: list[Machine]) -> int:
         """By bisection, since someone may have set replicas to billions."""

@@ -161,11 +161,17 @@ def _infrastructure_ready(infra: Json | None) -> Json:
 
 
 def _legacy_status(infra: Json | None, conditions: list[Json]) -> Json:
+    """Only the legacy mirror keeps the provider's severity."""
+    extras = {
+        "InfrastructureReady": {"severity": condition_of(infra or {}, "Ready").get("severity")}
+    }
+    if any(each["reason"] == "NodeDeleted" for each in conditions):
+        extras["NodeHealthy"] = {"reason": "NodeNotFound", "severity": "Error"}
     return {
         "failureReason": dig(infra, "status.failureReason"),
         "failureMessage": dig(infra, "status.failureMessage"),
         "conditions": [
-            {field: value for field, value in each.items() if value}
+            {k: v for k, v in (each | extras.get(each["type"], {})).items() if v}
             for each in conditions
             if each["type"] in ("InfrastructureReady", "NodeHealthy")
         ],

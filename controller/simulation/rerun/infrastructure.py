@@ -109,7 +109,7 @@ def _attempt(life: MachineLife, recording: Recording) -> Attempt | None:
         return Attempt(life.born, life.born, outcome, (life.born - began).total_seconds())
     if (node and node.readiness) or not (life.given_up or machine.failure or machine.unhealthy):
         return None
-    fault = BootFault.OUT_OF_STOCK if machine.progress else BootFault.NEVER_BOOTS
+    fault = BootFault.OUT_OF_STOCK if machine.refusal else BootFault.NEVER_BOOTS
     fault = BootFault.NO_NODE if machine.provider_id else fault
     fault = BootFault.FAILS if machine.failure else fault
     failure = {"fault": fault.value, "faultMessage": machine.failure or machine.progress or None}

@@ -46,7 +46,7 @@ async def _stock_out(stage: Stage) -> None:
     await stage.wait_until(10, 30)
     stage.say("A report needs a batch node, and the cloud has run out of spot instances.")
     message = "InsufficientInstanceCapacity: no spot capacity in this zone"
-    await world.break_group("spot", BootFault.OUT_OF_STOCK, message)
+    await world.break_group("spot", BootFault.NEVER_BOOTS, message)
     await world.add_workload("report", cpu="3", node_selector=BATCH)
     await world.until_running("report", 1, within=timedelta(minutes=30))
     await stage.wait_until(12)

@@ -97,7 +97,7 @@ async def test_every_kind_of_group_grows_once_across_two_servers(tmp_path, desig
 
 
 async def test_a_cluster_without_any_node_takes_a_failed_scale_up_back(world, autoscaler):
-    await world.add_group("a", fault=BootFault.OUT_OF_STOCK)
+    await world.add_group("a", fault=BootFault.NEVER_BOOTS)
     await world.add_workload("web", cpu="3")
     await autoscaler.start()
     await autoscaler.until(PromiseBroken)

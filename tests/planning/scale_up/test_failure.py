@@ -40,7 +40,7 @@ async def preferred_and_fallback(world):
 async def test_a_timeout_backs_off_and_the_next_group_grows_at_once(
     world, autoscaler, preferred_and_fallback, health_check
 ):
-    await world.break_group("a", BootFault.OUT_OF_STOCK, "InsufficientInstanceCapacity")
+    await world.break_group("a", BootFault.NEVER_BOOTS, "Waiting for an address")
     if health_check:
         # It replaces the Machine after ten minutes, which must not start the clock again.
         await world.add_health_check("a")
@@ -52,11 +52,11 @@ async def test_a_timeout_backs_off_and_the_next_group_grows_at_once(
     first, second = times(autoscaler, ScaleUpDecided)
     assert grown(autoscaler) == ["a", "b"]
     assert minutes(15) <= second - first < minutes(15.5)
-    assert "InsufficientInstanceCapacity" in broken.cause.explain()
+    assert "Waiting for an address" in broken.cause.explain()
 
 
 async def test_later_scale_ups_do_not_extend_a_deadline(world, autoscaler, preferred_and_fallback):
-    await world.break_group("a", BootFault.OUT_OF_STOCK)
+    await world.break_group("a", BootFault.NEVER_BOOTS)
     await world.add_workload("web", cpu="3")
     await autoscaler.start()
     await autoscaler.run_for(minutes(10))
