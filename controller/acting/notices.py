@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import Enum
 
 from controller.model.event import Event
-from controller.model.events.groups import GroupAssessed
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import (
     DeletionStuck,
@@ -28,14 +27,14 @@ from controller.model.facts.groups import Priorities
 from controller.model.prose import counted
 from controller.model.reason import Reason
 from controller.model.reasons import demand
-from controller.model.reasons.groups import LimitReached, OtherCluster
+from controller.model.reasons.groups import LimitReached
 from controller.model.reasons.motives import NeverBecameNode
 from controller.model.reasons.promises import TimedOut, WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.planning.scale_up.expanders import priority_of
 from controller.planning.scale_up.limits import NODES
 from controller.state.view import View
-from controller.telemetry.failures import unfolded
+from controller.status.problems import Effect, Problem
 from controller.telemetry.stories import Story
 
 
@@ -82,10 +81,20 @@ NOT_TAKEN_BACK = _warning("DeleteUnregisteredFailed", About.GROUP, "Such a Machi
 NOT_REVERTED = _warning("FailedToRevertScaleUp", About.GROUP, "Unfilled replicas had to stay.")
 GROUP_HELD = _warning("RemovalStuck", About.GROUP, "Capstan's pause or hooks are overdue.")
 GROUP_STUCK = _warning("DeletionStuck", About.GROUP, "A drain or deletion takes too long.")
-BLOCKED = _warning("CannotScaleUp", About.GROUP, "Something new keeps the group from growing.")
+BLOCKED = _warning("CannotScaleUp", About.GROUP, "Something keeps the group from growing.")
+KEPT = _warning("CannotScaleDown", About.GROUP, "Something keeps the group from shrinking.")
+LAST_CHOICE = _warning("ChosenLast", About.GROUP, "The expander has no priority or price for it.")
 MISTAKE = _warning("Misconfigured", About.GROUP, "An annotation is ignored or contradicted.")
+POD_MISTAKE = _warning("Misconfigured", About.POD, "An annotation is ignored.")
+OTHER_MISTAKE = _warning("Misconfigured", About.STATUS, "An object is unread, or no group exists.")
+LONG_WAIT = _warning("PendingTooLong", About.POD, "It is the oldest of its workload to wait so.")
+UNHEALTHY = _warning("ClusterUnhealthy", About.STATUS, "Too many nodes are not ready.")
 AT_TOTAL = _warning("MaxNodesTotalReached", About.STATUS, "--max-nodes-total refuses a node.")
-BAD_PRIORITIES = _warning("PriorityConfigMapInvalid", About.PRIORITIES, "It cannot be read.")
+BAD_PRIORITIES = _warning(
+    "PriorityConfigMapInvalid",
+    About.PRIORITIES,
+    "It is missing, cannot be read, or matches no group.",
+)
 UNRANKED = _warning(
     "PriorityConfigMapNotMatchedGroup", About.PRIORITIES, "A group that could help has no priority."
 )
@@ -94,6 +103,16 @@ NONE_RANKED = _warning(
 )
 
 TOPICS = tuple(value for value in list(globals().values()) if isinstance(value, Topic))
+
+_PROBLEM_TOPICS = {
+    Effect.CANNOT_GROW: (BLOCKED,),
+    Effect.CANNOT_SHRINK: (KEPT,),
+    Effect.CHOICE_CHANGED: (LAST_CHOICE, BAD_PRIORITIES),
+    Effect.MISCONFIGURED: (MISTAKE, POD_MISTAKE, OTHER_MISTAKE),
+    Effect.POD_WAITING: (LONG_WAIT,),
+    Effect.CLUSTER_UNHEALTHY: (UNHEALTHY,),
+}
+_ABOUT = {"group": About.GROUP, "pod": About.POD, "priorities": About.PRIORITIES}
 
 # People alert on NotTriggerScaleUp, and these pods are not waiting for a new node.
 _NEEDS_NO_NODE = (
@@ -126,15 +145,17 @@ def notices(event: Event, story: Story | None, view: View) -> Iterator[Notice]:
             yield from _grown(story.intent, view)
         case ScaleUpDecided() if event.pods:
             yield from _unranked(event, view)
-        case GroupAssessed() if not isinstance(event.blocker, OtherCluster):
-            yield from _assessed(event, view)
-        case Priorities(problem=Reason() as problem):
-            yield Notice(BAD_PRIORITIES, event.key, _told(problem))
         case NodeLeftoversFound():
             for node in dict.fromkeys((*event.ours, *event.inherited)):
                 yield Notice(CLEANUP, node, "marking the node as schedulable")
         case _ if story and isinstance(story.intent, RemovalDecided):
             yield from _removal(event, story.intent, story.victims)
+
+
+def notice_of(problem: Problem) -> Notice:
+    about = _ABOUT.get(problem.kind, About.STATUS)
+    [topic] = (topic for topic in _PROBLEM_TOPICS[problem.effect] if topic.about is about)
+    return Notice(topic, problem.key, problem.describe())
 
 
 def _told(reason: Reason) -> str:
@@ -144,7 +165,7 @@ def _told(reason: Reason) -> str:
 def _declined(event: ScaleUpDeclined) -> Iterator[Notice]:
     message = f"pod didn't trigger scale-up: {_told(event.reason)}"
     yield from (Notice(NOT_TRIGGERED, pod.key, message) for pod in event.pods)
-    for reason in unfolded(event.reason):
+    for reason in event.reason.unfolded():
         if isinstance(reason, LimitReached) and reason.flag == NODES:
             yield Notice(AT_TOTAL, "", f"Max total nodes in cluster reached: {reason.limit}")
             return
@@ -172,13 +193,6 @@ def _unranked(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
             yield Notice(UNRANKED, key, f"No pattern matches {group}, so it is chosen last")
         if unranked == options:
             yield Notice(NONE_RANKED, key, "No pattern matches any group that could help")
-
-
-def _assessed(event: GroupAssessed, view: View) -> Iterator[Notice]:
-    group = view.groups.get(event.group)
-    if group and event.blocker and not group.excluded:
-        yield Notice(BLOCKED, event.group, f"The group cannot grow: {_told(event.blocker)}")
-    yield from (Notice(MISTAKE, event.group, _told(warning)) for warning in event.warnings)
 
 
 def _removal(event: Event, intent: RemovalDecided, victims: list[Victim]) -> Iterator[Notice]:

@@ -12,32 +12,36 @@ from controller.acting.announcer import Involved
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.settings import Settings
+from controller.status.cluster import ClusterStatus
+from controller.status.current import CurrentStatus
+from controller.status.groups import GroupStatus
+from controller.status.nodes import Condition, NodeCounts
+from controller.status.problems import Problem
 from controller.telemetry.failures import failure_code
-from controller.telemetry.overview import Condition, GroupOverview, Headcount, Overview, Survey
 
 logger = logging.getLogger(__name__)
 
 UPDATED_ANNOTATION = "cluster-autoscaler.kubernetes.io/last-updated"
 INTERVAL_SECONDS = 10
+MOST_PROBLEMS = 100
+_LONGEST_MESSAGE = 1000
 
 _CONDITIONS = ("health", "scaleUp", "scaleDown")
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class StatusMap:
-    """Written when what it says has changed, and at most once an interval."""
+    """Written once an interval, since monitors take its times for a heartbeat."""
 
     def __init__(
-        self, api: Api, settings: Settings, survey: Survey, now: Callable[[], datetime]
+        self, api: Api, settings: Settings, current: CurrentStatus, now: Callable[[], datetime]
     ) -> None:
-        self.involved: Involved | None = None
-        """Known once it has been written."""
         self._api = api
         self._ref = Ref(CONFIG_MAPS, settings.namespace, settings.status_config_map_name)
-        self._survey = survey
+        self._current = current
         self._now = now
-        self._considered: Overview | None = None
-        self._written: Json = {}
+        self.involved = Involved(self._ref)
+        """It has a UID once it has been written."""
         self._transitions: dict[tuple[str, str], tuple[str, str]] = {}
 
     async def run(self) -> None:
@@ -50,28 +54,25 @@ class StatusMap:
                 if not is_failing:
                     logger.warning("Cannot write %s: %s", self._ref, error)
                 is_failing = True
+            except Exception:
+                # A fault in a report must not end the controller.
+                logger.exception("The status was not written")
             await asyncio.sleep(INTERVAL_SECONDS)
 
     async def remove(self) -> None:
         """A status that nobody keeps up would mislead."""
-        if self.involved:
+        if self.involved.uid:
             with suppress(ApiError):
                 await self._api.delete(self._ref, uid=self.involved.uid)
 
     async def _update(self) -> None:
         now = self._now()
-        overview = self._survey.overview(now)
-        if self._written and overview is self._considered:
-            return
-        is_stale = self._survey.stale_since is not None
-        status = _status(overview, is_stale)
-        if status != self._written:
-            self._written = {}
-            await self._write(self._dated(_status(overview, is_stale), now), now)
-        self._considered, self._written = overview, status
+        stale_since = self._current.stale_since
+        status = _status(self._current.cluster(now), self._current.problems(now), bool(stale_since))
+        await self._write(self._dated(status, stale_since or now), now)
 
-    def _dated(self, status: Json, now: datetime) -> Json:
-        time, transitions = f"{now:%Y-%m-%dT%H:%M:%SZ}", {}
+    def _dated(self, status: Json, probed: datetime) -> Json:
+        time, transitions = f"{probed:%Y-%m-%dT%H:%M:%SZ}", {}
         for part in filter(None, [status.get("clusterWide"), *status.get("nodeGroups", ())]):
             for name in _CONDITIONS:
                 key, condition = (part.get("name", ""), name), part[name]
@@ -94,28 +95,34 @@ class StatusMap:
         self.involved = Involved(self._ref, written["metadata"]["uid"])
 
 
-def _status(overview: Overview | None, is_stale: bool) -> Json:
-    if overview is None:
+def _status(cluster: ClusterStatus | None, problems: list[Problem], is_stale: bool) -> Json:
+    if cluster is None:
         return {"autoscalerStatus": "Initializing"}
-    is_growing = any(group.promised for group in overview.groups)
+    is_growing = any(group.promised for group in cluster.groups)
     stale = {"message": "The view of the cluster is stale, so nothing is scaled."}
     return {
         "autoscalerStatus": "Running",
         **(stale if is_stale else {}),
         "clusterWide": {
-            "health": _health(overview.healthy, overview.nodes),
+            "health": _health(cluster.healthy, cluster.nodes),
             "scaleUp": {"status": "InProgress" if is_growing else "NoActivity"},
-            "scaleDown": _scale_down(overview.unneeded),
+            "scaleDown": _scale_down(cluster.unneeded),
         },
-        "nodeGroups": [_group(group) for group in overview.groups],
+        "nodeGroups": [_group(group) for group in cluster.groups],
+        **({"problems": [*map(_problem, problems[:MOST_PROBLEMS])]} if problems else {}),
     }
 
 
-def _group(group: GroupOverview) -> Json:
+def _problem(problem: Problem) -> Json:
+    message = problem.describe()[:_LONGEST_MESSAGE]
+    return {"effect": problem.effect.value, "reason": problem.reason.code, "message": message}
+
+
+def _group(group: GroupStatus) -> Json:
     sizes = {
         "cloudProviderTarget": group.replicas,
-        "minSize": group.minimum,
-        "maxSize": group.maximum,
+        "minSize": group.group.minimum,
+        "maxSize": group.group.maximum,
     }
     return {
         "name": group.key,
@@ -125,7 +132,7 @@ def _group(group: GroupOverview) -> Json:
     }
 
 
-def _health(healthy: bool, nodes: Headcount) -> Json:
+def _health(healthy: bool, nodes: NodeCounts) -> Json:
     deleted = nodes[Condition.BEING_DELETED]
     registered = {
         "total": nodes.registered,
@@ -145,11 +152,11 @@ def _health(healthy: bool, nodes: Headcount) -> Json:
     }
 
 
-def _scale_up(group: GroupOverview) -> Json:
-    if group.promised:
-        return {"status": "InProgress"}
+def _scale_up(group: GroupStatus) -> Json:
     if not group.healthy:
         return {"status": "Unhealthy"}
+    if group.promised:
+        return {"status": "InProgress"}
     if group.backoff:
         cause = group.backoff.cause
         info = {"errorCode": failure_code(cause), "errorMessage": cause.explain()}

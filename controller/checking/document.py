@@ -4,10 +4,11 @@ from dataclasses import asdict
 
 from controller.audit.documents import Document, reason_document
 from controller.checking.permissions import Permission
-from controller.checking.report import FoundGroup, Report
+from controller.checking.report import Report
 from controller.model.facts.selectors import Amounts
 from controller.model.quantities import format_amount
 from controller.planning.templates import Template
+from controller.status.groups import GroupStatus
 
 
 def report_document(report: Report) -> Document:
@@ -45,14 +46,14 @@ def _quantities(amounts: Amounts) -> dict[str, str]:
     return {name: format_amount(name, amount) for name, amount in sorted(amounts.items())}
 
 
-def _group(found: FoundGroup) -> Document:
+def _group(found: GroupStatus) -> Document:
     return {
         "group": found.group.key,
         "replicas": found.group.replicas,
         "minimum": found.group.minimum,
         "maximum": found.group.maximum,
         "priority": found.priority,
-        "blocker": found.blocker and reason_document(found.blocker),
+        "blocker": found.growth_blocker and reason_document(found.growth_blocker),
         "template": found.template and template_document(found.template),
     }
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import timedelta
 from http import HTTPStatus
 
-from controller.checking import mistakes
 from controller.checking.access import denied
+from controller.checking.mistakes import mistakes
 from controller.checking.permissions import Permission, Side, for_templates, needed
-from controller.checking.report import Connection, Finding, Report
+from controller.checking.report import Connection, Finding, Report, SkippedGroup
 from controller.checking.survey import Blind, survey
 from controller.kube.api import Api, ApiError, Forbidden, Refused
 from controller.kube.connections import Connections
@@ -19,6 +19,8 @@ from controller.model.settings import Settings
 from controller.observing.feeds import watched_namespaces
 from controller.planning.census import Census
 from controller.planning.declared import declared_warning
+from controller.status.cluster import cluster_status
+from controller.status.demand import demand_status
 
 CONTACT_SECONDS = 10
 
@@ -68,15 +70,17 @@ async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, cl
     known_beforehand = needed(settings)
     report.missing = await denied(apis, known_beforehand)
     census = await survey(apis["workload"], apis["management"], settings, clock)
-    report.cluster = census.pairing.cluster
-    report.groups = [*mistakes.found_groups(census)]
-    report.skipped = [*mistakes.skipped_groups(census)]
+    status, demand = cluster_status(census), demand_status(census.state, settings, census.now)
+    every = sorted([*status.groups, *status.others], key=lambda group: group.key)
+    report.cluster = status.cluster
+    report.groups = [group for group in every if not group.skipped]
+    report.skipped = [SkippedGroup(group.key, group.skipped) for group in every if group.skipped]
     if warning := declared_warning([each.group for each in report.groups], census.view, settings):
         report.notes.append(warning)
     evict = any(roster.settings.drain_by == "autoscaler" for roster in census.node_groups)
     further = [p for p in needed(settings, groups_evict=evict) if p not in known_beforehand]
     report.missing += await denied(apis, further + await _templates(apis["management"], census))
-    report.findings += mistakes.mistakes(census)
+    report.findings += mistakes(status, [*status.problems, *demand.problems])
 
 
 async def _templates(management: Api, census: Census) -> list[Permission]:

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from controller.checking.permissions import Permission, Side
-from controller.model.facts.groups import Group
 from controller.model.reason import Reason
-from controller.planning.templates import Template
+from controller.status.groups import GroupStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +30,6 @@ class Connection:
 
 
 @dataclass(frozen=True, slots=True)
-class FoundGroup:
-    group: Group
-    template: Template | None
-    blocker: Reason | None
-    """Why it cannot grow just now."""
-    priority: int | None
-    """From the priority expander's ConfigMap."""
-
-
-@dataclass(frozen=True, slots=True)
 class SkippedGroup:
     key: str
     reason: Reason
@@ -54,7 +43,7 @@ class Report:
     missing: list[Permission] | None = None
     """None if the permissions were not checked."""
     cluster: str | None = None
-    groups: list[FoundGroup] | None = None
+    groups: list[GroupStatus] | None = None
     """None if the clusters were not read."""
     skipped: list[SkippedGroup] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

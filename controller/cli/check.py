@@ -9,7 +9,7 @@ from datetime import timedelta
 from controller.checking.document import report_document, template_document
 from controller.checking.examination import examine
 from controller.checking.fleet import FleetReport, examine_fleet
-from controller.checking.report import FoundGroup, Report
+from controller.checking.report import Report
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import parse_flags
@@ -22,6 +22,7 @@ from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.connecting import connect_to
 from controller.runtime.system_clock import SystemClock
+from controller.status.groups import GroupStatus
 
 DEFAULT_TIMEOUT = "5m"
 # A check asks about a hundred small questions, once. Flags that are given come later, and win.
@@ -131,11 +132,11 @@ def _conclusions(report: Report) -> Iterator[str]:
             yield f"    {finding.remedy}"
 
 
-def _group(found: FoundGroup) -> Iterator[str]:
+def _group(found: GroupStatus) -> Iterator[str]:
     group = found.group
     yield f"  {group.key}: {counted(group.replicas, 'replica')}, {group.minimum} to {group.maximum}"
     rows = {
-        "cannot grow": found.blocker.explain() if found.blocker else "",
+        "cannot grow": found.growth_blocker.explain() if found.growth_blocker else "",
         "priority": "" if found.priority is None else str(found.priority),
     }
     if found.template:

@@ -1,6 +1,7 @@
 """The labels, taints and annotations that more than one layer must agree on."""
 
 FIELD_MANAGER = "capstan"
+PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"

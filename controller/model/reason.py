@@ -54,6 +54,12 @@ class Reason:
                 if isinstance(item, Reason):
                     yield item
 
+    def unfolded(self) -> Iterator["Reason"]:
+        """This reason and all that it holds, outermost first."""
+        yield self
+        for cause in self.causes():
+            yield from cause.unfolded()
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         if cls is not Reason:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from controller.model.event import Entry, Event, Fact, Gone
-from controller.model.events.groups import GroupAssessed, ShapeLearned
+from controller.model.events.groups import ShapeLearned
 from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, PromiseBroken
 from controller.model.events.removal import DeletionStuck, RemovalAbandoned, RemovalStuck
@@ -44,7 +44,5 @@ def _level(event: Event) -> int:
         case ViewLost() | PromiseBroken() | ScaleUpAbandoned() | NodeDidNotHelp():
             return logging.WARNING
         case RemovalAbandoned() | RemovalStuck() | DeletionStuck():
-            return logging.WARNING
-        case GroupAssessed() if event.warnings:
             return logging.WARNING
     return logging.INFO

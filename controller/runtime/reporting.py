@@ -6,25 +6,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from controller.acting.announcer import Announcer
-from controller.acting.notices import notices
+from controller.acting.announcer import Announcer, Involved
+from controller.acting.notices import About, Notice, notice_of, notices
 from controller.acting.status import StatusMap
 from controller.kube.api import Ref
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease
+from controller.kube.resources import CONFIG_MAPS
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
-from controller.model.facts.groups import Priorities
 from controller.runtime.controller import Controller
 from controller.runtime.leadership import while_leading
 from controller.runtime.narration import narrate
+from controller.runtime.problem_reporter import ProblemReporter
 from controller.runtime.records import decision_of, to_entry, trace_id
+from controller.status.current import CurrentStatus
+from controller.status.problems import Problem
 from controller.telemetry import catalog
 from controller.telemetry.counters import INTERNAL_ERROR, Counters
-from controller.telemetry.gauges import state_gauges
+from controller.telemetry.gauges import status_gauges
 from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Panel, Reading
-from controller.telemetry.overview import Survey
+from controller.telemetry.quantiles import RecentDurations
 from controller.telemetry.stories import Stories, open_decisions
 from controller.telemetry.story_spans import root_span, step_span
 from controller.telemetry.tracing import SendSpan
@@ -53,7 +56,9 @@ class Reporting:
         self._panel = panel
         self._send_span = send_span
         self._stories = Stories(journal.state)
-        self._survey = Survey(journal.state, settings, journal.now())
+        self._current = CurrentStatus(journal.state, settings, journal.now())
+        self._problems = ProblemReporter(self._current, journal.now, self._announce_problem)
+        self._durations = RecentDurations()
         self._holds = Holds(journal.state, journal.now())
         self._counters = Counters(panel, journal.state)
         self._announcer: Announcer | None = None
@@ -63,7 +68,7 @@ class Reporting:
             management = while_leading(apis.management_spare, lease)
             self._announcer = Announcer(workload, management, journal.state.view, panel, identity)
             if settings.write_status_configmap:
-                self._status = StatusMap(workload, settings, self._survey, journal.now)
+                self._status = StatusMap(workload, settings, self._current, journal.now)
 
     async def attach(self) -> None:
         """Call before the controller runs. Takes up the stories that an earlier process began."""
@@ -76,6 +81,7 @@ class Reporting:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._problems.run())
             if self._status:
                 tasks.create_task(self._status.run())
             if self._announcer:
@@ -97,7 +103,8 @@ class Reporting:
 
     def gauges(self) -> Iterator[Reading]:
         journal, settings, pulse = self._journal, self._controller.settings, self._controller.pulse
-        yield from state_gauges(journal.state, settings, self._survey, self._holds, journal.now())
+        yield from status_gauges(self._current, settings, self._holds, journal.now())
+        yield from self._durations.gauges()
         epoch = self._clock.now().timestamp() - self._clock.monotonic()
         yield catalog.LAST_ACTIVITY, round(epoch + pulse.turned_at), "main"
         if pulse.succeeded_at is not None:
@@ -106,16 +113,17 @@ class Reporting:
 
     def _timed(self, activity: str, seconds: float) -> None:
         self._panel.add(catalog.FUNCTION_DURATION, seconds, activity)
+        self._durations.add(activity, seconds)
         if activity == "main" and self._journal.failure:
             self._panel.add(catalog.ERRORS, 1, INTERNAL_ERROR)
 
     def _notice(self, entries: Sequence[Entry]) -> None:
         try:
             narrate(self._journal.log.log_id, entries)
-            self._survey.notice(entries)
+            self._current.notice(entries)
             self._holds.notice(entries)
             for entry in entries:
-                if isinstance(entry.event, Priorities) or not isinstance(entry.event, Fact | Gone):
+                if not isinstance(entry.event, Fact | Gone):
                     self._report(entry)
             self._end_stories(entries[-1].time)
         except Exception:
@@ -128,11 +136,25 @@ class Reporting:
         if story and self._send_span:
             self._send_span(step_span(trace_id(self._journal.log.log_id, story.id), story, entry))
         if self._announcer:
-            status, decision = self._status.involved if self._status else None, decision_of(entry)
+            status = self._status.involved if self._status else None
             for notice in notices(entry.event, story, self._journal.state.view):
-                self._announcer.announce(
-                    notice, decision, entry.time, group_ref=self._group_ref, status=status
-                )
+                self._announce(notice, decision_of(entry), entry.time, status)
+
+    def _announce_problem(self, problem: Problem, time: datetime) -> None:
+        notice, status = notice_of(problem), self._status.involved if self._status else None
+        if status is None and notice.topic.about is About.STATUS:
+            # An Event needs no object, and this problem has no other to be told on.
+            settings = self._controller.settings
+            status = Involved(Ref(CONFIG_MAPS, settings.namespace, settings.status_config_map_name))
+        self._announce(notice, None, time, status)
+
+    def _announce(
+        self, notice: Notice, decision: int | None, time: datetime, status: Involved | None
+    ) -> None:
+        if self._announcer:
+            self._announcer.announce(
+                notice, decision, time, group_ref=self._group_ref, status=status
+            )
 
     def _group_ref(self, key: str) -> Ref:
         return self._controller.context.cluster_api.ref(key)

@@ -36,7 +36,8 @@ _MACHINE_SECONDS = (5, 15, 30, 60, 90, 120, 180, 300, 450, 600, 900, 1800, 3600)
 
 SAFE_TO_AUTOSCALE = _gauge(
     "cluster_autoscaler_cluster_safe_to_autoscale",
-    "1 while the view is current and no more nodes are unready than the flags tolerate.",
+    "1 while the view is current, the Nodes are known to be our Cluster's, "
+    "and no more of them are unready than the flags tolerate.",
 )
 NODES = _gauge(
     "cluster_autoscaler_nodes_count",
@@ -92,6 +93,21 @@ FUNCTION_DURATION = Metric(
     ("function",),
     _PASS_SECONDS,
 )
+FUNCTION_QUANTILES = _gauge(
+    "cluster_autoscaler_function_duration_quantile_seconds",
+    "The 0.5, 0.9 and 0.99 quantiles of the last 360 of those times.",
+    "function",
+    "quantile",
+)
+NODE_TAINTS = _gauge(
+    "cluster_autoscaler_node_taints_count",
+    "Taints on nodes, by key if it is a well-known one, else startup-taint, status-taint or other.",
+    "type",
+)
+OVERFLOWING = _gauge(
+    "cluster_autoscaler_overflowing_controllers_count",
+    "Always 0: a controller's pods may have any number of shapes.",
+)
 ERRORS = _counter(
     "cluster_autoscaler_errors_total",
     "Lost watches (apiCallError), rejected writes (cloudProviderError) "
@@ -111,6 +127,15 @@ FAILED_SCALE_UPS = _counter(
     "reason",
     *_GPU,
 )
+FAILED_NODES = _counter(
+    "cluster_autoscaler_failed_node_creations_total",
+    "Nodes that those scale-ups did not deliver.",
+    "reason",
+)
+UNREGISTERED_REMOVED = _counter(
+    "cluster_autoscaler_old_unregistered_nodes_removed_count",
+    "Machines without a node that were removed.",
+)
 EVICTED_PODS = _counter(
     "cluster_autoscaler_evicted_pods_total",
     "Pods whose eviction for a removal succeeded or failed.",
@@ -127,7 +152,7 @@ GROUP_MAXIMUM = _gauge("cluster_autoscaler_node_group_max_count", "Maximum size.
 GROUP_TARGET = _gauge("cluster_autoscaler_node_group_target_count", "Replicas.", "node_group")
 GROUP_HEALTHY = _gauge(
     "cluster_autoscaler_node_group_healthiness",
-    "1 unless too many of the group's nodes are unready or overdue.",
+    "0 while anything but backoff or its maximum keeps the group from growing, else 1.",
     "node_group",
 )
 GROUP_BACKOFF = _gauge(
@@ -141,6 +166,17 @@ INFO = _gauge("capstan_info", "Always 1.", "version", "build", "dry_run")
 LEADER = _gauge("capstan_leader", "1 while this process decides, 0 while it waits for the Lease.")
 VIEW_STALE = _gauge(
     "capstan_view_stale_seconds", "For how long the view has been stale; 0 while it is current."
+)
+PROBLEMS = _gauge(
+    "capstan_problems",
+    "Problems that last, by effect and by the code of their reason. PodWaiting counts pods.",
+    "effect",
+    "reason",
+    "node_group",
+)
+OLDEST_WAIT = _gauge(
+    "capstan_oldest_pending_pod_age_seconds",
+    "Age of the oldest pod that waits for a node and should get one; 0 if none does.",
 )
 REPLICAS = _gauge("capstan_group_replicas", "Replicas of the group.", "node_group")
 BACKOFF_LEFT = _gauge(

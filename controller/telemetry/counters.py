@@ -27,7 +27,6 @@ from controller.telemetry.failures import (
     FAILURE_CODES,
     PROVIDER_ERROR,
     failure_code,
-    unfolded,
 )
 from controller.telemetry.meters import Panel
 from controller.telemetry.stories import Story
@@ -44,8 +43,10 @@ class Counters:
         self._state = state
         # A series that starts at one hides its first increase from `rate`.
         self._add(catalog.SCALED_UP, 0, *_NO_GPU)
+        self._add(catalog.UNREGISTERED_REMOVED, 0)
         for code in FAILURE_CODES:
             self._add(catalog.FAILED_SCALE_UPS, 0, code, *_NO_GPU)
+            self._add(catalog.FAILED_NODES, 0, code)
         for why in ("empty", "underutilized", "unready"):
             self._add(catalog.SCALED_DOWN, 0, why, *_NO_GPU)
         for result in ("succeeded", "failed"):
@@ -83,9 +84,13 @@ class Counters:
             case NodeArrived():
                 self._add(catalog.PROVISION_DURATION, _seconds_into(story, entry))
             case PromiseBroken(cause=cause, backs_off=True):
+                promise = self._state.ledger.growth.of(intent.group).promise(story.id)
+                missing = promise.outstanding if promise else len(intent.nodes)
                 self._add(catalog.FAILED_SCALE_UPS, 1, failure_code(cause), *gpu)
+                self._add(catalog.FAILED_NODES, missing, failure_code(cause))
             case ScaleUpAbandoned(reason=WriteRejected()):
                 self._add(catalog.FAILED_SCALE_UPS, 1, API_ERROR, *gpu)
+                self._add(catalog.FAILED_NODES, len(intent.nodes), API_ERROR)
                 self._add(catalog.ERRORS, 1, PROVIDER_ERROR)
 
     def _count_removed(self, event: MachineRemoved) -> None:
@@ -94,9 +99,11 @@ class Counters:
             why = "unready" if isinstance(event.motive, NodeLongUnready) else why
             self._add(catalog.SCALED_DOWN, 1, why, *self._gpu(event.group))
             self._add(catalog.EVICTED_PODS, event.moved_pods, "succeeded")
+        else:
+            self._add(catalog.UNREGISTERED_REMOVED, 1)
 
     def _count_skipped(self, direction: str, reason: Reason) -> None:
-        flags = {r.flag for r in unfolded(reason) if isinstance(r, LimitReached | TotalAtMinimum)}
+        flags = {r.flag for r in reason.unfolded() if isinstance(r, LimitReached | TotalAtMinimum)}
         for flag in sorted(flags & _LIMITS.keys()):
             self._add(catalog.SKIPPED, 1, direction, _LIMITS[flag])
 

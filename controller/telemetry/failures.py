@@ -1,19 +1,10 @@
 """Reads our reasons in Cluster Autoscaler's terms."""
 
-from collections.abc import Iterator
-
 from controller.model.reason import Reason
 from controller.model.reasons.promises import TimedOut, WriteRejected
 
 TIMEOUT, PROVIDER_ERROR, API_ERROR = "timeout", "cloudProviderError", "apiCallError"
 FAILURE_CODES = (TIMEOUT, PROVIDER_ERROR, API_ERROR)
-
-
-def unfolded(reason: Reason) -> Iterator[Reason]:
-    """The reason and all that it holds, outermost first."""
-    yield reason
-    for cause in reason.causes():
-        yield from unfolded(cause)
 
 
 def failure_code(cause: Reason) -> str:

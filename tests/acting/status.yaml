@@ -111,3 +111,9 @@ nodeGroups:
     status: NoCandidates
     lastProbeTime: 'TIME'
     lastTransitionTime: 'TIME'
+problems:
+- effect: CannotGrow
+  reason: BackingOff
+  message: 'MachineDeployment/default/rejecting cannot grow: it is backing off until
+    TIME, since the API server did not accept our write: denied
+    by policy.'

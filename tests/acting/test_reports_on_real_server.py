@@ -11,8 +11,8 @@ from controller.model.events.lifecycle import ViewSynced
 from controller.model.facts.nodes import Node
 from controller.model.settings import Settings
 from controller.state.state import State
+from controller.status.current import CurrentStatus
 from controller.telemetry.meters import Meters
-from controller.telemetry.overview import Survey
 from tests.service import kubernetes_events, status_of
 from tests.testbed.waiting import eventually
 
@@ -36,11 +36,11 @@ async def test_a_long_event_on_a_node_with_the_longest_name_is_taken_and_repeate
 
 
 async def test_the_status_map_is_created_and_then_changed(real_api):
-    survey = Survey(State(), Settings(), NOW)
+    current = CurrentStatus(State(), Settings(), NOW)
     for expected in ("Initializing", "Running"):
-        status = StatusMap(real_api, Settings(), survey, lambda: NOW)
+        status = StatusMap(real_api, Settings(), current, lambda: NOW)
         writing = asyncio.create_task(status.run())
-        await eventually(lambda status=status: status.involved, "the write")
+        await eventually(lambda status=status: status.involved.uid, "the write")
         writing.cancel()
         assert (await status_of(real_api))["autoscalerStatus"] == expected
-        survey.notice([Entry(1, NOW, ViewSynced())])
+        current.notice([Entry(1, NOW, ViewSynced())])

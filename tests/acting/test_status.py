@@ -33,16 +33,21 @@ async def test_it_has_the_usual_shape(world, replica):
     time = written["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/last-updated"]
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d*[1-9])? \+0000 UTC", time)
     text = written["data"]["status"].replace(time, "TIME")
-    check_golden(Path(__file__).with_name("status.yaml"), re.sub(r"\d{4}-[\d:T-]+Z", "TIME", text))
+    check_golden(
+        Path(__file__).with_name("status.yaml"), re.sub(r"\d{4}-[\d:T -]+(Z|UTC)", "TIME", text)
+    )
 
 
-async def test_it_is_written_only_on_change_and_at_a_modest_rate(world, replica):
+async def test_its_times_move_on_while_nothing_changes_and_its_rate_is_steady(world, replica):
     [node] = await world.add_group("a", replicas=1, minimum=1, maximum=5)
-    await replica.start()
-    await asyncio.sleep(1200)
-    before, first = len(writes(world)), (await status_of(world.workload))["clusterWide"]
-    await asyncio.sleep(600)
-    assert len(writes(world)) == before
+    await replica.start(max_node_startup_time="1s")
+    await asyncio.sleep(30)
+    first = await status_of(world.workload)
+    await asyncio.sleep(10)
+    before, later = len(writes(world)), await status_of(world.workload)
+    assert later["time"] > first["time"]
+    first, later = first["clusterWide"], later["clusterWide"]
+    assert later["scaleUp"]["lastProbeTime"] > first["scaleUp"]["lastProbeTime"]
 
     for second in range(31):
         await world.set_node_ready(node, second % 2 == 1)
@@ -69,7 +74,10 @@ async def test_it_takes_over_an_old_one_and_says_when_it_cannot_see(world, repli
     assert "message" not in await status_of(world.workload)
     replica.api.disconnect()
     await asyncio.sleep(20)
-    assert "stale" in (await status_of(world.workload))["message"]
+    blind = await status_of(world.workload)
+    assert "stale" in blind["message"]
+    await asyncio.sleep(20)
+    assert (await status_of(world.workload))["clusterWide"] == blind["clusterWide"]
 
 
 async def test_it_can_be_turned_off(world, replica):

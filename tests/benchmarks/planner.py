@@ -9,10 +9,10 @@ from controller.model.event import Entry
 from controller.model.events.lifecycle import Scope, ViewSynced
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.quantities import amount
-from controller.telemetry.gauges import state_gauges
+from controller.status.current import CurrentStatus
+from controller.telemetry.gauges import status_gauges
 from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Meters
-from controller.telemetry.overview import Survey
 from tests.benchmarks import blueprint
 from tests.benchmarks.blueprint import Blueprint
 from tests.benchmarks.folding import NOW, Folded
@@ -78,9 +78,9 @@ def _room(group) -> dict[str, int]:
 def scrapes(cluster: Folded) -> list[float]:
     """The seconds that a scrape of the metrics takes after a change to a node, and after none."""
     state, settings, meters = cluster.state, cluster.settings, Meters()
-    survey, holds, watches = Survey(state, settings, NOW), Holds(state, NOW), []
-    survey.notice([Entry(0, NOW, ViewSynced())])
-    with meters.panel().showing(lambda: state_gauges(state, settings, survey, holds, NOW)):
+    current, holds, watches = CurrentStatus(state, settings, NOW), Holds(state, NOW), []
+    current.notice([Entry(0, NOW, ViewSynced())])
+    with meters.panel().showing(lambda: status_gauges(current, settings, holds, NOW)):
         for _ in range(2):
             with Stopwatch() as watch:
                 meters.scrape()

@@ -119,3 +119,69 @@ tests:
           - exp_labels: {severity: critical, job: capstan, cluster: t/standby}
             exp_annotations:
               summary: No Capstan replica is running and holding the Lease.
+
+  - interval: 1m
+    input_series:
+      - series: capstan_problems{job="capstan", effect="CannotGrow", reason="ReplicasContested", node_group="a"}
+        values: 1 1 stale 1 1 stale 1
+      - series: capstan_problems{job="capstan", effect="CannotShrink", reason="PoolWithoutMachines", node_group="a"}
+        values: 1+0x6
+      - series: capstan_problems{job="capstan", effect="ChoiceChanged", reason="PrioritiesMissing"}
+        values: 1+0x6
+      - series: capstan_problems{job="capstan", effect="Misconfigured", reason="NoNodeGroups"}
+        values: 1+0x6
+      - series: capstan_problems{job="capstan", effect="PodWaiting", reason="PendingTooLong"}
+        values: 1+0x6
+      - series: capstan_problems{job="capstan", effect="ClusterUnhealthy", reason="TooManyUnready"}
+        values: 1+0x6
+      - series: capstan_problems{job="capstan", effect="CannotGrow", reason="Paused", node_group="brief"}
+        values: 1 1 stale
+    alert_rule_test:
+      - {alertname: CapstanGroupCannotGrow, eval_time: 3m}
+      - alertname: CapstanGroupCannotGrow
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: CannotGrow, reason: ReplicasContested, node_group: a}
+            exp_annotations:
+              summary: Group a cannot grow (ReplicasContested).
+      - {alertname: CapstanGroupCannotShrink, eval_time: 3m}
+      - alertname: CapstanGroupCannotShrink
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: CannotShrink, reason: PoolWithoutMachines, node_group: a}
+            exp_annotations:
+              summary: Group a cannot shrink (PoolWithoutMachines).
+      - {alertname: CapstanChoiceChanged, eval_time: 3m}
+      - alertname: CapstanChoiceChanged
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: ChoiceChanged, reason: PrioritiesMissing}
+            exp_annotations:
+              summary: The expander lacks its input (PrioritiesMissing).
+      - {alertname: CapstanMisconfigured, eval_time: 3m}
+      - alertname: CapstanMisconfigured
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: Misconfigured, reason: NoNodeGroups}
+            exp_annotations:
+              summary: Capstan ignores or cannot read something (NoNodeGroups).
+      - {alertname: CapstanPodsWaiting, eval_time: 3m}
+      - alertname: CapstanPodsWaiting
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: PodWaiting, reason: PendingTooLong}
+            exp_annotations:
+              summary: Pods have waited for a node for longer than one may take to come.
+      - {alertname: CapstanClusterUnhealthy, eval_time: 3m}
+      - alertname: CapstanClusterUnhealthy
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: capstan, effect: ClusterUnhealthy, reason: TooManyUnready}
+            exp_annotations:
+              summary: More nodes are unready than the flags tolerate.

@@ -79,7 +79,7 @@ async def test_the_chart_ships_them_for_its_own_release(helm):
 
     [group] = objects["PrometheusRule"]["spec"]["groups"]
     assert len(group["rules"]) == len(RULES)
-    assert all('{job="capstan", namespace="a"}' in rule["expr"] for rule in group["rules"])
+    assert all('job="capstan", namespace="a"}' in rule["expr"] for rule in group["rules"])
     assert json.loads(objects["ConfigMap"]["data"]["capstan.json"]) == DASHBOARD
     selector = objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"]
     assert selector.items() <= objects["Service"]["metadata"]["labels"].items()

@@ -10,7 +10,8 @@ from controller.model.events.removal import MachineRemoved
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import kinds
 from controller.simulation.provider import BootFault
-from controller.telemetry import catalog, overview
+from controller.status import current
+from controller.telemetry import catalog
 from controller.telemetry.meters import Meters
 from tests.golden import check_golden
 from tests.service import QUICK_SCALE_DOWN, samples
@@ -43,7 +44,8 @@ async def test_the_scrape_after_a_scale_up_and_a_removal_is_pinned(world, replic
     scrape = replica.meters.scrape().decode()
     check_golden(Path(__file__).with_name("scrape.txt"), pinned(scrape) + "\n")
     shown = set(re.findall(r"^# TYPE (\w+)", scrape, re.MULTILINE))
-    assert shown == {m.name for m in catalog.METRICS if not m.name.startswith("capstan_fleet_")}
+    absent = ("capstan_fleet_", "capstan_problems", "cluster_autoscaler_node_taints_count")
+    assert shown == {m.name for m in catalog.METRICS if not m.name.startswith(absent)}
     found = samples(scrape)
     assert found["capstan_decisions_total{type=MachineRemoved}"] == 1
     assert found["capstan_node_provision_duration_seconds_count"] == 2
@@ -69,10 +71,47 @@ async def test_a_failed_scale_up_shows_as_backoff_until_that_runs_out(world, rep
     gpu = "gpu_name=t4,gpu_resource_name=nvidia.com/gpu"
     assert found[f"cluster_autoscaler_failed_scale_ups_total{{{gpu},reason=timeout}}"] == 1
     assert found[f"cluster_autoscaler_node_group_backoff_status{{{GROUP},reason=timeout}}"] == 1
+    assert found["cluster_autoscaler_failed_node_creations_total{reason=timeout}"] == 1
     assert 295 < found[f"capstan_group_backoff_seconds{{{GROUP}}}"] <= 300
 
     await asyncio.sleep(301)
     assert replica.metrics()[f"capstan_group_backoff_seconds{{{GROUP}}}"] == 0
+
+
+async def test_a_machine_that_never_became_a_node_is_counted_when_it_is_removed(world, replica):
+    await world.add_group("a", maximum=5)
+    await world.break_group("a", BootFault.NEVER_BOOTS)
+    await replica.start(max_node_provision_time="2m")
+    await world.add_pod("web", cpu="3")
+    await replica.until_logged(MachineRemoved)
+    assert replica.metrics()["cluster_autoscaler_old_unregistered_nodes_removed_count"] == 1
+
+
+async def test_taints_are_counted_by_type(world, replica):
+    await world.add_group("a", replicas=2, minimum=2, taints=["team=x:NoSchedule"])
+    await world.add_node(
+        "b", taints=["busy:NoSchedule", "node.kubernetes.io/pid-pressure:NoSchedule"]
+    )
+    await replica.start(status_taint=["busy"])
+    found = {k: v for k, v in replica.metrics().items() if "node_taints_count" in k}
+    assert found == {
+        "cluster_autoscaler_node_taints_count{type=other}": 2,
+        "cluster_autoscaler_node_taints_count{type=status-taint}": 1,
+        "cluster_autoscaler_node_taints_count{type=node.kubernetes.io/pid-pressure}": 1,
+    }
+
+
+async def test_the_cooldown_ends_when_its_group_is_no_longer_scaled(world, replica):
+    await world.add_group("a", maximum=5)
+    await replica.start()
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1)
+    assert replica.metrics()["cluster_autoscaler_scale_down_in_cooldown"] == 1
+
+    maximum = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+    await world.annotate(kinds.MACHINE_DEPLOYMENTS, "a", maximum, None)
+    await asyncio.sleep(1)
+    assert replica.metrics()["cluster_autoscaler_scale_down_in_cooldown"] == 0
 
 
 async def test_a_drain_that_a_hook_holds_up_grows_old(world, replica):
@@ -137,8 +176,8 @@ async def test_nodes_are_not_counted_again_for_a_scrape_or_for_pod_churn(
     [node] = await world.add_group("a", replicas=1, minimum=1)
     await replica.start(scale_down_enabled=False)
     await asyncio.sleep(1200)
-    counts, census = [], overview.Census
-    monkeypatch.setattr(overview, "Census", lambda *given: counts.append(1) or census(*given))
+    counts, census = [], current.Census
+    monkeypatch.setattr(current, "Census", lambda *given: counts.append(1) or census(*given))
     await world.add_pod("web", on=node)
     for _ in range(5):
         await asyncio.sleep(15)

@@ -18,7 +18,7 @@ from controller.model.codec import EVENT_TYPES
 from controller.model.event import Decision, Fact, Outcome
 from controller.model.reason import Reason
 from controller.runtime.records import retention_of
-from controller.telemetry import unremovable
+from controller.status import unremovable
 from controller.telemetry.catalog import METRICS, Kind
 from store.records import Retention
 from tests.golden import check_golden
@@ -90,17 +90,19 @@ SCALARS = {
 }
 
 
-def example(kind, name=""):
+def example(kind, name="", cause=None):
     """A value of this type, in which each text is its field's name in capitals."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is typing.Literal:
         return arguments[0]
     if origin in (types.UnionType, typing.Union):
-        return example(arguments[0], name)
+        return example(arguments[0], name, cause)
     if origin is tuple:
-        return tuple(example(each, name) for each in arguments if each is not ...)
+        return tuple(example(each, name, cause) for each in arguments if each is not ...)
     if origin is Mapping:
         return {example(arguments[0], name): example(arguments[1], name)}
+    if kind is Reason and cause:
+        return cause
     if kind in (str, Reason):
         return Inner(name.upper())
     if kind is int:
@@ -112,7 +114,7 @@ def example(kind, name=""):
     if issubclass(kind, BaseModel):
         return kind()
 
-    return kind(**{f.name: example(f.type, f.name) for f in dataclasses.fields(kind)})
+    return kind(**{f.name: example(f.type, f.name, cause) for f in dataclasses.fields(kind)})
 
 
 def fields_of(kind):

@@ -105,6 +105,22 @@ def lasting_size(roster: Roster) -> int:
     return roster.target - staying - sum(promise.vacancies for promise in broken)
 
 
+def _is_replacing(roster: Roster) -> bool:
+    """An update in place goes on after the old set has handed over its last Machine."""
+    return roster.is_rolling or any(map(is_updating, roster.members))
+
+
+def keeps_its_nodes(census: Census, roster: Roster) -> Reason | None:
+    """Why no node of the group is a candidate, however idle."""
+    if reason := shrink_blocker(census, roster) or gates.ill_health(roster):
+        return reason
+    if lasting_size(roster) <= roster.group.minimum:
+        return AtMinimum(roster.group.minimum, lasting_size(roster))
+    if roster.settings.scale_down_during_rollout:
+        return None
+    return HeldDuringRollout() if roster.is_split or _is_replacing(roster) else None
+
+
 class Screening:
     """Every node is either in `kept`, with its reason, or among the `candidates`."""
 
@@ -134,9 +150,7 @@ class Screening:
         return InNoGroup()
 
     def _screen(self, roster: Roster) -> Iterator[Candidate]:
-        # An update in place goes on after the old set has handed over its last Machine.
-        replacing = roster.is_rolling or any(map(is_updating, roster.members))
-        of_group = self._group_reason(roster, replacing or roster.is_split)
+        replacing, of_group = _is_replacing(roster), self._group_reason(roster)
         overdue = {key for item in roster.record.promises if item.broken for key in item.machines}
         for member in roster.members:
             node, machine = member.node, member.machine
@@ -156,14 +170,10 @@ class Screening:
                 share = round(usage.share, 4)
                 yield Candidate(roster, member, machine, node, share, self._is_empty(node))
 
-    def _group_reason(self, roster: Roster, rolling_out: bool) -> Reason | None:
+    def _group_reason(self, roster: Roster) -> Reason | None:
         if not roster.settings.scale_down_enabled:
             return TurnedOff("scale-down-enabled")
-        reason = shrink_blocker(self._census, roster) or gates.ill_health(roster)
-        if not reason and lasting_size(roster) <= roster.group.minimum:
-            reason = AtMinimum(roster.group.minimum, lasting_size(roster))
-        if not reason and rolling_out and not roster.settings.scale_down_during_rollout:
-            reason = HeldDuringRollout()
+        reason = keeps_its_nodes(self._census, roster)
         return ItsGroup(roster.key, reason) if reason else None
 
     def _node_reason(

@@ -1,16 +1,15 @@
 """How many removals may run at once, and when: cooldowns, parallelism and disruption budgets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
-from controller.model.reasons.keeping import BudgetInUse, CoolingDown, ParallelismReached
+from controller.model.reasons.keeping import BudgetInUse, ParallelismReached
 from controller.planning.census import Census
 from controller.planning.members import Standing
-from controller.planning.roster import Roster
 from controller.planning.scale_down.blockers import Blockers, pods_on
+from controller.planning.scale_down.cooldowns import Cooldowns
 from controller.planning.scale_down.eligibility import Candidate
 
 NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
@@ -21,12 +20,7 @@ class Pace:
     def __init__(self, census: Census, blockers: Blockers) -> None:
         self._census = census
         self._blockers = blockers
-        self._cooldowns = [
-            pause
-            for roster in census.node_groups
-            for pause in _cooldowns(census, roster)
-            if not census.agenda.has_passed(pause.until)
-        ]
+        self._cooldowns = Cooldowns(census)
         self._running = Counter[tuple[str, str]]()
         """By flag, and by the group that they count against."""
         self._drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -38,8 +32,8 @@ class Pace:
 
     def refusal(self, candidate: Candidate) -> Reason | None:
         settings, group = self._census.settings, candidate.roster.key
-        if pauses := [p for p in self._cooldowns if p.group == group or self._binds_all(p)]:
-            return max(pauses, key=lambda pause: pause.until)
+        if pause := self._cooldowns.of(group):
+            return pause
         limits = {
             NODES: settings.max_scale_down_parallelism,
             DRAINS: settings.max_drain_parallelism,
@@ -53,12 +47,6 @@ class Pace:
     def take(self, candidate: Candidate) -> None:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
-
-    def _binds_all(self, pause: CoolingDown) -> bool:
-        """A group whose retries keep failing must not freeze the others."""
-        record = self._census.state.ledger.removals.of(pause.group)
-        is_retry = pause.after == "failure" and record.failed_again
-        return not (self._census.settings.scale_down_delay_type_local or is_retry)
 
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""
@@ -96,17 +84,3 @@ class Pace:
 
 def _flags(drains: bool) -> tuple[str, ...]:
     return (NODES, DRAINS) if drains else (NODES,)
-
-
-def _cooldowns(census: Census, roster: Roster) -> Iterator[CoolingDown]:
-    settings, record = census.settings, census.state.ledger.removals.of(roster.key)
-    if grown := roster.record.grown:
-        yield CoolingDown("add", roster.key, grown + settings.scale_down_delay_after_add)
-    if record.failed:
-        until = record.failed + settings.scale_down_delay_after_failure
-        yield CoolingDown("failure", roster.key, until)
-    if delay := settings.scale_down_delay_after_delete:
-        # A removal starts the pause when it is decided, and again when Cluster API takes over.
-        begun = [removal.since for removal in roster.removals if removal.step]
-        if last := max(filter(None, [record.succeeded, *begun]), default=None):
-            yield CoolingDown("delete", roster.key, last + delay)

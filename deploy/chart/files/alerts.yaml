@@ -28,6 +28,73 @@ groups:
         annotations:
           summary: Scale-ups of {{ $labels.node_group }} keep failing.
 
+      # One for each effect, whatever the reason. The range bridges the retries of a held group.
+      - alert: CapstanGroupCannotGrow
+        expr: |
+          max_over_time(
+            capstan_problems{effect="CannotGrow", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: Group {{ $labels.node_group }} cannot grow ({{ $labels.reason }}).
+
+      - alert: CapstanGroupCannotShrink
+        expr: |
+          max_over_time(
+            capstan_problems{effect="CannotShrink", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: Group {{ $labels.node_group }} cannot shrink ({{ $labels.reason }}).
+
+      - alert: CapstanChoiceChanged
+        expr: |
+          max_over_time(
+            capstan_problems{effect="ChoiceChanged", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: The expander lacks its input ({{ $labels.reason }}).
+
+      - alert: CapstanMisconfigured
+        expr: |
+          max_over_time(
+            capstan_problems{effect="Misconfigured", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: Capstan ignores or cannot read something ({{ $labels.reason }}).
+
+      - alert: CapstanPodsWaiting
+        expr: |
+          max_over_time(
+            capstan_problems{effect="PodWaiting", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pods have waited for a node for longer than one may take to come.
+
+      - alert: CapstanClusterUnhealthy
+        expr: |
+          max_over_time(
+            capstan_problems{effect="ClusterUnhealthy", job=~".*capstan.*"}[2m]
+          ) > 0
+        for: 4m
+        labels:
+          severity: warning
+        annotations:
+          summary: More nodes are unready than the flags tolerate.
+
       - alert: CapstanViewStale
         expr: capstan_view_stale_seconds{job=~".*capstan.*"} > 3 * 60
         for: 1m

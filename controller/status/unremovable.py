@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from controller.model.reason import Reason
 from controller.model.reasons import blockers, keeping, removal
 from controller.state.idleness import Idleness
-from controller.telemetry.failures import unfolded
 
 NOT_UNNEEDED_LONG_ENOUGH = 4
 NOT_UNREADY_LONG_ENOUGH = 5
@@ -38,5 +37,5 @@ def count_unremovable(idleness: Idleness) -> Counter[int]:
 
 def _number(reason: Reason) -> int:
     """The innermost reason that has a number is the most specific."""
-    numbers = [NUMBERS[type(each)] for each in unfolded(reason) if type(each) in NUMBERS]
+    numbers = [NUMBERS[type(each)] for each in reason.unfolded() if type(each) in NUMBERS]
     return numbers[-1] if numbers else ANY_OTHER

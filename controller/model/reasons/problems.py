@@ -1,0 +1,120 @@
+"""What is amiss outside any one decision: with an expander, an object, a pod or the cluster."""
+
+from dataclasses import dataclass
+
+from controller.model.prose import counted, listed
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class PrioritiesMissing(Reason):
+    def explain(self) -> str:
+        return "it does not exist, so the priority expander prefers no group"
+
+    def remedy(self) -> str:
+        return "Create it, or take priority out of --expander."
+
+
+@dataclass(frozen=True, slots=True)
+class PrioritiesMatchNothing(Reason):
+    example: str
+
+    def explain(self) -> str:
+        return "no pattern matches any group"
+
+    def remedy(self) -> str:
+        return f"Write patterns that match ids such as {self.example}."
+
+
+@dataclass(frozen=True, slots=True)
+class NoPriority(Reason):
+    def explain(self) -> str:
+        return "no pattern of the priority ConfigMap matches it, so it is chosen last"
+
+    def remedy(self) -> str:
+        return "Add a pattern for it. If last is right, give .* the lowest priority."
+
+
+@dataclass(frozen=True, slots=True)
+class NoPrice(Reason):
+    def explain(self) -> str:
+        return "it has no price, so the price expander chooses it last"
+
+    def remedy(self) -> str:
+        return "Set its capstan.cluster.x-k8s.io/price annotation."
+
+
+@dataclass(frozen=True, slots=True)
+class NoNodeGroups(Reason):
+    def explain(self) -> str:
+        return "it has no node group"
+
+    def remedy(self) -> str:
+        return (
+            "Give a MachineDeployment, MachineSet or MachinePool the min-size and max-size "
+            "annotations, and check --node-group-auto-discovery."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class TemplatesUnread(Reason):
+    error: str
+
+    def explain(self) -> str:
+        return self.error
+
+
+@dataclass(frozen=True, slots=True)
+class KindUnwatched(Reason):
+    error: str
+
+    def explain(self) -> str:
+        return f"objects of this kind are not seen: {self.error}"
+
+    def remedy(self) -> str:
+        return "Run `capstan check` to see which rule to add."
+
+
+@dataclass(frozen=True, slots=True)
+class MalformedPodAnnotation(Reason):
+    mistake: str
+
+    def explain(self) -> str:
+        return self.mistake
+
+
+@dataclass(frozen=True, slots=True)
+class RemovalsFailing(Reason):
+    cause: Reason
+
+    def explain(self) -> str:
+        return f"its removals keep being called off: {self.cause.explain()}"
+
+    def remedy(self) -> str:
+        return self.cause.remedy()
+
+
+@dataclass(frozen=True, slots=True)
+class TooManyUnready(Reason):
+    unready: int
+    nodes: int
+
+    def explain(self) -> str:
+        return f"{self.unready} of its {counted(self.nodes, 'node')} are not ready"
+
+    def remedy(self) -> str:
+        return "Repair them. Groups that are healthy themselves are still scaled."
+
+
+@dataclass(frozen=True, slots=True)
+class PendingTooLong(Reason):
+    pods: tuple[str, ...]
+    """Oldest first."""
+    limit: str
+
+    def explain(self) -> str:
+        have = "has" if len(self.pods) == 1 else "have"
+        return f"pod {listed(self.pods)} {have} been pending for more than {self.limit}"
+
+    def remedy(self) -> str:
+        return f"Ask 'capstan why pod/{self.pods[0]}'."

@@ -1,0 +1,68 @@
+"""How the cluster stands, apart from its pods."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from controller.planning.census import Census
+from controller.planning.scale_down.cooldowns import Cooldowns
+from controller.status.groups import GroupStatus, group_statuses
+from controller.status.nodes import WITHOUT_NODE, Condition, NodeCounts, condition_of, taint_type
+from controller.status.problems import Problem, cluster_problems, too_many_unready
+from controller.status.unremovable import count_unremovable
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterStatus:
+    cluster: str | None
+    groups: list[GroupStatus]
+    """Those that are meant to be scaled, by key."""
+    others: list[GroupStatus]
+    nodes: NodeCounts
+    taints: Counter[str]
+    healthy: bool
+    cpu_millis: int
+    memory_bytes: int
+    unneeded: int
+    unremovable: Counter[int]
+    cooling_down: bool
+    """A scale-down delay holds every group."""
+    problems: list[Problem]
+    expires: datetime | None
+    """When the same state would first stand otherwise."""
+
+    def group(self, key: str) -> GroupStatus | None:
+        return next((each for each in (*self.groups, *self.others) if each.key == key), None)
+
+
+def cluster_status(census: Census) -> ClusterStatus:
+    every = [*group_statuses(census)]
+    groups = [group for group in every if group.is_ours]
+    nodes = NodeCounts({c: sum(group.nodes[c] for group in groups) for c in WITHOUT_NODE})
+    taints, cpu_millis, memory_bytes = Counter[str](), 0, 0
+    for name, node in census.view.nodes.items():
+        _, member = census.membership.get(name, (None, None))
+        nodes[condition := condition_of(node, member)] += 1
+        for taint in node.taints:
+            taints[taint_type(taint, census.settings)] += 1
+        if condition is not Condition.BEING_DELETED:
+            cpu_millis += node.capacity.get("cpu", 0)
+            memory_bytes += node.capacity.get("memory", 0)
+    is_paired = census.pairing.cluster is not None or not groups
+    idleness = census.state.ledger.idleness
+    return ClusterStatus(
+        cluster=census.pairing.cluster,
+        groups=groups,
+        others=[group for group in every if not group.is_ours],
+        nodes=nodes,
+        taints=taints,
+        healthy=is_paired and not too_many_unready(nodes, census.settings),
+        cpu_millis=cpu_millis,
+        memory_bytes=memory_bytes,
+        unneeded=len(idleness.timers),
+        unremovable=count_unremovable(idleness),
+        cooling_down=Cooldowns(census).hold_every_group,
+        problems=[*cluster_problems(census, every, nodes)],
+        # Last, since all of the above may set a deadline.
+        expires=census.agenda.next_deadline,
+    )

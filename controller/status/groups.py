@@ -1,0 +1,130 @@
+"""How each group stands. Every answer is the planner's own."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from controller.model.events.removal import Step
+from controller.model.facts.groups import Group, Priorities
+from controller.model.reason import Reason
+from controller.model.reasons import discovery
+from controller.model.reasons.groups import BackingOff, OtherCluster
+from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout
+from controller.model.reasons.problems import RemovalsFailing
+from controller.planning import gates
+from controller.planning.census import Census
+from controller.planning.roster import Roster
+from controller.planning.scale_down.eligibility import keeps_its_nodes
+from controller.planning.scale_up.expanders import priority_of
+from controller.planning.templates import Template
+from controller.state.growth import Backoff
+from controller.status.nodes import NodeCounts, count_members
+
+NOT_OURS = (
+    OtherCluster,
+    discovery.ExternallyScaled,
+    discovery.GroupBeingDeleted,
+    discovery.NoBounds,
+    discovery.NotSelected,
+    discovery.ZeroMaximum,
+)
+"""Nobody expects such a group to be scaled. Any other reason, a new one too, is a problem."""
+AS_CONFIGURED = (AtMinimum, HeldDuringRollout)
+"""These keep a group from shrinking because that is what its owner asked for."""
+FAILURE_REMEMBERED = timedelta(hours=1)
+"""Removals that still fail have been tried again by then."""
+
+
+@dataclass(slots=True)
+class GroupStatus:
+    group: Group
+    replicas: int
+    skipped: Reason | None
+    """Why it is not a node group of this cluster. Then the planner knows no more than that."""
+    growth_blocker: Reason | None
+    warnings: tuple[Reason, ...]
+    is_ours: bool
+    """It is meant to be scaled, even if a mistake has it skipped."""
+    shrink_blocker: Reason | None = None
+    template: Template | None = None
+    """Of its next node."""
+    no_template: Reason | None = None
+    priority: int | None = None
+    nodes: NodeCounts = field(default_factory=NodeCounts)
+    promised: int = 0
+    backoff: Backoff | None = None
+    """Only one that has not run out."""
+    unneeded: int = 0
+    removing: int = 0
+    draining_since: datetime | None = None
+
+    @property
+    def key(self) -> str:
+        return self.group.key
+
+    @property
+    def healthy(self) -> bool:
+        """Backoff is shown apart, as Cluster Autoscaler does."""
+        return self.growth_blocker is None or isinstance(self.growth_blocker, BackingOff)
+
+
+def group_statuses(census: Census) -> Iterator[GroupStatus]:
+    timers = census.state.ledger.idleness.timers
+    unneeded = Counter(timer.finding.group for timer in timers.values())
+    for key, group in sorted(census.view.groups.items()):
+        status = _assessed(census, group)
+        if (roster := census.rosters.get(key)) and status.is_ours:
+            status.replicas, status.unneeded = roster.replicas, unneeded[key]
+            status.nodes = count_members(roster, census.agenda)
+            _add_changes(status, census, roster)
+        if roster and not status.skipped:
+            if isinstance(template := census.templates.of(roster), Template):
+                status.template = template
+            else:
+                status.no_template = template
+            status.priority = priority_of(key, priorities_of(census))
+            status.shrink_blocker = _shrink_blocker(census, roster)
+        yield status
+
+
+def priorities_of(census: Census) -> Priorities | None:
+    return next(iter(census.view.all(Priorities).values()), None)
+
+
+def _assessed(census: Census, group: Group) -> GroupStatus:
+    objection = census.pairing.objection(group.cluster)
+    assessment = gates.assessment_of(census, group)
+    # Until its infrastructure template is listed, the planner passes no verdict either.
+    is_loading = census.templates.is_loading(group)
+    return GroupStatus(
+        group,
+        group.replicas,
+        skipped=group.excluded or objection,
+        growth_blocker=None if is_loading else assessment.blocker,
+        warnings=assessment.warnings,
+        is_ours=not any(isinstance(reason, NOT_OURS) for reason in (group.excluded, objection)),
+    )
+
+
+def _add_changes(status: GroupStatus, census: Census, roster: Roster) -> None:
+    status.promised = sum(each.outstanding for each in roster.record.promises if not each.broken)
+    if (backoff := roster.record.backoff) and not census.agenda.has_passed(backoff.until):
+        status.backoff = backoff
+    removals = [removal for removal in roster.removals if not removal.intent.dry_run]
+    status.removing = sum(len(removal.victims) for removal in removals)
+    draining = (removal.since for removal in removals if removal.step in (Step.DRAIN, None))
+    status.draining_since = min(draining, default=None)
+
+
+def _shrink_blocker(census: Census, roster: Roster) -> Reason | None:
+    if not roster.settings.scale_down_enabled:
+        return None
+    blocker = keeps_its_nodes(census, roster)
+    if blocker and not isinstance(blocker, AS_CONFIGURED):
+        return blocker
+    record = census.state.ledger.removals.of(roster.key)
+    if not (record.is_failing and record.failed_again and record.failed and record.failure):
+        return None
+    is_over = census.agenda.has_passed(record.failed + FAILURE_REMEMBERED)
+    return None if is_over else RemovalsFailing(record.failure)

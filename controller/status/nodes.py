@@ -1,0 +1,89 @@
+"""The condition of each node, in Cluster Autoscaler's terms."""
+
+from collections import Counter
+from enum import StrEnum
+
+from controller.model.facts.nodes import Node
+from controller.model.facts.selectors import Taint
+from controller.model.names import FENCE_TAINT, SOFT_TAINT
+from controller.model.reasons.promises import ResourceNotAdvertised
+from controller.model.settings import Settings
+from controller.planning import taints
+from controller.planning.agenda import Agenda
+from controller.planning.members import Member, Standing
+from controller.planning.roster import Roster
+
+_IGNORE_PREFIX = "ignore-taint.cluster-autoscaler.kubernetes.io/"
+_STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+_COUNTED_BY_KEY = taints.UNREADY_KEYS | {
+    FENCE_TAINT,
+    SOFT_TAINT,
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/pid-pressure",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
+}
+
+
+class Condition(StrEnum):
+    """Each node, and each Machine without one, is in exactly one of these."""
+
+    READY = "ready"
+    UNREADY = "unready"
+    RESOURCE_UNREADY = "resourceUnready"
+    NOT_STARTED = "notStarted"
+    BEING_DELETED = "beingDeleted"
+    UNREGISTERED = "unregistered"
+    LONG_UNREGISTERED = "longUnregistered"
+
+
+WITHOUT_NODE = (Condition.UNREGISTERED, Condition.LONG_UNREGISTERED)
+
+
+class NodeCounts(Counter[Condition]):
+    @property
+    def unready(self) -> int:
+        return self[Condition.UNREADY] + self[Condition.RESOURCE_UNREADY]
+
+    @property
+    def registered(self) -> int:
+        return self.total() - sum(self[condition] for condition in WITHOUT_NODE)
+
+
+def count_members(roster: Roster, agenda: Agenda) -> NodeCounts:
+    counts = NodeCounts()
+    for member in roster.members:
+        if member.node:
+            counts[condition_of(member.node, member)] += 1
+        elif member.standing is not Standing.LEAVING:
+            late = agenda.has_passed(member.created + roster.settings.max_node_provision_time)
+            counts[Condition.LONG_UNREGISTERED if late else Condition.UNREGISTERED] += 1
+    return counts
+
+
+def condition_of(node: Node, member: Member | None) -> Condition:
+    # Not the member's standing, which is LEAVING for the victims of a dry run too.
+    machine = member.machine if member else None
+    if node.deleting or taints.is_fenced(node) or (machine and machine.deleting):
+        return Condition.BEING_DELETED
+    if member and member.standing is Standing.STARTING:
+        return Condition.NOT_STARTED
+    if member and member.standing is Standing.UNREADY:
+        lacks_resource = isinstance(member.waiting_for, ResourceNotAdvertised)
+        return Condition.RESOURCE_UNREADY if lacks_resource else Condition.UNREADY
+    return Condition.READY if taints.is_ready(node) else Condition.UNREADY
+
+
+def taint_type(taint: Taint, settings: Settings) -> str:
+    """Only well-known keys are told apart, so that users' taints make no new series."""
+    if taint.key.startswith(_IGNORE_PREFIX):
+        return _IGNORE_PREFIX
+    if taint.key in _COUNTED_BY_KEY:
+        return taint.key
+    if taints.is_startup(taint, settings):
+        return "startup-taint"
+    is_status = taint.key in settings.status_taint or taint.key.startswith(_STATUS_PREFIX)
+    return "status-taint" if is_status else "other"

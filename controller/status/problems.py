@@ -1,0 +1,121 @@
+"""What a person should look at: whatever stops a group, changes a choice or is ignored.
+
+Warnings, Kubernetes Events, metrics and alerts all come from these, and go by the `Effect`. So a
+new reason is reported as soon as the planner gives it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
+from controller.model.names import PRIORITY_CONFIG_MAP
+from controller.model.reason import Reason
+from controller.model.reasons import problems as reasons
+from controller.model.reasons.discovery import NoBounds, ZeroMaximum
+from controller.model.reasons.keeping import ObjectUnreadable
+from controller.model.settings import Settings
+from controller.planning.census import Census
+from controller.status.groups import GroupStatus, priorities_of
+from controller.status.nodes import NodeCounts
+
+
+class Effect(StrEnum):
+    CANNOT_GROW = "CannotGrow"
+    CANNOT_SHRINK = "CannotShrink"
+    CHOICE_CHANGED = "ChoiceChanged"
+    MISCONFIGURED = "Misconfigured"
+    POD_WAITING = "PodWaiting"
+    CLUSTER_UNHEALTHY = "ClusterUnhealthy"
+
+
+_VERDICTS = {Effect.CANNOT_GROW: " cannot grow", Effect.CANNOT_SHRINK: " cannot shrink"}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    effect: Effect
+    subject: str
+    """What it is about, as a person would name it."""
+    reason: Reason
+    kind: Literal["group", "pod", "priorities", "other"] = "other"
+    key: str = ""
+    """Of the group, pod or ConfigMap."""
+    count: int = 1
+    """Of pods."""
+
+    @property
+    def group(self) -> str:
+        return self.key if self.kind == "group" else ""
+
+    def describe(self) -> str:
+        lead = f"{self.subject}{_VERDICTS.get(self.effect, '')}"
+        return f"{lead}: {self.reason.explain().rstrip('.')}. {self.reason.remedy()}".rstrip()
+
+
+def cluster_problems(
+    census: Census, groups: Sequence[GroupStatus], nodes: NodeCounts
+) -> Iterator[Problem]:
+    for group in groups:
+        yield from _of_group(census, group)
+    if unready := too_many_unready(nodes, census.settings):
+        yield Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", unready)
+    if not census.node_groups:
+        yield Problem(Effect.MISCONFIGURED, "management cluster", reasons.NoNodeGroups())
+    yield from _of_expanders(census, [group for group in groups if not group.skipped])
+    for key, unreadable in sorted(census.view.all(Unreadable).items()):
+        yield Problem(Effect.MISCONFIGURED, key, ObjectUnreadable("it", unreadable.problem))
+    for key, kind in sorted(census.view.all(InfraKind).items()):
+        if kind.error:
+            yield Problem(Effect.MISCONFIGURED, key, reasons.TemplatesUnread(kind.error))
+    for key, unwatched in sorted(census.view.all(Unwatched).items()):
+        yield Problem(Effect.MISCONFIGURED, key, reasons.KindUnwatched(unwatched.error))
+
+
+def too_many_unready(nodes: NodeCounts, settings: Settings) -> Reason | None:
+    share = nodes.registered * settings.max_total_unready_percentage / 100
+    is_tolerated = nodes.unready <= max(share, settings.ok_total_unready_count)
+    return None if is_tolerated else reasons.TooManyUnready(nodes.unready, nodes.registered)
+
+
+def _about(group: GroupStatus, effect: Effect, reason: Reason) -> Problem:
+    return Problem(effect, group.key, reason, "group", group.key)
+
+
+def _of_group(census: Census, group: GroupStatus) -> Iterator[Problem]:
+    growth, shrink = group.growth_blocker, group.shrink_blocker
+    if growth and group.is_ours:
+        yield _about(group, Effect.CANNOT_GROW, growth)
+    if shrink and not (growth and growth.code == shrink.code):
+        yield _about(group, Effect.CANNOT_SHRINK, shrink)
+    # A misspelt annotation may be the very cause of its having no bounds.
+    is_unbounded = isinstance(group.skipped, NoBounds | ZeroMaximum)
+    if group.is_ours or (is_unbounded and census.pairing.cluster in (None, group.group.cluster)):
+        for warning in group.warnings:
+            if warning != growth:
+                yield _about(group, Effect.MISCONFIGURED, warning)
+
+
+def _of_expanders(census: Census, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
+    rivals = groups if len(groups) > 1 else ()
+    if "price" in census.settings.expander:
+        for group in (group for group in rivals if group.group.price is None):
+            yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPrice())
+    if "priority" not in census.settings.expander:
+        return
+    if fault := _fault_of_priorities(census, groups):
+        key = f"{census.settings.namespace}/{PRIORITY_CONFIG_MAP}"
+        yield Problem(Effect.CHOICE_CHANGED, f"ConfigMap/{key}", fault, "priorities", key)
+        return
+    for group in (group for group in rivals if group.priority is None):
+        yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPriority())
+
+
+def _fault_of_priorities(census: Census, groups: Sequence[GroupStatus]) -> Reason | None:
+    priorities = priorities_of(census)
+    if priorities is None:
+        return reasons.PrioritiesMissing()
+    if not priorities.problem and groups and all(group.priority is None for group in groups):
+        return reasons.PrioritiesMatchNothing(groups[0].key)
+    return priorities.problem
