@@ -11,9 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from controller.cli.errors import UsageError
+from controller.cli.flag_slips import slips
 from controller.cli.flag_table import Flag, flag_table
 from controller.cli.foreign_flags import IGNORED, UNSUPPORTED
-from controller.model.prose import counted
 from controller.model.settings import Settings
 
 _ALIASES = {"ignore-taint": "startup-taint"}
@@ -26,7 +26,6 @@ _UNSUPPORTED_REASONS = {
 }
 _OLD_LIMIT = "max-empty-bulk-delete"
 """What Cluster Autoscaler up to 1.32 also called --max-scale-down-parallelism."""
-_SMALLEST_LOG_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,13 +90,7 @@ def read_flags(
     if (limit := given.pop(_OLD_LIMIT, None)) is not None:
         mistakes += _apply_old_limit(limit, given)
     settings = _validated(given, base, table, mistakes)
-    # Not a rule of Settings, since a log that recorded such a size must still open.
-    if "store_max_size" in given and 0 < settings.store_max_size < _SMALLEST_LOG_BYTES:
-        mistakes.append(
-            f"--store-max-size={given['store_max_size']!r} is "
-            f"{counted(settings.store_max_size, 'byte')}, too few for a log. "
-            "Write at least 1Mi, like 500Mi or 4Gi."
-        )
+    mistakes += slips(settings, given)
     in_use = {name: value for name, value in foreign.items() if _counts(name, value, mistakes)}
     return ParsedFlags(settings, in_use, tuple(mistakes))
 

@@ -197,3 +197,24 @@ def test_help_lists_every_setting():
 
 def test_the_reference_page_is_current(request):
     check_golden(request.config.rootpath / "docs" / "flags.md", flag_reference())
+
+
+@pytest.mark.parametrize(
+    ("flag", "remedy"),
+    [
+        ("--node-group-auto-discovery=clusterapi:clustername=prod", "Write clusterName"),
+        ("--node-group-auto-discovery=clusterapi:Namespace=prod", "Write namespace"),
+        ("--startup-taint=example.com/boot:NoSchedule", "like example.com/boot."),
+        ("--ignore-taint=a,boot=true", "like boot."),
+        ("--status-taint=sick=true:NoSchedule", "like sick."),
+        ("--balancing-ignore-label=rack=r1", "like rack."),
+    ],
+)
+def test_a_slip_that_would_match_nothing_is_named(flag, remedy):
+    with pytest.raises(UsageError, match=remedy):
+        parse_flags([flag], {})
+
+
+def test_a_log_that_recorded_a_slip_can_still_be_replayed():
+    recorded = Settings(startup_taint=["boot:NoSchedule"])
+    assert parse_flags(["--scan-interval=1s"], {}, recorded).settings.startup_taint

@@ -75,6 +75,8 @@ class Group(Fact):
     """Why it is not a node group: no bounds, not selected, malformed bounds, being deleted."""
     mistakes: tuple[Reason, ...] = ()
     """Annotations that were ignored."""
+    unread_protection: Reason | None = None
+    """The mistake, if it is in the minimum or a scale-down option. Then no idle node goes."""
     replicas_manager: str = ""
     """The field manager that last set replicas."""
     topology_entry: str = ""

@@ -30,6 +30,7 @@ class Node(Fact):
     deletion_delayed: bool = False
     our_traces: tuple[str, ...] = ()
     """The keys of the taints that we set, and `cordon` if we cordoned it."""
+    mistakes: tuple[str, ...] = ()
 
     @property
     def foreign_taints(self) -> tuple[str, ...]:
@@ -44,4 +45,4 @@ class Node(Fact):
         notes = ["ready" if self.ready else "not ready"]
         notes += ["cordoned"] if self.cordoned else []
         notes += [f"tainted {taint}" for taint in self.taints]
-        return f"Node {self.key} is {', '.join(notes)}"
+        return ". ".join((f"Node {self.key} is {', '.join(notes)}", *self.mistakes)).rstrip(".")

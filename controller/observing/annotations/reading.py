@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from controller.model.reason import Reason
@@ -15,6 +15,7 @@ from controller.observing.management.messages import cut
 _ALIKE = 0.8
 _QUOTED_LENGTH = 120
 _MAX_MISSPELLINGS = 10
+_PROTECTIONS = ("minimum", *(name for name in ANNOTATIONS if name.startswith("scale_down_")))
 
 
 class Names:
@@ -53,6 +54,8 @@ class Reading:
                     self.values[name] = row.parse(text.strip())
                 except Unusable as error:
                     self.reject(name, str(error))
+                    if error.rest:
+                        self.values[name] = error.rest
 
     def reject(self, name: str, advice: str) -> None:
         key = self._names.of(name)
@@ -67,12 +70,23 @@ class Reading:
         return {name: v for name, v in self.values.items() if ANNOTATIONS[name].topic is topic}
 
     def mistakes(self) -> tuple[Reason, ...]:
-        misspelt = [
+        return (*self.malformed.values(), *self._misspelt[:_MAX_MISSPELLINGS])
+
+    def unread_protection(self) -> Reason | None:
+        """A mistake in what was meant to keep nodes. The flag's value may keep fewer."""
+        for name in _PROTECTIONS:
+            meant = (each for each in self._misspelt if each.nearest == self._names.of(name))
+            if name not in self.values and (found := self.malformed.get(name) or next(meant, None)):
+                return found
+        return None
+
+    @cached_property
+    def _misspelt(self) -> list[MisspeltAnnotation]:
+        return [
             MisspeltAnnotation(cut(key, 320), cut(value, _QUOTED_LENGTH), nearest)
             for key, value in sorted(self._annotations.items())
             if (nearest := _meant_by(key[:320], self._names.group))
         ]
-        return (*self.malformed.values(), *misspelt[:_MAX_MISSPELLINGS])
 
 
 @lru_cache(maxsize=1024)

@@ -18,8 +18,16 @@ kubectl annotate machinedeployment workers \\
 ```
 
 On a group, spaces around values and list entries are ignored, and so is the case of words such as
-`true` and `NoSchedule`. An unusable value or a misspelt key disables that annotation alone, and
-`capstan check` shows it with the remedy. An unusable size stops that one group from being scaled.
+`true` and `NoSchedule`. `capstan check` names each mistake, with its remedy. Until it is corrected:
+
+| Mistake | Effect |
+|---|---|
+| An entry of a list, such as a taint | That entry is left out, and the others hold. |
+| An unusable size | That group is not scaled. |
+| A misspelt minimum size, or a bad scale-down option | That group keeps its idle nodes. |
+| `safe-to-evict` or `scale-down-disabled` as a label, or with an unknown value | The node stays. |
+| Any other | That annotation alone is ignored. |
+
 If `CAPI_GROUP` is set, it replaces the prefix `cluster.x-k8s.io/`; longer prefixes stay.
 """
 

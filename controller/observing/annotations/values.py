@@ -4,13 +4,19 @@ import math
 import re
 from collections.abc import Callable
 from datetime import timedelta
+from typing import TypeVar
 
 from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.selectors import Taint
 from controller.model.quantities import QuantityError, amount
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _MAX_INT32 = 2**31 - 1
 _MEBIBYTE = 2**20
+_MAX_CORES = 2048
+_MOST_NAMED_ENTRIES = 3
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 _VALUE = re.compile(f"(?:{_NAME})?")
@@ -20,6 +26,9 @@ _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 
 class Unusable(ValueError):
     """The message is a sentence that says what to write instead."""
+
+    rest: object = None
+    """Of a list, the entries that can be used."""
 
 
 def count(text: str) -> int:
@@ -83,6 +92,8 @@ def _amount(resource: str, text: str) -> int:
         raise Unusable("Write a quantity from 0 to 7Ei.")
     if resource in ("memory", "ephemeral-storage") and 0 < parsed < _MEBIBYTE:
         raise Unusable(f"{text} is less than a mebibyte. Use the unit Mi or Gi, as in 512Mi.")
+    if resource == "cpu" and parsed > 1000 * _MAX_CORES:
+        raise Unusable(f"{text} is over {_MAX_CORES} cores. For millicores write m, as in 4000m.")
     return parsed
 
 
@@ -110,40 +121,61 @@ def _value(text: str) -> str:
     return text
 
 
-def _pairs(text: str, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
+def _each(text: str, read: Callable[[str], T], gather: Callable[[list[T]], R]) -> R:
+    """One bad entry must not cost the others: a group without its taints looks open to any pod."""
+    good, bad = [], []
     for item in items(text):
+        try:
+            good.append(read(item))
+        except Unusable as error:
+            bad.append(f"The entry {item[:80]!r} is left out. {error}")
+    if not bad:
+        return gather(good)
+    mistake = Unusable(" ".join(bad[:_MOST_NAMED_ENTRIES]))
+    mistake.rest = gather(good)
+    raise mistake
+
+
+def _pairs(text: str, read: Callable[[str, str], T], example: str = "") -> dict[str, T | None]:
+    """Without an example, an entry may be a key alone."""
+    seen: dict[str, str] = {}
+
+    def pair(item: str) -> tuple[str, T | None]:
         key, equals, value = (part.strip() for part in item.partition("="))
-        if not equals:
-            raise Unusable(f"{item[:80]!r} has no equals sign. Write entries like {example}.")
-        if pairs.setdefault(_key(key), value) != value:
+        if example and not equals:
+            raise Unusable(f"It has no equals sign. Write entries like {example}.")
+        found = _key(key), read(key, value) if equals else None
+        if seen.setdefault(key, value) != value:
             raise Unusable(f"{key} has two values. Keep one.")
-    return pairs
+        return found
+
+    return _each(text, pair, dict)
 
 
-def labels(text: str) -> dict[str, str]:
-    return {key: _value(value) for key, value in _pairs(text, "pool=batch,disk=ssd").items()}
+def labels(text: str) -> dict[str, str | None]:
+    return _pairs(text, lambda _, value: _value(value), "pool=batch,disk=ssd")
 
 
 def zone_labels(text: str) -> dict[str, str | None]:
     """None stands for the name of the failure domain."""
-    bare = dict.fromkeys(_key(item) for item in items(text) if "=" not in item)
-    return {**bare, **labels(",".join(item for item in items(text) if "=" in item))}
+    return _pairs(text, lambda _, value: _value(value))
 
 
-def volume_limits(text: str) -> dict[str, int]:
-    return {key: count(value) for key, value in _pairs(text, "ebs.csi.aws.com=25").items()}
+def volume_limits(text: str) -> dict[str, int | None]:
+    return _pairs(text, lambda _, value: count(value), "ebs.csi.aws.com=25")
 
 
-def resources(text: str) -> dict[str, int]:
-    pairs = _pairs(text, "cpu=100m,memory=1536Mi")
-    for name in pairs:
-        if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
-            raise Unusable(
-                f"{name} is not a resource. Use {', '.join(_NATIVE_RESOURCES)}, hugepages-SIZE "
-                "or an extended resource."
-            )
-    return {name: _amount(name, value) for name, value in pairs.items()}
+def resources(text: str) -> dict[str, int | None]:
+    return _pairs(text, _resource, "cpu=100m,memory=1536Mi")
+
+
+def _resource(name: str, text: str) -> int:
+    if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
+        raise Unusable(
+            f"{name} is not a resource. Use {', '.join(_NATIVE_RESOURCES)}, hugepages-SIZE "
+            "or an extended resource."
+        )
+    return _amount(name, text)
 
 
 def extended_resource(text: str) -> str:
@@ -153,12 +185,12 @@ def extended_resource(text: str) -> str:
 
 
 def taints(text: str) -> tuple[Taint, ...]:
-    return tuple(_taint(item) for item in items(text))
+    return _each(text, _taint, tuple)
 
 
 def _taint(item: str) -> Taint:
     pair, colon, effect = item.rpartition(":")
     if not colon:
-        raise Unusable(f"{item[:80]!r} has no effect. Write taints like gpu=true:NoSchedule.")
+        raise Unusable("It has no effect. Write taints like gpu=true:NoSchedule.")
     key, _, value = pair.partition("=")
     return Taint(_key(key.strip()), one_of(*_EFFECTS)(effect.strip()), _value(value.strip()))

@@ -41,6 +41,7 @@ def group_fact(source: Scalable, names: Names, selectors: Sequence[AutoDiscovery
         maximum=reading.values.get("maximum", 0),
         excluded=_exclusion(source, reading, names) if selected else discovery.NotSelected(),
         mistakes=reading.mistakes(),
+        unread_protection=reading.unread_protection(),
         replicas_manager=_replicas_manager(metadata),
         topology_entry=f"{source.kind}/{entry}" if entry else "",
         pause=names.pause(metadata.annotations),

@@ -1,5 +1,7 @@
 """Nodes."""
 
+import re
+from functools import lru_cache
 from sys import intern
 
 from msgspec import field
@@ -18,7 +20,6 @@ from controller.observing.workload.wire import (
     Wire,
     amounts,
     interned,
-    is_true,
 )
 
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -63,6 +64,7 @@ def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
     notes = metadata.annotations
     holds = {condition.type for condition in status.conditions if condition.status == "True"}
     cluster = [notes.get(f"{capi_group}/cluster-{part}", "") for part in ("namespace", "name")]
+    disabled, mistakes = _opt_out(notes, metadata.labels)
     return Node(
         key=intern(metadata.name),
         uid=metadata.uid,
@@ -76,7 +78,27 @@ def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
         cordoned=spec.unschedulable,
         deleting=metadata.deletion_timestamp is not None,
         cluster=intern("/".join(cluster)) if all(cluster) else "",
-        scale_down_disabled=is_true(notes.get(_SCALE_DOWN_DISABLED)),
+        scale_down_disabled=disabled,
         deletion_delayed=any(key.startswith(_DELAY_DELETION_PREFIX) for key in notes),
+        mistakes=mistakes,
         our_traces=tuple(filter(None, notes.get(OUR_TRACES, "").split(","))),
     )
+
+
+def _opt_out(notes: dict[str, str], labels: dict[str, str]) -> tuple[bool, tuple[str, ...]]:
+    """Whoever writes anything like it means to keep the node, unless they write false."""
+    if (value := notes.get(_SCALE_DOWN_DISABLED, "").strip().lower()) in ("true", "false"):
+        return value == "true", ()
+    for what, entries in (("annotation", notes), ("label", labels)):
+        for key in filter(_resembles_opt_out, entries):
+            if entries[key].strip().lower() != "false":
+                return True, (
+                    f"Its {what} {key[:80]!r} with the value {entries[key][:40]!r} is taken to "
+                    f"keep it. Write the annotation {_SCALE_DOWN_DISABLED}, as true or false.",
+                )
+    return False, ()
+
+
+@lru_cache(maxsize=4096)
+def _resembles_opt_out(key: str) -> bool:
+    return "scaledowndisable" in re.sub("[-_]", "", key.lower())

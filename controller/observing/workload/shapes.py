@@ -29,13 +29,14 @@ from controller.observing.workload.selectors import all_of, equalities, label_se
 from controller.observing.workload.wire import interned
 
 T = TypeVar("T")
+SafeToEvict = Literal["true", "false", "on-completion"]
 
 _CACHED_SHAPES = 8192
 # One event of the log can hold the shapes of all the static pods of a node.
 _MAX_SHAPE_BYTES = 128 * 1024
 _MAX_GRACE_SECONDS = 2**31 - 1
 _BOOLEANS = {"true": True, "false": False}
-_EVICTION_VALUES: dict[str, Literal["true", "false", "on-completion"]] = {
+_EVICTION_VALUES: dict[str, SafeToEvict] = {
     "true": "true",
     "false": "false",
     "on-completion": "on-completion",
@@ -91,7 +92,7 @@ def _build(traits: Traits) -> Shape:
         mirror=notes.mirror is not None,
         uses_dra=bool(spec.resource_claims),
         scale_up_delay_seconds=_delay_seconds(notes, mistakes),
-        safe_to_evict=_choice(SAFE_TO_EVICT, notes.safe_to_evict, _EVICTION_VALUES, mistakes),
+        safe_to_evict=_safe_to_evict(traits, mistakes),
         evict_daemon=_choice(EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
         local_volumes=_local_volumes(traits),
         grace_seconds=min(max(spec.termination_grace_period_seconds, 0), _MAX_GRACE_SECONDS),
@@ -130,6 +131,24 @@ def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
     except DurationError as error:
         mistakes.append(f"{SCALE_UP_DELAY} is ignored: {error}")
         return 0
+
+
+def _safe_to_evict(traits: Traits, mistakes: list[str]) -> SafeToEvict | None:
+    """What may have been meant to keep the pod keeps it."""
+    note = traits.annotations.safe_to_evict
+    text = traits.labels.get(SAFE_TO_EVICT) if note is None else note
+    if text is None:
+        return None
+    value = _EVICTION_VALUES.get(text.strip().lower())
+    if note is None:
+        mistakes.append(f"{SAFE_TO_EVICT} is a label here. Write it as an annotation.")
+        return None if value == "true" else value or "false"
+    if value is None:
+        mistakes.append(
+            f"{SAFE_TO_EVICT} is taken as false: {text[:40]!r} is not a known value. "
+            "Write true, false or on-completion."
+        )
+    return value or "false"
 
 
 def _choice(key: str, text: str | None, known: Mapping[str, T], mistakes: list[str]) -> T | None:

@@ -76,10 +76,11 @@ def test_values_work_as_people_type_them():
         (f"{CAPACITY}memory", "16384", "Mi or Gi"),
         (f"{CAPACITY}cpu", "-4", "from 0"),
         (f"{CAPACITY}cpu", "1e99", "from 0"),
+        (f"{CAPACITY}cpu", "4000M", "4000m"),
+        (f"{CAPACITY}cpu", "4000", "4000m"),
         (f"{CAPACITY}maxPods", "1.5", "whole number"),
         (f"{CAPACITY}labels", "a=1 b=2", "commas"),
         (f"{CAPACITY}labels", "a: 1", "equals sign"),
-        (f"{CAPACITY}labels", "a=1,a=2", "two values"),
         (f"{CAPACITY}taints", "gpu=true", "NoSchedule"),
         (f"{CAPACITY}taints", "gpu:Never", "NoExecute"),
         (f"{CAPACITY}gpu-count", "1", "gpu-type"),
@@ -104,7 +105,33 @@ def test_an_unusable_value_disables_only_its_annotation(key, value, remedy):
     assert key in mistake.explain()
     assert repr(value) in mistake.explain()
     assert remedy in mistake.remedy()
-    assert replace(group, mistakes=()) == read(others)
+    assert group.unread_protection == (mistake if "scaledown" in key else None)
+    assert replace(group, mistakes=(), unread_protection=None) == read(others)
+
+
+@pytest.mark.parametrize(
+    ("key", "good", "bad"),
+    [
+        (f"{CAPACITY}taints", "gpu=true:NoSchedule", "spot=true"),
+        (f"{CAPACITY}labels", "pool=gpu", "disk"),
+        (f"{CAPACITY}labels", "pool=gpu", "pool=cpu"),
+        (f"{CAPACITY}csi-driver", "ebs.csi.aws.com=25", "efs.csi.aws.com=many"),
+        (f"{OURS}reserved", "cpu=100m", "mem=1Gi"),
+        (f"{OURS}zone-labels", "example.com/rack=r1", "a b=c"),
+    ],
+)
+def test_a_bad_entry_is_named_and_the_good_ones_hold(key, good, bad):
+    group = read({key: f"{good},{bad}"})
+
+    assert group.declaration == read({key: good}).declaration != read({}).declaration
+    assert f"The entry {bad!r} is left out" in group.mistakes[0].remedy()
+
+
+def test_a_misspelt_minimum_protects_unless_the_right_one_is_there_too():
+    typed = {MIN.replace("min-size", "minsize"): "3"}
+
+    assert read(typed | {MIN: None}).unread_protection.nearest == MIN
+    assert read(typed | {MIN: "1"}).unread_protection is None
 
 
 @pytest.mark.parametrize(

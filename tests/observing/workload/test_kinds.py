@@ -214,3 +214,26 @@ def test_a_budget_allows_nothing_until_its_status_is_current(selector, observed,
 def test_a_controller_is_keyed_by_its_kind():
     found = m.decode(m.manifest("StatefulSet", "db", spec={"replicas": 0}))
     assert found == PodController("StatefulSet/shop/db", 0)
+
+
+OPT_OUT = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+
+@pytest.mark.parametrize(
+    ("where", "key", "value", "keeps"),
+    [
+        ("annotations", OPT_OUT, "yes", True),
+        ("annotations", OPT_OUT, "1", True),
+        ("annotations", OPT_OUT, "", True),
+        ("annotations", OPT_OUT.removesuffix("d"), "true", True),
+        ("labels", OPT_OUT, "true", True),
+        ("labels", OPT_OUT, "false", False),
+        ("annotations", OPT_OUT, "False", False),
+    ],
+)
+def test_an_opt_out_that_cannot_be_read_keeps_the_node_and_is_named(where, key, value, keeps):
+    manifest = m.node("n")
+    manifest["metadata"][where] = {key: value}
+    node = m.decode(manifest)
+    assert node.scale_down_disabled == keeps
+    assert (f"{key!r} with the value {value!r}" in node.describe()) == keeps

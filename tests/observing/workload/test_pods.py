@@ -177,7 +177,6 @@ def test_annotations_are_read_as_people_type_them(key, text, field, expected):
 @pytest.mark.parametrize(
     ("key", "text", "remedy"),
     [
-        ("safe-to-evict", "never", "Write true, false or on-completion"),
         ("pod-scale-up-delay", "600", "Add a unit"),
         ("enable-ds-eviction", "yes", "Write true or false"),
     ],
@@ -190,6 +189,20 @@ def test_a_mistyped_annotation_is_reported_and_disables_only_itself(key, text, r
         None,
     )
     assert all(part in found.describe() for part in (NOTE + key, repr(text), remedy))
+
+
+@pytest.mark.parametrize(
+    ("where", "text", "taken_as", "remedy"),
+    [
+        ("annotations", "no", "false", "'no' is not a known value. Write true, false or on-"),
+        ("labels", "false", "false", "Write it as an annotation"),
+        ("labels", "true", None, "Write it as an annotation"),
+    ],
+)
+def test_a_protection_that_cannot_be_read_protects(where, text, taken_as, remedy):
+    found = shape(metadata={where: {NOTE + "safe-to-evict": text}})
+    assert found.safe_to_evict == taken_as
+    assert remedy in found.describe()
 
 
 def test_host_ports_are_those_held_for_the_pods_whole_life():
