@@ -33,7 +33,7 @@ _OWN_SECTIONS = (
 # A list of what is allowed, so that a new flag of the process is safe without anybody's thought.
 OVERRIDABLE = frozenset(
     [field for section in _OWN_SECTIONS for field in section.model_fields]
-    + ["dry_run", "namespace", "leader_elect_resource_name"]
+    + ["dry_run", "namespace", "any_namespace", "leader_elect_resource_name"]
     + ["write_status_configmap", "status_config_map_name"]
 )
 _QUOTED_LENGTH = 120

@@ -3,15 +3,18 @@
 import logging
 import resource
 from asyncio import sslproto
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
+from controller.fleet.leases import Leases
 from controller.fleet.replica import Replica
 from controller.fleet.tenant import Commons
-from controller.fleet.wiring import wired
+from controller.fleet.wiring import Wiring, wired
+from controller.kube.namesakes import list_leases
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
+from controller.runtime.standby import Standby, Work, renewal_by_regular
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan
 from store.locations import writer_at
@@ -24,7 +27,7 @@ _TLS_BUFFER_BYTES = 32 * 1024
 @asynccontextmanager
 async def whole_fleet(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
-) -> AsyncIterator[Replica]:
+) -> AsyncIterator[Work]:
     """An `Opener` for the process."""
     log_of = partial(writer_at, settings.store, dry_run=settings.dry_run)
     # This opens nothing. It makes a bad URL or a missing driver end the process, not each Cluster.
@@ -32,7 +35,22 @@ async def whole_fleet(
     _allow_many_connections()
     async with wired(settings, environ) as wiring:
         logger.info("Management cluster: %s", wiring.management.description)
-        yield Replica(wiring, Commons(log_of, meters, send_span), new_identity())
+        commons = Commons(log_of, meters, send_span)
+
+        def new_replica() -> Replica:
+            return Replica(wiring, commons, new_identity(settings))
+
+        yield standby_for(wiring, new_replica) if settings.standby else new_replica()
+
+
+def standby_for(wiring: Wiring, new_replica: Callable[[], Replica]) -> Standby:
+    """Each replica renews a Lease of its own, so none has to ask for its Clusters back."""
+
+    async def signs() -> set[str]:
+        leases = await list_leases(wiring.management.api, Leases(wiring, "").query)
+        return set().union(*map(renewal_by_regular, leases))
+
+    return Standby(lambda: nullcontext(new_replica()), signs, wiring.settings, wiring.clock)
 
 
 def _allow_many_connections() -> None:

@@ -53,6 +53,9 @@ class Feed:
     """Its first fact belongs in the first home."""
     namespace: str | None = None
     field_selector: str = ""
+    preferred_namespace: str | None = None
+    """Only one object is wanted, and from here if possible. Also where to look if the whole cluster
+    may not be read."""
 
     @property
     def name(self) -> str:
@@ -83,8 +86,9 @@ def workload_feeds(settings: Settings) -> Iterator[Feed]:
             locate=partial(_built_in, CONFIG_MAPS),
             homes=(Home(Priorities),),
             decode=lambda raw: (priorities_fact(raw),),
-            namespace=settings.namespace,
+            namespace=None if settings.any_namespace else settings.namespace,
             field_selector=f"metadata.name={CONFIG_MAP}",
+            preferred_namespace=settings.namespace,
         )
 
 

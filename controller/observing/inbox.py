@@ -89,3 +89,30 @@ class Inbox:
                 batch.put(fact)
             else:
                 batch.remove(home.fact.__name__, home.prefix + name)
+
+
+class ChoosingInbox(Inbox):
+    """Of namesakes it hands over one: that of the preferred namespace, or else the first."""
+
+    def __init__(self, homes: Sequence[Home], preferred_namespace: str) -> None:
+        super().__init__(homes, None)
+        self._preferred = f"{preferred_namespace}/"
+        self._candidates: dict[str, Facts] = {}
+
+    def put(self, name: str, facts: Facts, now: float) -> None:
+        before = self._choice()
+        self._candidates[name] = facts
+        if not facts:
+            del self._candidates[name]
+        # The new one first, so that no batch ends with neither.
+        for each in dict.fromkeys(filter(None, (after := self._choice(), before))):
+            super().put(each, self._candidates[each] if each == after else (), now)
+
+    def start_list(self) -> None:
+        super().start_list()
+        self._candidates = {}
+
+    def _choice(self) -> str:
+        return min(
+            self._candidates, key=lambda key: (not key.startswith(self._preferred), key), default=""
+        )

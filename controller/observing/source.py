@@ -14,7 +14,7 @@ from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
 from controller.observing.batch import Batch
 from controller.observing.discovery import NotServed
 from controller.observing.feeds import Feed, Need
-from controller.observing.inbox import Facts, Inbox
+from controller.observing.inbox import ChoosingInbox, Facts, Inbox
 from controller.observing.malformed import Malformed
 from controller.observing.management.messages import cut, steady
 
@@ -38,7 +38,9 @@ _REFUSALS_TO_GIVE_UP = 5
 class Source:
     def __init__(self, api: Api, feed: Feed, rng: random.Random, changed: asyncio.Event) -> None:
         self.feed = feed
-        self.inbox = Inbox((*feed.homes, feed.unreadable), feed.namespace)
+        homes, preferred = (*feed.homes, feed.unreadable), feed.preferred_namespace
+        self.inbox = ChoosingInbox(homes, preferred) if preferred else Inbox(homes, feed.namespace)
+        self._namespace = feed.namespace
         self.resource: Resource | None = None
         self.problem: str | None = LISTING
         """Why its facts may be out of date."""
@@ -101,7 +103,7 @@ class Source:
 
     async def _follow(self, resource: Resource) -> None:
         """Returns when a new list is needed. Raises when the resource must be located again."""
-        query = Query(resource, self.feed.namespace, field_selector=self.feed.field_selector)
+        query = Query(resource, self._namespace, field_selector=self.feed.field_selector)
         async with aclosing(follow.follow(self._api, query, self._rng)) as notices:
             async for notice in notices:
                 match notice:
@@ -123,6 +125,13 @@ class Source:
                             break
                         self._recover()
                     case follow.Interrupted(NotFound() as error):
+                        raise error
+                    case follow.Interrupted(Forbidden() as error) if self.feed.preferred_namespace:
+                        # By turns, since a server that has just started refuses both.
+                        is_wide = self._namespace is None
+                        self._namespace = (
+                            self.feed.preferred_namespace if is_wide else self.feed.namespace
+                        )
                         raise error
                     case follow.Interrupted(error):
                         self._fail(error)

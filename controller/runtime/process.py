@@ -13,10 +13,10 @@ from contextlib import (
     contextmanager,
 )
 from functools import partial
-from typing import Protocol
 
 from prometheus_client import ProcessCollector
 
+from controller.kube.connections import Connections
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.build import release
@@ -24,6 +24,7 @@ from controller.runtime.connecting import connect_to
 from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
+from controller.runtime.standby import STANDBY_MARK, Standby, Work, signs_on_the_lease
 from controller.runtime.system_clock import SystemClock
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
@@ -37,42 +38,48 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 REOPEN_SECONDS = 2
 
 
-class Work(Protocol):
-    """One cluster's `Service`, or a replica of a fleet."""
-
-    async def run(self, stop: asyncio.Event) -> None: ...
-
-    def ailment(self) -> str: ...
-
-    def unreadiness(self) -> str: ...
-
-
 Opener = Callable[
     [Settings, Mapping[str, str], Meters, SendSpan | None], AbstractAsyncContextManager[Work]
 ]
 
 
-def new_identity() -> str:
-    return f"{socket.gethostname()}_{uuid.uuid4()}"
+def new_identity(settings: Settings) -> str:
+    return f"{socket.gethostname()}{STANDBY_MARK if settings.standby else '_'}{uuid.uuid4()}"
 
 
 @asynccontextmanager
 async def one_cluster(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
-) -> AsyncIterator[Service]:
-    clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
-    async with connect_to(settings, environ) as apis, AsyncExitStack() as resources:
-        open_journal = partial(_open_journal, writer, clock, resources)
-        # A database is shared with the leader, whom a standby would depose by opening the log.
-        journal = open_journal if is_database(settings.store) else await open_journal()
+) -> AsyncIterator[Work]:
+    # This opens nothing. It makes a bad URL or a missing driver end a standby now, not when needed.
+    writer_at(settings.store)
+    async with connect_to(settings, environ) as apis:
         logger.info("Workload cluster: %s", apis.workload_description)
         logger.info("Management cluster: %s", apis.management_description)
+        open_service = partial(_service, apis, settings, meters, send_span)
+        if settings.standby:
+            signs = partial(signs_on_the_lease, apis.workload, settings)
+            yield Standby(open_service, signs, settings, SystemClock())
+        else:
+            async with open_service() as service:
+                yield service
+
+
+@asynccontextmanager
+async def _service(
+    apis: Connections, settings: Settings, meters: Meters, send_span: SendSpan | None
+) -> AsyncIterator[Service]:
+    clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
+    async with AsyncExitStack() as resources:
+        open_journal = partial(_open_journal, writer, clock, resources)
+        # A database is shared with the leader, who would be deposed if another opened the log.
+        journal = open_journal if is_database(settings.store) else await open_journal()
         yield Service(
             apis,
             journal,
             settings=settings,
             clock=clock,
-            identity=new_identity(),
+            identity=new_identity(settings),
             panel=meters.panel(),
             send_span=send_span,
         )

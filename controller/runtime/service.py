@@ -15,6 +15,7 @@ from controller.runtime.controller import Controller
 from controller.runtime.journal import Journal
 from controller.runtime.leadership import as_leader, lease_for
 from controller.runtime.reporting import Reporting
+from controller.runtime.standby import ask_standbys_to_hand_back
 from controller.runtime.upkeep import size_limit, volume_of
 from controller.state.state import Ledger
 from controller.telemetry import catalog
@@ -56,14 +57,16 @@ class Service:
         with self._panel.showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
                 term = tasks.create_task(as_leader(self._lease, partial(self._lead, stop)))
+                asking = tasks.create_task(self._ask_standbys())
                 await stop.wait()
+                asking.cancel()
                 if self._controller is None:
                     term.cancel()
             if self._lease:
                 await self._lease.release()
 
     def ailment(self) -> str:
-        """A standby has none."""
+        """One that waits for the Lease has none."""
         return self._controller.pulse.ailment(self._settings) if self._controller else ""
 
     def unreadiness(self) -> str:
@@ -72,6 +75,10 @@ class Service:
             return "" if self._lease and self._lease.holder else "the Lease has not been read yet"
         pulse = self._controller.pulse
         return pulse.trouble if pulse.succeeded_at is None else ""
+
+    async def _ask_standbys(self) -> None:
+        if (lease := self._lease) and not self._settings.standby:
+            await ask_standbys_to_hand_back(self._apis.workload, self._settings, lease)
 
     async def _lead(self, stop: asyncio.Event) -> None:
         if not isinstance(self._journal, Journal):

@@ -7,12 +7,14 @@ from itertools import pairwise
 import pytest
 
 from controller.fleet.leases import Leases
+from controller.fleet.process import standby_for
 from controller.fleet.sharing import Sharing, fair_share
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.events.removal import MachineRemoved, RemovalDecided
+from controller.runtime.standby import STANDBY_MARK
 from controller.simulation.documents import dig
 from tests.acting.removal.rig import traces
-from tests.fleet.rig import until_hooked
+from tests.fleet.rig import Process, until_hooked
 from tests.service import QUICK_SCALE_DOWN
 
 virtual_time = pytest.mark.virtual_time
@@ -179,3 +181,23 @@ async def test_two_fleets_that_select_one_cluster_do_not_both_act(fleet):
     assert await fleet.is_growing("a")
     assert other.metrics()["capstan_leader{cluster=default/a}"] == 0
     assert resizes(fleet) == [("one", 1, 2)]
+
+
+@virtual_time
+async def test_a_standby_serves_the_fleet_only_while_no_regular_replica_lives(fleet):
+    await fleet.add("a")
+    regular = await fleet.start("regular")
+    standby = Process(fleet, f"host{STANDBY_MARK}1", fleet.store.elsewhere(), standby=True)
+    standby.replica = standby_for(standby.wiring, lambda replica=standby.replica: replica)
+    standby.launch()
+    await asyncio.sleep(120)
+    assert (regular.leading(), standby.leading()) == (["a"], [])
+
+    await regular.kill()
+    await asyncio.sleep(60)
+    assert standby.leading() == ["a"]
+
+    regular = await fleet.start("back")
+    await asyncio.sleep(20)
+    assert (regular.leading(), standby.leading()) == (["a"], [])
+    await standby.stop()

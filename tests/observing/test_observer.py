@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from controller.kube.api import Ref
+from controller.kube.api import Forbidden, Ref
 from controller.kube.resources import CONFIG_MAPS, NODES, PODS
 from controller.model.event import Gone
 from controller.model.facts.groups import (
@@ -355,6 +355,49 @@ async def test_the_priority_map_is_read_only_for_its_expander(world):
     assert [fact.tiers for fact in world.view.all(Priorities).values()] == [((1, ("a",)),)]
 
     assert await world.start() == ["-Priorities"]
+
+
+async def add_priorities(world, namespace):
+    metadata = {"name": CONFIG_MAP, "namespace": namespace}
+    await world.add(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": "1: [a]"}})
+
+
+async def namespaces_of_priorities(world):
+    await asyncio.sleep(5)
+    world.drain()
+    return [key.partition("/")[0] for key in world.view.all(Priorities)]
+
+
+async def test_the_priority_map_is_found_in_any_namespace_and_ours_wins(world):
+    await add_priorities(world, "autoscaling")
+    await world.start(expander="priority")
+    assert await namespaces_of_priorities(world) == ["autoscaling"]
+
+    await add_priorities(world, "kube-system")
+    assert await namespaces_of_priorities(world) == ["kube-system"]
+    assert await world.start(expander="priority") == []
+
+    await world.admin.delete(Ref(CONFIG_MAPS, "kube-system", CONFIG_MAP))
+    assert await namespaces_of_priorities(world) == ["autoscaling"]
+
+    await world.start(expander="priority", any_namespace=False)
+    assert await namespaces_of_priorities(world) == []
+
+
+async def test_roles_for_one_namespace_still_reach_the_priority_map(world):
+    await add_priorities(world, "kube-system")
+    plain_list = world.api.list
+
+    async def narrow_list(query, **options):
+        if query.resource == CONFIG_MAPS and query.namespace is None:
+            raise Forbidden(403, "at the cluster scope")
+        return await plain_list(query, **options)
+
+    world.api.list = narrow_list
+    await world.start(expander="priority")
+
+    assert await namespaces_of_priorities(world) == ["kube-system"]
+    assert world.observer.stale is None
 
 
 async def test_an_old_backlog_makes_the_view_stale(world):

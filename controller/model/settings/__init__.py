@@ -71,6 +71,15 @@ class Settings(
         return self
 
     @model_validator(mode="after")
+    def _a_standby_needs_the_lease(self) -> Self:
+        if self.standby and (self.dry_run or not self.leader_elect):
+            raise ValueError(
+                "--standby goes by the Lease, which a dry run and --leader-elect=false do without. "
+                "Remove it."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _decisions_outlive_observations(self) -> Self:
         if self.decision_retention and self.decision_retention < (
             self.observation_retention or timedelta.max

@@ -32,6 +32,11 @@ class AccessSettings(Section):
     namespace: values.Name = same(
         "kube-system", "Namespace of the Lease and of the status and priority ConfigMaps."
     )
+    any_namespace: bool = new(
+        True,
+        "Also give way to a Lease of the same name in any other namespace, and take the priority "
+        "ConfigMap from another if --namespace has none.",
+    )
     node_group_auto_discovery: values.AutoDiscoveries = different(
         (),
         "Manage only groups with this namespace, clusterName and labels. A group must meet all "
@@ -95,6 +100,11 @@ class ProcessSettings(Section):
     leader_elect_resource_name: values.Name = same(
         "cluster-autoscaler",
         "Name of the Lease. The default keeps Capstan and Cluster Autoscaler from acting at once.",
+    )
+    standby: bool = new(
+        False,
+        "Act only when no replica without this flag has shown life for two lease durations, and "
+        "hand back when one returns.",
     )
     logging_format: Literal["text", "json"] = same(
         "text", "Format of the messages on standard error."

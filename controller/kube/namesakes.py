@@ -1,0 +1,176 @@
+"""A Lease together with its namesakes: the Leases of the same name in other namespaces.
+
+Cluster Autoscaler's chart puts its Lease into the namespace of its release, which may be any. So we
+lead only while no rival holds any of them. We also hold those that exist, so that an autoscaler
+that comes back finds its Lease taken. One that creates a new Lease cannot be kept out: then our
+term ends as soon as the watch shows it.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import aclosing
+from random import Random
+
+import msgspec
+
+from controller.kube import follow
+from controller.kube.api import Api, ApiError, Forbidden, Json, Query
+from controller.kube.lease import Lease, LeaseTiming
+from controller.kube.resources import LEASES
+
+_log = logging.getLogger(__name__)
+
+
+def namesakes(name: str, namespace: str | None = None) -> Query:
+    return Query(LEASES, namespace, field_selector=f"metadata.name={name}")
+
+
+async def list_leases(api: Api, query: Query) -> list[Json]:
+    return msgspec.json.decode(await api.list(query))["items"] or []
+
+
+class Namesakes:
+    """A `Term`. `lease_in` makes the Lease of a namespace."""
+
+    def __init__(
+        self,
+        api: Api,
+        lease_in: Callable[[str], Lease],
+        *,
+        namespace: str,
+        name: str,
+        timing: LeaseTiming,
+    ) -> None:
+        self._api = api
+        self._lease_in = lease_in
+        self._namespace = namespace
+        self._query = namesakes(name)
+        self._timing = timing
+        self._own = lease_in(namespace)
+        self._others: dict[str, Lease] = {}
+        self._leads = False
+        self._last_warning = ""
+
+    @property
+    def seconds_left(self) -> float:
+        return self._own.seconds_left if self._leads and not self._rivals() else 0
+
+    @property
+    def held(self) -> bool:
+        return self.seconds_left > 0
+
+    @property
+    def holder(self) -> str:
+        return next(iter(self._rivals().values()), self._own).holder
+
+    @property
+    def held_by_rival(self) -> bool:
+        return self._own.held_by_rival or bool(self._rivals())
+
+    async def acquire(self) -> None:
+        while True:
+            if await self.try_to_acquire():
+                return
+            await asyncio.sleep(self._timing.retry_seconds)
+
+    async def try_to_acquire(self) -> bool:
+        self._leads = False
+        if not await self._is_clear() or not await self._own.try_to_acquire():
+            return False
+        await self._hold_the_others()
+        # Of two that begin at once in different namespaces, at least one sees the other now.
+        self._leads = await self._is_clear()
+        if not self._leads:
+            await self.release()
+        return self.held
+
+    async def keep(self) -> None:
+        tasks = [asyncio.ensure_future(w) for w in (self._own.keep(), self._watch(), self._renew())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        self._leads = False
+        done.pop().result()
+
+    async def release(self) -> None:
+        self._leads = False
+        held = [lease for lease in self._others.values() if lease.held]
+        await asyncio.gather(*(lease.release() for lease in (*held, self._own)))
+
+    def _rivals(self) -> dict[str, Lease]:
+        return {place: lease for place, lease in self._others.items() if lease.held_by_rival}
+
+    async def _is_clear(self) -> bool:
+        try:
+            async with asyncio.timeout(self._timing.renew_deadline_seconds):
+                self._notice_all(await list_leases(self._api, self._query))
+        except Forbidden:
+            # Roles from an earlier release must not stop all scaling.
+            self._warn(
+                "Leases in other namespaces may not be listed, so an autoscaler that uses one "
+                "would act at the same time. 'capstan check' names the rule to add."
+            )
+        except (ApiError, TimeoutError) as error:
+            self._warn(f"Cannot list the Leases: {str(error) or 'timed out'}")
+            return False
+        for namespace, lease in self._rivals().items():
+            self._warn(f"Standing by, since {lease.holder} holds the Lease in {namespace}")
+        return not self._rivals()
+
+    async def _renew(self) -> None:
+        while not self._rivals():
+            await asyncio.sleep(self._timing.retry_seconds)
+            await self._hold_the_others()
+
+    async def _hold_the_others(self) -> None:
+        """One that cannot be written does not end the term, as long as no rival takes it."""
+        await asyncio.gather(*(lease.try_to_acquire() for lease in self._others.values()))
+
+    async def _watch(self) -> None:
+        """Returns when a rival shows."""
+        listed: list[Json] = []
+        async with aclosing(follow.follow(self._api, self._query, Random(0))) as notices:
+            async for notice in notices:
+                match notice:
+                    case follow.ListStarted():
+                        listed = []
+                    case follow.Page(items):
+                        listed += map(msgspec.json.decode, items)
+                    case follow.ListFinished():
+                        self._notice_all(listed)
+                    case follow.Changed(raw):
+                        self._notice(msgspec.json.decode(raw))
+                    case follow.Deleted(raw):
+                        self._others.pop(_namespace_of(msgspec.json.decode(raw)), None)
+                if self._rivals():
+                    return
+
+    def _notice_all(self, documents: Iterable[Json]) -> None:
+        found = {_namespace_of(document): document for document in documents}
+        # A leader does not stop because its Lease was deleted, so it is waited out.
+        kept = {*found, *self._rivals()}
+        self._others = {place: lease for place, lease in self._others.items() if place in kept}
+        for document in found.values():
+            self._notice(document)
+        if self._namespace in found and not self._own.held:
+            # So that after a crash the Leases run out together, and not one after the other.
+            self._own.notice(found[self._namespace])
+
+    def _notice(self, document: Json) -> None:
+        if (namespace := _namespace_of(document)) != self._namespace:
+            if namespace not in self._others:
+                self._others[namespace] = self._lease_in(namespace)
+            self._others[namespace].notice(document)
+
+    def _warn(self, message: str) -> None:
+        if message != self._last_warning:
+            _log.warning("%s", message)
+        self._last_warning = message
+
+
+def _namespace_of(document: Json) -> str:
+    return str(document["metadata"]["namespace"])

@@ -1,0 +1,129 @@
+"""A replica that works only while no regular one lives, so that history stays in the regular log.
+
+This only decides who asks for the Lease. Who may write is decided by the Lease alone.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Protocol
+
+from controller.kube.api import Api, ApiError, Json, NotFound, Ref
+from controller.kube.resources import LEASES
+from controller.kube.term import Term
+from controller.model.clock import Clock
+from controller.model.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+STANDBY_MARK = "_standby_"
+"""In the identity of a standby."""
+ASKED_TO_HAND_BACK = "capstan.cluster.x-k8s.io/hand-back"
+"""An annotation of the Lease. Its value is the standby that a regular replica waits for."""
+
+Signs = Callable[[], Awaitable[set[str]]]
+"""Each text that was not there at the last call shows that a regular replica lives."""
+
+
+class Work(Protocol):
+    """One cluster's `Service`, a replica of a fleet, or a standby for either."""
+
+    async def run(self, stop: asyncio.Event) -> None: ...
+
+    def ailment(self) -> str: ...
+
+    def unreadiness(self) -> str: ...
+
+
+class Standby:
+    def __init__(
+        self,
+        open_work: Callable[[], AbstractAsyncContextManager[Work]],
+        signs: Signs,
+        settings: Settings,
+        clock: Clock,
+    ) -> None:
+        self._open_work = open_work
+        self._signs = signs
+        self._clock = clock
+        self._retry_seconds = settings.leader_elect_retry_period.total_seconds()
+        # Long enough for the restart of a pod.
+        self._patience_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
+        self._seen: set[str] = set()
+        self._problem = "the Lease has not been read yet"
+        self._work: Work | None = None
+
+    async def run(self, stop: asyncio.Event) -> None:
+        logger.info("Standing by for as long as a regular replica lives")
+        alive_at = self._clock.monotonic()
+        while not stop.is_set():
+            if await self._sees_life():
+                alive_at = self._clock.monotonic()
+            elif self._clock.monotonic() - alive_at >= self._patience_seconds:
+                await self._stand_in(stop)
+                alive_at = self._clock.monotonic()
+            await self._pause(stop)
+
+    def ailment(self) -> str:
+        return self._work.ailment() if self._work else ""
+
+    def unreadiness(self) -> str:
+        return self._problem
+
+    async def _stand_in(self, stop: asyncio.Event) -> None:
+        logger.warning("No regular replica shows life, so this standby stands in")
+        hand_back = asyncio.Event()
+        async with self._open_work() as self._work, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._work.run(hand_back))
+            while not stop.is_set() and not await self._sees_life():
+                await self._pause(stop)
+            logger.info("Handing back")
+            hand_back.set()
+        self._work = None
+
+    async def _sees_life(self) -> bool:
+        try:
+            signs = await asyncio.wait_for(self._signs(), self._retry_seconds * 2)
+        except (ApiError, TimeoutError) as error:
+            logger.warning("Cannot read the Lease: %s", str(error) or "timed out")
+            return False
+        fresh, self._seen, self._problem = signs - self._seen, signs, ""
+        return bool(fresh)
+
+    async def _pause(self, stop: asyncio.Event) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), self._retry_seconds)
+
+
+def renewal_by_regular(lease: Json) -> set[str]:
+    spec = lease.get("spec") or {}
+    holder = spec.get("holderIdentity")
+    return {f"{holder} {spec.get('renewTime')}"} if holder and STANDBY_MARK not in holder else set()
+
+
+async def signs_on_the_lease(workload: Api, settings: Settings) -> set[str]:
+    try:
+        lease = await workload.get(_lease_of(settings))
+    except NotFound:
+        return set()
+    request = (lease["metadata"].get("annotations") or {}).get(ASKED_TO_HAND_BACK)
+    return renewal_by_regular(lease) | ({request} if request else set())
+
+
+async def ask_standbys_to_hand_back(workload: Api, settings: Settings, lease: Term) -> None:
+    """Until we lead. Each is asked once, since that can cost it a renewal."""
+    asked = ""
+    while not lease.held:
+        await asyncio.sleep(settings.leader_elect_retry_period.total_seconds() / 2)
+        if STANDBY_MARK in (standby := lease.holder) and standby != asked:
+            patch = {"metadata": {"annotations": {ASKED_TO_HAND_BACK: standby}}}
+            try:
+                await workload.patch(_lease_of(settings), patch)
+                asked = standby
+            except ApiError as error:
+                logger.warning("Cannot ask %s to hand back: %s", standby, error)
+
+
+def _lease_of(settings: Settings) -> Ref:
+    return Ref(LEASES, settings.namespace, settings.leader_elect_resource_name)
