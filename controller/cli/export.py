@@ -1,5 +1,7 @@
 """`capstan export`: a time window as a small log of its own."""
 
+import json
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +11,7 @@ from tempfile import TemporaryDirectory
 from controller.audit.export import excerpt
 from controller.cli.arguments import SOURCE, Command, Option
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.output import send
+from controller.cli.output import replace_file, send
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
 from controller.cli.screen import note, progress_line
 from store.export import write_export
@@ -22,7 +24,10 @@ COMMAND = Command(
         Option("output", "FILE", "A new file. The default, -, is standard output.", short="o"),
         SINCE,
         UNTIL,
-        Option("redact", "", "Replace names, labels and messages. The result still replays."),
+        Option(
+            "redact", "", "Replace names, labels, messages and prices. The result still replays."
+        ),
+        Option("redact-key", "FILE", "With --redact, a new file for the original of each alias."),
         *SOURCE,
     ),
     ("--since=2h -o incident.db", "--since=14:00 --until=14:30 --redact > incident.db"),
@@ -40,6 +45,11 @@ def main(args: list[str]) -> int:
             "a log is binary and this is a terminal. Use -o FILE, or redirect the output "
             "(with kubectl exec, leave out -t)."
         )
+    key = arguments.value("redact-key")
+    if key and not arguments.is_on("redact"):
+        raise UsageError("--redact-key is the key to a redacted export. Add --redact.")
+    if key and (os.path.lexists(key) or Path(key).resolve() == Path(target).resolve()):
+        raise CommandError(f"{key} is taken. Choose another --redact-key.")
     with opened_log(arguments) as log:
         span = foldable_span(arguments, log)
         with progress_line("Exporting", span) as progress:
@@ -55,6 +65,8 @@ def main(args: list[str]) -> int:
                 _send_through_a_file(write)
             else:
                 write(Path(target))
+    if cut.redactor and key:
+        replace_file(Path(key), [json.dumps(cut.redactor.aliases.key(), indent=2).encode()], 0o600)
     if cut.redactor and (seq := cut.redactor.first_unreplayable):
         note(f"The export does not replay from event #{seq}. Check whether the original does.")
     if target != "-":

@@ -61,7 +61,7 @@ def send(chunks: Iterable[bytes]) -> None:
         raise CommandError("the output is incomplete: its reader closed the pipe.") from None
 
 
-def replace_file(path: Path, chunks: Iterable[bytes]) -> int:
+def replace_file(path: Path, chunks: Iterable[bytes], mode: int = 0o666) -> int:
     """What was at `path` stays until all is written. Returns the size in bytes."""
     try:
         if path.exists() and not path.is_file():
@@ -70,6 +70,7 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> int:
         target = path.resolve()
         with TemporaryDirectory(dir=target.parent, prefix=".capstan-") as folder:
             draft = Path(folder, "draft")
+            draft.touch(mode)
             with draft.open("wb") as file:
                 size = sum(map(file.write, chunks))
             if target.exists():

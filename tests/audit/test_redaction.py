@@ -9,6 +9,7 @@ from controller.audit.redaction.redactor import Redactor
 from controller.audit.redaction.rewriting import rewritten
 from controller.model.event import Entry, Fact
 from controller.model.events.lifecycle import ControllerStarted
+from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine
 from controller.model.facts.selectors import Requirement
 from controller.model.names import DRAIN_LABEL
@@ -50,6 +51,8 @@ def test_a_name_has_one_alias_wherever_it_stands():
         ("node-role.kubernetes.io/acme", "/"),
         ("aws:///acme/i-0123", "text-"),
         ("acme is out of stock", "text-"),
+        ("InsufficientInstanceCapacity: none in acme-1a", "text-1 InsufficientInstanceCapacity"),
+        ("acme: error (resource_unavailable)", "text-1 resource_unavailable"),
     ],
 )
 def test_only_what_the_planner_reads_is_kept(text, kept):
@@ -86,3 +89,15 @@ def test_a_custom_api_group_gives_way_to_the_usual_one():
     redacted = [entry.event for entry in map(Redactor(State(), entries).entry, entries)]
     assert redacted[0] == replace(started, settings=Settings())
     assert redacted[1].labels == {DRAIN_LABEL: "skip"}
+
+
+@pytest.mark.parametrize(
+    ("expander", "shown"), [("least-waste", [None] * 4), ("price", [0.25, 1.0, 0.0, None])]
+)
+def test_prices_are_kept_only_as_far_as_decisions_need_them(expander, shown):
+    prices = [0.317, 1.268, 0.0, None]
+    groups = [Group(f"MachineSet/a/g{n}", "u", "a/c", 1, 0, price=p) for n, p in enumerate(prices)]
+    events = [ControllerStarted("1.0", Settings(expander=expander)), *groups]
+    entries = [Entry(seq, START, event) for seq, event in enumerate(events, 1)]
+    redacted = [entry.event for entry in map(Redactor(State(), entries).entry, entries)]
+    assert [group.price for group in redacted[1:]] == shown

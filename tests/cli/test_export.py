@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from dataclasses import replace
@@ -129,3 +130,16 @@ def test_a_window_that_the_damage_does_not_reach_is_sound(ask, incident, tmp_pat
     assert ask("export", "--until", until, "-o", tmp_path / "a.db", store=damaged).code == 0
     assert ask("verify", store=tmp_path / "a.db").code == 0
     assert f"{entry.seq} is missing" in ask("export", "-o", tmp_path / "b.db", store=damaged).err
+
+
+def test_the_sender_can_keep_a_key(ask, tmp_path):
+    path, key = tmp_path / "redacted.db", tmp_path / "key.json"
+    assert ask("export", "--redact", f"--redact-key={key}", "-o", path).code == 0
+    originals = json.loads(key.read_text())
+    first = ask("history", "--kind=ScaleUpDecided", "-o", "json", store=path).json["events"][0]
+    assert originals[first["data"]["group"]] == "MachineDeployment/default/secret-spot"
+    assert key.stat().st_mode & 0o077 == 0
+
+    again = ask("export", "--redact", f"--redact-key={key}", "-o", tmp_path / "other.db")
+    assert (again.code, json.loads(key.read_text())) == (1, originals)
+    assert ask("export", f"--redact-key={tmp_path}/k", "-o", tmp_path / "plain.db").code == 2

@@ -2,13 +2,15 @@
 
 A name is cut at `-`, `.` and `/`, which sort before every other character of a name. Each word
 becomes its rank among all words, in a fixed width, so `shop/web-a` becomes `n3/n4-1`. Anything
-that is not a name, such as a message or a provider ID, is replaced whole.
+that is not a name, such as a message or a provider ID, is replaced whole, but for well-known error
+codes.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection
 
+from controller.audit.redaction.error_codes import codes_in
 from controller.audit.redaction.vocabulary import is_known, is_known_segment
 from controller.model.names import SYSTEM_NAMESPACE
 
@@ -25,13 +27,19 @@ class Aliases:
         # Provider IDs are compared without regard to case.
         folded = {text: text.casefold() for text in set(unknown).difference(names)}
         ranks = _ranks({*folded.values()})
-        self._aliases = {text: f"text-{ranks[key]}" for text, key in folded.items()}
+        self._aliases = {
+            text: " ".join((f"text-{ranks[key]}", *codes_in(text))) for text, key in folded.items()
+        }
         self._aliases |= {name: self._rename(name) for name in names}
         if "Gt" in texts or "Lt" in texts:
             self._aliases |= _renumber([text for text in unknown if _INTEGER.fullmatch(text)])
 
     def of(self, text: str) -> str:
         return text if is_known(text) else self._aliases[text]
+
+    def key(self) -> dict[str, str]:
+        """The original of each alias."""
+        return {alias: text for text, alias in sorted(self._aliases.items())}
 
     def _rename(self, name: str) -> str:
         segments = name.split("/")

@@ -26,12 +26,14 @@ class Redactor:
         self._texts: set[str] = set()
         self._groups: dict[str, Group] = {}
         self._api_groups = {start.ledger.settings.capi_group: None}
+        self._highest_price = 0.0
+        self._prices_decide = "price" in start.ledger.settings.expander
         self._note(start.ledger)
         for fact in start.view.facts():
             self._note(fact)
         for entry in entries:
             self._note(entry.event)
-        self._aliases = Aliases({*map(self._in_usual_group, self._texts)})
+        self.aliases = Aliases({*map(self._in_usual_group, self._texts)})
         self.first_unreplayable: int | None = None
         """The first pass that the redacted log does not decide again in the same way."""
 
@@ -81,11 +83,13 @@ class Redactor:
         rewritten(value, note)
         if isinstance(value, Group):
             self._groups[value.key] = value
+            self._highest_price = max(self._highest_price, value.price or 0)
         elif isinstance(value, ControllerStarted):
             self._api_groups[value.settings.capi_group] = None
+            self._prices_decide |= "price" in value.settings.expander
 
     def _alias(self, text: str) -> str:
-        return self._aliases.of(self._in_usual_group(text))
+        return self.aliases.of(self._in_usual_group(text))
 
     def _in_usual_group(self, text: str) -> str:
         """The settings lose a custom API group, so its labels and hooks take their usual keys."""
@@ -96,10 +100,18 @@ class Redactor:
         return text
 
     def _fact(self, fact: Fact) -> Fact:
+        if isinstance(fact, Group):
+            fact = replace(fact, price=self._price(fact.price))
         if not isinstance(fact, Priorities):
             return rewritten(fact, self._alias)
         tiers = tuple((priority, self._patterns(patterns)) for priority, patterns in fact.tiers)
         return replace(rewritten(fact, self._alias), tiers=tiers)
+
+    def _price(self, price: float | None) -> float | None:
+        """Only what the decisions need: nothing, or its share of the highest price."""
+        if price is None or not self._prices_decide:
+            return None
+        return price and price / self._highest_price
 
     def _patterns(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
         """One pattern for each group that the original patterns matched."""

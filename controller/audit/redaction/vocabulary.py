@@ -2,6 +2,7 @@
 
 import re
 
+from controller.audit.redaction.error_codes import ERROR_CODES
 from controller.model import names
 from controller.model.codec import EVENT_TYPES
 from controller.model.facts.pods import ANY_ADDRESS, OWN_LABELS
@@ -47,6 +48,7 @@ _WORDS = frozenset(
     {
         *_KUBERNETES_WORDS.split(),
         *_CONSTANTS,
+        *ERROR_CODES,
         *_KINDS,
         *Reason.by_code,
         *TRIVIAL_LABELS,
