@@ -1,14 +1,20 @@
 """Runs one task for each intent that the ledger holds open."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
 from controller.acting.context import Context
-from controller.acting.removal.chores import do_chore
+from controller.acting.removal.chores import NODE_PATIENCE, do_chore
 from controller.acting.removal.driver import remove
 from controller.acting.resize import raise_replicas
+from controller.model.events.faults import SetAside
+from controller.model.events.traces import ChoreFinished, GroupLeftoversFound
+from controller.model.reasons.faults import InternalError
+
+logger = logging.getLogger(__name__)
 
 Action = Callable[[], Coroutine[Any, Any, None]]
 
@@ -18,27 +24,43 @@ class Actors:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._running: set[int] = set()
+        self._running: dict[int, asyncio.Task[None]] = {}
 
     def dispatch(self, tasks: asyncio.TaskGroup) -> None:
-        for decision, action in self._open_intents():
+        for decision, group, action in self._open_intents():
             if decision not in self._running:
-                self._running.add(decision)
-                tasks.create_task(self._run(decision, action))
+                self._running[decision] = tasks.create_task(self._run(decision, group, action))
 
-    def _open_intents(self) -> Iterator[tuple[int, Action]]:
-        for record in self._context.state.ledger.growth.groups.values():
+    def give_up(self, event: SetAside) -> None:
+        """Ends the tasks whose intents the ledger has just dropped."""
+        for decision in [*self._running]:
+            if event.kind == "cluster" or decision == event.intent:
+                self._running.pop(decision).cancel()
+
+    def _open_intents(self) -> Iterator[tuple[int, str, Action]]:
+        """Each with its group, if it has one."""
+        for key, record in self._context.state.ledger.growth.groups.items():
             if record.resize:
-                yield record.resize.id, partial(raise_replicas, self._context, record.resize)
+                yield record.resize.id, key, partial(raise_replicas, self._context, record.resize)
         removals = self._context.state.ledger.removals
         for removal in removals.under_way.values():
             if removal.step:
-                yield removal.id, partial(remove, self._context, removal)
+                yield removal.id, removal.group, partial(remove, self._context, removal)
         for chore in removals.chores.values():
-            yield chore.id, partial(do_chore, self._context, chore)
+            group = chore.intent.group if isinstance(chore.intent, GroupLeftoversFound) else ""
+            yield chore.id, group, partial(do_chore, self._context, chore)
 
-    async def _run(self, decision: int, action: Action) -> None:
+    async def _run(self, decision: int, group: str, action: Action) -> None:
         try:
             await action()
+        except Exception as error:
+            logger.exception("Carrying out #%d failed", decision)
+            reason = InternalError.of(error, "acting")
+            if group:
+                await self._context.conclude(SetAside("group", group, reason, intent=decision))
+            else:
+                # The planner would decide the same chore again at once.
+                await asyncio.sleep(NODE_PATIENCE.total_seconds())
+                await self._context.conclude(ChoreFinished(decision, (), reason))
         finally:
-            self._running.discard(decision)
+            self._running.pop(decision, None)

@@ -3,10 +3,13 @@
 from datetime import datetime
 from functools import cached_property
 
+from controller.model.events.faults import Culprit, SetAside
+from controller.model.facts.pods import Pod
+from controller.model.reason import Reason
 from controller.model.settings import Settings
 from controller.planning.agenda import Agenda
 from controller.planning.members import Member, NodeFinder
-from controller.planning.pairing import pair
+from controller.planning.pairing import Pairing, pair
 from controller.planning.roster import Roster
 from controller.planning.templates import Templates
 from controller.state.state import State
@@ -19,16 +22,38 @@ class Census:
         self.settings = settings
         self.agenda = Agenda(now)
         self.now = now
-        self.pairing = pair(state.view)
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return pair(self.view)
+
+    def set_aside(self, kind: Culprit, key: str = "") -> SetAside | None:
+        """Set while the object is left alone, because it has made us raise an error."""
+        spell = self.state.ledger.set_aside.of(kind).get(key)
+        return spell.cause if spell and not self.agenda.has_passed(spell.until) else None
+
+    def ignores(self, kind: Culprit, key: str) -> bool:
+        return bool((found := self.set_aside(kind, key)) and found.ignored)
+
+    def error_on_group(self, key: str) -> Reason | None:
+        found = self.set_aside("group", key) or self.set_aside("cluster")
+        return found.reason if found else None
+
+    def error_on_pod(self, pod: Pod) -> Reason | None:
+        found = self.set_aside("pod", pod.key) or self.set_aside("shape", pod.shape)
+        return found.reason if found else None
 
     @cached_property
     def rosters(self) -> dict[str, Roster]:
-        """Every group of our Cluster, by key and in key order, node group or not."""
+        """Every group of our Cluster, by key and in key order, node group or not.
+
+        One that is set aside may be missing.
+        """
         nodes = NodeFinder(self.view)
         return {
             key: Roster(group, self.state, self.settings, self.agenda, nodes)
             for key, group in sorted(self.view.groups.items())
-            if group.cluster == self.pairing.cluster
+            if group.cluster == self.pairing.cluster and not self.ignores("group", key)
         }
 
     @cached_property

@@ -37,7 +37,7 @@ def follow_deletions(census: Census) -> Iterator[Decision]:
             all_there = all(_machine_of(census, victim) for victim in removal.victims)
             if not all_there or census.agenda.has_passed(removal.since + REHEARSAL):
                 yield RemovalLapsed(removal.id, removal.group)
-        elif removal.step is None:
+        elif removal.step is None and not census.ignores("group", removal.group):
             for victim in removal.victims:
                 yield from _follow(census, removal, victim)
 

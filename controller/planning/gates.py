@@ -40,7 +40,9 @@ def pause_of(group: Group, cluster: Cluster | None) -> Paused | None:
 
 def write_blocker(census: Census, group: Group) -> Reason | None:
     """Why the group may be neither grown nor shrunk."""
-    if blocker := group.excluded or census.pairing.objection(group.cluster):
+    if blocker := group.excluded or census.error_on_group(group.key):
+        return blocker
+    if blocker := census.pairing.objection(group.cluster):
         return blocker
     cluster = census.view.clusters.get(group.cluster)
     if cluster is None:
@@ -127,7 +129,8 @@ def assessment_of(census: Census, group: Group) -> GroupAssessed:
 def assess(census: Census) -> Iterator[GroupAssessed]:
     """The groups whose assessment differs from the one last logged."""
     for key, group in sorted(census.view.groups.items()):
-        if not group.excluded and census.templates.is_loading(group):
+        is_judged = not group.excluded and not census.error_on_group(key)
+        if is_judged and census.templates.is_loading(group):
             continue
         current = assessment_of(census, group)
         logged = census.state.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())

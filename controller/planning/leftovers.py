@@ -35,13 +35,16 @@ def _is_held(machine: Machine) -> bool:
 
 
 def _on_groups(census: Census) -> Iterator[Decision]:
-    """Groups that are paused, or no longer node groups, are released like any other."""
-    for roster in census.rosters.values():
-        if roster.write_under_way:
+    """Groups that are paused, set aside, or no longer node groups, are released like any other."""
+    view, ledger = census.view, census.state.ledger
+    for key, group in sorted(view.groups.items()):
+        is_written = ledger.growth.of(key).resize or ledger.removals.writer(key)
+        if is_written or group.cluster != census.pairing.cluster:
             continue
-        group = roster.group
-        held = tuple(m.key for m in roster.members if m.machine and _is_held(m.machine))
-        has_receipt = group.receipt or any(found.receipt for found in roster.sets)
+        sets = view.sets_by_group[key]
+        machines = (m for owner in (key, *sets) for m in view.machines_by_owner[owner].values())
+        held = tuple(sorted({machine.key for machine in machines if _is_held(machine)}))
+        has_receipt = group.receipt or any(found.receipt for found in sets.values())
         if held or has_receipt or group.pause == OUR_PAUSE:
             yield GroupLeftoversFound(group.key, group.cluster, held)
 
@@ -58,10 +61,15 @@ def _on_orphans(census: Census) -> Iterator[Decision]:
         for key in held
         if census.view.machines[key].hooked_by_us
         and key not in claimed
-        and not any(key in roster.by_key for roster in census.rosters.values())
+        and _group_of(census, census.view.machines[key]) not in census.view.groups
     )
     if orphans:
         yield GroupLeftoversFound("", cluster, orphans)
+
+
+def _group_of(census: Census, machine: Machine) -> str:
+    owner = census.view.sets.get(machine.owner)
+    return owner.group if owner else machine.owner
 
 
 def _on_nodes(census: Census) -> Iterator[Decision]:

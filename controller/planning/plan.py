@@ -4,7 +4,7 @@ A pass first brings the ledger up to date, and stops there if that took any deci
 plans again at once, so scaling always starts from a ledger that agrees with the cluster.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,6 +20,7 @@ from controller.planning.leftovers import leftovers
 from controller.planning.scale_down.decide import scale_down
 from controller.planning.scale_up.decide import scale_up
 from controller.planning.scale_up.futility import futile
+from controller.state.set_aside import subject_of
 from controller.state.state import State
 
 
@@ -44,14 +45,26 @@ def plan(
     if not state.ledger.synced:
         return Plan((), None)
     census = Census(state, settings, now)
-    decisions = [*_settle_ledger(census)]
+    if census.set_aside("cluster"):
+        return Plan((), census.agenda.next_deadline, 0 if scope is Scope.ALL else None)
+    decisions = _foldable(census, _settle_ledger(census))
     if not decisions:
-        decisions = [*gates.assess(census), *scale_up(census)]
+        decisions = _foldable(census, [*gates.assess(census), *scale_up(census)])
         if scope is Scope.ALL and not any(isinstance(d, ScaleUpDecided) for d in decisions):
             judged = scale_down(census, cursor, scanned)
-            decisions += judged.decisions
+            decisions += _foldable(census, judged.decisions)
             return Plan(tuple(decisions), census.agenda.next_deadline, judged.next_cursor)
     return Plan(tuple(decisions), census.agenda.next_deadline)
+
+
+def _foldable(census: Census, decisions: Iterable[Decision]) -> list[Decision]:
+    """One that the ledger has just failed to take would be made again in every pass."""
+
+    def has_failed(decision: Decision) -> bool:
+        aside = census.set_aside(*subject_of(decision, census.view))
+        return aside is not None and aside.unfolded == type(decision).__name__
+
+    return [decision for decision in decisions if not has_failed(decision)]
 
 
 def _settle_ledger(census: Census) -> Iterator[Decision]:

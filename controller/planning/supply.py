@@ -60,6 +60,7 @@ class Supply:
             name
             for name, node in census.view.nodes.items()
             if taints.is_ready(node) and name not in self.promised and name not in self.leaving
+            if not census.ignores("node", name)
         ]
 
     def _add(self, roster: Roster, promise: Promise, template: Template) -> None:

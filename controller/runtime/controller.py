@@ -1,9 +1,9 @@
 """The loop: observe, fold, plan, act."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from random import Random
 
@@ -13,20 +13,24 @@ from controller.acting.removal.guardian import guard
 from controller.kube.api import Api
 from controller.kube.lease import Lease
 from controller.model.clock import Clock
-from controller.model.event import Entry, Event, Outcome
-from controller.model.events.lifecycle import ControllerStarted, PassPlanned, Scope, StillWatching
+from controller.model.event import Entry, Outcome
+from controller.model.events.faults import SetAside
+from controller.model.events.lifecycle import ControllerStarted, Scope, StillWatching
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
-from controller.planning.plan import plan
 from controller.runtime.build import build
 from controller.runtime.declared_warning import DeclaredWarning
+from controller.runtime.exceptions import reporting
 from controller.runtime.intake import Intake
 from controller.runtime.journal import Journal
+from controller.runtime.passes import Passes
 from controller.runtime.pulse import Pulse
 from controller.runtime.schedule import Schedule
 from controller.runtime.upkeep import Upkeep
 from store.errors import StoreError
+
+logger = logging.getLogger(__name__)
 
 COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
@@ -56,9 +60,12 @@ class Controller:
         self._actors = Actors(self.context)
         self._intake = Intake(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
+        self._passes = Passes(journal.state, settings, self._schedule)
         self._upkeep = Upkeep(journal, settings, clock)
         journal.subscribe(self._notice)
-        journal.subscribe(DeclaredWarning(journal.state, settings))
+        journal.subscribe(
+            reporting("the template sources")(DeclaredWarning(journal.state, settings))
+        )
 
     async def run(self) -> None:
         """Until it is cancelled, which is safe at any await."""
@@ -83,6 +90,7 @@ class Controller:
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
         await self._intake.take()
+        await self._log_errors_of_fold()
         self._actors.dispatch(tasks)
         # It comes before any pass, so that a timer first learns of a time in which we were frozen.
         if (heartbeat := self._schedule.heartbeat()) and heartbeat <= self.journal.now():
@@ -91,28 +99,28 @@ class Controller:
             scope = self._schedule.due(self.journal.now())
             if scope is None or self.context.stopping.is_set():
                 break
-            decided = await self.journal.record_from(partial(self._plan, scope))
+            with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
+                decided = await self.journal.record_from(partial(self._passes.make, scope))
+            await self._log_errors_of_fold()
             self._actors.dispatch(tasks)
             grows = any(isinstance(entry.event, ScaleUpDecided) for entry in decided)
             if grows or self._schedule.cursor:
                 # A write goes out before the next pass, and anything may between a scan's slices.
                 break
 
-    def _plan(self, scope: Scope, now: datetime) -> list[Event]:
-        state, cursor, scanned = self.journal.state, self._schedule.cursor, self._schedule.scanned
-        with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
-            result = plan(state, self.settings, now, scope, cursor, scanned)
-        self._schedule.planned(scope, now, result)
-        if not result.decisions:
-            return []
-        marker = PassPlanned(
-            state.ledger.position, now, scope, len(result.decisions), cursor, scanned
-        )
-        return [marker, *result.decisions]
+    async def _log_errors_of_fold(self) -> None:
+        """Before any pass or actor relies on a part of the ledger that has missed an event."""
+        state = self.journal.state
+        if state.ledger.set_aside.unlogged:
+            logger.error("An event was not fully folded", exc_info=state.last_error)
+            await self.journal.record([*state.ledger.set_aside.unlogged])
 
     def _notice(self, entries: Sequence[Entry]) -> None:
         self._schedule.notice(entries)
-        if any(isinstance(entry.event, Outcome) for entry in entries):
+        for entry in entries:
+            if isinstance(entry.event, SetAside):
+                self._actors.give_up(entry.event)
+        if any(isinstance(entry.event, Outcome | SetAside) for entry in entries):
             self.observer.changed.set()
 
     async def _rest(self) -> None:

@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from pydantic import AwareDatetime
 
 from controller.model.event import Entry, Fact, Gone
+from controller.model.events.faults import SetAside
 from controller.model.events.lifecycle import (
     ControllerStarted,
     ControllerStopped,
     ViewLost,
     ViewSynced,
 )
+from controller.model.facts.groups import Group
+from controller.model.facts.pods import Pod
 from controller.model.settings import Settings
 from controller.state import growth_fold, removals_fold
-from controller.state.growth import Growth
+from controller.state.growth import GroupRecord, Growth
 from controller.state.idleness import Idleness
 from controller.state.removals import Removals
+from controller.state.set_aside import SetAsides, give_up_intents
 from controller.state.view import View
 
 
@@ -32,40 +36,81 @@ class Ledger:
     growth: Growth = field(default_factory=Growth)
     removals: Removals = field(default_factory=Removals)
     idleness: Idleness = field(default_factory=Idleness)
+    set_aside: SetAsides = field(default_factory=SetAsides)
 
 
 class State:
     def __init__(self, ledger: Ledger | None = None) -> None:
         self.view = View()
         self.ledger = ledger or Ledger()
+        self.last_error: Exception | None = None
+        """Of the fold, for its traceback."""
 
     def apply(self, entry: Entry) -> None:
+        """An event is in the log for good, so an error here would come back at every start.
+
+        It is noted instead, and costs only what that part of the ledger would have learned.
+        """
         ledger, event = self.ledger, entry.event
-        ledger.idleness.fold(entry, ledger.time, self.view)
-        if isinstance(event, Fact):
-            self._observe(entry)
-            self.view.put(event, entry.seq)
-        elif isinstance(event, Gone):
-            self._observe(entry)
-            self.view.remove(event.kind, event.key)
-        else:
-            self._conclude(entry)
+        if isinstance(event, Pod) and event.shape not in self.view.shapes:
+            raise LookupError(f"Pod {event.key} comes before its shape")
+        for fold in _OBSERVING if isinstance(event, Fact | Gone) else _CONCLUDING:
+            try:
+                fold(ledger, self.view, entry)
+            except Exception as error:
+                ledger.set_aside.note(error, entry, self.view)
+                self.last_error = error
+                if isinstance(event, Group):
+                    # Without a record, nothing that is decided for it would be remembered.
+                    ledger.growth.groups.setdefault(event.key, GroupRecord())
         ledger.position, ledger.time = entry.seq, entry.time
 
-    def _observe(self, entry: Entry) -> None:
-        if not self.ledger.synced:
-            growth_fold.observe_late(self.ledger.growth, self.view, entry.event)
-        growth_fold.observe(self.ledger.growth, self.view, entry, self.ledger.settings)
-        removals_fold.observe(self.ledger.removals, self.view, entry)
 
-    def _conclude(self, entry: Entry) -> None:
-        ledger = self.ledger
-        growth_fold.conclude(ledger.growth, self.view, entry, ledger.settings)
-        removals_fold.conclude(ledger.removals, self.view, entry)
-        match entry.event:
-            case ControllerStarted(build, settings):
-                ledger.build, ledger.settings, ledger.synced = build, settings, False
-            case ViewLost() | ControllerStopped():
-                ledger.synced = False
-            case ViewSynced():
-                ledger.synced = True
+def _time_idleness(ledger: Ledger, view: View, entry: Entry) -> None:
+    ledger.idleness.fold(entry, ledger.time, view)
+
+
+def _observe_growth(ledger: Ledger, view: View, entry: Entry) -> None:
+    if not ledger.synced:
+        growth_fold.observe_late(ledger.growth, view, entry.event)
+    growth_fold.observe(ledger.growth, view, entry, ledger.settings)
+
+
+def _observe_removals(ledger: Ledger, view: View, entry: Entry) -> None:
+    removals_fold.observe(ledger.removals, view, entry)
+
+
+def _update_view(ledger: Ledger, view: View, entry: Entry) -> None:
+    if isinstance(event := entry.event, Fact):
+        view.put(event, entry.seq)
+    elif isinstance(event, Gone):
+        view.remove(event.kind, event.key)
+        ledger.set_aside.forget(event)
+
+
+def _conclude_growth(ledger: Ledger, view: View, entry: Entry) -> None:
+    growth_fold.conclude(ledger.growth, view, entry, ledger.settings)
+
+
+def _conclude_removals(ledger: Ledger, view: View, entry: Entry) -> None:
+    removals_fold.conclude(ledger.removals, view, entry)
+
+
+def _follow_controller(ledger: Ledger, view: View, entry: Entry) -> None:
+    match event := entry.event:
+        case ControllerStarted(build, settings):
+            if build != ledger.build:
+                # The errors were another build's.
+                ledger.set_aside = SetAsides()
+            ledger.build, ledger.settings, ledger.synced = build, settings, False
+        case ViewLost() | ControllerStopped():
+            ledger.synced = False
+        case ViewSynced():
+            ledger.synced = True
+        case SetAside():
+            ledger.set_aside.begin(event, entry.time)
+            give_up_intents(event, ledger.growth, ledger.removals)
+
+
+_OBSERVING = (_time_idleness, _observe_growth, _observe_removals, _update_view)
+_CONCLUDING = (_time_idleness, _conclude_growth, _conclude_removals, _follow_controller)

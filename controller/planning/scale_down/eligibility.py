@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from controller.model.facts.machines import Machine
@@ -78,6 +79,8 @@ def foreign_mark(roster: Roster) -> MarkedBySomeoneElse | None:
 def machine_blocker(census: Census, member: Member) -> Reason | None:
     """Why this Machine may not be deleted for any cause."""
     machine, node = member.machine, member.node
+    if node and (aside := census.set_aside("node", node.key)):
+        return aside.reason
     if member.ambiguous:
         return IdentityInDoubt(member.key)
     if machine and machine.paused:
@@ -139,9 +142,22 @@ class Screening:
         """Those that had best go come first."""
         for name in census.view.nodes:
             if name not in census.membership:
-                self.kept[name] = self._stranger()
+                self.kept[name] = self._stranger(name)
 
-    def _stranger(self) -> Reason:
+    @cached_property
+    def _of_ignored_groups(self) -> dict[str, Reason]:
+        """By node. Such a group has no roster to tell its nodes by."""
+        view, found = self._census.view, dict[str, Reason]()
+        for key in self._census.state.ledger.set_aside.groups:
+            if error := self._census.error_on_group(key):
+                for owner in (key, *view.sets_by_group[key]):
+                    machines = view.machines_by_owner[owner].values()
+                    found |= {machine.node: ItsGroup(key, error) for machine in machines}
+        return found
+
+    def _stranger(self, name: str) -> Reason:
+        if reason := self._of_ignored_groups.get(name):
+            return reason
         pairing = self._census.pairing
         groups = () if pairing.cluster else sorted(self._census.view.groups.items())
         for key, group in groups:

@@ -346,5 +346,6 @@ class Rehoming:
             pod
             for pod in chain(view.unbound_pods.values(), displaced)
             if needs_room(pod, view.shapes[pod.shape], settings) and not pod.gated
+            if pod.node or not self._census.error_on_pod(pod)
         ]
         return sorted(pods, key=lambda pod: -view.shapes[pod.shape].requests.get("cpu", 0))

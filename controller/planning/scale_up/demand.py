@@ -59,7 +59,9 @@ def gather(census: Census, supply: Supply) -> Demand:
     batches: dict[Hashable, Batch] = {}
     shapes, nodes = census.view.shapes, census.view.nodes
     for pod in pending_pods(census.view, census.settings):
-        if pod.nominated in nodes and pod.nominated not in supply.leaving:
+        if error := census.error_on_pod(pod):
+            demand.dismissed.append((pod, error))
+        elif pod.nominated in nodes and pod.nominated not in supply.leaving:
             supply.sandbox.place(pod, pod.nominated)
             demand.dismissed.append((pod, Nominated(pod.nominated)))
         elif reason := _dismissal(census, pod, shapes[pod.shape]):

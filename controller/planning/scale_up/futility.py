@@ -16,7 +16,8 @@ def futile(census: Census, roster: Roster) -> Iterator[NodeDidNotHelp]:
     if delivery is None or (node := view.nodes.get(delivery.node)) is None:
         return
     suspects = set(delivery.shapes) - roster.record.unhelpful.keys()
-    waiting = {pod.shape: pod for pod in view.unbound_pods.values() if pod.shape in suspects}
+    unbound = (pod for pod in view.unbound_pods.values() if pod.shape in suspects)
+    waiting = {pod.shape: pod for pod in unbound if not census.error_on_pod(pod)}
     if not waiting:
         return
 

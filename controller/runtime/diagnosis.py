@@ -1,0 +1,117 @@
+"""Finds the object on which a planning pass raises, by planning again without some objects.
+
+It needs no help from the planner, so it holds for whatever error a later change brings. A search
+by halves takes about 13 passes among 5,000 objects.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from datetime import datetime
+from traceback import walk_tb
+
+from controller.model.event import Decision
+from controller.model.events.faults import Culprit, SetAside
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.reasons.faults import InternalError
+from controller.planning.plan import Plan
+from controller.state.state import State
+
+MOST_CULPRITS = 4
+"""Beyond this many of one kind, the search blames all that it has not cleared."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Cure:
+    culprits: list[SetAside]
+    served: float
+    """The pods that get a node once these are set aside."""
+
+
+def culprits(
+    error: Exception, state: State, now: datetime, attempt: Callable[[State], Plan]
+) -> list[SetAside]:
+    """The least whose absence ends the error that `attempt` raised. Another may then show."""
+    reason = InternalError.of(error, "planning")
+    return _Diagnosis(state, now, attempt).culprits(reason) or [SetAside("cluster", "", reason)]
+
+
+class _Diagnosis:
+    def __init__(self, state: State, now: datetime, attempt: Callable[[State], Plan]) -> None:
+        self._state = state
+        self._now = now
+        self._attempt = attempt
+        self._error = self._outcome([])
+
+    def culprits(self, reason: InternalError) -> list[SetAside]:
+        view = self._state.view
+        suspects: dict[Culprit, list[str]] = {
+            "shape": [*dict.fromkeys(pod.shape for pod in view.unbound_pods.values())],
+            "node": sorted(view.nodes),
+            "group": sorted(view.groups),
+        }
+        found = (
+            self._search([SetAside(kind, key, reason, ignored=kind != "shape") for key in keys])
+            for kind, keys in suspects.items()
+        )
+        cures = [_Cure(each, self._served(each)) for each in found if each]
+        if not cures:
+            return []
+        # An error that takes a pod and a group ends without either. The one to blame is the one
+        # without which more pods are served, and else the smaller loss.
+        best = max(cures, key=lambda cure: (cure.served, len(cure.culprits) <= MOST_CULPRITS))
+        return self._narrowed(best.culprits, reason)
+
+    def _narrowed(self, culprits: list[SetAside], reason: InternalError) -> list[SetAside]:
+        if culprits[0].kind != "shape":
+            held = [replace(each, ignored=False) for each in culprits]
+            return held if self._cures(held) else culprits
+        shapes = {each.key for each in culprits}
+        pods = [pod for pod in self._state.view.unbound_pods.values() if pod.shape in shapes]
+        few = self._search([SetAside("pod", pod.key, reason) for pod in pods])
+        return few if 0 < len(few) <= MOST_CULPRITS else culprits
+
+    def _search(self, suspects: list[SetAside]) -> list[SetAside]:
+        """Empty if the error stays without them all."""
+        if not suspects or not self._cures(suspects):
+            return []
+        found: list[SetAside] = []
+        while suspects and len(found) < MOST_CULPRITS:
+            # The shortest prefix that will do ends in a culprit.
+            length = self._shortest_cure(suspects, found)
+            if not length:
+                return found
+            found, suspects = [*found, suspects[length - 1]], suspects[: length - 1]
+        return found if self._cures(found) else [*found, *suspects]
+
+    def _shortest_cure(self, suspects: list[SetAside], found: list[SetAside]) -> int:
+        lengths = range(len(suspects))
+        return bisect_left(lengths, True, key=lambda n: self._cures([*found, *suspects[:n]]))
+
+    def _cures(self, culprits: list[SetAside]) -> bool:
+        return _trail(self._outcome(culprits)) != _trail(self._error)
+
+    def _served(self, culprits: list[SetAside]) -> float:
+        outcome = self._outcome(culprits)
+        if isinstance(outcome, Exception):
+            # Getting as far as another error beats having nothing left to plan.
+            return 0.5
+        return sum(len(each.pods) for each in outcome if isinstance(each, ScaleUpDecided))
+
+    def _outcome(self, culprits: list[SetAside]) -> Sequence[Decision] | Exception:
+        state = copy(self._state)
+        state.ledger = replace(state.ledger, set_aside=deepcopy(state.ledger.set_aside))
+        for culprit in culprits:
+            state.ledger.set_aside.begin(culprit, self._now)
+        try:
+            return self._attempt(state).decisions
+        except Exception as error:
+            return error
+
+
+def _trail(outcome: object) -> object:
+    """Equal for errors that were raised in the same way."""
+    if not isinstance(outcome, Exception):
+        return None
+    return type(outcome), [(frame.f_code, line) for frame, line in walk_tb(outcome.__traceback__)]

@@ -1,0 +1,47 @@
+"""Runs planning passes so that none can end the process."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from controller.model.event import Event
+from controller.model.events.lifecycle import PassPlanned, Scope
+from controller.model.settings import Settings
+from controller.planning.plan import Plan, plan
+from controller.runtime.diagnosis import culprits
+from controller.runtime.records import numbered, to_records
+from controller.runtime.schedule import Schedule
+from controller.state.state import State
+
+logger = logging.getLogger(__name__)
+
+
+class Passes:
+    def __init__(self, state: State, settings: Settings, schedule: Schedule) -> None:
+        self._state = state
+        self._settings = settings
+        self._schedule = schedule
+
+    def make(self, scope: Scope, now: datetime) -> Sequence[Event]:
+        """What to log: the pass with its decisions, or the objects on which it fails."""
+        state, cursor, scanned = self._state, self._schedule.cursor, self._schedule.scanned
+        attempt = partial(self._attempt, now, scope, cursor, scanned)
+        try:
+            result = attempt(state)
+        except Exception as error:
+            logger.exception("A planning pass failed. Looking for the object that it fails on")
+            return culprits(error, state, now, attempt)
+        self._schedule.planned(scope, now, result)
+        if not result.decisions:
+            return []
+        position, count = state.ledger.position, len(result.decisions)
+        return [PassPlanned(position, now, scope, count, cursor, scanned), *result.decisions]
+
+    def _attempt(
+        self, now: datetime, scope: Scope, cursor: int, scanned: datetime | None, state: State
+    ) -> Plan:
+        result = plan(state, self._settings, now, scope, cursor, scanned)
+        # A decision that cannot be encoded is an error of the pass too.
+        to_records(numbered(result.decisions, 0, now), state.view, log_id="")
+        return result

@@ -1,0 +1,241 @@
+"""An error in Capstan's own code costs only the object that it is raised on.
+
+Each test plants one. The `autoscaler` fixture then holds the log to an exact replay.
+"""
+
+import pytest
+
+from controller.acting import actors
+from controller.acting.removal import lowering, nodes
+from controller.model.events.faults import SetAside
+from controller.model.events.groups import GroupAssessed
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
+from controller.model.events.traces import ChoreFinished, SoftTaintsDecided
+from controller.model.facts.groups import Group
+from controller.model.reasons.faults import InternalError
+from controller.planning import census
+from controller.planning.roster import Roster
+from controller.planning.scale_down.utilization import Utilization
+from controller.planning.scale_up import demand
+from controller.planning.templates import Template
+from controller.scheduling.checklist import Checklists
+from controller.simulation import kinds
+from controller.simulation.documents import dig
+from controller.state import growth_fold
+from tests.planning.scale_down.sketch import Sketch
+from tests.planning.scale_up.outcomes import refusal
+from tests.world import minutes, name_of, sizes
+
+virtual = pytest.mark.virtual_time
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Makes a function raise whenever `condition` holds of its arguments. Returns the cure."""
+
+    def planted(owner, name, condition):
+        original, cured = getattr(owner, name), []
+
+        def raising(*arguments, **options):
+            if not cured and condition(*arguments):
+                raise ZeroDivisionError("planted")
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, raising)
+        return lambda: cured.append(True)
+
+    return planted
+
+
+def set_aside(autoscaler):
+    return {(event.kind, name_of(event.key)) for event in autoscaler.events(SetAside)}
+
+
+async def traces(world):
+    """Our hooks, pauses and fences."""
+    objects = await world.find(kinds.MACHINES) + await world.find(kinds.MACHINE_DEPLOYMENTS)
+    notes = [item for each in objects for item in dig(each, "metadata.annotations", {}).items()]
+    taints = [
+        taint["key"] for node in await world.nodes() for taint in dig(node, "spec.taints", [])
+    ]
+    found = [key for key, value in notes if "capstan" in key + value]
+    return found + [key for key in taints if key.startswith("ToBeDeleted")]
+
+
+async def two_groups(world, replicas=0):
+    for name in ("bad", "good"):
+        await world.add_group(name, replicas=replicas)
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("owner", "function", "condition"),
+    [
+        (Roster, "slots", lambda roster, _: roster.key.endswith("bad")),
+        (Template, "named", lambda template, _: template.node.key.endswith("bad")),
+    ],
+    ids=["always", "only for a pod"],
+)
+async def test_a_group_that_planning_fails_on_leaves_its_pods_to_another(
+    world, autoscaler, plant, owner, function, condition
+):
+    await two_groups(world)
+    plant(owner, function, condition)
+    await autoscaler.start()
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(3))
+
+    assert await world.running_pods("web")
+    assert await sizes(world) == {"bad": 0, "good": 1}
+    assert set_aside(autoscaler) == {("group", "bad")}
+    [told, *_] = autoscaler.events(GroupAssessed)
+    assert "ZeroDivisionError at test_own_errors.py" in told.describe()
+
+
+@virtual
+@pytest.mark.parametrize("replicas", [1, 8])
+async def test_pods_that_planning_fails_on_hold_up_no_others(world, autoscaler, plant, replicas):
+    await world.add_group("workers")
+    await autoscaler.start()
+    plant(demand, "_rank", lambda shape: shape.labels["app"] == "odd")
+    await world.add_workload("odd", replicas=replicas, cpu="9")
+    await world.add_workload("web", cpu="4")
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"workers": 1}
+    assert {kind for kind, _ in set_aside(autoscaler)} == {"pod" if replicas == 1 else "shape"}
+    assert autoscaler.events(ScaleUpDecided)[0].pods[0].workload.endswith("/web")
+    assert refusal(autoscaler, "odd").code == "InternalError"
+
+
+def test_replay_need_not_meet_the_error_again():
+    sketch = Sketch()
+    sketch.add_group("a", 2)
+    reason = InternalError("planning", "KeyError at plan.py:1")
+    sketch.log(SetAside("group", "MachineDeployment/ns/a", reason, ignored=True))
+    assert sketch.settle().reason("a0") == reason
+    assert sketch.watch(1).verdict("a0") == "unneeded"
+
+
+@virtual
+async def test_a_node_that_planning_fails_on_stays_while_the_others_go(world, autoscaler, plant):
+    await world.add_group("workers", replicas=3)
+    odd = (await world.node_names("workers"))[1]
+    plant(Utilization, "of", lambda _, node: node.key == odd)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(15))
+
+    assert await world.node_names("workers") == [odd]
+    assert set_aside(autoscaler) == {("node", odd)}
+    assert len(autoscaler.events(SetAside)) <= 5, "each spell is longer than the last"
+
+
+@virtual
+async def test_a_pod_that_cannot_be_moved_on_paper_keeps_only_its_node(world, autoscaler, plant):
+    await world.add_group("workers", replicas=3)
+    odd = (await world.node_names("workers"))[0]
+    await world.add_workload("odd", on=[odd])
+    plant(Checklists, "_prepare", lambda _, pod, shape: pod.node == odd)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(15))
+
+    assert await world.node_names("workers") == [odd]
+
+
+@virtual
+@pytest.mark.parametrize("culprit", ["group", "cluster"])
+async def test_what_a_crash_left_comes_off_though_planning_fails(world, autoscaler, plant, culprit):
+    await world.add_group("workers", replicas=1)
+    await autoscaler.start()
+    await autoscaler.until(RemovalDecided)
+
+    async def is_hooked():
+        return any("hook" in trace for trace in await traces(world))
+
+    await world.until(is_hooked)
+    await autoscaler.kill()
+    if culprit == "group":
+        plant(Roster, "slots", lambda *_: True)
+    else:
+        plant(census, "pair", lambda _: True)
+    await autoscaler.restart(lose_log=True)
+    await autoscaler.run_for(minutes(4))
+
+    assert {kind for kind, _ in set_aside(autoscaler)} == {culprit}
+    assert await traces(world) == []
+
+
+@virtual
+async def test_a_scale_up_whose_actor_fails_goes_to_another_group(world, autoscaler, plant):
+    await world.add_group("bad")
+    await world.add_group("good", node_cpu="16")
+    plant(actors, "raise_replicas", lambda _, resize: resize.intent.group.endswith("bad"))
+    await autoscaler.start()
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"bad": 0, "good": 1}
+    assert set_aside(autoscaler) == {("group", "bad")}
+
+
+@virtual
+async def test_a_removal_whose_actor_fails_is_released_and_tried_again(world, autoscaler, plant):
+    await two_groups(world, replicas=1)
+    cure = plant(lowering, "_lower", lambda work, *_: work.removal.group.endswith("bad"))
+    await autoscaler.start()
+    await autoscaler.until(SetAside)
+    assert await traces(world)
+    await autoscaler.run_for(minutes(4))
+    assert await traces(world) == []
+    assert await sizes(world) == {"bad": 1, "good": 0}
+
+    cure()
+    await autoscaler.run_for(minutes(30))
+    assert await sizes(world) == {"bad": 0, "good": 0}
+
+
+@virtual
+async def test_a_chore_that_fails_is_not_repeated_without_pause(world, autoscaler, plant):
+    await world.add_group("workers", replicas=1)
+    plant(nodes, "place", lambda *_: True)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(8))
+
+    assert autoscaler.events(ChoreFinished)[0].failure.code == "InternalError"
+    assert len(autoscaler.events(SoftTaintsDecided)) <= 3
+
+
+@virtual
+async def test_an_event_that_the_fold_fails_on_stops_no_start(world, plant, autoscaler):
+    # In this order of fixtures, the error is still there when the log is verified.
+    await two_groups(world)
+
+    def is_odd(growth, view, entry, settings):
+        return isinstance(entry.event, Group) and entry.event.key.endswith("bad")
+
+    plant(growth_fold, "observe", is_odd)
+    await autoscaler.start()
+    await autoscaler.restart()
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"bad": 0, "good": 1}
+    [event] = autoscaler.events(SetAside)
+    assert (name_of(event.key), event.reason.stage) == ("bad", "recording")
+    assert len(autoscaler.entries) < 200
+
+
+@virtual
+async def test_a_decision_that_the_fold_fails_on_is_not_made_over_and_over(
+    world, plant, autoscaler
+):
+    await two_groups(world)
+    plant(growth_fold, "conclude", lambda *given: isinstance(given[2].event, ScaleUpDeclined))
+    await autoscaler.start()
+    await world.add_workload("huge", cpu="9")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(5))
+
+    assert await world.running_pods("web")
+    assert len(autoscaler.events(ScaleUpDeclined)) <= 4
