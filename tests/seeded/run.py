@@ -163,7 +163,8 @@ async def _come_to_rest(world, bad_groups):
     while not checker.violations:
         await asyncio.sleep(LOOK_SECONDS)
         checker.report(6, checker.traces.overdue())
-        left = [*unrest(checker.history, world.leader.autoscaler.settings, bad_groups)]
+        settings = world.leader.autoscaler.settings
+        left = [*unrest(checker.history, settings, bad_groups, checker.traces.forbidden)]
         if not left and now() - stirred[0] >= QUIET_SECONDS:
             return
         if now() - healed_at > LONGEST_RECOVERY_SECONDS:
@@ -175,7 +176,6 @@ def _wind_up(world, result):
         supervisor.cancel()
     result.failures += map(str, world.checker.violations)
     result.tally = world.tally + Counter({"virtual hours": now() / 3600})
-    result.tally["scale-ups with room elsewhere to account for"] = world.checker.demand.checked
     result.longest_trace_seconds = world.checker.traces.longest_seconds
     for replica in world.replicas:
         result.logs += [*replica.former_logs, replica.autoscaler.store]

@@ -18,7 +18,7 @@ from tests.seeded.checker.history import History, now
 from tests.seeded.checker.testimony import Testimony
 from tests.seeded.checker.traces import Traces
 
-_REPORTS = ("Lease", "Event", "ConfigMap")
+REPORTS = ("Event", "ConfigMap")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Checker:
         self.tally = Counter()
         self.history = History(cluster)
         self.traces = Traces(self.history)
-        self.demand = Demand(self.history, cluster.clock)
+        self.demand = Demand(self.history, cluster.clock, self.tally)
         self._exactness = Exactness(self.history)
         self._testimonies = {}
         self._objections = {}
@@ -48,6 +48,7 @@ class Checker:
 
     def follow(self, autoscaler):
         testimony = self._testimonies[autoscaler.management.name] = Testimony(autoscaler)
+        self.traces.autoscaler = autoscaler
         autoscaler.subscribe(partial(self._read, testimony))
         return testimony
 
@@ -67,9 +68,16 @@ class Checker:
 
     def _take(self, write):
         testimony = self._testimonies.get(write.client)
+        kind = write.ref.resource.kind
+        if kind == "Lease":
+            self.history.record(write)
+            return
         if testimony is None:
             self.report(3, self._exactness.judge_others(write))
-        elif write.ref.resource.kind not in _REPORTS:
+        elif kind in REPORTS:
+            self.report(5, writes.without_lease(writes.OurWrite(write, self.history, testimony)))
+            return
+        else:
             self._judge(writes.OurWrite(write, self.history, testimony))
         self.report(6, self.traces.overdue())
         self.history.record(write)

@@ -74,10 +74,17 @@ def _on_node(before, after):
     added = [mark for mark in new if mark not in old and mark["key"] not in traces_on(before)]
     lifted = [mark["key"] for mark in old if mark not in new]
     inherited = (FENCE, SOFT_TAINT, CORDON) if FENCE in lifted else (SOFT_TAINT,)
+    # The annotation may still list a taint that someone has taken off.
+    renewed = [key for key in _taint_keys(after) if key not in _taint_keys(before)]
     return [
+        *(Effect(Act.PLACE, key) for key in renewed if key in traces_on(before)),
         *(Effect(Act.OVERWRITE, mark["key"]) for mark in added),
         *(Effect(Act.TAKE_OVER if key in inherited else Act.OVERWRITE, key) for key in lifted),
     ]
+
+
+def _taint_keys(node):
+    return [taint["key"] for taint in dig(node, "spec.taints", ())]
 
 
 def _foreign_marks(node):

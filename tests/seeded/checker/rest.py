@@ -5,26 +5,39 @@ from controller.simulation.documents import (
     dig,
     is_deleting,
     is_false,
+    is_true,
     labels_of,
     name_of,
 )
-from tests.seeded.checker.capacity import Room, cpu_of, is_daemon, is_pending, new_room, repels
+from controller.simulation.selectors import selects
+from tests.seeded.checker.capacity import (
+    GPU,
+    Room,
+    is_daemon,
+    is_pending,
+    keeps_spread,
+    new_room,
+    repels,
+)
 from tests.seeded.checker.effects import traces_on
 from tests.seeded.checker.history import GROUP_KINDS, bounds_of, is_healthy, key_of, replicas_of
 
 PINNED = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
-def unrest(history, settings, bad_groups):
-    """What is still to be done. Nothing is asked of the bad groups, and they excuse nothing."""
+def unrest(history, settings, bad_groups, forbidden=()):
+    """What is still to be done. Nothing is asked of the bad groups, and they excuse nothing.
+
+    Our traces can stay only on the `forbidden` objects, which we may not patch.
+    """
     groups = [g for g in history.groups() if bounds_of(g) and name_of(g) not in bad_groups]
-    yield from _unsettled(history, groups, bad_groups)
+    yield from _unsettled(history, groups, forbidden)
     yield from _waiting_pods(history, groups, settings)
     if settings.scale_down_enabled:
         yield from _idle_nodes(history, groups, settings)
 
 
-def _unsettled(history, groups, bad_groups):
+def _unsettled(history, groups, forbidden):
     for group in groups:
         machines = history.machines_of(group)
         nodes = filter(None, map(history.node_of, machines))
@@ -37,7 +50,7 @@ def _unsettled(history, groups, bad_groups):
         yield from (f"{key_of(node)} has {traces_on(node)}" for node in nodes if traces_on(node))
     for kind in ("Machine", *GROUP_KINDS):
         for found in history.all(kind):
-            if traces_on(found) and not is_deleting(found) and name_of(found) not in bad_groups:
+            if traces_on(found) and not is_deleting(found) and name_of(found) not in forbidden:
                 yield f"{key_of(found)} has {traces_on(found)}"
 
 
@@ -53,27 +66,35 @@ def _waiting_pods(history, groups, settings):
     rooms = [new_room(history, g) for g in groups if replicas_of(g) < bounds_of(g)[1]]
     for pod in history.all("Pod"):
         if is_pending(pod) and not is_daemon(pod):
-            for room in (room for room in rooms if room and room.takes(pod)):
-                yield f"{key_of(pod)} is pending, and would fit on {room.name}"
+            for room in filter(None, rooms):
+                if room.takes(pod) and keeps_spread(pod, room):
+                    yield f"{key_of(pod)} is pending, and would fit on {room.name}"
 
 
 def _idle_nodes(history, groups, settings):
     """Those that are empty, or so little used that one other node has room for all their pods."""
-    residents = {name_of(node): [] for node in history.all("Node")}
-    for pod in history.all("Pod"):
-        residents.get(dig(pod, "spec.nodeName"), []).append(pod)
     machines = [machine for group in groups for machine in history.machines_of(group)]
     nodes = [node for node in map(history.node_of, machines) if node]
     for group in (group for group in groups if _may_shrink(history, group, settings)):
         for node in filter(None, map(history.node_of, history.machines_of(group))):
-            on_it = residents[name_of(node)]
-            movers = [pod for pod in on_it if not is_daemon(pod)]
-            used = sum(map(cpu_of, on_it)) / _room(node, []).millicores
-            if used >= settings.scale_down_utilization_threshold or any(map(_is_pinned, movers)):
+            movers = [pod for pod in _residents(history, node) if not is_daemon(pod)]
+            if not may_be_unneeded(history, node, settings) or _is_budgeted(history, movers):
                 continue
-            others = ((other, residents[name_of(other)]) for other in nodes if other is not node)
-            if not movers or any(_takes_all(*other, movers) for other in others):
+            others = (other for other in nodes if other is not node)
+            if not movers or any(_takes_all(history, other, movers) for other in others):
                 yield f"{key_of(node)} is idle"
+
+
+def may_be_unneeded(history, node, settings):
+    """It is unready or below the threshold, and no pod pins it."""
+    residents = _residents(history, node)
+    whole, left = Room.of(history, node, ()).left, Room.of(history, node, residents).left
+    resource, threshold = "cpu", settings.scale_down_utilization_threshold
+    if whole[GPU]:
+        resource, threshold = GPU, settings.scale_down_gpu_utilization_threshold
+    is_underused = whole[resource] - left[resource] < threshold * whole[resource]
+    is_pinned = any(annotations_of(pod).get(PINNED) == "false" for pod in residents)
+    return (is_underused or not is_true(node, "Ready")) and not is_pinned
 
 
 def _may_shrink(history, group, settings):
@@ -81,18 +102,31 @@ def _may_shrink(history, group, settings):
     return replicas_of(group) > bounds_of(group)[0] and not held
 
 
-def _is_pinned(pod):
-    return annotations_of(pod).get(PINNED) == "false"
+def _residents(history, node):
+    return [pod for pod in history.all("Pod") if dig(pod, "spec.nodeName") == name_of(node)]
 
 
-def _room(node, residents):
-    return Room.of(name_of(node), labels_of(node), node["status"]["allocatable"], residents)
+def _is_budgeted(history, movers):
+    """A budget does not allow all of these to be disrupted."""
+    return any(
+        sum(selects(budget["spec"]["selector"], labels_of(pod)) for pod in movers)
+        > dig(budget, "status.disruptionsAllowed", 0)
+        for budget in history.all("PodDisruptionBudget")
+    )
 
 
-def _takes_all(node, residents, movers):
-    residents = list(residents)
+def _takes_all(history, node, movers):
+    """A pod with a spread may stay in its own domain, which leaves the skew as it is."""
+    residents = _residents(history, node)
     for pod in movers:
-        if not _room(node, residents).takes(pod) or any(repels(pod, each) for each in residents):
+        source = history.get(f"Node/{pod['spec']['nodeName']}")
+        keys = [rule["topologyKey"] for rule in dig(pod, "spec.topologySpreadConstraints", ())]
+        if (
+            not Room.of(history, node, residents).takes(pod)
+            or any(repels(pod, each) for each in residents)
+            or any(labels_of(node).get(key) != labels_of(source).get(key) for key in keys)
+            or (keys and not keeps_spread(pod, Room.of(history, node, ())))
+        ):
             return False
         residents.append(pod)
     return True

@@ -30,7 +30,7 @@ class Impostor:
 
     def __init__(self, world, group, machines):
         self.world, self.group, self.machines = world, group, machines
-        self.management = world.management_server.client("capstan")
+        self.workload = self.management = world.management_server.client("capstan")
         self.checker = Checker(world)
         self._logged = 0
         self.checker.follow(self)

@@ -69,6 +69,12 @@ class Testimony:
         found = (intent for intent in self.open.values() if isinstance(intent.event, kind))
         return [intent for intent in found if group is None or intent.event.group == group]
 
+    @property
+    def flight_seconds(self):
+        """From the moment at which a write leaves until the server takes it."""
+        connections = self.autoscaler.management, self.autoscaler.workload
+        return max(each.latency_seconds for each in connections) + 0.001
+
     def ago(self, seconds):
         """The moment at which the process had that long to run until now."""
         start, end = self.frozen

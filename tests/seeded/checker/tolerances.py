@@ -16,7 +16,3 @@ NODE_WRITE = UNNOTICED_LAG + 120
 
 TRACE_LIFETIME = 20 * 60
 """The patience of all the steps of a removal together, counted while we run and reach the API."""
-
-PROMISE_MARGIN = 0.85
-"""The share of --max-node-provision-time for which a node must count as being on its way. The
-log's time runs slow or fast for a while after the clock has jumped."""

@@ -6,13 +6,18 @@ from controller.simulation.documents import is_deleting, name_of
 from tests.seeded.checker import tolerances
 from tests.seeded.checker.effects import SOFT_TAINT, traces_on
 from tests.seeded.checker.history import GROUP_KINDS, key_of, now
+from tests.seeded.checker.rest import may_be_unneeded
+
+_LOOK_SECONDS = 10
 
 
 class Traces:
     def __init__(self, history):
         self._history = history
+        self.autoscaler = None
         self._placed = {}
-        """By key and trace: the able time at which it was placed."""
+        """By key and trace: the able time at which it was placed, or last had a reason to stay."""
+        self._judged_at = 0.0
         self._impairments = 0
         self._impaired_at = 0.0
         self._impaired_seconds = 0.0
@@ -44,26 +49,27 @@ class Traces:
                 if trace not in present:
                     self._placed.pop((key, trace), None)
             for trace in present:
-                if trace != SOFT_TAINT:
-                    self._placed.setdefault((key, trace), self._able_time())
+                self._placed.setdefault((key, trace), self._able_time())
 
     def overdue(self):
+        """Call it before each write is recorded: it judges the time since the one before."""
+        if (able_time := self._able_time()) < self._judged_at + _LOOK_SECONDS:
+            return
+        self._judged_at = able_time
         for (key, trace), placed in list(self._placed.items()):
-            age = self._able_time() - placed
-            if age > self.longest_seconds and self._is_ours_to_remove(key, trace):
-                self.longest_seconds = age
-                if age > tolerances.TRACE_LIFETIME:
-                    del self._placed[key, trace]
-                    yield f"{trace} has been on {key} for {age:.0f} s"
+            if self._may_stay(self._history.get(key), trace):
+                self._placed[key, trace] = able_time
+                continue
+            self.longest_seconds = max(self.longest_seconds, age := able_time - placed)
+            if age > tolerances.TRACE_LIFETIME:
+                del self._placed[key, trace]
+                yield f"{trace} has been on {key} for {age:.0f} s"
 
-    def _is_ours_to_remove(self, key, trace):
-        is_forbidden = key.rpartition("/")[2] in self.forbidden
-        return not is_forbidden and not self._goes_with_its_object(key, trace)
-
-    def _goes_with_its_object(self, key, trace):
-        """The fence of a node whose Machine is being deleted stays, and so does a pool's mark."""
-        document = self._history.get(key)
-        if document["kind"] == "Node":
-            machine = self._history.machine_on(name_of(document))
-            return machine is None or is_deleting(machine)
-        return trace.endswith("/delete-machine") and is_deleting(document)
+    def _may_stay(self, document, trace):
+        if document["kind"] != "Node":
+            is_spent_mark = trace.endswith("/delete-machine") and is_deleting(document)
+            return is_spent_mark or name_of(document) in self.forbidden
+        history, name = self._history, name_of(document)
+        if (machine := history.machine_on(name)) and is_deleting(machine):
+            return True
+        return trace == SOFT_TAINT and may_be_unneeded(history, document, self.autoscaler.settings)

@@ -103,7 +103,7 @@ def from_stale_view(write):
     if not write.actions:
         return
     testimony, history = write.testimony, write.history
-    if testimony.blind_since < testimony.ago(tolerances.RACE):
+    if testimony.blind_since < testimony.ago(testimony.flight_seconds):
         yield f"wrote {write.key} while its log says that the view is stale"
     if not (write.change or Effect(Act.DELETE) in write.effects):
         return
