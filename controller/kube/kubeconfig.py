@@ -5,14 +5,18 @@ and quotes the file, tokens included, in its errors.
 """
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import yaml
+from yaml._yaml import CParser
+from yaml.composer import Composer
+from yaml.constructor import SafeConstructor
+from yaml.resolver import Resolver
 
 from controller.kube.access import (
     Access,
@@ -68,6 +72,24 @@ class _Config(msgspec.Struct, rename="kebab"):
     users: list[Json] | None = None
 
 
+class _Loader(Composer, CParser, SafeConstructor, Resolver):
+    """libyaml reads tabs as kubectl does. Its composer is left out: deep nesting would crash it."""
+
+    def __init__(self, text: bytes) -> None:
+        CParser.__init__(self, text)
+        for part in (Composer, SafeConstructor, Resolver):
+            part.__init__(self)
+
+
+class _PlainLoader(_Loader):
+    """It runs on the event loop, and merging aliases takes exponential time."""
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        if self.check_event(yaml.AliasEvent):
+            raise ConnectionConfigError("it uses YAML aliases. Write the values out.")
+        return super().compose_node(parent, index)
+
+
 class Kubeconfig:
     def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
         self._path = path
@@ -84,8 +106,11 @@ class Kubeconfig:
     @classmethod
     async def inline(cls, text: bytes, environ: Mapping[str, str]) -> Access:
         """For a kubeconfig whose author may not run programs, read files or relay through us."""
-        _require_plain_yaml(text)
-        cluster, user = _current_context(text)
+        if len(text) > _MAX_INLINE_BYTES:
+            raise ConnectionConfigError(
+                f"it has {len(text)} bytes. Keep one context, within {_MAX_INLINE_BYTES}."
+            )
+        cluster, user = _current_context(text, _PlainLoader)
         _require_inline(cluster, user)
         access = await cls(Path(), environ)._access(cluster, user, rejected=False)
         return replace(access, follows_redirects=False)
@@ -170,17 +195,6 @@ class Kubeconfig:
         return credential
 
 
-def _require_plain_yaml(text: bytes) -> None:
-    """It is parsed on the event loop, and merging aliases takes exponential time."""
-    if len(text) > _MAX_INLINE_BYTES:
-        raise ConnectionConfigError(
-            f"it has {len(text)} bytes. Keep one context, within {_MAX_INLINE_BYTES}."
-        )
-    with suppress(yaml.YAMLError, ValueError):
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise ConnectionConfigError("it uses YAML aliases. Write the values out.")
-
-
 def _require_inline(cluster: _Cluster, user: _User) -> None:
     runs = "would run a program here", "Give a token, or client-certificate-data and its key"
     reads = "would read a file here"
@@ -220,14 +234,26 @@ def _require_inline(cluster: _Cluster, user: _User) -> None:
             raise ConnectionConfigError(f"{what} is refused, because it {harm}. {remedy}.")
 
 
-def _current_context(text: bytes) -> tuple[_Cluster, _User]:
+def _remedy(text: bytes) -> str:
+    """For the slips that are hard to see. The parser's own message may quote a credential."""
+    if re.search(rb"^ *\t", text, re.MULTILINE) and not text.lstrip().startswith(b"{"):
+        return "Indent with spaces, not tabs."
+    if "\N{NO-BREAK SPACE}".encode() in text:
+        return "Replace its no-break spaces with plain ones."
+    return "Remove the ``` lines around it." if b"```" in text else "Correct it."
+
+
+def _current_context(text: bytes, loader: type[_Loader] = _Loader) -> tuple[_Cluster, _User]:
     try:
-        document = yaml.safe_load(text)
+        # As in kubectl, only the first document counts.
+        document = loader(text).get_data()
+    except ConnectionConfigError:
+        raise
     except Exception as error:
         # For a tag such as !!bool, PyYAML lets through whatever its conversion raises.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
-        raise ConnectionConfigError(f"the file is not valid YAML{where}. Correct it.") from None
+        raise ConnectionConfigError(f"the file is not valid YAML{where}. {_remedy(text)}") from None
     if document is None:
         raise ConnectionConfigError("the file is empty. Write a kubeconfig into it.")
     config = _convert(document, _Config, "the file")

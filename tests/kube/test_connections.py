@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+import yaml
 
 from controller.kube import exec_plugin, transport
 from controller.kube.access import ConnectionConfigError, proxy_for
@@ -108,6 +109,10 @@ async def test_what_is_missing_is_named_with_a_remedy(server, tmp_path):
         ("[]", "the file is malformed"),
         (f"users:\n  token: {TOKEN}: x", "not valid YAML at line 2"),
         (f"users: {TOKEN}", "Expected `array | null`, got `str`"),
+        ("users:\n\t- name: a", "at line 2. Indent with spaces"),
+        ("a: b\nkind:\N{NO-BREAK SPACE}Config\nc: d", "no-break spaces"),
+        ("```yaml\nkind: Config\n```", "Remove the ``` lines"),
+        pytest.param("[" * 100_000, "not valid YAML", id="deep"),
         ("kind: Config", "current-context is not set"),
         ("current-context: a", "no context named 'a'"),
     ],
@@ -251,3 +256,21 @@ async def test_a_broken_or_redirected_kubeconfig_does_not_replace_a_working_one(
 def test_no_proxy_takes_domains_and_networks(server_url, exemptions, proxied):
     environ = {"HTTPS_PROXY": "proxy.test:3128", "no_proxy": exemptions}
     assert proxy_for(server_url, environ) == ("http://proxy.test:3128" if proxied else "")
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda config: yaml.dump(config) + "---\n",
+        lambda config: f"---\n{yaml.dump(config)}---\ncurrent-context: other\n",
+        lambda config: yaml.dump(config).replace("Config\n", "Config\t\n"),
+        lambda config: yaml.dump(config).replace("token: ", "token:\t"),
+        lambda config: json.dumps(config, indent="\t"),
+    ],
+    ids=["ends in dashes", "two documents", "trailing tab", "tab after key", "JSON with tabs"],
+)
+async def test_a_kubeconfig_that_kubectl_reads_is_read(server, spell):
+    path = server.folder / server.write_kubeconfig({"token": TOKEN})
+    path.write_text(spell(json.loads(path.read_text())))
+    async with connect(kubeconfig=str(path), environ={}) as apis:
+        assert await user_of(apis.workload) == TOKEN
