@@ -111,7 +111,7 @@ def _workload(settings: Settings) -> Iterator[Permission]:
     in_own_namespace = (
         (Feature.PRIORITIES, "", "configmaps", READ, CONFIG_MAP),
         (Feature.LEASE, "coordination.k8s.io", "leases", ("create",), ""),
-        (Feature.LEASE, "coordination.k8s.io", "leases", ("get", "patch"), lease),
+        (Feature.LEASE, "coordination.k8s.io", "leases", ("get", "update", "patch"), lease),
         (Feature.STATUS, "", "configmaps", ("create",), ""),
         (Feature.STATUS, "", "configmaps", ("patch", "delete"), status),
     )

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref
@@ -57,6 +58,8 @@ class Lease:
         self._deadline = -math.inf
         self._record: Json = {}
         self._record_seen_at = -math.inf
+        self._written: Json | None = None
+        """The object as our last write left it, if that is known."""
         self._releases = 0
         self._turn = asyncio.Lock()
 
@@ -112,9 +115,9 @@ class Lease:
         self._deadline = -math.inf
         try:
             async with asyncio.timeout(self._timing.renew_deadline_seconds / 2), self._turn:
-                version = await self._look()
-                if version and self.holder == self._identity:
-                    await self._write(version, {"holderIdentity": "", "leaseDurationSeconds": 1})
+                lease = await self._look()
+                if lease and self.holder == self._identity:
+                    await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
         except (ApiError, TimeoutError) as error:
             _log.warning("%s was not released and will expire: %s", self._ref, _why(error))
 
@@ -135,7 +138,13 @@ class Lease:
             self._deadline = -math.inf
 
     async def _claim(self) -> bool:
-        version = await self._look()
+        if self._written and self.held:
+            # The write is conditional, so a renewal needs no read before it.
+            with suppress(Conflict, NotFound):
+                return await self._claim_from(self._written)
+        return await self._claim_from(await self._look())
+
+    async def _claim_from(self, lease: Json | None) -> bool:
         if self.held_by_rival:
             return False
         now = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -144,30 +153,32 @@ class Lease:
             "leaseDurationSeconds": math.ceil(self._timing.duration_seconds),
             "renewTime": now,
         }
-        if self.holder != self._identity or not version:
-            transitions = (self._record.get("leaseTransitions") or 0) + 1 if version else 0
+        if self.holder != self._identity or not lease:
+            transitions = (self._record.get("leaseTransitions") or 0) + 1 if lease else 0
             spec |= {"acquireTime": now, "leaseTransitions": transitions}
-        await self._write(version, spec)
+        await self._write(lease, spec)
         return True
 
-    async def _look(self) -> str:
-        """The Lease's resourceVersion, or nothing if it does not exist."""
+    async def _look(self) -> Json | None:
         try:
             lease = await self._api.get(self._ref)
         except NotFound:
             # The last record stands: a leader does not stop at once because its Lease was deleted.
-            return ""
+            return None
         self.notice(lease)
-        return str(lease["metadata"]["resourceVersion"])
+        return lease
 
-    async def _write(self, version: str, spec: Json) -> None:
-        if version:
-            patch = {"metadata": {"resourceVersion": version}, "spec": spec}
-            self.notice(await self._api.patch(self._ref, patch))
+    async def _write(self, lease: Json | None, spec: Json) -> None:
+        self._written = None
+        if lease:
+            # Not a patch: the priority level for leader election takes only get, create and update.
+            body = {**lease, "spec": {**(lease.get("spec") or {}), **spec}}
+            self._written = await self._api.update(self._ref, body)
         else:
             metadata = {"namespace": self._ref.namespace, "name": self._ref.name, **self._labels}
             body = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata}
-            self.notice(await self._api.create(LEASES, {**body, "spec": spec}))
+            self._written = await self._api.create(LEASES, {**body, "spec": spec})
+        self.notice(self._written)
 
 
 def _why(error: Exception) -> str:

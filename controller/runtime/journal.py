@@ -13,7 +13,7 @@ from controller.model.event import Entry, Event
 from controller.model.events.lifecycle import ClockJumped
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.runtime.timeline import Timeline
-from controller.state.checkpoint import dump_in_pieces, load_state
+from controller.state.checkpoint import dump_in_pieces, load_in_pieces
 from controller.state.state import State
 from store.errors import StoreError
 from store.records import Checkpoint
@@ -48,7 +48,10 @@ class Journal:
     @classmethod
     async def restore(cls, log: Writer, clock: Clock) -> Self:
         checkpoint = await log.latest_checkpoint()
-        state = load_state(checkpoint.body) if checkpoint else State()
+        state = State()
+        for state in load_in_pieces(checkpoint.body) if checkpoint else ():  # noqa: B007
+            # A standby that takes over, or a fleet, has Leases to renew meanwhile.
+            await asyncio.sleep(0)
         checkpointed = state.ledger.position
         async for page in log.read(after=checkpointed):
             for record in page:

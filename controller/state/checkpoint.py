@@ -56,20 +56,28 @@ def dump_in_pieces(state: State) -> Iterator[bytes]:
 
 
 def load_state(body: bytes) -> State:
+    *_, state = load_in_pieces(body)
+    return state
+
+
+def load_in_pieces(body: bytes) -> Iterator[State]:
+    """The same state again and again, and whole the last time."""
     lines = _lines(body)
     try:
         state = State(validated(_ledger_validator(), next(lines, b"")))
-        for line in lines:
+        for count, line in enumerate(lines, 1):
             type_name, version, seq, fields = line.split(b" ", 3)
             fact = decode(type_name.decode(), int(version), fields)
             if not isinstance(fact, Fact):
                 raise UnreadableEvent(f"a checkpoint holds a {type(fact).__name__}, not a fact")
             state.view.put(fact, int(seq))
+            if count % FACTS_PER_PIECE == 0:
+                yield state
     except UnreadableEvent:
         raise
     except (ValueError, KeyError, RecursionError):
         raise UnreadableEvent("a checkpoint is malformed") from None
-    return state
+    yield state
 
 
 def load_ledger(body: bytes) -> Ledger:

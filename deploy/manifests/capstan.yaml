@@ -123,7 +123,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["cluster-autoscaler"]
-    verbs: [get, patch]
+    verbs: [get, update, patch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]

@@ -124,6 +124,17 @@ async def test_a_patch_with_an_old_version_writes_nothing(api):
     assert int(version(patched)) > int(version(created))
 
 
+async def test_an_update_replaces_the_object_unless_its_version_is_old(api):
+    ref, created = await add(api, LEASES, "a", spec={"holderIdentity": "x", "leaseTransitions": 1})
+    updated = await api.update(ref, {**created, "spec": {"holderIdentity": "y"}})
+    assert updated["spec"] == {"holderIdentity": "y"}
+    with pytest.raises(Conflict):
+        await api.update(ref, created)
+    await api.delete(ref)
+    with pytest.raises((Conflict, NotFound)):
+        await api.update(ref, updated)
+
+
 async def test_a_patch_that_changes_nothing_keeps_the_version(api):
     ref, created = await add(api, CONFIG_MAPS, "a", data={"k": "v"})
     assert version(await api.patch(ref, {"data": {"k": "v"}})) == version(created)

@@ -175,3 +175,22 @@ async def test_there_are_never_two_leaders(server, seed):
 def test_timing_that_would_allow_two_leaders_or_none_is_refused(seconds):
     with pytest.raises(ValueError, match="each longer than the one before"):
         LeaseTiming(*seconds)
+
+
+async def test_a_renewal_is_one_update_and_keeps_what_others_put_on_the_lease(server):
+    leader, _ = await leader_and_rival(server)
+    theirs = {"metadata": {"annotations": {"note": "kept"}}, "spec": {"strategy": "Other"}}
+    await server.client("person").patch(REF, theirs)
+    await asyncio.sleep(2)
+    leader.api.requests.clear()
+    await asyncio.sleep(20)
+    assert leader.api.requests == {("update", "Lease"): 10}
+    assert server.objects(LEASES)[0]["metadata"]["annotations"] == {"note": "kept"}
+    assert (record(server)["strategy"], leader.lease.held) == ("Other", True)
+
+
+async def test_a_leader_whose_lease_is_deleted_makes_it_again(server):
+    leader, _ = await leader_and_rival(server)
+    await server.client("person").delete(REF)
+    await asyncio.sleep(2.1)
+    assert (record(server)["holderIdentity"], leader.term.done()) == ("leader", False)

@@ -48,7 +48,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ get $flags "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]
-  verbs: [get, patch]
+  verbs: [get, update, patch]
 {{- if dig "write-status-configmap" true $flags }}
 - apiGroups: [""]
   resources: [configmaps]
@@ -66,7 +66,7 @@
 {{- if not .Values.dryRun }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, update, patch, delete]
 {{- end }}
 {{- end }}
 
