@@ -6,6 +6,7 @@ import os
 import socket
 import uuid
 from datetime import timedelta
+from functools import partial
 
 from controller.acting.removal.sweep import Findings, Sweep
 from controller.cli.arguments import OUTPUT, Command, Option
@@ -20,7 +21,8 @@ from controller.model.durations import DurationError, parse_duration
 from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.connecting import connect_to
-from controller.runtime.leadership import lease_for, while_leading
+from controller.runtime.leadership import lease_for
+from controller.runtime.releasing import release_in_turn
 from controller.runtime.system_clock import SystemClock
 
 DEFAULT_WAIT = "90s"
@@ -30,8 +32,9 @@ COMMAND = Command(
     "release",
     "[FLAGS]",
     "Removes Capstan's taints, cordons, hooks, marks and pauses from a cluster, as before an "
-    "uninstall. Stop the controller first. It needs no log, and takes the flags of `capstan run` "
-    "to find the cluster. A Machine whose deletion has begun is still deleted.",
+    "uninstall. Stop the controller first; Cluster Autoscaler may be running. It needs no log, "
+    "and takes the flags of `capstan run` to find the cluster. With `--dry-run` it only lists "
+    "what it would do. A Machine whose deletion has begun is still deleted.",
     (
         Option(
             "wait",
@@ -41,7 +44,7 @@ COMMAND = Command(
         ),
         OUTPUT,
     ),
-    ("--kubeconfig=workload.yaml --cloud-config=management.yaml", "--fleet"),
+    ("--kubeconfig=workload.yaml --cloud-config=management.yaml", "--dry-run", "--fleet"),
     takes_run_flags=True,
 )
 
@@ -56,17 +59,13 @@ def main(args: list[str]) -> int:
         raise UsageError(f"--wait: {error}") from None
     settings = parse_flags(arguments.others, os.environ).settings
     try:
-        # A dry run has left nothing of its own, and must not write now either.
-        findings = (
-            Findings() if settings.dry_run else asyncio.run(_connect_and_release(settings, wait))
-        )
+        findings = asyncio.run(_connect_and_release(settings, wait))
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
     if arguments.value("output") == "json":
         print(json.dumps({name: getattr(findings, name) for name in REPORTED}, indent=2))
     else:
-        lines = ["A dry run releases nothing."] if settings.dry_run else _lines(findings)
-        print("\n".join(map(inert, lines)))
+        print("\n".join(map(inert, _lines(findings))))
     return 1 if findings.problems or findings.unclaimed else 0
 
 
@@ -83,23 +82,16 @@ async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
 async def release(
     workload: Api, management: Api, lease: Lease | None, settings: Settings, wait: timedelta
 ) -> Findings:
-    """Takes the Lease, since the hooks of a controller that still runs are not leftovers."""
-    apis = while_leading(workload, lease), while_leading(management, lease)
-    sweep = Sweep(*apis, settings, everything=True)
-    if lease is None:
-        return await sweep.until_clean(wait)
+    sweep_through = partial(Sweep, settings=settings, everything=True)
+    if settings.dry_run:
+        return await sweep_through(workload, management).preview()
     try:
-        await asyncio.wait_for(lease.acquire(), wait.total_seconds())
+        return await release_in_turn(sweep_through, (workload, management), lease, wait)
     except TimeoutError:
-        remedy = "Stop it first" if lease.holder else "Check the connection and the permissions"
-        held = f"is held by {lease.holder}" if lease.holder else "cannot be taken"
+        holder = lease.holder if lease else ""
+        remedy = "Stop it first" if holder else "Check the connection and the permissions"
+        held = f"is held by {holder}" if holder else "cannot be taken"
         raise CommandError(f"the Lease {held}. {remedy}, or give --leader-elect=false.") from None
-    keeping = asyncio.create_task(lease.keep())
-    try:
-        return await sweep.until_clean(wait)
-    finally:
-        keeping.cancel()
-        await lease.release()
 
 
 def _lines(findings: Findings) -> list[str]:

@@ -1,8 +1,6 @@
 """Takes our traces off one Cluster of a fleet. The caller holds its Lease in the fleet."""
 
-import asyncio
 from datetime import timedelta
-from functools import partial
 from typing import NoReturn
 
 from controller.acting.guard import GuardedApi, WritesSuspended
@@ -16,20 +14,29 @@ from controller.kube.api import Api, ApiError
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease
 from controller.model.settings import AutoDiscovery, Settings
-from controller.runtime.leadership import LeaseLost, lease_for, while_held, while_leading
+from controller.runtime.leadership import LeaseLost, lease_for
+from controller.runtime.releasing import release_in_turn
 
 
 class Leaving:
     """`everything` is the sweep's, and `wait` is both for a Lease and for Cluster API."""
 
     def __init__(
-        self, wiring: Wiring, key: str, lease: Lease | None, wait: timedelta, *, everything: bool
+        self,
+        wiring: Wiring,
+        key: str,
+        lease: Lease | None,
+        wait: timedelta,
+        *,
+        everything: bool,
+        previews: bool = False,
     ) -> None:
         self._wiring = wiring
         self._key = key
         self._reach = Reach(wiring, key, lease)
         self._wait = wait
         self._everything = everything
+        self._previews = previews
 
     async def run(self) -> Findings:
         wiring = self._wiring
@@ -37,7 +44,8 @@ class Leaving:
             member = await Directory(wiring.management.api, wiring.settings).read_cluster(self._key)
             if member is None or member.deleting:
                 # Its nodes are going anyway, but a hook of ours would hold up the deletion.
-                return await self._sweep(None, self._reach.management).until_clean(self._wait)
+                sweep = self._sweep(None, self._reach.management)
+                return await (sweep.preview() if self._previews else sweep.until_clean(self._wait))
             return await self._release(member)
         except (ApiError, LeaseLost) as error:
             return Findings(problems=[str(error)])
@@ -46,6 +54,8 @@ class Leaving:
         try:
             async with self._reach.connected(self._reach.secret(member)) as apis:
                 look = self._sweep(_read_only(apis.workload), _read_only(apis.management))
+                if self._previews:
+                    return await look.preview()
                 if not (await look.round(overdue=True)).problems:
                     return Findings()
                 return await self._release_as_leader(member, apis)
@@ -63,20 +73,13 @@ class Leaving:
             update={"dry_run": False}
         )
         lease = lease_for(apis.workload, self._wiring.clock, settings, self._reach.identity(member))
-        sweep = self._sweep(
-            while_leading(apis.workload, lease), while_leading(apis.management, lease)
-        )
-        if lease is None:
-            return await sweep.until_clean(self._wait)
         try:
-            await asyncio.wait_for(lease.acquire(), self._wait.total_seconds())
+            both = apis.workload, apis.management
+            return await release_in_turn(self._sweep, both, lease, self._wait)
         except TimeoutError:
-            if lease.held_by_rival:
+            if lease and lease.held_by_rival:
                 return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
             return Findings(problems=["the workload cluster's Lease cannot be taken"])
-        findings = await while_held(lease, partial(sweep.until_clean, self._wait))
-        await lease.release()
-        return findings
 
     def _sweep(self, workload: Api | None, management: Api) -> Sweep:
         return Sweep(

@@ -27,10 +27,10 @@ async def release_fleet(wiring: Wiring, identity: str, wait: timedelta) -> Findi
     results = await asyncio.gather(*(_release(wiring, leases, key, wait) for key in keys))
     for key, findings in zip(keys, results, strict=True):
         total.changes += (f"Cluster {key}: {line}" for line in findings.changes)
-        # Another autoscaler is in the way, which is not the mix-up that `unclaimed` stands for.
+        # Another Capstan is in the way, which is not the mix-up that `unclaimed` stands for.
         lines = (*findings.problems, *findings.unclaimed)
         total.problems += (f"Cluster {key}: {line}" for line in lines)
-    for live in existing:
+    for live in () if wiring.settings.dry_run else existing:
         if leases.cluster_of(live.ref.name) is None and not total.problems:
             await leases.delete(live.ref.name, unless_changed_since=live.document)
     return total
@@ -38,8 +38,9 @@ async def release_fleet(wiring: Wiring, identity: str, wait: timedelta) -> Findi
 
 async def _release(wiring: Wiring, leases: Leases, key: str, wait: timedelta) -> Findings:
     with concerning(key):
-        if not wiring.settings.leader_elect:
-            return await Leaving(wiring, key, None, wait, everything=True).run()
+        previews = wiring.settings.dry_run
+        if previews or not wiring.settings.leader_elect:
+            return await Leaving(wiring, key, None, wait, everything=True, previews=previews).run()
         lease = leases.lease(leases.name_for(key))
         try:
             await asyncio.wait_for(lease.acquire(), wait.total_seconds())

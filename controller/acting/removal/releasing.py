@@ -32,7 +32,8 @@ def unfinished_business(family: Family, names: Names) -> str:
     if family.group and _unabsorbed(family, family.group, names):
         return f"Cluster API to pass on the lower replicas of {family.group.key}"
     owners = {machine.owner for machine in _paid_for(family, names)}
-    for found in family.sets:
+    pools = [family.group] if family.group and family.group.kind == "MachinePool" else []
+    for found in (*family.sets, *pools):
         if (found.key in owners or found.receipt(names.set_receipt)) and not found.has_acted:
             return f"{found.key} to act on its lower replicas"
     return ""
@@ -57,6 +58,13 @@ def _unabsorbed(family: Family, group: Live, names: Names) -> int:
     return max(0, min(excess, len(held)))
 
 
+def restoration(cluster_api: ClusterApi, family: Family) -> int:
+    """By how much a release raises replicas, if Cluster API does not act in time."""
+    group = family.group
+    excess = _unabsorbed(family, group, cluster_api.names) if group else 0
+    return excess if group and excess and _is_our_number(cluster_api, group) else 0
+
+
 class Release:
     """One release, which may take several attempts."""
 
@@ -70,8 +78,7 @@ class Release:
         names, group = cluster_api.names, family.group
         if not overdue and (awaited := unfinished_business(family, names)):
             raise NotYet(awaited)
-        excess = _unabsorbed(family, group, names) if group else 0
-        if group and excess and _is_our_number(cluster_api, group):
+        if group and (excess := restoration(cluster_api, family)):
             prune = {names.group_receipt: None}
             group = self.restored = await group.amend(self._api, prune, group.replicas + excess)
             self.changes.append(f"{group.ref}: restored replicas to {group.replicas}")

@@ -10,7 +10,7 @@ import msgspec
 from controller.acting.removal import nodes
 from controller.acting.removal.live import Family, Live, read_all
 from controller.acting.removal.pacing import Pacing
-from controller.acting.removal.releasing import Release, traces_on
+from controller.acting.removal.releasing import Release, restoration, traces_on
 from controller.acting.removal.work import NotYet
 from controller.kube.api import Api, ApiError, Forbidden, Json, Query, Resource
 from controller.kube.resources import NODES
@@ -38,6 +38,16 @@ class Findings:
     """One of the problems is that Cluster API has yet to act."""
     unclaimed: list[str] = field(default_factory=list)
     """Objects with our traces that stay, since no Cluster could be shown to be this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Traces:
+    """What we have left on one object."""
+
+    holder: str
+    names: tuple[str, ...]
+    restores_to: int | None = None
+    """The replicas that a release goes back to, if Cluster API does not act on our decrement."""
 
 
 class Sweep:
@@ -73,6 +83,47 @@ class Sweep:
                 return replace(findings, changes=changes)
             await pacing.rest()
 
+    async def traces(self) -> list[Traces]:
+        """All that a release would take off. It writes nothing, and raises ApiError."""
+        return (await self._look())[0]
+
+    async def preview(self) -> Findings:
+        try:
+            traces, unclaimed = await self._look()
+        except ApiError as error:
+            return Findings(problems=[f"cannot look for traces: {error}"])
+        findings = Findings(unclaimed=unclaimed)
+        for each in traces:
+            if each.restores_to is not None:
+                findings.changes.append(
+                    f"{each.holder}: would restore replicas to {each.restores_to}, unless Cluster "
+                    "API acts on our decrement"
+                )
+            findings.changes.append(f"{each.holder}: would remove {', '.join(each.names)}")
+        return findings
+
+    async def _look(self) -> tuple[list[Traces], list[str]]:
+        live_nodes = await read_all(self._workload, Query(NODES)) if self._workload else []
+        cluster_api, objects = await self._read_management()
+        ours = self._cluster or pair(_view_of(cluster_api, live_nodes, objects)).cluster
+        own = [live for live in objects if live.cluster == ours]
+        restored = {
+            family.group.key: family.group.replicas + excess
+            for family in _families(own)
+            if family.group and (excess := restoration(cluster_api, family))
+        }
+        found = [
+            Traces(str(live.ref), tuple(keys), restored.get(live.key))
+            for live in own
+            if (keys := traces_on(live, cluster_api.names))
+        ]
+        found += [
+            Traces(str(node.ref), names)
+            for node in live_nodes
+            if (names := node.receipt(OUR_TRACES))
+        ]
+        return found, [] if ours else _unclaimed(cluster_api, objects)
+
     async def round(self, *, overdue: bool) -> Findings:
         findings, workload = Findings(), self._workload
         try:
@@ -104,7 +155,7 @@ class Sweep:
         view = _view_of(cluster_api, live_nodes, objects)
         ours = self._cluster or pair(view).cluster
         if ours is None:
-            findings.unclaimed = [str(o.ref) for o in objects if traces_on(o, cluster_api.names)]
+            findings.unclaimed = _unclaimed(cluster_api, objects)
         release = Release(self._management)
         for family in _families([found for found in objects if found.cluster == ours]):
             try:
@@ -133,6 +184,10 @@ class Sweep:
         return ClusterApi(
             settings.capi_group, resources, settings.node_group_auto_discovery
         ), objects
+
+
+def _unclaimed(cluster_api: ClusterApi, objects: list[Live]) -> list[str]:
+    return [str(live.ref) for live in objects if traces_on(live, cluster_api.names)]
 
 
 def _view_of(cluster_api: ClusterApi, live_nodes: list[Live], objects: list[Live]) -> View:

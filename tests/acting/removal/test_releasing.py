@@ -1,6 +1,7 @@
 """Our traces go in bounded time, whatever became of the log, and nobody else's go with them."""
 
 import asyncio
+import re
 import shutil
 from datetime import timedelta
 
@@ -89,6 +90,48 @@ async def test_the_release_command_waits_for_a_running_controller(world, autosca
     await autoscaler.kill()
     assert not (await run_release(autoscaler, lease)).problems
     assert not lease.held
+
+
+@pytest.mark.parametrize("moment", INTERRUPTIONS)
+async def test_a_rollback_is_released_while_cluster_autoscaler_leads(world, autoscaler, moment):
+    trial, outcome = await interrupted(world, autoscaler, moment)
+    settings = autoscaler.settings.model_copy(update={"leader_elect": True})
+    theirs = lease_for(world.workload, world.clock, settings, "cluster-autoscaler-7d9c-x2x")
+    await theirs.acquire()
+    leading = asyncio.create_task(theirs.keep())
+    ours = lease_for(autoscaler.workload, world.clock, settings, "job_release_1")
+    findings = await run_release(autoscaler, ours)
+    await asyncio.sleep(180)
+
+    assert (findings.problems, await traces(world)) == ([], [])
+    assert await trial.outcome() == outcome
+    assert theirs.held
+    leading.cancel()
+
+
+@pytest.mark.parametrize("moment", INTERRUPTIONS)
+async def test_a_dry_run_of_the_command_names_what_it_would_release(world, autoscaler, moment):
+    await interrupted(world, autoscaler, moment)
+    await asyncio.sleep(5)
+    left = await traces(world)
+    dry = autoscaler.settings.model_copy(update={"dry_run": True})
+    preview = await release(autoscaler.workload, autoscaler.management, None, dry, minutes(1))
+    assert await traces(world) == left
+
+    def named(findings):
+        parts = (line.partition(": ") for line in findings.changes)
+        return {
+            (holder, key) for holder, _, text in parts for key in re.findall(r"[^ ,]{9,}", text)
+        }
+
+    assert named(preview) == named(await run_release(autoscaler))
+
+
+async def test_a_dry_run_of_the_command_warns_of_a_restoration(world, autoscaler):
+    await decrement_unseen(world, autoscaler)
+    dry = autoscaler.settings.model_copy(update={"dry_run": True})
+    preview = await release(autoscaler.workload, autoscaler.management, None, dry, minutes(1))
+    assert "would restore replicas to 4" in preview.changes[0]
 
 
 async def test_the_release_command_says_what_it_could_not_do(world, autoscaler):
