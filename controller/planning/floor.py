@@ -11,6 +11,8 @@ from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
 from controller.model.reasons.removal import (
     BelowFloor,
+    DecrementUnconfirmed,
+    PoolOnlyGrows,
     ProviderWouldChoose,
     RolloutWouldSpendSlack,
     WouldUndercutMinimum,
@@ -34,11 +36,14 @@ def floor_breach(
     after = replicas - len(victims) - vacancies
     if after < group.minimum:
         return WouldUndercutMinimum(after, group.minimum)
+    if refusal := pool_blocker(group, replicas) if victims else None:
+        return refusal
     # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
     kept = _kept_in_rollout(staying, current_set) if rolling else len(staying)
     if after < kept:
         return BelowFloor(after, kept)
-    if vacancies and len(group.provider_ids) > len(staying) + len(victims):
+    # A slot may hold an instance that is not reported yet, and then any instance could go.
+    if vacancies and group.kind == "MachinePool" and (group.provider_ids or staying or victims):
         return ProviderWouldChoose()
     if rolling and (vacancies or not all(victim.available for victim in victims)):
         # With 4 replicas, 3 available and none allowed to be unavailable, the rollout waits.
@@ -48,6 +53,16 @@ def floor_breach(
         if after - allowed < available:
             return RolloutWouldSpendSlack(after, allowed, available)
     return None
+
+
+def pool_blocker(group: Group, replicas: int) -> Reason | None:
+    """Why a MachinePool is not sure to lose the Machine that we choose."""
+    if group.kind != "MachinePool":
+        return None
+    if not group.honours_marks:
+        return PoolOnlyGrows()
+    instances = len(group.provider_ids)
+    return DecrementUnconfirmed(instances, replicas) if instances > replicas else None
 
 
 def _kept_in_rollout(staying: Sequence[Machine], current_set: str) -> int:

@@ -165,6 +165,10 @@ class Roster:
 
     def slots(self, replicas: int) -> Slots:
         owed = max(0, replicas - self._staying)
+        if self.group.kind == "MachinePool":
+            # Its provider refills a deleting Machine's slot by itself. An extra replica would only
+            # buy the node twice, and most pools could never give it back.
+            return Slots(open=owed, blocked=0)
         creatable = replicas - len(self.members)
         if self.is_rolling and not any(found.moves_machines for found in self.sets):
             new = sum(member.current for member in self.members)

@@ -182,7 +182,9 @@ class GroupDesign(NodeDesign):
                 declared |= {"gpu-count": self.gpus, "gpu-type": self.gpu_type}
         if declared and self.node_pods != 110:
             declared["maxPods"] = self.node_pods
+        may_shrink = self.kind == "MachinePool" and self.pool_honours_marks
         values = {
+            names.HONOURS_MARKS: "true" if may_shrink else None,
             names.MIN_SIZE: self.minimum,
             names.MAX_SIZE: self.maximum,
             names.IN_PLACE_SECONDS: self.in_place_seconds,

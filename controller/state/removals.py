@@ -49,7 +49,7 @@ class Removal:
     claimed: AwareDatetime | None = None
     """Set while it alone may write to the group."""
     peers: tuple[str, ...] = ()
-    """The other Machines of a MachinePool, when it was claimed."""
+    """Unused. Checkpoints of format 1 have it."""
     lowered: bool = False
     failure: Reason | None = None
     stuck: bool = False
@@ -78,7 +78,7 @@ class ShrinkRecord:
     failed_again: bool = False
     """The removal before the one that failed had failed too."""
     wrong_machine: WrongMachineWent | None = None
-    """A MachinePool that has this must not shrink again."""
+    """Unused. Checkpoints of format 1 have it."""
 
     @property
     def is_failing(self) -> bool:

@@ -29,7 +29,6 @@ from controller.model.events.traces import (
 )
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import Pod
-from controller.model.reasons.removal import WrongMachineWent
 from controller.state.removals import Chore, Removal, Removals, ShrinkRecord, Spared, Wait
 from controller.state.view import View
 
@@ -45,8 +44,6 @@ def observe(removals: Removals, view: View, entry: Entry) -> None:
             previous = view.groups.get(group.key)
             if previous is None or previous.uid != group.uid:
                 removals.groups.pop(group.key, None)
-            elif previous.revision != group.revision:
-                removals.of(group.key).wrong_machine = None
         case Gone("Group", key):
             removals.groups.pop(key, None)
         case Gone("Machine", key):
@@ -133,8 +130,6 @@ def _removal_updated(removals: Removals, view: View, removal: Removal, entry: En
                 removals.spared[event.machine] = Spared(entry.time, event.reason)
         case RemovalHalted():
             removal.step, removal.since, removal.failure = Step.RELEASE, entry.time, event.reason
-            if isinstance(event.reason, WrongMachineWent):
-                _record(removals, view, removal).wrong_machine = event.reason
         case RemovalStuck():
             removal.stuck = True
         case RemovalAbandoned():
@@ -171,10 +166,6 @@ def _step_taken(
     removal.step, removal.since = event.next_step, time
     if event.step is Step.CLAIM:
         removal.claimed = time
-        if removal.group.startswith("MachinePool/"):
-            machines = view.machines_by_owner[removal.group].values()
-            chosen = {each.machine for one in removals.under_way.values() for each in one.victims}
-            removal.peers = tuple(m.key for m in machines if not (m.deleting or m.key in chosen))
     if event.next_step is None:
         removal.claimed, removal.stuck = None, False
         _record(removals, view, removal).succeeded = removals.tidied = time

@@ -56,8 +56,8 @@ async def _prepare_decrement(work: Work, survey: Survey) -> None:
     """A receipt is pruned only after the hold is gone, so without a hold there is no decrement."""
     for victim in work.removal.victims:
         machine = survey.machine_of(victim)
-        held = machine.marked if work.is_pool else machine.hooked_by_us and machine.deleting
-        if not held:
+        held = machine.hooked_by_us and machine.deleting
+        if not held or (work.is_pool and not machine.marked):
             raise Spare(victim, HoldLost())
     survey.verify()
     if not survey.needs_pause:

@@ -1,34 +1,49 @@
-"""The steps for a MachinePool, whose provider chooses the Machines that go."""
+"""The step for a MachinePool, whose provider chooses the Machines that go.
 
+A provider that honours marks copies a Machine's mark to its own object for that Machine. From then
+on it takes that Machine before any other, and may do so without waiting for a decrement. The copy
+is its acknowledgement: without it we neither delete nor lower, so a provider that is slow, away or
+deaf to marks costs no node.
+"""
+
+from controller.acting.removal import references
 from controller.acting.removal.inspection import inspect_victim
-from controller.acting.removal.live import read_family
-from controller.acting.removal.survey import take_survey
-from controller.acting.removal.work import Halt, NotYet, Work
+from controller.acting.removal.survey import Survey, take_survey
+from controller.acting.removal.work import NotYet, Spare, Work
+from controller.model.events.removal import Victim
 from controller.model.names import OUR_MARK
-from controller.model.reasons.removal import WrongMachineWent
+from controller.model.reasons.removal import HoldLost, MarkedBySomeoneElse, MarkNotAcknowledged
 
 
 async def mark(work: Work) -> None:
-    survey = await take_survey(work)
-    machines = [(victim, survey.untouched(victim)) for victim in work.removal.victims]
+    survey, victims = await take_survey(work), work.removal.victims
+    unmarked = [victim for victim in victims if not survey.machine_of(victim).marked_by_us]
     survey.verify()
-    for victim, machine in machines:
-        await inspect_victim(work, victim, machine)
-        if not machine.marked:
-            ours = {work.context.cluster_api.names.delete_machine: OUR_MARK}
-            await survey.live[machine.key].amend(work.context.management, ours)
+    for victim in unmarked:
+        await _mark(work, survey, victim)
+    for victim in victims:
+        live = survey.live[victim.machine]
+        instance = await references.follow(work, live, "infrastructureRef")
+        if (
+            not instance
+            or work.context.cluster_api.names.delete_machine not in instance.annotations
+        ):
+            raise NotYet("the provider to see our mark", MarkNotAcknowledged(victim.machine))
+        if not live.deleting:
+            # The provider would get round to it, but perhaps only after the decrement.
+            await work.context.management.delete(
+                live.ref, uid=victim.uid, resource_version=live.resource_version
+            )
 
 
-async def confirm(work: Work) -> None:
-    context, removal = work.context, work.removal
-    family = await read_family(
-        context.management, context.cluster_api, removal.group, removal.cluster
-    )
-    kept = {machine.key for machine in family.machines if not machine.deleting}
-    left = tuple(victim.machine for victim in removal.victims if victim.machine in kept)
-    if not left:
-        return
-    went = tuple(peer for peer in removal.peers if peer not in kept)
-    if len(went) >= len(left):
-        raise Halt(WrongMachineWent(left, went))
-    raise NotYet(f"the provider of {removal.group} to delete Machine {left[0]}")
+async def _mark(work: Work, survey: Survey, victim: Victim) -> None:
+    machine = survey.untouched(victim)
+    if not machine.hooked_by_us:
+        raise Spare(victim, HoldLost())
+    if machine.marked:
+        raise Spare(victim, MarkedBySomeoneElse(machine.key))
+    # The last look, since the provider keeps its copy even if the mark is taken off.
+    await inspect_victim(work, victim, machine)
+    work.maybe_deleted.add(machine.key)
+    ours = {work.context.cluster_api.names.delete_machine: OUR_MARK}
+    survey.live[machine.key] = await survey.live[machine.key].amend(work.context.management, ours)

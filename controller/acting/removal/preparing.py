@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Iterator
 
-from controller.acting.removal import nodes
+from controller.acting.removal import nodes, references
 from controller.acting.removal.inspection import inspect_node, inspect_victim, live_node
+from controller.acting.removal.live import Live
 from controller.acting.removal.survey import Survey, take_survey
 from controller.acting.removal.work import Halt, NotYet, Work
 from controller.kube.api import Api, Forbidden, Resource
@@ -21,6 +22,8 @@ async def check(work: Work) -> None:
     for api, permission in _permissions(work, survey):
         if not await _is_allowed(api, permission):
             raise Halt(permission)
+    if work.is_pool and machines:
+        await _check_acknowledgement_is_readable(work, survey.live[machines[0][1].key])
     for victim, machine in machines:
         if victim.node:
             await inspect_node(work, victim, machine)
@@ -64,6 +67,15 @@ async def claim(work: Work) -> None:
         raise NotYet(f"another decision to finish writing to {removal.group}")
 
 
+async def _check_acknowledgement_is_readable(work: Work, machine: Live) -> None:
+    """Otherwise each mark would cost a Machine, and no decrement would follow."""
+    if ref := await references.locate(work, machine, "infrastructureRef"):
+        resource = ref.resource
+        missing = PermissionMissing("get", resource.group, resource.plural, ref.namespace or "")
+        if not await _is_allowed(work.context.management, missing):
+            raise Halt(missing)
+
+
 def _fence_of(work: Work) -> list[str]:
     taint = [FENCE_TAINT] if work.context.settings.taint_node_before_terminating else []
     return [*taint, CORDON] if work.cordons else taint
@@ -79,8 +91,7 @@ def _permissions(work: Work, survey: Survey) -> Iterator[tuple[Api, PermissionMi
         return context.management, missing
 
     if work.removal.victims:
-        if not work.is_pool:
-            yield managing("delete", served["Machine"])
+        yield managing("delete", served["Machine"])
         yield managing("patch", served["Machine"])
     yield managing("patch", group.resource)
     if survey.is_split:

@@ -23,8 +23,8 @@ patience, leads straight to RELEASE.
 From CLAIM to RELEASE, no other decision writes to the group. Whatever can be slow comes before,
 or is left to Cluster API afterwards.
 
-A MachinePool has no such ranking: its provider chooses. There we mark the victim, lower replicas
-and check which Machine went.
+A MachinePool has no such ranking: its provider chooses, and counts a held Machine like any other.
+There the victim is also marked, and it is the provider's acknowledgement that we wait for.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -70,14 +70,14 @@ STEPS: Mapping[Step, Rule] = {
     Step.DELAY:       Rule(preparing.delay,      Trait.NODES,                   _SHORT, True),
     Step.CLAIM:       Rule(preparing.claim,      Trait.NONE,                    _LONG,  True),
     Step.STEADY:      Rule(deleting.steady,      Trait.SETS,                    _LONG,  True),
-    Step.HOOK:        Rule(deleting.hook,        Trait.SETS | Trait.MACHINES,   _SHORT, True),
+    Step.HOOK:        Rule(deleting.hook,        Trait.MACHINES,                _SHORT, True),
     Step.DELETE:      Rule(deleting.delete,      Trait.SETS | Trait.MACHINES,   _SHORT, True),
     Step.ACKNOWLEDGE: Rule(deleting.acknowledge, Trait.SETS | Trait.MACHINES,   _LONG,  False),
     Step.LOWER_SETS:  Rule(lowering.lower_sets,  Trait.SETS,                    _LONG,  False),
-    Step.MARK:        Rule(pools.mark,           Trait.POOL | Trait.MACHINES,   _SHORT, True),
+    Step.MARK:        Rule(pools.mark,           Trait.POOL | Trait.MACHINES,   _LONG,  True),
     Step.LOWER_GROUP: Rule(lowering.lower_group, Trait.NONE,                    _LONG,  False),
     Step.SETTLE:      Rule(lowering.settle,      Trait.SETS,                    _LONG,  False),
-    Step.CONFIRM:     Rule(pools.confirm,        Trait.POOL | Trait.MACHINES,   _LONG,  False),
+    Step.CONFIRM:     Rule(lowering.settle,      Trait.POOL | Trait.MACHINES,   _LONG,  False),
 }
 """In order. RELEASE follows them all, and has no rule: it is tried until it succeeds."""
 # fmt: on

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from controller.acting.context import Context
+from controller.kube.api import Resource
 from controller.model.events.removal import Step, Victim
 from controller.model.reason import Reason
 from controller.state.removals import Removal
@@ -41,7 +42,9 @@ class Work:
     """The ledger's own record, which changes as outcomes are logged."""
     next_step: Step = Step.RELEASE
     maybe_deleted: set[str] = field(default_factory=set)
-    """The Machines for which a delete request of ours may have got through."""
+    """The Machines for which a delete request or a mark of ours may have got through."""
+    served: dict[tuple[str, str], Resource] = field(default_factory=dict)
+    """The providers' kinds that have been looked up, by API group and kind."""
 
     @property
     def elapsed(self) -> timedelta:

@@ -113,10 +113,10 @@ _DONE = {
     Step.DELETE: "The deletion is requested",
     Step.ACKNOWLEDGE: "Cluster API has seen the deletion",
     Step.LOWER_SETS: "The owning sets are ready for the decrement",
-    Step.MARK: "The provider is told which Machines to take",
+    Step.MARK: "The provider knows which Machines to take",
     Step.LOWER_GROUP: "The group's replicas are lowered",
     Step.SETTLE: "The owning sets have acted on the lower replicas",
-    Step.CONFIRM: "The provider took the chosen Machines",
+    Step.CONFIRM: "Cluster API has seen the pool's lower replicas",
     Step.RELEASE: "The group is released, and Cluster API does the rest",
 }
 

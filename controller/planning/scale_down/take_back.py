@@ -12,7 +12,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
 from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
-from controller.model.reasons.removal import WouldUndercutMinimum
+from controller.model.reasons.removal import ProviderWouldChoose, WouldUndercutMinimum
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
 from controller.planning.promises import REFUSAL_PATIENCE
@@ -182,7 +182,17 @@ class _Remains:
 
     def _slot_blocker(self) -> Reason | None:
         paused = (PausedObject(each.key) for each in self._roster.sets if each.paused)
-        return next(paused, None) or foreign_mark(self._roster)
+        return next(paused, None) or foreign_mark(self._roster) or self._unreported_node()
+
+    def _unreported_node(self) -> Reason | None:
+        """A new Node that is in no group may be the pool's, if its provider is slow to say so."""
+        census, roster = self._census, self._roster
+        if roster.group.kind != "MachinePool":
+            return None
+        since = min(promise.made for promise in roster.record.promises)
+        new = (node for node in census.view.nodes.values() if node.created >= since)
+        unreported = any(node.key not in census.membership for node in new)
+        return ProviderWouldChoose() if unreported else None
 
     def _deferred(self, reason: Reason) -> TakeBackDeferred:
         machines = tuple(member.key for member, _, _ in self._failed)

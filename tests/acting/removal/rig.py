@@ -15,7 +15,7 @@ from controller.simulation.embedded import embedded_cluster
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS, MACHINE_POOLS, MACHINE_SETS, MACHINES
 from tests.simulation.removal_situations import GROUP
 
-OURS = re.compile(r"^capstan\.|[/=]capstan\b")
+OURS = re.compile(r"^capstan\.(?!.*honours-marks)|[/=]capstan\b")
 NO_CHOOSING = {"scale_down_enabled": False, "write_status_configmap": False}
 
 

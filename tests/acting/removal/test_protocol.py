@@ -25,7 +25,6 @@ from controller.model.reasons.removal import (
     PodArrived,
     ShuttingDown,
     SplitNeedsNewerClusterApi,
-    WrongMachineWent,
 )
 from controller.simulation import names
 from controller.simulation.documents import dig, name_of
@@ -416,22 +415,6 @@ async def test_sets_and_pools_lose_the_victim(world, autoscaler, kind):
     trial = await begin(world, autoscaler, kind=kind)
     await order_removal(autoscaler, trial.victim)
     await removed(world, autoscaler, trial)
-
-
-async def test_a_pool_that_takes_another_machine_is_remembered(world, autoscaler):
-    nodes = await world.add_group(GROUP, replicas=4, kind="MachinePool", pool_honours_marks=False)
-    await autoscaler.start(**NO_CHOOSING)
-    await order_removal(autoscaler, nodes[1])
-    reason = (await autoscaler.until(RemovalAbandoned)).reason
-    await autoscaler.restart()
-    await autoscaler.run_for(minutes(2))
-
-    (went,) = set(nodes) - set(await world.machine_names(GROUP))
-    assert reason == WrongMachineWent((f"default/{nodes[1]}",), (f"default/{went}",))
-    assert (
-        autoscaler.state.ledger.removals.of("MachinePool/default/workers").wrong_machine == reason
-    )
-    assert await traces(world) == []
 
 
 @pytest.mark.parametrize("situation", ["steady", "on-delete-new"])
