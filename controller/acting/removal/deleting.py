@@ -1,6 +1,6 @@
 """The steps that hold the group still and delete the victims, up to Cluster API's answer."""
 
-from controller.acting.removal.inspection import inspect_victim
+from controller.acting.removal.inspection import last_look
 from controller.acting.removal.live import read
 from controller.acting.removal.survey import Survey, take_survey, understood
 from controller.acting.removal.work import NotYet, Spare, Work
@@ -71,7 +71,7 @@ async def delete(work: Work) -> None:
         if not machine.hooked_by_us:
             raise Spare(victim, HoldLost())
         # A pod may tolerate the fence, and the waits since INSPECT can be long.
-        await inspect_victim(work, victim, machine)
+        await last_look(work, victim, machine)
         live = survey.live[machine.key]
         sent_before = machine.key in work.maybe_deleted
         work.maybe_deleted.add(machine.key)

@@ -1,10 +1,12 @@
-"""Evicts a victim's pods ourselves, for --drain-by=autoscaler."""
+"""Evicts a victim's pods ourselves, for --drain-by=autoscaler or since Cluster API will not."""
 
 import asyncio
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from controller.acting.removal import nodes
 from controller.acting.removal.inspection import blockers, inspect_pods, live_node, live_pods
+from controller.acting.removal.skipped_drain import skips_drain
 from controller.acting.removal.survey import take_survey
 from controller.acting.removal.work import Halt, Spare, Work
 from controller.kube.api import ApiError, Conflict, NotFound, Ref
@@ -12,6 +14,7 @@ from controller.kube.resources import PODS
 from controller.model.events.removal import Victim
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Pod, Shape
+from controller.model.names import CORDON
 from controller.model.reasons.removal import EvictionFailed
 from controller.model.settings.values import DrainPriority
 from controller.planning.gates import pause_of
@@ -38,6 +41,11 @@ async def drain(work: Work) -> None:
     survey = await take_survey(work)
     machines = [(victim, survey.untouched(victim)) for victim in work.with_nodes]
     survey.verify()
+    if work.removal.intent.drain_by != "autoscaler":
+        machines = [(v, machine) for v, machine in machines if await skips_drain(work, machine)]
+        for victim, _ in machines if work.context.settings.cordon_node_before_terminating else ():
+            now = work.context.journal.now()
+            await nodes.place(work.context.workload, victim.node, [CORDON], now)
     plans = [(victim, await _tiers(work, victim, machine)) for victim, machine in machines]
     drains = (_drain_node(work, victim, tiers) for victim, tiers in plans)
     for result in await asyncio.gather(*drains, return_exceptions=True):
@@ -60,7 +68,11 @@ async def _tiers(work: Work, victim: Victim, machine: Machine) -> list[_Tier]:
         DrainPriority(0, settings.max_graceful_termination_sec),
     )
     tiers = {level.priority: _Tier(level.grace_seconds) for level in levels}
+    overdue = work.context.journal.now() - TERMINATION_SLACK
     for pod, shape in residents:
+        if pod.deleting and pod.deleting < overdue:
+            # It will not end, and has passed inspection all the same.
+            continue
         tier = tiers[max((each for each in tiers if each <= shape.priority), default=min(tiers))]
         if not shape.daemon:
             tier.awaited += [(pod, shape)] if pod.key in drained else []

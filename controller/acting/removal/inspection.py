@@ -6,6 +6,7 @@ import msgspec
 
 from controller.acting.removal.live import read_all
 from controller.acting.removal.nodes import read_node
+from controller.acting.removal.skipped_drain import skips_drain
 from controller.acting.removal.survey import understood
 from controller.acting.removal.work import Spare, Work
 from controller.kube.api import Query
@@ -82,11 +83,28 @@ async def inspect_pods(work: Work, victim: Victim, machine: Machine) -> Resident
     return residents
 
 
-async def inspect_victim(work: Work, victim: Victim, machine: Machine) -> None:
+async def inspect_victim(work: Work, victim: Victim, machine: Machine) -> Residents:
     """For the steps after FENCE."""
     if not victim.node:
-        return
+        return []
     node = await inspect_node(work, victim, machine)
     if node and work.context.settings.taint_node_before_terminating and not taints.is_fenced(node):
         raise Spare(victim, VictimChanged(f"our taint has been lifted from node {node.key}"))
-    await inspect_pods(work, victim, machine)
+    return await inspect_pods(work, victim, machine)
+
+
+async def undrained_pod(work: Work, machine: Machine, residents: Residents) -> str:
+    """A pod that would lose its node without an eviction, were the Machine deleted now."""
+    daemons = {pod.key for pod, shape in residents if shape.daemon}
+    exposed = [
+        pod.key
+        for pod, treatment in blockers(work).treatments(machine, residents)
+        if treatment.drained and not pod.deleting and pod.key not in daemons
+    ]
+    return exposed[0] if exposed and await skips_drain(work, machine) else ""
+
+
+async def last_look(work: Work, victim: Victim, machine: Machine) -> None:
+    """Before the write that cannot be undone."""
+    if pod := await undrained_pod(work, machine, await inspect_victim(work, victim, machine)):
+        raise Spare(victim, VictimChanged(f"pod {pod} has been left with nobody to evict it"))

@@ -7,7 +7,7 @@ deaf to marks costs no node.
 """
 
 from controller.acting.removal import references
-from controller.acting.removal.inspection import inspect_victim
+from controller.acting.removal.inspection import last_look
 from controller.acting.removal.survey import Survey, take_survey
 from controller.acting.removal.work import NotYet, Spare, Work
 from controller.model.events.removal import Victim
@@ -42,8 +42,8 @@ async def _mark(work: Work, survey: Survey, victim: Victim) -> None:
         raise Spare(victim, HoldLost())
     if machine.marked:
         raise Spare(victim, MarkedBySomeoneElse(machine.key))
-    # The last look, since the provider keeps its copy even if the mark is taken off.
-    await inspect_victim(work, victim, machine)
+    # The provider keeps its copy even if the mark is taken off.
+    await last_look(work, victim, machine)
     work.maybe_deleted.add(machine.key)
     ours = {work.context.cluster_api.names.delete_machine: OUR_MARK}
     survey.live[machine.key] = await survey.live[machine.key].amend(work.context.management, ours)

@@ -4,15 +4,22 @@ import asyncio
 from collections.abc import Iterator
 
 from controller.acting.removal import nodes, references
-from controller.acting.removal.inspection import inspect_node, inspect_victim, live_node
+from controller.acting.removal.inspection import (
+    inspect_node,
+    inspect_victim,
+    live_node,
+    undrained_pod,
+)
 from controller.acting.removal.live import Live
 from controller.acting.removal.survey import Survey, take_survey
-from controller.acting.removal.work import Halt, NotYet, Work
+from controller.acting.removal.work import Halt, NotYet, Spare, Work
 from controller.kube.api import Api, Forbidden, Resource
 from controller.kube.resources import ACCESS_REVIEWS, NODES, PODS
 from controller.model.events.removal import RemovalStepTaken, Step
 from controller.model.names import CORDON, FENCE_TAINT
 from controller.model.reasons.removal import PermissionMissing
+
+_EVICTION = PermissionMissing("create", "", f"{PODS.plural}/eviction", "")
 
 
 async def check(work: Work) -> None:
@@ -41,7 +48,12 @@ async def inspect(work: Work) -> None:
     await asyncio.sleep((work.configured_wait(Step.INSPECT) - work.elapsed).total_seconds())
     survey = await take_survey(work)
     for victim in work.with_nodes:
-        await inspect_victim(work, victim, survey.untouched(victim))
+        machine = survey.untouched(victim)
+        residents = await inspect_victim(work, victim, machine)
+        if work.next_step is not Step.DRAIN and await undrained_pod(work, machine, residents):
+            if not await _is_allowed(work.context.workload, _EVICTION):
+                raise Spare(victim, _EVICTION)
+            work.next_step = Step.DRAIN
 
 
 async def delay(work: Work) -> None:
@@ -99,7 +111,7 @@ def _permissions(work: Work, survey: Survey) -> Iterator[tuple[Api, PermissionMi
     if work.with_nodes and _fence_of(work):
         yield context.workload, PermissionMissing("patch", "", NODES.plural, "")
     if work.with_nodes and work.removal.intent.drain_by == "autoscaler":
-        yield context.workload, PermissionMissing("create", "", f"{PODS.plural}/eviction", "")
+        yield context.workload, _EVICTION
 
 
 async def _is_allowed(api: Api, permission: PermissionMissing) -> bool:

@@ -43,6 +43,8 @@ class Work:
     next_step: Step = Step.RELEASE
     maybe_deleted: set[str] = field(default_factory=set)
     """The Machines for which a delete request or a mark of ours may have got through."""
+    is_hosted: bool | None = None
+    """Whether the Cluster's control plane runs without Machines, once that has been read."""
     served: dict[tuple[str, str], Resource] = field(default_factory=dict)
     """The providers' kinds that have been looked up, by API group and kind."""
 

@@ -8,8 +8,10 @@ from controller.simulation.cluster_api.context import Context
 from controller.simulation.cluster_api.drain import drain
 from controller.simulation.documents import (
     annotations_of,
+    beside,
     dig,
     is_deleting,
+    labels_of,
     seconds_since,
     timestamp,
 )
@@ -34,6 +36,9 @@ class Deletion:
         self._context = context
 
     async def advance(self, machine: Json, infra: Json | None, node: Json | None) -> Step:
+        if not self._has_control_plane(machine):
+            # The Node is then out of reach, for all that Cluster API knows: no drain, no deletion.
+            node = None
         if node and (step := await self._vacate(machine, node)):
             return step
         if hooks := _hooks(machine, names.PRE_TERMINATE_HOOK):
@@ -47,6 +52,17 @@ class Deletion:
         if node:
             await self._context.nodes.delete(node)
         return Step("DeletionCompleted", "Deletion completed", is_last=True)
+
+    def _has_control_plane(self, machine: Json) -> bool:
+        context = self._context
+        name = dig(context.cluster_of(machine), "spec.controlPlaneRef.name", "")
+        plane = context.control_planes.get(beside(machine, name))
+        return bool(dig(plane, "status.externalManagedControlPlane")) or any(
+            names.CONTROL_PLANE in labels_of(other)
+            and context.cluster_of(other) is context.cluster_of(machine)
+            and not is_deleting(other)
+            for other in context.machines.objects.values()
+        )
 
     async def _vacate(self, machine: Json, node: Json) -> Step | None:
         if hooks := _hooks(machine, names.PRE_DRAIN_HOOK):
