@@ -116,17 +116,17 @@ class Connection:
 
     def cut_idle(
         self,
-        seconds: float,
+        seconds: float | None,
         how: Literal["close", "reset", "drop"] = "close",
         *,
         bookmarks: bool = True,
     ) -> None:
-        """Put a load balancer in the way, which `heal` leaves there. It drops without a word.
+        """Put a load balancer in the way, until `seconds` is None. It drops without a word.
 
         Watches then end as often as the real client asks, which slows a simulation. Without
         `bookmarks` the server sends none, as on an old etcd.
         """
-        self._path = Path(seconds, how, bookmarks)
+        self._path = None if seconds is None else Path(seconds, how, bookmarks)
         self.cut_watches()
 
     def lag(self, kind: str, seconds: float) -> None:
