@@ -10,6 +10,7 @@ from controller.checking.mistakes import mistakes
 from controller.checking.permissions import Permission, Side, for_templates, needed
 from controller.checking.report import Connection, Finding, Report, SkippedGroup
 from controller.checking.survey import Blind, survey
+from controller.checking.traces import report_traces
 from controller.kube.api import Api, ApiError, Forbidden, Refused
 from controller.kube.connections import Connections
 from controller.model.clock import Clock
@@ -81,6 +82,7 @@ async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, cl
     further = [p for p in needed(settings, groups_evict=evict) if p not in known_beforehand]
     report.missing += await denied(apis, further + await _templates(apis["management"], census))
     report.findings += mistakes(status, [*status.problems, *demand.problems])
+    await report_traces(report, apis["workload"], apis["management"], settings, clock.now())
 
 
 async def _templates(management: Api, census: Census) -> list[Permission]:
