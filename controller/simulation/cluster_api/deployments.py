@@ -78,7 +78,8 @@ class Deployments:
         revision = max(revision_of(new) if new else 0, max(map(revision_of, old), default=0) + 1)
         notes = {
             names.REVISION: str(revision),
-            names.DISABLE_CREATE: "false",
+            # While paused, the set that stands in for the new one may be an old one.
+            names.DISABLE_CREATE: str(not (fitting or _is_rolling(deployment) or not new)).lower(),
             names.RECEIVE_FROM: name_list(sources),
             names.MOVE_ACKNOWLEDGED: name_list(arrived),
         }

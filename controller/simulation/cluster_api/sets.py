@@ -32,6 +32,8 @@ from controller.simulation.kinds import INFRA_MACHINES, MACHINE_SETS
 
 _FINALIZER = "cluster.x-k8s.io/machineset"
 
+_NO_GROUND = 4
+
 
 class Sets:
     def __init__(self, context: Context) -> None:
@@ -117,7 +119,8 @@ class Sets:
         if names.RECEIVE_FROM in annotations:
             surplus -= sum(names.MOVE_PENDING in annotations_of(machine) for machine in machines)
         order = dig(machine_set, "spec.deletion.order")
-        ranked = sorted(machines, key=lambda machine: _deletion_rank(machine, order))
+        rank = _old_deletion_rank if names.OLD_RANKING in annotations else _deletion_rank
+        ranked = sorted(machines, key=lambda machine: rank(machine, order))
         if names.MOVE_TO not in annotations:
             await asyncio.gather(*map(self._delete, ranked[: max(surplus, 0)]))
             return
@@ -179,6 +182,12 @@ def _can_move(machine: Json) -> bool:
     return bool(dig(machine, "status.nodeRef")) and not is_updating(machine)
 
 
+def _old_deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
+    """By age, a Machine that is being deleted merely ties with the marked and the unhealthy."""
+    ground, age, name = _deletion_rank(machine, order)
+    return 0 if ground < _NO_GROUND and order in ("Oldest", "Newest") else ground, age, name
+
+
 def _deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
     is_unhealthy = not dig(machine, "status.nodeRef") or any(
         is_false(machine, kind) for kind in ("NodeHealthy", "HealthCheckSucceeded")
@@ -190,7 +199,7 @@ def _deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
     # The order called Random is by name.
     created = datetime.fromisoformat(machine["metadata"]["creationTimestamp"]).timestamp()
     return (
-        len(grounds),
+        _NO_GROUND,
         {"Oldest": created, "Newest": -created}.get(order or "", 0),
         name_of(machine),
     )
