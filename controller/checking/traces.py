@@ -39,7 +39,7 @@ async def _may_be_running(workload: Api, settings: Settings, now: datetime) -> b
             ref = Ref(LEASES, settings.namespace, settings.leader_elect_resource_name)
             lease = await read(workload, ref)
             spec = lease.document.get("spec", {}) if lease else {}
-            renewed = spec.get("renewTime")
+            renewed = spec.get("renewTime") or ""
             is_live = bool(renewed) and now - datetime.fromisoformat(renewed) < ABANDONED_AFTER
             return is_live and is_capstan(spec.get("holderIdentity") or "")
     return True

@@ -9,6 +9,7 @@ import msgspec
 
 from controller.kube.api import Resource
 from controller.kube.resources import CONFIG_MAPS
+from controller.model.event import Fact
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
 from controller.model.facts.machines import DrainRule, Machine, MachineSet
 from controller.model.settings import Settings
@@ -53,6 +54,8 @@ class Feed:
     """Its first fact belongs in the first home."""
     namespace: str | None = None
     field_selector: str = ""
+    salvage: Callable[[bytes], Fact] | None = None
+    """Reads what is left of an object that `decode` refuses, once its bad fields are left out."""
     preferred_namespace: str | None = None
     """Only one object is wanted, and from here if possible. Also where to look if the whole cluster
     may not be read."""
@@ -132,10 +135,23 @@ def cluster_api_feeds(discovery: Discovery, settings: Settings) -> Iterator[Feed
             lambda raw: (drain_rule_fact(raw),),
         ),
     )
+    salvages: dict[str, Callable[[bytes], Fact]] = {
+        "Machine": lambda raw: machine_fact(read_machine(raw), names),
+        "MachineSet": lambda raw: set_fact(read_scalable(raw), names),
+    }
     for namespace in watched_namespaces(settings):
         for kind, need, homes, decoder in rows:
             locate = partial(discovery.locate, kind, versions)
-            yield Feed(kind, "management", need, locate, homes, decoder, namespace)
+            yield Feed(
+                kind,
+                "management",
+                need,
+                locate,
+                homes,
+                decoder,
+                namespace,
+                salvage=salvages.get(kind),
+            )
 
 
 def watched_namespaces(settings: Settings) -> list[str | None]:

@@ -17,6 +17,7 @@ from controller.observing.feeds import Feed, Need
 from controller.observing.inbox import ChoosingInbox, Facts, Inbox
 from controller.observing.malformed import Malformed
 from controller.observing.management.messages import cut, steady
+from controller.observing.management.salvage import salvage
 
 LISTING = "it is being listed"
 BACKLOG = "changes arrive faster than they are logged"
@@ -168,7 +169,9 @@ class Source:
             return _identify(raw)[0], ()
         name, node = _identify(raw)
         bound_to = node if self.feed.kind == "Pod" else ""
-        return name, (Unreadable(self.feed.unreadable.prefix + name, cut(problem), bound_to),)
+        unreadable = Unreadable(self.feed.unreadable.prefix + name, cut(problem), bound_to)
+        rest = salvage(raw, self.feed.salvage) if self.feed.salvage else None
+        return name, (rest, unreadable) if rest else (unreadable,)
 
     def _recover(self) -> None:
         self._has_listed = True

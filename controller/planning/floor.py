@@ -4,14 +4,15 @@ The planner asks before it decides. The removal asks again, of the live objects,
 deletes and before it decrements.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from controller.model.facts.groups import Group
-from controller.model.facts.machines import Machine
+from controller.model.facts.machines import Machine, MachineSet
 from controller.model.reason import Reason
 from controller.model.reasons.removal import (
     BelowFloor,
     DecrementUnconfirmed,
+    OrderNeedsNewerClusterApi,
     PoolOnlyGrows,
     ProviderWouldChoose,
     RolloutWouldSpendSlack,
@@ -63,6 +64,11 @@ def pool_blocker(group: Group, replicas: int) -> Reason | None:
         return PoolOnlyGrows()
     instances = len(group.provider_ids)
     return DecrementUnconfirmed(instances, replicas) if instances > replicas else None
+
+
+def loose_ranking(sets: Iterable[MachineSet]) -> OrderNeedsNewerClusterApi | None:
+    loose = (found.key for found in sets if found.replicas and found.ranks_loosely)
+    return next(map(OrderNeedsNewerClusterApi, loose), None)
 
 
 def _kept_in_rollout(staying: Sequence[Machine], current_set: str) -> int:

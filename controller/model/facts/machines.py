@@ -26,6 +26,8 @@ class MachineSet(Fact):
     paused: bool = False
     moves_machines: bool = False
     """It shrinks by handing its Machines to another set, to be updated in place."""
+    ranks_loosely: bool = False
+    """A Machine that is being deleted may not be the first that it takes."""
     preflight_hold: str = ""
     """Cluster API's message while a preflight check keeps it from creating Machines."""
     creation_error: str = ""

@@ -115,6 +115,20 @@ class SplitNeedsNewerClusterApi(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class OrderNeedsNewerClusterApi(Reason):
+    machine_set: str
+
+    def explain(self) -> str:
+        return (
+            f"{self.machine_set} deletes by age, and then some releases of Cluster API before 1.9 "
+            "take another Machine beside the one that is being deleted"
+        )
+
+    def remedy(self) -> str:
+        return "Set the group's deletePolicy to Random, or upgrade Cluster API."
+
+
+@dataclass(frozen=True, slots=True)
 class MarkedBySomeoneElse(Reason):
     machine: str
 

@@ -187,6 +187,7 @@ class ScalableSpec(Wire, frozen=True):
     replicas: Count | None = None
     template: _Template = field(default_factory=_Template)
     paused: bool = False
+    delete_policy: str = ""
     rollout: _Rollout = _Rollout()
     strategy: _Strategy | None = None
     rollout_after: Time | None = None

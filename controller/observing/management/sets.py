@@ -11,6 +11,7 @@ from controller.observing.management.objects import Scalable
 
 MOVES_MACHINES = "in-place-updates.internal.cluster.x-k8s.io/move-machines-to-machineset"
 _ORDINAL = "machinedeployment.clusters.x-k8s.io/revision"
+_BY_AGE = ("Oldest", "Newest")
 _BLOCKED = " is blocked because"
 _PREFLIGHT = "preflight check"
 _SKEW = "VersionSkew"
@@ -52,6 +53,9 @@ def set_fact(source: Scalable, names: Names) -> MachineSet:
         created=metadata.creation_timestamp,
         paused=names.pause(metadata.annotations) is not None,
         moves_machines=bool(metadata.annotations.get(MOVES_MACHINES)),
+        # Up to 1.5.7, and in 1.6.0 to 1.6.3, these orders let it tie with a marked or an unhealthy
+        # one. No object tells those releases from the others before 1.9.
+        ranks_loosely=source.spec.delete_policy in _BY_AGE and not source.reports_conditions,
         preflight_hold=steady(preflight_hold),
         creation_error=steady(creation_error),
         receipt=values.items(receipt),
