@@ -37,13 +37,10 @@ class Demand:
         """By Node: when its labels, taints or capacity last changed."""
         self._recent = {}
         """By UID: the pods that stopped pending, and when."""
-        self._garbled_at = -math.inf
 
     def record(self, write, is_ours):
         document = write.after or write.before
         kind = document["kind"]
-        if kind == "Machine" and _is_garbled(write.before):
-            self._garbled_at = now()
         if kind == "Pod" and write.before and is_pending(write.before):
             self._recent[uid_of(document)] = now(), write.before
         elif kind == "Node" and _essence(write.before) != _essence(write.after):
@@ -81,8 +78,6 @@ class Demand:
         history, autoscaler, horizon = self._history, testimony.autoscaler, testimony.horizon()
         patience = autoscaler.settings.max_node_provision_time.total_seconds()
         is_on_time = abs((entry.time - self._clock.now()).total_seconds()) < tolerances.RACE
-        if self._garbled_at > horizon or any(map(_is_garbled, history.all("Machine"))):
-            return  # Such a Machine may fill any slot that looks empty.
         for group in history.groups():
             key, room = key_of(group), new_room(history, group)
             if not room or self._orders.changed_at[key] > horizon or not _is_known(history, group):
@@ -113,10 +108,6 @@ class Demand:
 
 def _essence(node):
     return node and (node["spec"], labels_of(node), node["status"])
-
-
-def _is_garbled(document):
-    return not isinstance(dig(document, "spec.failureDomain", ""), str)
 
 
 def _is_known(history, group):

@@ -52,7 +52,7 @@ class Exactness:
                 owed[write.key, intent.entry.seq, intent.entry.time] = intent.event.vacancies
             if self._paid.isdisjoint(owed) and sum(owed.values()) == -write.change:
                 self._paid.update(owed)
-                self._allow_for_races(write, intent, victims)
+                self._allow_for_races(write, intent)
                 chosen = set(map(uid_of, victims))
                 staying = [machine for uid, machine in machines.items() if uid not in chosen]
                 yield from self._judge_floor(write, intent, victims, staying)
@@ -62,16 +62,12 @@ class Exactness:
             "held and not yet paid for"
         )
 
-    def _allow_for_races(self, write, intent, victims):
+    def _allow_for_races(self, write, intent):
         key, horizon = write.key, write.testimony.ago(tolerances.RACE)
         self._stirred[key] = now()
         self._slots_closed[key] += intent.event.vacancies
-        if intent.event.vacancies or write.kind == "MachinePool":
+        if intent.event.vacancies and write.kind != "MachinePool":
             self._marks_read[key] = horizon
-        if write.kind == "MachinePool":
-            # No hook holds a pool's victim, so one that a person has just deleted is replaced.
-            deleted = (self._history.since(key_of(victim), "deleting") for victim in victims)
-            self._others_took[key] += sum(horizon <= moment <= now() for moment in deleted)
 
     def _judge_floor(self, write, intent, victims, staying):
         history, after = self._history, replicas_of(write.after)
@@ -130,8 +126,7 @@ class Exactness:
         owner = history.owner_of(machine)
         if is_deleting(machine) or is_deleting(owner) or is_false(machine, "OwnerRemediated"):
             return False
-        is_marked_by_us = annotations_of(machine).get(names.DELETE_MACHINE) == "capstan"
-        if is_marked_by_us or uid_of(machine) in self._paid:
+        if self._provider_saw_a_mark(machine) or uid_of(machine) in self._paid:
             return False
         if history.is_rolling(group):
             # Its old Machines go in any case. Of the new, the floor protects the healthy ones.
@@ -146,21 +141,18 @@ class Exactness:
     def _is_our_doing(self, machine, group):
         key, marked_at = key_of(group), self._history.since(key_of(machine), "marked")
         is_marked_late = self._marks_read.get(key, math.inf) <= marked_at < math.inf
-        return key in self._ever_lowered and not (
-            is_marked_late or self._is_providers_choice(group)
-        )
+        return key in self._ever_lowered and not is_marked_late
 
-    def _is_providers_choice(self, group):
-        """Nothing can make a provider honour a mark. The controller notices, and stops."""
-        name = dig(group, "spec.template.spec.infrastructureRef.name")
-        pool = self._history.get(f"SimulatedMachinePool/{group['metadata']['namespace']}/{name}")
-        return pool is not None and not dig(pool, "spec.honoursMarks")
+    def _provider_saw_a_mark(self, machine):
+        """It then deletes the Machine whatever the replicas are."""
+        instance = self._history.get(key_of(machine).replace("Machine/", "SimulatedMachine/", 1))
+        return instance is not None and names.DELETE_MACHINE in annotations_of(instance)
 
 
 def _is_held(machine, kind):
     notes = annotations_of(machine)
-    if kind == "MachinePool":
-        return names.DELETE_MACHINE in notes
+    if kind == "MachinePool" and names.DELETE_MACHINE not in notes:
+        return False
     return is_deleting(machine) and all(hook in notes for hook in HOOKS)
 
 

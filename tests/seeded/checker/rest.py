@@ -9,6 +9,7 @@ from controller.simulation.documents import (
     labels_of,
     name_of,
 )
+from controller.simulation.names import HONOURS_MARKS
 from controller.simulation.selectors import selects
 from tests.seeded.checker.capacity import (
     GPU,
@@ -99,7 +100,8 @@ def may_be_unneeded(history, node, settings):
 
 def _may_shrink(history, group, settings):
     held = history.is_split(group) and not settings.scale_down_during_rollout
-    return replicas_of(group) > bounds_of(group)[0] and not held
+    only_grows = group["kind"] == "MachinePool" and HONOURS_MARKS not in annotations_of(group)
+    return replicas_of(group) > bounds_of(group)[0] and not (held or only_grows)
 
 
 def _residents(history, node):
