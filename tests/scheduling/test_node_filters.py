@@ -119,6 +119,15 @@ def tainted(effect, /, **toleration):
     return [node, m.pod("p", tolerations=[toleration] if toleration else [])]
 
 
+def compared(value, operator, bound):
+    node = m.node("n", taints=[{"key": "sla", "value": value, "effect": "NoSchedule"}])
+    return [node, m.pod("p", tolerations=[{"key": "sla", "operator": operator, "value": bound}])]
+
+
+def outside(value):
+    return fit.TaintNotTolerated(Taint("sla", "NoSchedule", value))
+
+
 REPELLED = fit.TaintNotTolerated(Taint("gpu", "NoExecute", "a"))
 CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}
 TAINTS = {
@@ -128,6 +137,13 @@ TAINTS = {
     "other value": (tainted("NoExecute", key="gpu", value="b"), REPELLED),
     "other effect": (tainted("NoExecute", operator="Exists", effect="NoSchedule"), REPELLED),
     "any taint": (tainted("NoSchedule", operator="Exists"), None),
+    "a taint above Gt": (compared("950", "Gt", "900"), None),
+    "a taint below Lt": (compared("-1", "Lt", "900"), None),
+    "a taint below Gt": (compared("90", "Gt", "900"), outside("90")),
+    "a taint equal to Gt": (compared("900", "Gt", "900"), outside("900")),
+    "a taint equal to Lt": (compared("900", "Lt", "900"), outside("900")),
+    "a taint with a leading zero": (compared("0950", "Gt", "900"), outside("0950")),
+    "a taint that is no number": (compared("None", "Lt", "900"), outside("None")),
     "a cordon": ([m.node("n", unschedulable=True), m.pod("p")], fit.NodeCordoned()),
     "a tolerated cordon": (
         [m.node("n", unschedulable=True), m.pod("p", tolerations=[CORDON])],

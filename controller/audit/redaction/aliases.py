@@ -65,6 +65,7 @@ def _renumber(numbers: list[str]) -> dict[str, str]:
     spellings: Counter[int] = Counter()
     aliases = {}
     for text in numbers:
-        aliases[text] = "0" * spellings[int(text)] + str(ranks[int(text)])
-        spellings[int(text)] += 1
+        # Tolerations compare only the plain spelling, so that one stays plain and no other does.
+        spellings[int(text)] += (is_odd := text != str(int(text)))
+        aliases[text] = "0" * spellings[int(text)] * is_odd + str(ranks[int(text)])
     return aliases

@@ -122,8 +122,11 @@ class Toleration:
     effect: str = ""
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or self.value == taint.value)
-        )
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            # Unlike a label's value, these may have no plus sign and no leading zero.
+            is_canonical = all(str(_integer(text)) == text for text in (self.value, taint.value))
+            comparison = Requirement(taint.key, self.operator, (self.value,))
+            return is_canonical and comparison.matches({taint.key: taint.value})
+        return self.operator == "Exists" or self.value == taint.value
