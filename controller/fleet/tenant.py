@@ -111,7 +111,7 @@ class Tenant:
                 return
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(service.run(stop))
-                unusable = await self._unless_interrupted(self._supervise(service, secret))
+                unusable = await self._unless_interrupted(self._supervise(service, secret, member))
                 stop.set()
         if unusable:
             raise unusable
@@ -143,10 +143,16 @@ class Tenant:
             finally:
                 self._journal = None
 
-    async def _supervise(self, service: Service, secret: KubeconfigSecret) -> Exception:
+    async def _supervise(
+        self, service: Service, secret: KubeconfigSecret, member: Member
+    ) -> Exception:
         """Returns why the controller should stop in good order, or raises why it cannot."""
         began = self._wiring.clock.monotonic()
+        # A dry run writes nothing, so it would keep what the controller before it left.
+        may_bear_traces = settings_for(member, self._wiring.settings)[0].dry_run
         while True:
+            if may_bear_traces:
+                may_bear_traces = bool(await self._release(everything=False))
             await asyncio.sleep(CHECK_SECONDS)
             if self._wiring.clock.monotonic() - began >= STEADY_SECONDS:
                 self._failures, self._tidy_at = 0, None

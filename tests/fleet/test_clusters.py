@@ -318,6 +318,18 @@ async def test_a_writer_that_was_deposed_by_mistake_opens_its_log_again(fleet):
     await fleet.until(lambda: len(fleet.store.events("a", ControllerStarted)), equals=2, within=5)
 
 
+async def test_a_cluster_that_becomes_a_dry_run_keeps_no_trace(fleet):
+    [a] = await fleet.add("a", nodes=2)
+    await fleet.start(scale_down_delay_after_add="0")
+    assert SOFT_TAINT in str(await fleet.until(lambda: traces(a)))
+
+    await fleet.set_flag("a", "dry-run", "true")
+
+    await fleet.until(lambda: traces(a), equals=[], within=30)
+    assert not await fleet.is_growing("a")
+    assert await other_autoscaler(a).try_to_acquire()
+
+
 async def test_a_dry_run_writes_to_no_cluster(fleet):
     a, b = await fleet.add("a", "b", nodes=2)
     await fleet.set_flag("b", "dry-run", "false")
