@@ -1,8 +1,9 @@
 """What other flags, or another build, would have decided.
 
 Each moment is judged against the state as recorded: what would have followed from a different
-decision is not known, except for the idle timers that it starts or stops. Passes that decided
-nothing were not logged, so the planner is also asked between the recorded ones.
+decision is not known, except for the idle timers that it starts or stops. Deadlines and backoff
+follow the other flags. Passes that decided nothing were not logged, so the planner is also asked
+between the recorded ones.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 
+from controller.audit.deadlines import OtherDeadlines
 from controller.audit.passes import Step, plan_again
 from controller.audit.states import fold
 from controller.audit.timers import OtherTimers
@@ -72,6 +74,7 @@ class Comparison:
         self.probes = 0
         self._state = state
         self._timers = OtherTimers(state)
+        self.deadlines = OtherDeadlines(state)
         self._spacing = duration / MOST_PROBES
         self._deadlines_left = MOST_PROBES
         self._found: dict[int, Difference] = {}
@@ -95,7 +98,7 @@ class Comparison:
         recorded = {
             essence(entry.event): entry for entry in step.decisions if _matters(entry.event)
         }
-        state = self._timers.state_at(marker.now)
+        state = self._other_state(marker.now, settings)
         replayed = self._decide(state, settings, marker, settled=set(recorded))
         self._timers.follow((entry.event for entry in step.decisions), replayed.values())
         extra = [event for key, event in replayed.items() if key not in recorded]
@@ -122,7 +125,7 @@ class Comparison:
             self._deadlines_left -= due == self._deadline
             self._last_probe, self._changed, self._deadline = now, None, None
             marker = PassPlanned(ledger.position, now, Scope.ALL, 0, self._cursor)
-            extra = self._decide(self._timers.state_at(now), settings, marker, settled=set())
+            extra = self._decide(self._other_state(now, settings), settings, marker, settled=set())
             if extra and settings != ledger.settings:
                 # The controller was about to decide these, with or without the other flags.
                 deadline = self._deadline
@@ -136,6 +139,9 @@ class Comparison:
             }
             self._timers.follow((), extra.values())
             self._add_unmade(now, [*extra.values()])
+
+    def _other_state(self, now: datetime, settings: Settings) -> State:
+        return self.deadlines.applied_to(self._timers.state_at(now), settings)
 
     def _next_probe(self, settings: Settings) -> datetime | None:
         floor = self._last_probe + self._spacing if self._last_probe else None

@@ -15,6 +15,23 @@ from controller.model.settings import Settings
 from controller.state.state import State
 from store.reader import LogReader
 
+WHAT_IS_SEEN = ("node_group_auto_discovery", "any_namespace", "namespace", "capi_group")
+BEYOND_THE_PLANNER = (
+    *WHAT_IS_SEEN,
+    "scan_interval",
+    "kube_client_qps",
+    "kube_client_burst",
+    "max_graceful_termination_sec",
+    "drain_priority_config",
+    "max_pod_eviction_time",
+    "cordon_node_before_terminating",
+    "daemonset_eviction_for_empty_nodes",
+    "daemonset_eviction_for_occupied_nodes",
+    "node_delete_delay_after_taint",
+    "node_deletion_delay_timeout",
+)
+"""These change what is seen, or when and how a decision is carried out, and the log fixes both."""
+
 
 @dataclass(frozen=True, slots=True)
 class Divergence:
@@ -40,6 +57,11 @@ class Replay:
     other_builds: list[str] = field(default_factory=list)
     changed_settings: dict[str, tuple[object, object]] = field(default_factory=dict)
     """By field: the value as recorded and as replayed."""
+
+    @property
+    def unjudged(self) -> list[str]:
+        """The changed settings of which it is not known what they would have changed."""
+        return [name for name in self.changed_settings if name in BEYOND_THE_PLANNER]
 
 
 def replay(
@@ -70,6 +92,7 @@ def replay(
             if result.divergence:
                 break
         for entry in step.entries:
+            comparison.deadlines.fold(entry, settings)
             fold(state, entry)
         if restarts:
             settings = _other_terms(state, amend, build, result)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from controller.audit.differences import Difference
 from controller.audit.documents import Document, entry_document, event_document, time_document
-from controller.audit.replay import Divergence, Replay, replay
+from controller.audit.replay import WHAT_IS_SEEN, Divergence, Replay, replay
 from controller.audit.story import took
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
@@ -19,16 +19,9 @@ from controller.model.settings import Settings
 from controller.runtime.build import build
 
 MOST_MINOR_DIFFERENCES = 10
-_ALREADY_IN_THE_STATE = (
-    "node_group_auto_discovery",
-    "initial_node_group_backoff_duration",
-    "max_node_group_backoff_duration",
-    "node_group_backoff_reset_timeout",
-    "max_node_provision_time",
-)
 _METHOD = (
     "Each is judged against the state as recorded: what would have followed from a different "
-    "decision is not simulated."
+    "decision is not simulated; --simulate shows that."
 )
 
 COMMAND = Command(
@@ -69,8 +62,6 @@ def main(args: list[str]) -> int:
         with progress_line("Replaying", span) as progress:
             amend = _amendment(arguments.others)
             result = replay(log, span, amend=amend, build=build(), progress=progress)
-    for name in sorted(result.changed_settings.keys() & _ALREADY_IN_THE_STATE):
-        note(f"{_flag(name)} shaped the state as recorded, so this shows little of its effect.")
     if arguments.value("output") == "json":
         print_json(_document(result))
     elif result.divergence:
@@ -80,7 +71,7 @@ def main(args: list[str]) -> int:
     else:
         same = "The flags given change nothing. " if arguments.others else ""
         screen.say(f"{same}Replayed {_work(result)}: all came out as recorded.")
-    return 1 if result.divergence or result.differences else 0
+    return 1 if result.divergence or result.differences or result.unjudged else 0
 
 
 def _amendment(flags: list[str]) -> Callable[[Settings], Settings]:
@@ -132,7 +123,11 @@ def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> N
     major = [each for each in result.differences if each.changes_capacity]
     minor = [each for each in result.differences if not each.changes_capacity]
     found = counted(len(result.differences), "decision") if result.differences else "no decision"
-    screen.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
+    for name in result.unjudged:
+        way = "Try it in a dry run" if name in WHAT_IS_SEEN else "Add --simulate to find out"
+        screen.say(f"Deciding again cannot tell what {_flag(name)} would have changed. {way}.")
+    if result.differences or not result.unjudged:
+        screen.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
     shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]
     for title, differences in (("Scale-ups and removals:", major), ("Other verdicts:", shown)):
         if differences:
@@ -162,7 +157,8 @@ def _print_difference(screen: Screen, difference: Difference) -> None:
 def _document(result: Replay) -> Document:
     divergence = result.divergence
     return {
-        "identical": not divergence and not result.differences,
+        "identical": not (divergence or result.differences or result.unjudged),
+        "unjudged": [*map(_flag, result.unjudged)],
         "after": result.span.after,
         "through": result.span.through,
         "passes": result.passes,

@@ -1,16 +1,26 @@
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 
 import pytest
 
 from controller.audit import differences
-from controller.audit.replay import replay
+from controller.audit.replay import BEYOND_THE_PLANNER, replay
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.settings import Settings
 from controller.runtime.build import build
 from store.reader import LogReader
 from tests.audit.incident import flag, group
 from tests.world import minutes
+
+SCALING_FLAGS = [
+    name
+    for section in Settings.__bases__
+    if section.__module__.endswith(("scale_up", "scale_down"))
+    for name in section.model_fields
+]
 
 
 def capacity_changes(result):
@@ -109,6 +119,49 @@ def test_a_flag_that_changes_no_decision_gives_no_difference(ask):
     result = ask("replay", "--max-nodes-total=100", "--scale-down-min-node-age=3m")
     assert result.code == 0
     assert "no decision would have differed" in result.out
+
+
+def test_a_shorter_provision_time_brings_the_fall_back_forward_as_the_simulation_does(
+    ask, incident
+):
+    fallback = incident.find(ScaleUpDecided)[1]
+    what_if = "--max-node-provision-time=2m", "--until", flag(fallback.time + minutes(3)), "-ojson"
+    result = ask("replay", *what_if)
+    [change] = [c for c in capacity_changes(result) if c["replayed"]["type"] == "ScaleUpDecided"]
+    sooner = fallback.time - datetime.fromisoformat(change["time"])
+    assert (result.code, change["recorded"]["seq"]) == (1, fallback.seq)
+    assert round(sooner / minutes(1)) == 3
+
+    runs = ask("replay", "--simulate", *what_if).json
+    saved = runs["unchanged"]["pod_wait_seconds"] - runs["changed"]["pod_wait_seconds"]
+    assert saved == pytest.approx(len(fallback.event.pods) * sooner.total_seconds(), abs=10)
+
+
+@pytest.mark.parametrize(
+    ("other", "differs"),
+    [
+        ("--max-node-provision-time=20m", "PromiseBroken"),
+        ("--initial-node-group-backoff-duration=1m", "GroupAssessed"),
+    ],
+)
+def test_deadlines_and_backoff_follow_the_other_flags(ask, other, differs):
+    found = ask("replay", other, "-o", "json").json["differences"]
+    assert differs in {each["recorded"]["type"] for each in found if each["recorded"]}
+
+
+def test_a_flag_that_the_log_has_fixed_is_not_said_to_change_nothing(ask):
+    result = ask("replay", "--max-pod-eviction-time=1s")
+    assert (result.code, "no decision would" in result.out) == (1, False)
+    assert "cannot tell what --max-pod-eviction-time would have changed" in result.out
+    found = ask("replay", "--max-pod-eviction-time=1s", "-o", "json").json
+    assert (found["identical"], found["unjudged"]) == (False, ["--max-pod-eviction-time"])
+
+
+def test_every_flag_of_scaling_is_read_by_the_planner_or_known_to_be_beyond_it():
+    root = Path(differences.__file__).parents[1]
+    source = "".join(p.read_text() for d in ("planning", "state") for p in (root / d).rglob("*.py"))
+    assert {name for name in SCALING_FLAGS if name not in source} <= set(BEYOND_THE_PLANNER)
+    assert set(BEYOND_THE_PLANNER) <= Settings.model_fields.keys()
 
 
 def test_the_planner_is_asked_a_bounded_number_of_times(ask, monkeypatch):
