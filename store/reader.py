@@ -59,6 +59,9 @@ class LogReader:
         self.log_id = state.log_id
         self.origin = state.origin
         """In an export, the id of the log that it was cut from."""
+        is_file = isinstance(self._source, ReadOnlyFile)
+        self.is_live = not is_file or (state.writing and not self.warnings)
+        """It is a controller's own, rather than an export, a backup or a closed file."""
 
     def __enter__(self) -> Self:
         return self

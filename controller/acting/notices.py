@@ -86,6 +86,7 @@ KEPT = _warning("CannotScaleDown", About.GROUP, "Something keeps the group from 
 LAST_CHOICE = _warning("ChosenLast", About.GROUP, "The expander has no priority or price for it.")
 MISTAKE = _warning("Misconfigured", About.GROUP, "An annotation is ignored or contradicted.")
 POD_MISTAKE = _warning("Misconfigured", About.POD, "An annotation is ignored.")
+NODE_MISTAKE = _warning("Misconfigured", About.NODE, "An annotation cannot be read.")
 OTHER_MISTAKE = _warning("Misconfigured", About.STATUS, "An object is unread, or no group exists.")
 LONG_WAIT = _warning("PendingTooLong", About.POD, "It is the oldest of its workload to wait so.")
 UNHEALTHY = _warning("ClusterUnhealthy", About.STATUS, "Too many nodes are not ready.")
@@ -108,11 +109,16 @@ _PROBLEM_TOPICS = {
     Effect.CANNOT_GROW: (BLOCKED,),
     Effect.CANNOT_SHRINK: (KEPT,),
     Effect.CHOICE_CHANGED: (LAST_CHOICE, BAD_PRIORITIES),
-    Effect.MISCONFIGURED: (MISTAKE, POD_MISTAKE, OTHER_MISTAKE),
+    Effect.MISCONFIGURED: (MISTAKE, NODE_MISTAKE, POD_MISTAKE, OTHER_MISTAKE),
     Effect.POD_WAITING: (LONG_WAIT,),
     Effect.CLUSTER_UNHEALTHY: (UNHEALTHY,),
 }
-_ABOUT = {"group": About.GROUP, "pod": About.POD, "priorities": About.PRIORITIES}
+_ABOUT = {
+    "group": About.GROUP,
+    "node": About.NODE,
+    "pod": About.POD,
+    "priorities": About.PRIORITIES,
+}
 
 # People alert on NotTriggerScaleUp, and these pods are not waiting for a new node.
 _NEEDS_NO_NODE = (

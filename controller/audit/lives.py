@@ -10,7 +10,7 @@ from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
-from controller.planning.taints import is_fenced
+from controller.planning.taints import is_fenced, is_ready
 
 SIMULTANEOUS = timedelta(seconds=2)
 """Watches are independent, so an effect can be logged this much before its cause."""
@@ -164,7 +164,7 @@ class Lives:
             life = self._nodes[node.key] = NodeLife(node, time)
             self.nodes.append(life)
             self._link(node.key)
-        if node.ready != bool(len(life.readiness) % 2):
+        if is_ready(node) != bool(len(life.readiness) % 2):
             life.readiness.append(time)
         if is_fenced(node):
             self._fenced.add(node.key)

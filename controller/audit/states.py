@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
 from controller.model.event import Entry
+from controller.model.facts.pods import Pod
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
-from controller.state.checkpoint import load_state
+from controller.state.checkpoint import load_state, without_bound_pods
 from controller.state.state import State
 from store.reader import LogReader
 from store.records import Retention
@@ -58,6 +59,21 @@ def state_at(log: LogReader, position: int, progress: Progress = unobserved) -> 
     state = load_state(checkpoint.body) if checkpoint else State()
     for entry in entries(log, Span(state.ledger.position, position), progress):
         fold(state, entry)
+    return state
+
+
+def group_state_at(log: LogReader, position: int) -> State:
+    """Without the pods that have a node. How a group stands does not depend on them, and a second
+    copy of them might not fit into the controller's pod.
+    """
+    if position < (earliest := earliest_position(log)):
+        raise _out_of_reach(log, earliest)
+    checkpoint = log.latest_checkpoint(position)
+    state = load_state(without_bound_pods(checkpoint.body)) if checkpoint else State()
+    for entry in entries(log, Span(state.ledger.position, position)):
+        fold(state, entry)
+        if isinstance(entry.event, Pod) and entry.event.node:
+            state.view.remove("Pod", entry.event.key)
     return state
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+from controller.audit.background import Background, background_of
 from controller.audit.documents import entry_document
 from controller.audit.history import KINDS, latest_part, matches
 from controller.audit.story import Story, evidence_of, rejected_by, story_of
@@ -14,6 +15,7 @@ from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import SOURCE, Arguments, Command, Option
 from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
 from controller.cli.errors import UsageError
+from controller.cli.history_background import background_document, print_open, print_rollouts
 from controller.cli.history_filters import (
     DEFAULT_LIMIT,
     limit_of,
@@ -85,12 +87,14 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
     query, more = latest_part(log, query, limit, routine=routine) if limit else (query, False)
     if more:
         note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
+    background = Background() if output == "jsonl" else background_of(log, query)
     queries = _followed(log, query) if follows else [query]
     entries = (to_entry(found) for each in queries for found in matches(log, each, routine=routine))
     if output == "json":
-        print_event_list(map(entry_document, entries), more=more)
+        print_event_list(map(entry_document, entries), more=more, **background_document(background))
         return
     screen, id_width, shown = Screen(Abbreviations(log)), len(str(log.head.seq)), False
+    print_open(screen, background)
     for entry in entries:
         shown = True
         if output == "jsonl":
@@ -99,6 +103,7 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
             screen.event(entry, id_width)
     if not shown:
         note(f"No events match. {extent(log)}")
+    print_rollouts(screen, background)
 
 
 def _followed(log: LogReader, query: Query) -> Iterator[Query]:

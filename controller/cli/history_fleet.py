@@ -12,11 +12,13 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from controller.audit.background import Background, background_of
 from controller.audit.documents import Document, entry_document
 from controller.audit.errors import AuditError, UnknownSubject
 from controller.audit.history import matches
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
+from controller.cli.history_background import background_document, print_open, print_rollouts
 from controller.cli.history_filters import (
     NAMED_KINDS,
     Window,
@@ -60,14 +62,28 @@ def show_fleet(logs: Logs, clusters: list[str], arguments: Arguments) -> int:
         rows, more = fleet.latest(limit) if limit else (fleet.all(), False)
         if more:
             note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
+        backgrounds = {} if output == "jsonl" else fleet.backgrounds()
         if arguments.is_on("follow"):
             rows = fleet.followed(rows)
         with suppress(BrokenPipeError):
             if output == "json":
-                print_event_list(map(_Row.document, rows), more=more)
-            elif not _print(fleet, rows, as_json=output == "jsonl"):
-                note("No events match.")
+                print_event_list(map(_Row.document, rows), more=more, **_merged(backgrounds))
+            else:
+                for cluster, background in backgrounds.items():
+                    print_open(Screen(), background, f" in {cluster}")
+                if not _print(fleet, rows, as_json=output == "jsonl"):
+                    note("No events match.")
+                for cluster, background in backgrounds.items():
+                    print_rollouts(Screen(), background, f" in {cluster}")
     return 1 if fleet.unreadable else 0
+
+
+def _merged(backgrounds: dict[str, Background]) -> dict[str, list[Document]]:
+    merged = background_document(Background())
+    for cluster, background in backgrounds.items():
+        for name, items in background_document(background).items():
+            merged[name] += ({"cluster": cluster, **item} for item in items)
+    return merged
 
 
 def _print(fleet: "_Fleet", rows: Iterable[_Row], *, as_json: bool) -> bool:
@@ -125,6 +141,14 @@ class _Fleet:
         )
         rows = [*islice(heapq.merge(*backwards, key=_Row.order, reverse=True), limit + 1)]
         return reversed(rows[:limit]), len(rows) > limit
+
+    def backgrounds(self) -> dict[str, Background]:
+        """All the rollouts of a whole fleet would bury the list, so it takes a `--since`."""
+        found, is_narrow = {}, self._window[0] or len(self._queries) == 1
+        for cluster, query in [*self._queries.items()] if is_narrow else ():
+            with self._left_out_on_failure(cluster):
+                found[cluster] = background_of(self.readers[cluster], query)
+        return found
 
     def followed(self, first: Iterable[_Row]) -> Iterator[_Row]:
         yield from first

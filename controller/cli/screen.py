@@ -31,14 +31,14 @@ def print_json(document: object, *, one_line: bool = False) -> None:
     print(json.dumps(document, indent=None if one_line else 2, ensure_ascii=True))
 
 
-def print_event_list(events: Iterable[object], *, more: bool) -> None:
-    """What `print_json` would print of both, without holding all the events at once."""
+def print_event_list(events: Iterable[object], **rest: object) -> None:
+    """What `print_json` would print of them all, without holding all the events at once."""
     separator, end = "\n", "]"
     print('{\n  "events": [', end="")
     for event in events:
         print(separator + textwrap.indent(json.dumps(event, indent=2), " " * 4), end="")
         separator, end = ",\n", "\n  ]"
-    print(f'{end},\n  "more": {json.dumps(more)}\n}}')
+    print(f"{end},{json.dumps(rest, indent=2).removeprefix('{')}")
 
 
 class Screen:

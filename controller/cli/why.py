@@ -1,5 +1,7 @@
 """`capstan why`: why a pod, node, Machine, group or workload did or did not scale."""
 
+from datetime import UTC, datetime
+
 from controller.audit.documents import Document, entry_document, reason_document, time_document
 from controller.audit.lookup import Lookup
 from controller.audit.subjects import Abbreviations, resolve, with_namespace
@@ -10,7 +12,9 @@ from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.reading import extent, opened_log, time_of
 from controller.cli.screen import Screen, print_json
+from controller.model.events.lifecycle import ControllerStarted, ControllerStopped
 from controller.model.prose import moment
+from store.reader import LogReader
 
 SUBJECTS = "pod/NS/NAME, node/NAME, machine/NAME, group/NAME or deployment/NS/NAME"
 
@@ -42,7 +46,7 @@ def main(args: list[str]) -> int:
         if not position or head.time is None:
             raise CommandError(f"there are no events up to that time. {extent(log)}")
         # All of the second that is named counts, but durations run to its start, as it is shown.
-        lookup = Lookup(log, position, at.replace(microsecond=0) if at else head.time)
+        lookup = Lookup(log, position, at.replace(microsecond=0) if at else _now(log, head.time))
         subject = resolve(log, with_namespace(typed, arguments.value("namespace")), position)
         answer = why(lookup, subject)
         if arguments.value("output") == "json":
@@ -50,9 +54,20 @@ def main(args: list[str]) -> int:
         else:
             screen = Screen(Abbreviations(log))
             _print(screen, answer)
-            end = f"; the log ends at {moment(head.time)}" if lookup.time > head.time else ""
-            screen.section(f"As of {moment(lookup.time)}{end if at else ', where the log ends'}.")
+            end = "" if at else ", where the log ends"
+            if lookup.time > head.time:
+                end = f"; the log ends at {moment(head.time)}"
+            screen.section(f"As of {moment(lookup.time)}{end}.")
     return 0
+
+
+def _now(log: LogReader, last_event: datetime) -> datetime:
+    """A running controller logs nothing while nothing changes, yet a wait goes on."""
+    lifecycle = Lookup(log, log.head.seq, last_event).last(
+        None, ControllerStarted, ControllerStopped
+    )
+    is_running = log.is_live and not (lifecycle and isinstance(lifecycle.event, ControllerStopped))
+    return max(datetime.now(UTC), last_event) if is_running else last_event
 
 
 def _print(screen: Screen, answer: Answer) -> None:

@@ -80,6 +80,11 @@ def load_in_pieces(body: bytes) -> Iterator[State]:
     yield state
 
 
+def without_bound_pods(body: bytes) -> bytes:
+    """They are most of a checkpoint, and the only pods whose `seq` is 0."""
+    return re.sub(rb"\nPod [0-9]+ 0 .*", b"", body)
+
+
 def load_ledger(body: bytes) -> Ledger:
     return load_state(next(_lines(body), b"")).ledger
 

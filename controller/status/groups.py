@@ -14,11 +14,13 @@ from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout
 from controller.model.reasons.problems import RemovalsFailing
 from controller.planning import gates
 from controller.planning.census import Census
+from controller.planning.members import Member
 from controller.planning.roster import Roster
 from controller.planning.scale_down.eligibility import keeps_its_nodes
 from controller.planning.scale_up.expanders import priority_of
 from controller.planning.templates import Template
-from controller.state.growth import Backoff
+from controller.state.growth import Promise
+from controller.state.removals import Removal
 from controller.status.nodes import NodeCounts, count_members
 
 NOT_OURS = (
@@ -51,22 +53,33 @@ class GroupStatus:
     """Of its next node."""
     no_template: Reason | None = None
     priority: int | None = None
+    members: tuple[Member, ...] = ()
     nodes: NodeCounts = field(default_factory=NodeCounts)
-    promised: int = 0
-    backoff: Backoff | None = None
-    """Only one that has not run out."""
+    healthy: bool = False
+    """Nothing keeps it from growing. Backoff is shown apart, as Cluster Autoscaler does."""
+    promises: tuple[Promise, ...] = ()
+    """Those that pods count on."""
+    backoff: BackingOff | None = None
     unneeded: int = 0
-    removing: int = 0
-    draining_since: datetime | None = None
+    removals: tuple[Removal, ...] = ()
+    """Without those of a dry run."""
 
     @property
     def key(self) -> str:
         return self.group.key
 
     @property
-    def healthy(self) -> bool:
-        """Backoff is shown apart, as Cluster Autoscaler does."""
-        return self.growth_blocker is None or isinstance(self.growth_blocker, BackingOff)
+    def promised(self) -> int:
+        return sum(promise.outstanding for promise in self.promises)
+
+    @property
+    def removing(self) -> int:
+        return sum(len(removal.victims) for removal in self.removals)
+
+    @property
+    def draining_since(self) -> datetime | None:
+        draining = (each.since for each in self.removals if each.step in (Step.DRAIN, None))
+        return min(draining, default=None)
 
 
 def group_statuses(census: Census) -> Iterator[GroupStatus]:
@@ -76,6 +89,7 @@ def group_statuses(census: Census) -> Iterator[GroupStatus]:
         status = _assessed(census, group)
         if (roster := census.rosters.get(key)) and status.is_ours:
             status.replicas, status.unneeded = roster.replicas, unneeded[key]
+            status.members = roster.members
             status.nodes = count_members(roster, census.agenda)
             _add_changes(status, census, roster)
         if roster and not status.skipped:
@@ -108,13 +122,14 @@ def _assessed(census: Census, group: Group) -> GroupStatus:
 
 
 def _add_changes(status: GroupStatus, census: Census, roster: Roster) -> None:
-    status.promised = sum(each.outstanding for each in roster.record.promises if not each.broken)
-    if (backoff := roster.record.backoff) and not census.agenda.has_passed(backoff.until):
-        status.backoff = backoff
-    removals = [removal for removal in roster.removals if not removal.intent.dry_run]
-    status.removing = sum(len(removal.victims) for removal in removals)
-    draining = (removal.since for removal in removals if removal.step in (Step.DRAIN, None))
-    status.draining_since = min(draining, default=None)
+    status.promises = tuple(each for each in roster.record.promises if not each.broken)
+    status.removals = tuple(each for each in roster.removals if not each.intent.dry_run)
+    blocker, backoff = status.growth_blocker, roster.record.backoff
+    if isinstance(blocker, BackingOff):
+        status.backoff = blocker
+    elif backoff and not census.agenda.has_passed(backoff.until):
+        status.backoff = BackingOff(backoff.until, backoff.cause)
+    status.healthy = blocker in (None, status.backoff) and not gates.ill_health(roster)
 
 
 def _shrink_blocker(census: Census, roster: Roster) -> Reason | None:

@@ -58,6 +58,8 @@ def count_members(roster: Roster, agenda: Agenda) -> NodeCounts:
     for member in roster.members:
         if member.node:
             counts[condition_of(member.node, member)] += 1
+        elif member.standing is Standing.LOST:
+            counts[Condition.LONG_UNREGISTERED] += 1
         elif member.standing is not Standing.LEAVING:
             late = agenda.has_passed(member.created + roster.settings.max_node_provision_time)
             counts[Condition.LONG_UNREGISTERED if late else Condition.UNREGISTERED] += 1

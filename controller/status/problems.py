@@ -39,9 +39,9 @@ class Problem:
     subject: str
     """What it is about, as a person would name it."""
     reason: Reason
-    kind: Literal["group", "pod", "priorities", "other"] = "other"
+    kind: Literal["group", "node", "pod", "priorities", "other"] = "other"
     key: str = ""
-    """Of the group, pod or ConfigMap."""
+    """Of the group, node, pod or ConfigMap."""
     count: int = 1
     """Of pods."""
 
@@ -64,6 +64,9 @@ def cluster_problems(
     if not census.node_groups:
         yield Problem(Effect.MISCONFIGURED, "management cluster", reasons.NoNodeGroups())
     yield from _of_expanders(census, [group for group in groups if not group.skipped])
+    for name in sorted(name for name, node in census.view.nodes.items() if node.mistakes):
+        for mistake in map(reasons.MalformedNodeAnnotation, census.view.nodes[name].mistakes):
+            yield Problem(Effect.MISCONFIGURED, f"node/{name}", mistake, "node", name)
     for key, unreadable in sorted(census.view.all(Unreadable).items()):
         yield Problem(Effect.MISCONFIGURED, key, ObjectUnreadable("it", unreadable.problem))
     for key, kind in sorted(census.view.all(InfraKind).items()):

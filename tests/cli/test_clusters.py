@@ -44,7 +44,8 @@ def fleet(request, incident, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "command", ["why group/secret-spot", "replay", "verify -o json", "report", "history 1"]
+    "command",
+    ["why group/secret-spot --at=00:20", "replay", "verify -o json", "report", "history 1"],
 )
 def test_a_cluster_of_a_fleet_reads_like_a_log_of_its_own(ask, fleet, command):
     answer = ask(*command.split(), "--cluster=prod", store=fleet)
@@ -75,7 +76,7 @@ def test_history_merges_the_fleet_by_time(ask, fleet):
     assert [name for name, _ in groupby(event["cluster"] for event in whole)] == [
         *("shop/prod", "shop/dev", "shop/prod", "blog/dev")
     ]
-    assert events("--limit=7") == {"events": whole[-7:], "more": True}
+    assert events("--limit=7") == {"events": whole[-7:], "more": True, "open": [], "rollouts": []}
     assert events("--cluster=shop/dev,blog/dev")["events"] == [
         event for event in whole if event["cluster"] != "shop/prod"
     ]

@@ -1,6 +1,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -27,9 +28,8 @@ def seqs(entries):
 def test_the_three_formats_show_the_same_decisions(ask, incident):
     events = ask("history", "-o", "json").json["events"]
     assert [*map(json.loads, ask("history", "-ojsonl").out.splitlines())] == events
-    assert [line.split()[1] for line in ask("history").out.splitlines()] == [
-        f"#{event['seq']}" for event in events
-    ]
+    lines = ask("history").out.partition("\nRollouts:")[0].splitlines()
+    assert [line.split()[1] for line in lines] == [f"#{event['seq']}" for event in events]
     assert not any(isinstance(incident.entries[e["seq"] - 1].event, Fact | Gone) for e in events)
     assert [*events[0]] == [
         "seq",
@@ -132,3 +132,37 @@ def test_following_prints_each_event_once_as_it_is_written(ask, incident, tmp_pa
     monkeypatch.setattr("time.sleep", meanwhile)
     result = ask("history", "-f", "--limit=1", "--kind=NodeArrived", "-o", "jsonl", store=path)
     assert [json.loads(line)["seq"] for line in result.out.splitlines()] == expected
+
+
+def test_a_rollout_is_shown_with_the_nodes_that_it_replaced(ask, day):
+    def rollouts(*flags):
+        return ask("history", "-o", "json", *flags, store=day.store).json["rollouts"]
+
+    [whole] = rollouts("--since=13:55", "--until=15:00")
+    assert (whole["began"][11:16], whole["ended"][11:16]) == ("14:00", "14:04")
+    assert (whole["group"], len(whole["replaced"])) == ("MachineDeployment/default/web", 4)
+    [part] = rollouts("--since=14:02", "--until=14:03")
+    assert (part["began"], part["ended"]) == (None, None)
+    assert part["replaced"] == whole["replaced"][1:2]
+    assert rollouts("--limit=0") == rollouts("--node", whole["replaced"][0]) == [whole]
+    assert rollouts("--since=15:00") == rollouts("--group=spot") == []
+    assert "4 nodes replaced (web-" in ask("history", "--group=web", store=day.store).out
+
+
+def test_a_window_without_events_shows_what_was_still_open(ask, day):
+    window = "--since=19:25", "--until=19:55"
+    found = ask("history", *window, "-o", "json", store=day.store).json
+    assert found["events"] == []
+    assert [each["type"] for each in found["open"]] == ["RemovalDecided", *["DeletionStuck"] * 2]
+    assert ask("history", *window, store=day.store).out.count("has been stuck for") == 2
+    assert ask("history", *window, "--group=spot", store=day.store).out == ""
+
+
+def test_a_promise_a_backoff_and_a_waiting_pod_are_open_until_they_end(ask, incident):
+    def still_open(entry):
+        since = flag(entry.time + timedelta(seconds=30))
+        return {each["type"] for each in ask("history", "--since", since, "-ojson").json["open"]}
+
+    assert still_open(incident.first(ScaleUpDecided)) >= {"ScaleUpDecided", "ScaleUpDeclined"}
+    assert "GroupAssessed" in still_open(incident.first(PromiseBroken))
+    assert still_open(incident.entries[-1]) == {"ScaleUpDeclined"}

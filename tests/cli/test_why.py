@@ -1,8 +1,14 @@
+import asyncio
+import re
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
-from controller.model.events.lifecycle import StillWatching, ViewLost
+from controller.audit.states import group_state_at, state_at
+from controller.cli import why as why_command
+from controller.kube.resources import NODES
+from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.promises import NodeArrived, PromiseBroken
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_down import NodeUnneeded, Relocation
@@ -10,6 +16,14 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
+from controller.planning.census import Census
+from controller.simulation.autoscaler import Autoscaler
+from controller.simulation.embedded import embedded_cluster
+from controller.simulation.virtual_time import run_in_virtual_time
+from controller.status.cluster import cluster_status
+from store.drivers import InlineDriver
+from store.reader import LogReader
+from store.writer import LogWriter
 from tests.audit.incident import flag, group
 from tests.demo import play
 from tests.world import minutes
@@ -137,6 +151,69 @@ def test_a_group_whose_only_node_is_cordoned_shows_that_as_its_template(why, tmp
         "FromFallbackNode",
         entry.event.template_source.node,
     )
+
+
+def test_a_group_that_does_not_deliver_says_that_first(why, incident, ask):
+    first = incident.first(ScaleUpDecided)
+    at = first.time + minutes(2)
+    lead = ask("why", "group/secret-spot", "--at", flag(at)).out.splitlines()[0]
+    assert re.match(rf"Group secret-spot has owed 2 nodes for (2m|1m59s) \(#{first.seq}\): ", lead)
+    assert "No secret capacity" in lead
+    assert why("group/secret-spot", at=at)["reasons"][0]["code"] == "NoNodeYet"
+
+
+def test_a_group_with_stuck_deletions_says_that_first_and_by_the_clock_of_the_question(ask, day):
+    told = ask("why", "group/web", "--at=19:30", store=day.store).out
+    for lead in told.split("\n\n")[:2]:
+        assert re.match(r"Group web has been removing node web-\S+ for 20m .* stuck: .* hook", lead)
+    assert "may go at" not in told
+
+
+def test_a_group_shows_the_zone_that_the_planner_learned_from_another_group(why, tmp_path):
+    zone = "topology.kubernetes.io/zone"
+
+    async def record():
+        async with embedded_cluster() as world:
+            await world.add_group("old", replicas=1, minimum=1, maximum=1, zone="1")
+            await world.add_group("new", zone="1")
+            [node] = await world.machine_names("old")
+            await world.patch(NODES, node, metadata={"labels": {zone: "westeurope-1"}})
+            autoscaler = Autoscaler(world, tmp_path / "a.db")
+            await autoscaler.start()
+            await world.add_workload(
+                "web", replicas=2, cpu="3", node_selector={zone: "westeurope-1"}
+            )
+            await autoscaler.until(ScaleUpDecided)
+            await autoscaler.kill()
+
+    run_in_virtual_time(record())
+    assert why("group/new", store=tmp_path / "a.db")["template"]["labels"][zone] == "westeurope-1"
+
+
+def test_groups_stand_the_same_without_the_pods_that_have_a_node(incident):
+    def standing(state):
+        status = cluster_status(Census(state, state.ledger.settings, state.ledger.time))
+        return [
+            replace(each, template=each.template and (each.template.source, each.template.node))
+            for each in status.groups
+        ]
+
+    with LogReader(incident.path) as log:
+        for entry in incident.find(PassPlanned):
+            assert standing(group_state_at(log, entry.seq)) == standing(state_at(log, entry.seq))
+
+
+def test_a_wait_runs_to_the_present_while_the_controller_does(ask, incident, tmp_path, monkeypatch):
+    created = incident.first(Pod, key="default/secret-giant").event.created
+    path = incident.forged(tmp_path / "a.db", {})
+    monkeypatch.setattr(why_command, "datetime", Mock(now=lambda zone: created + minutes(600)))
+
+    async def while_open():
+        async with LogWriter(path, driver=InlineDriver()):
+            return ask("why", "pod/secret-giant", store=path).out
+
+    assert "has been pending for 10h." in asyncio.run(while_open())
+    assert "where the log ends" in ask("why", "pod/secret-giant", store=path).out
 
 
 def test_durations_run_to_the_time_that_was_asked_for(ask, day):

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from controller.kube.api import Ref
-from controller.kube.resources import CONFIG_MAPS
+from controller.kube.resources import CONFIG_MAPS, NODES
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.reason import Reason
 from controller.model.reasons.demand import Gated
@@ -153,6 +153,15 @@ async def test_a_deleted_priority_map_is_a_changed_choice(world, replica, caplog
     assert problems(replica) == {("ChoiceChanged", "PrioritiesMissing")}
     [event] = await told(world, "PriorityConfigMapInvalid")
     assert warnings(caplog, "does not exist") == [event["message"]]
+
+
+async def test_a_slip_on_a_node_is_told_on_that_node(world, replica):
+    [node] = await world.add_group("a", replicas=1, minimum=1)
+    await world.annotate(NODES, node, "cluster-autoscaler.kubernetes.io/scale-down-disabled", "yes")
+    await replica.start()
+    await asyncio.sleep(15)
+    assert problems(replica) == {("Misconfigured", "MalformedNodeAnnotation")}
+    assert [each["involvedObject"]["name"] for each in await told(world, "Misconfigured")] == [node]
 
 
 async def test_a_group_that_is_out_of_stock_is_a_problem(world, replica):

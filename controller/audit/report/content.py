@@ -23,6 +23,8 @@ from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
 from controller.planning.pairing import pair
 from controller.runtime.records import decision_of, to_entry
+from controller.status.groups import NOT_OURS
+from controller.status.rollouts import Rollouts
 from store.query import Query
 from store.reader import LogReader
 
@@ -57,15 +59,16 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
     lives, curves, blind = Lives(), GroupCurves(), Stretches()
     for fact in state.view.facts():
         lives.see(fact, start)
-        curves.see(fact, start, state.view)
+        curves.see(fact, start)
     blind.set(not state.ledger.synced, start)
-    time = start
+    time, rollouts = start, Rollouts(state, start)
     for entry in entries(log, span, progress):
         fold(state, entry)
         # A clock can be set back, and an axis cannot.
         time = min(max(time, entry.time), end)
         lives.see(entry.event, time)
-        curves.see(entry.event, time, state.view)
+        curves.see(entry.event, time)
+        rollouts.see(entry.event, time)
         blind.set(not state.ledger.synced, time)
         if entry.seq % _EVENTS_BETWEEN_SWEEPS == 0:
             lives.pods[:] = (pod for pod in lives.pods if pod.was_refused or not pod.gone)
@@ -81,7 +84,7 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
         "blind": _intervals(blind.until(end)),
         "pending": _curve(overlap(waits, start, end)),
         "longestWait": _longest_wait(lives, window),
-        "groups": _groups(writer, curves, lives, window),
+        "groups": _groups(writer, curves, rollouts, lives, window),
         "nodes": nodes,
         "events": writer.events(),
     }
@@ -99,7 +102,7 @@ def _longest_wait(lives: Lives, window: Interval) -> float:
 
 
 def _groups(
-    writer: "_Writer", curves: GroupCurves, lives: Lives, window: Interval
+    writer: "_Writer", curves: GroupCurves, rollouts: Rollouts, lives: Lives, window: Interval
 ) -> list[Content]:
     start, end = window
     ready = defaultdict[str, list[Interval]](list)
@@ -116,7 +119,9 @@ def _groups(
             ),
             "replicas": _curve(curves.replicas[key]),
             "ready": _curve(overlap(ready[key], start, end)),
-            "rollouts": _intervals(curves.rollouts[key].until(end)),
+            "rollouts": _intervals(
+                [(r.began or start, r.ended or end) for r in rollouts.all if r.group == key]
+            ),
         }
         for key, group in sorted(curves.latest.items())
         if not group.excluded or ready[key]
@@ -198,7 +203,7 @@ class _Writer:
     def _mark(self, entry: Entry) -> str | None:
         match entry.event:
             case groups.GroupAssessed(blocker=blocker):
-                return "problem" if blocker else None
+                return "problem" if blocker and not isinstance(blocker, NOT_OURS) else None
             case scale_up.DuplicateSuppressed(decision=decision):
                 # A scale-up's own pods are logged as covered along with it, which is no news.
                 promise = self._log.get(decision)

@@ -7,8 +7,6 @@ from datetime import datetime
 from controller.audit.lives import Interval
 from controller.model.event import Event, Gone
 from controller.model.facts.groups import Group
-from controller.model.facts.machines import Machine, MachineSet
-from controller.state.view import View
 
 Curve = list[tuple[datetime, int]]
 """Each value holds until the next."""
@@ -31,12 +29,8 @@ class Stretches:
     def __init__(self) -> None:
         self._turns: list[datetime] = []
 
-    @property
-    def is_open(self) -> bool:
-        return len(self._turns) % 2 == 1
-
     def set(self, holds: bool, time: datetime) -> None:
-        if holds != self.is_open:
+        if holds != bool(len(self._turns) % 2):
             self._turns.append(time)
 
     def until(self, end: datetime) -> list[Interval]:
@@ -45,45 +39,21 @@ class Stretches:
 
 
 class GroupCurves:
-    """Follows the replicas and rollouts of every group."""
+    """Follows the replicas of every group."""
 
     def __init__(self) -> None:
         self.latest: dict[str, Group] = {}
         self.replicas = defaultdict[str, Curve](list)
-        self.rollouts = defaultdict[str, Stretches](Stretches)
 
-    def see(self, event: Event, time: datetime, view: View) -> None:
-        """`view` has folded the event."""
+    def see(self, event: Event, time: datetime) -> None:
         match event:
             case Group():
                 self.latest[event.key] = event
                 self._resize(event.key, event.replicas, time)
-                self._check_rollout(event.key, time, view)
-            case MachineSet():
-                self._check_rollout(event.group, time, view)
-            case Machine() if event.owner in view.sets:
-                self._check_rollout(view.sets[event.owner].group, time, view)
             case Gone(kind="Group"):
                 self._resize(event.key, 0, time)
-                self._check_rollout(event.key, time, view)
-            case Gone(kind="Machine" | "MachineSet"):
-                for key in [key for key, rollouts in self.rollouts.items() if rollouts.is_open]:
-                    self._check_rollout(key, time, view)
 
     def _resize(self, key: str, replicas: int, time: datetime) -> None:
         curve = self.replicas[key]
         if not curve or curve[-1][1] != replicas:
             curve.append((time, replicas))
-
-    def _check_rollout(self, key: str, time: datetime, view: View) -> None:
-        group = view.groups.get(key)
-        has_old_machines = group is not None and any(
-            _is_old(each, group, time) and view.machines_by_owner[each.key]
-            for each in view.sets_by_group[key].values()
-        )
-        self.rollouts[key].set(has_old_machines, time)
-
-
-def _is_old(machine_set: MachineSet, group: Group, time: datetime) -> bool:
-    created, due = machine_set.created, group.rollout_after
-    return machine_set.revision != group.revision or bool(created and due and created < due <= time)

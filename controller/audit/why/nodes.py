@@ -192,6 +192,8 @@ def _explain_verdict(
         since = f"{title} has been unneeded since {moment(unneeded.since)}"
         if isinstance(last.event, RemovalDeferred):
             answer.because(f"{since}, but waits, because", last.event.reason)
+        elif unneeded.removable_at < lookup.time:
+            answer.say(f"{since} and was due to go at {moment(unneeded.removable_at)}.")
         else:
             left = took(lookup.time, unneeded.removable_at)
             answer.say(f"{since} and may go at {moment(unneeded.removable_at)}, in {left}.")

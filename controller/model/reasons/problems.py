@@ -84,6 +84,14 @@ class MalformedPodAnnotation(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class MalformedNodeAnnotation(Reason):
+    mistake: str
+
+    def explain(self) -> str:
+        return self.mistake
+
+
+@dataclass(frozen=True, slots=True)
 class RemovalsFailing(Reason):
     cause: Reason
 
