@@ -37,3 +37,7 @@ CSI_NODES = Resource(_STORAGE, "v1", "CSINode", "csinodes", namespaced=False)
 CSI_DRIVERS = Resource(_STORAGE, "v1", "CSIDriver", "csidrivers", namespaced=False)
 STORAGE_CAPACITIES = Resource(_STORAGE, "v1", "CSIStorageCapacity", "csistoragecapacities")
 ATTACHMENTS = Resource(_STORAGE, "v1", "VolumeAttachment", "volumeattachments", namespaced=False)
+
+_DRA = "resource.k8s.io"
+DEVICE_CLASSES = Resource(_DRA, "v1", "DeviceClass", "deviceclasses", namespaced=False)
+RESOURCE_SLICES = Resource(_DRA, "v1", "ResourceSlice", "resourceslices", namespaced=False)

@@ -13,19 +13,16 @@ from controller.model.reasons.groups import (
     GroupUnhealthy,
     NoReadyNodes,
     Paused,
-    ReplicasContested,
     RolloutStalled,
     TopologyOwnsReplicas,
     WriteUnfinished,
 )
 from controller.model.reasons.templates import NoTemplate
-from controller.planning import taints
+from controller.planning import contest, taints
 from controller.planning.census import Census
 from controller.planning.members import Standing
 from controller.planning.roster import Roster
-from controller.state.growth import Reverts
 
-TOLERATED_REVERTS = 3
 WRITE_PATIENCE = timedelta(seconds=30)
 """Pods wait this long for a group's turn to be written, before they go to another."""
 
@@ -51,15 +48,7 @@ def write_blocker(census: Census, group: Group) -> Reason | None:
         return paused
     if group.topology_entry and group.topology_entry in cluster.fixed_replicas:
         return TopologyOwnsReplicas(cluster.key, group.topology_entry)
-    return contest(census, census.rosters[group.key].record.reverts)
-
-
-def contest(census: Census, reverts: Reverts | None) -> ReplicasContested | None:
-    if reverts and reverts.count >= TOLERATED_REVERTS:
-        until = reverts.last + census.settings.node_group_backoff_reset_timeout
-        if not census.agenda.has_passed(until):
-            return ReplicasContested(reverts.manager, reverts.count, until)
-    return None
+    return contest.hold(census.rosters[group.key].record.reverts, census.agenda)
 
 
 def growth_blocker(census: Census, group: Group) -> Reason | None:
@@ -123,6 +112,11 @@ def assessment_of(census: Census, group: Group) -> GroupAssessed:
     declared = roster and not group.excluded and roster.settings.template_source == "declared"
     if roster and declared and (contradiction := census.templates.contradiction(roster)):
         warnings.append(contradiction)
+    record = census.state.ledger.growth.of(group.key)
+    undone = (
+        contest.warning(each, census.agenda) for each in (record.reverts, record.restorations)
+    )
+    warnings += [*filter(None, undone)][:1]
     return GroupAssessed(group.key, growth_blocker(census, group), tuple(warnings))
 
 

@@ -79,7 +79,9 @@ def lesson(roster: Roster, view: View, agenda: Agenda) -> ShapeLearned | None:
     known = roster.record.learned
     if sample is None or sample.node is None or roster.settings.template_source == "declared":
         return None
-    node = sample.node
+    node, edited = sample.node, roster.record.edited
+    if edited and node.created <= edited:
+        return None
     if known and node.created < known.node_created and node.key not in roster.record.enriched:
         return None
 
@@ -98,7 +100,7 @@ def lesson(roster: Roster, view: View, agenda: Agenda) -> ShapeLearned | None:
         # A CSI driver registers after its node does.
         shape = replace(shape, volume_limits=known.shape.volume_limits)
 
-    if known and known.node in view.nodes and _offer(known.shape) == _offer(shape):
+    if known and not edited and known.node in view.nodes and _offer(known.shape) == _offer(shape):
         return None
     return ShapeLearned(roster.key, node.key, node.created, shape)
 

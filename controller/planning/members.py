@@ -31,6 +31,10 @@ from controller.state.view import View
 
 LABEL_PATIENCE = timedelta(minutes=3)
 """Cluster API, CSI drivers and feature discovery label a node only after it has registered."""
+DOUBT = 1 / 3
+"""For this share of the startup time, a surprise on a new node may be a stage of its boot."""
+KNOWN_BOOT_TAINT = 4 / 5
+"""Less than all of it: a taint that does stay must be learned before the promise breaks."""
 
 
 class Standing(Enum):
@@ -101,7 +105,12 @@ class Expectations:
     settings: Settings
     resources: tuple[str, ...]
     """The extended resources that a node of the current template must advertise."""
+    former_resources: tuple[str, ...]
+    """Those that it had before an edit of the template, and may still get."""
     labels: tuple[str, ...]
+    taints: frozenset[str]
+    """The keys of those that are known to stay."""
+    boot_taints: tuple[str, ...]
     awaited: frozenset[str]
     agenda: Agenda
 
@@ -145,7 +154,19 @@ class Expectations:
         missing = next((key for key in self.labels if key not in node.labels), None)
         if missing and not self.agenda.has_passed(node.created + LABEL_PATIENCE):
             return LabelNotSetYet(node.key, missing)
+        for resource in self.former_resources:
+            if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
+                return ResourceNotAdvertised(node.key, resource)
+        for taint in taints.lasting(node.taints, self.settings):
+            is_news = taint.key not in self.taints and taint.effect != "PreferNoSchedule"
+            patience = KNOWN_BOOT_TAINT if taint.key in self.boot_taints else DOUBT
+            if is_news and self._is_within(node, patience):
+                return StartupTaintPresent(node.key, taint.key)
         return None
+
+    def _is_within(self, node: Node, share: float) -> bool:
+        deadline = node.created + share * self.settings.max_node_startup_time
+        return not self.agenda.has_passed(deadline)
 
     def _is_new(self, node: Node) -> bool:
         deadline = node.created + self.settings.max_node_startup_time

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
+from controller.model.facts.devices import DeviceClass
 from controller.model.facts.groups import Group, InfraTemplate, Unreadable
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.selectors import Amounts
@@ -13,6 +14,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.keeping import ObjectUnreadable
 from controller.model.reasons.promises import SlotBlocked
 from controller.model.settings import Settings
+from controller.planning import contest
 from controller.planning.agenda import Agenda
 from controller.planning.floor import floor_breach
 from controller.planning.members import Expectations, Member, NodeFinder, Standing
@@ -43,7 +45,19 @@ class WriteUnderWay:
 
 def declared_capacity(group: Group, view: View) -> Amounts:
     infrastructure = view.all(InfraTemplate).get(group.infrastructure)
-    return {**(infrastructure.capacity if infrastructure else {}), **group.declaration.capacity}
+    published = infrastructure.capacity if infrastructure else {}
+    return {**published, **_declared_devices(group, view), **group.declaration.capacity}
+
+
+def _declared_devices(group: Group, view: View) -> Amounts:
+    """Of a driver's several classes, the one with its name has the whole GPUs."""
+    classes = view.all(DeviceClass)
+    found: dict[str, int] = {}
+    for driver, count in group.declaration.devices.items():
+        others = (each for _, each in sorted(classes.items()) if each.driver == driver)
+        if main := classes.get(driver) or next(others, None):
+            found |= dict.fromkeys(main.resources, count)
+    return found
 
 
 def current_set(group: Group, sets: Sequence[MachineSet], agenda: Agenda) -> MachineSet | None:
@@ -120,12 +134,19 @@ class Roster:
     def members(self) -> tuple[Member, ...]:
         """Oldest first."""
         awaited = frozenset(key for promise in self.record.promises for key in promise.machines)
+        resources, declared = self._extended_resources(), declared_capacity(self.group, self._view)
+        former = tuple(name for name in resources if self.record.edited and name not in declared)
+        learned = self.record.learned.shape.taints if self.record.learned else ()
+        lasting = {taint.key for taint in learned}.difference(self.record.boot_taints)
         expected = Expectations(
             self.settings,
-            self._extended_resources(),
-            self._label_keys(),
-            awaited,
-            self._agenda,
+            resources=tuple(name for name in resources if name not in former),
+            former_resources=former,
+            labels=self._label_keys(),
+            taints=frozenset(lasting.union(taint.key for taint in self.group.declaration.taints)),
+            boot_taints=self.record.boot_taints,
+            awaited=awaited,
+            agenda=self._agenda,
         )
         found = [*self._machines(expected)] or [*self._bare_instances(expected)]
         return tuple(sorted(found, key=lambda member: (member.created, member.key)))
@@ -188,7 +209,8 @@ class Roster:
     def headroom(self) -> int:
         """How many nodes can be added without exceeding the maximum."""
         gained = self.slots(self.group.maximum).open - self.slots(self.size).open
-        return max(0, min(gained, self.group.maximum - self.size))
+        room = max(0, min(gained, self.group.maximum - self.size))
+        return min(room, 1) if contest.trial(self.record.reverts, self._agenda) else room
 
     @property
     def slot_blocker(self) -> SlotBlocked | None:
@@ -210,6 +232,12 @@ class Roster:
         """Why these may not go, on top of the removals under way."""
         if unreadable := self.unreadable_kin:
             return unreadable
+        # Here and not among the reasons to keep a node, which would restart its idle timer.
+        if held := contest.hold(self.record.restorations, self._agenda):
+            return held
+        trial = contest.trial(self.record.restorations, self._agenda)
+        if trial and len(victims) + vacancies + self.size - self.target > 1:
+            return trial
         chosen = {victim.key for victim in victims}
         staying = [
             member.machine

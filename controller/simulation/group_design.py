@@ -33,6 +33,8 @@ class NodeDesign:
     undeclared_labels: Mapping[str, str] = field(default_factory=dict)
     gpus: int = 0
     gpu_type: str = "nvidia.com/gpu"
+    gpu_driver: str = ""
+    """The DRA driver that publishes the GPUs. Without one, a device plug-in does."""
     gpu_delay_seconds: float = 0
     not_ready_seconds: float = 0
     boot_taints: Sequence[str] = ()
@@ -45,7 +47,9 @@ class NodeDesign:
 
     def for_kubelet(self) -> Json:
         capacity = self.capacity() | {"pods": str(self.node_pods)}
-        is_late = self.gpus and self.gpu_delay_seconds
+        by_driver = self.gpus and self.gpu_driver
+        devices = {self.gpu_driver: int(capacity.pop(self.gpu_type))} if by_driver else {}
+        is_late = self.gpus and self.gpu_delay_seconds and not by_driver
         late = {self.gpu_type: capacity.pop(self.gpu_type)} if is_late else {}
         platform = {"kubernetes.io/arch": self.architecture, "kubernetes.io/os": "linux"}
         zone = {"topology.kubernetes.io/zone": self.zone} if self.zone else {}
@@ -58,6 +62,7 @@ class NodeDesign:
             "bootTaints": [parse_taint(taint) for taint in self.boot_taints],
             "bootTaintSeconds": self.boot_taint_seconds,
             "lateResources": late,
+            "devices": devices,
             "lateResourceSeconds": self.gpu_delay_seconds,
             "volumeLimits": dict(self.volume_limits),
         }

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from controller.kube.api import Api, Conflict, Json, Query
-from controller.kube.resources import CSI_NODES, NODES, PODS
+from controller.kube.resources import CSI_NODES, NODES, PODS, RESOURCE_SLICES
 from controller.model.clock import Clock
 from controller.simulation import names
 from controller.simulation.documents import (
@@ -75,6 +75,7 @@ class Kubelets(Model):
             ("notReadySeconds", (design.get("notReadySeconds", 0), self._become_ready)),
             ("bootTaints", (design.get("bootTaintSeconds", 0), self._lift_boot_taints)),
             ("lateResources", (design.get("lateResourceSeconds", 0), self._offer_late_resources)),
+            ("devices", (design.get("lateResourceSeconds", 0), self._publish_devices)),
         ]
         return sorted((stage for need, stage in stages if design.get(need)), key=lambda s: s[0])
 
@@ -110,6 +111,21 @@ class Kubelets(Model):
     async def _offer_late_resources(self, node: Json, design: Json) -> None:
         late = design["lateResources"]
         await self._nodes.patch(node, {"status": {"capacity": late, "allocatable": late}})
+
+    async def _publish_devices(self, node: Json, design: Json) -> None:
+        name, attributes = name_of(node), {"type": {"string": "gpu"}}
+        for driver, count in design["devices"].items():
+            spec = {
+                "driver": driver,
+                "nodeName": name,
+                "pool": {"name": name, "generation": 1, "resourceSliceCount": 1},
+                "devices": [{"name": f"gpu-{n}", "attributes": attributes} for n in range(count)],
+            }
+            metadata = {"name": f"{name}-{driver}", "ownerReferences": owned_by(NODES, node)}
+            kind = {"apiVersion": RESOURCE_SLICES.api_version, "kind": RESOURCE_SLICES.kind}
+            with suppress(Conflict):
+                body = kind | {"metadata": metadata, "spec": spec}
+                await self._workload.create(RESOURCE_SLICES, body)
 
     async def _run_pod(self, key: Key) -> float | None:
         pod = self._pods.get(key)

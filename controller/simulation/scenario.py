@@ -11,6 +11,7 @@ from controller.kube.resources import (
     CLAIMS,
     DAEMON_SETS,
     DEPLOYMENTS,
+    DEVICE_CLASSES,
     NAMESPACES,
     NODES,
     PODS,
@@ -299,6 +300,12 @@ class Scenario(Inspection):
         limits = {"minAvailable": min_available, "maxUnavailable": max_unavailable}
         spec = {"selector": {"matchLabels": {"app": workload}}, **limits}
         await self.create(BUDGETS, name or workload, spec=spec)
+
+    async def add_device_class(self, driver: str, resource: str = "nvidia.com/gpu") -> None:
+        """Lets pods ask for the GPUs of a `gpu_driver` as this extended resource."""
+        rule = f"device.driver == '{driver}' && device.attributes['{driver}'].type == 'gpu'"
+        spec = {"selectors": [{"cel": {"expression": rule}}], "extendedResourceName": resource}
+        await self.create(DEVICE_CLASSES, driver, spec=spec)
 
     async def add_volume(
         self,

@@ -12,6 +12,9 @@ from controller.model.reasons.demand import SchedulerDisagrees
 from controller.model.reasons.promises import ProviderRefused
 from controller.model.settings import Settings
 
+REVERT_WINDOW = timedelta(minutes=30)
+"""Someone who sets replicas back this soon after we changed them is undoing our change."""
+
 
 @dataclass(slots=True)
 class Promise:
@@ -88,6 +91,11 @@ class Reverts:
     count: int
     last: AwareDatetime
     manager: str
+    retried: AwareDatetime | None = None
+    """When we first made such a change again."""
+
+    def retry(self, time: datetime) -> "Reverts":
+        return replace(self, retried=self.retried or time)
 
     @staticmethod
     def after(
@@ -133,8 +141,12 @@ class GroupRecord:
     learned: ShapeLearned | None = None
     sample_lost: AwareDatetime | None = None
     """When the node that `learned` comes from went."""
+    edited: AwareDatetime | None = None
+    """A pool's template was edited, and nodes created up to this time do not show how."""
+    boot_taints: tuple[str, ...] = ()
+    """The keys of taints that its new nodes have been seen to lose."""
     enriched: list[str] = field(default_factory=list)
-    """The nodes that have gained a label or a resource since then."""
+    """The nodes that have gained a label or a resource since `sample_lost`."""
     last_delivery: Delivery | None = None
     unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
     """By shape."""

@@ -35,6 +35,7 @@ from controller.model.reasons.demand import SchedulerDisagrees
 from controller.model.reasons.promises import ProviderRefused, WriteRejected
 from controller.model.settings import Settings
 from controller.state.growth import (
+    REVERT_WINDOW,
     Backoff,
     Delivery,
     GroupRecord,
@@ -53,8 +54,6 @@ from controller.state.view import View
 T = TypeVar("T")
 
 REMEMBERED_SHAPES = 256
-REVERT_WINDOW = timedelta(minutes=30)
-"""Someone who sets replicas back this soon after we changed them is undoing our change."""
 
 
 def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> None:
@@ -64,15 +63,17 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
         case Node() as node if (known := view.nodes.get(node.key)) and _has_gained(known, node):
             _node_enriched(growth, view, node)
         case Group() as group:
-            _group_changed(growth, view.groups.get(group.key), group, entry.time, settings)
+            _group_changed(growth, view, group, entry.time, settings)
         case Machine() as machine:
             _machine_changed(growth, machine, entry.time)
-        case InfraTemplate() as template if template.key in view.all(InfraTemplate):
+        case InfraTemplate() as template if before := view.all(InfraTemplate).get(template.key):
             for group in view.groups.values():
                 if group.infrastructure == template.key:
-                    growth.of(group.key).forget_template()
+                    _template_edited(growth.of(group.key), view, group)
+                    if replace(before, revision=template.revision) != template:
+                        growth.of(group.key).forget_template()
         case Gone() as gone:
-            _object_gone(growth, view, gone, entry.time)
+            _object_gone(growth, view, gone, entry.time, settings)
 
 
 def observe_late(growth: Growth, view: View, event: Event) -> None:
@@ -125,18 +126,27 @@ def _node_enriched(growth: Growth, view: View, node: Node) -> None:
 
 
 def _group_changed(
-    growth: Growth, previous: Group | None, group: Group, time: datetime, settings: Settings
+    growth: Growth, view: View, group: Group, time: datetime, settings: Settings
 ) -> None:
+    previous = view.groups.get(group.key)
     if previous is None or previous.uid != group.uid:
         growth.groups[group.key] = GroupRecord()
         return
     record = growth.of(group.key)
     if (previous.revision, previous.declaration) != (group.revision, group.declaration):
+        _template_edited(record, view, group)
         record.forget_template()
     if record.unseen_write and group.generation < record.unseen_write.generation:
         return
     record.unseen_write = None
     _notice_revert(record, group, time, settings)
+
+
+def _template_edited(record: GroupRecord, view: View, group: Group) -> None:
+    """A pool has no sets that tell old nodes from new. The time is by the cluster's clock."""
+    taught = record.learned.node_created if record.learned else record.edited
+    if group.kind == "MachinePool" and taught:
+        record.edited = max([taught, *(node.created for node in view.nodes.values())])
 
 
 def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: Settings) -> None:
@@ -173,7 +183,9 @@ def _reopen_slot(growth: Growth, machine_key: str) -> None:
         record.promises = [promise for promise in record.promises if promise.outstanding > 0]
 
 
-def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None:
+def _object_gone(
+    growth: Growth, view: View, gone: Gone, time: datetime, settings: Settings
+) -> None:
     match gone.kind:
         case "Pod":
             growth.verdicts.pop(gone.key, None)
@@ -189,8 +201,18 @@ def _object_gone(growth: Growth, view: View, gone: Gone, time: datetime) -> None
                     record.enriched.remove(gone.key)
                 if record.learned and record.learned.node == gone.key:
                     record.sample_lost = time
+                    if _was_cut_short(view, gone.key, time, settings):
+                        shape = replace(record.learned.shape, born_with_taints=False)
+                        record.learned = replace(record.learned, shape=shape)
         case "Group":
             growth.groups.pop(gone.key, None)
+
+
+def _was_cut_short(view: View, name: str, time: datetime, settings: Settings) -> bool:
+    """A node that was lost, not removed, while it may have been about to shed its taints."""
+    node = view.nodes.get(name)
+    is_young = node is not None and time - node.created < settings.max_node_startup_time
+    return is_young and any(m.node == name and not m.deleting for m in view.machines.values())
 
 
 def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> None:
@@ -240,10 +262,17 @@ def _group_concluded(growth: Growth, view: View, event: Event, entry: Entry) -> 
                 promise.machines = [key for key in promise.machines if key not in victims]
             record.promises = [promise for promise in record.promises if promise.outstanding > 0]
         case ShapeLearned():
-            record = growth.of(event.group)
-            record.learned, record.sample_lost, record.enriched = event, None, []
+            _shape_learned(growth.of(event.group), event)
         case GroupAssessed():
             growth.of(event.group).assessment = event
+
+
+def _shape_learned(record: GroupRecord, event: ShapeLearned) -> None:
+    known = record.learned
+    if known and known.node == event.node and known.shape.born_with_taints:
+        lifted = {taint.key for taint in {*known.shape.taints} - {*event.shape.taints}}
+        record.boot_taints = tuple(sorted(lifted.union(record.boot_taints)))
+    record.learned, record.sample_lost, record.enriched, record.edited = event, None, [], None
 
 
 def _restarted(growth: Growth, settings: Settings) -> None:
@@ -284,11 +313,13 @@ def _replicas_written(
     record, group = growth.of(event.group), view.groups.get(event.group)
     if record.resize and record.resize.id == event.decision:
         record.raised = Resized(time, record.resize.intent.replicas_before)
+        record.reverts = record.reverts and record.reverts.retry(time)
         record.grown = time
         record.resize = None
     else:
         # By how much does not matter: any increase of another's brings a Machine back.
         record.lowered = Resized(time, event.replicas + 1)
+        record.restorations = record.restorations and record.restorations.retry(time)
     if group and group.generation < event.generation:
         record.unseen_write = UnseenWrite(event.replicas, event.generation)
     elif group:

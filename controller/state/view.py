@@ -12,12 +12,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from controller.model.event import Fact
+from controller.model.facts.devices import DeviceClass, DeviceSlice
 from controller.model.facts.groups import Cluster, Group, Unreadable
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.facts.selectors import Amounts
 from controller.model.facts.storage import Attachment, StorageCapacity, Volume
+from controller.state.devices import with_devices
 from controller.state.shape_index import ShapeIndex
 
 F = TypeVar("F", bound=Fact)
@@ -47,7 +49,9 @@ class View:
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.shapes = self.all(Shape)
         self.pods = self.all(Pod)
-        self.nodes = self.all(Node)
+        self._nodes: dict[str, Node] = {}
+        self.nodes: Mapping[str, Node] = self._nodes
+        """As the scheduler sees them, with their DRA devices. `all` and `find` give the facts."""
         self.clusters = self.all(Cluster)
         self.groups = self.all(Group)
         self.sets = self.all(MachineSet)
@@ -60,6 +64,7 @@ class View:
         self.pods_by_claim = Index[Pod]()
         self.unreadable_by_node = Index[Unreadable]()
         self.attachments_by_node = Index[Attachment]()
+        self.slices_by_node = Index[DeviceSlice]()
         self.capacities_by_class = Index[StorageCapacity]()
         self.volumes_by_claim = Index[Volume]()
         """Under the empty key are the volumes that no claim has reserved."""
@@ -96,11 +101,28 @@ class View:
             self._unindex(previous)
         facts[fact.key] = fact
         self._index(fact, seq)
+        self._refresh_nodes(fact, previous)
 
     def remove(self, kind: str, key: str) -> None:
         previous = self._facts.get(kind, {}).pop(key, None)
         if previous is not None:
             self._unindex(previous)
+            self._refresh_nodes(previous, None)
+
+    def _refresh_nodes(self, fact: Fact, previous: Fact | None) -> None:
+        if not isinstance(fact, Node | DeviceSlice | DeviceClass):
+            return
+        nodes, classes = self.all(Node), self.all(DeviceClass).values()
+        if isinstance(fact, Node):
+            self._nodes.pop(fact.key, None)
+            names = [fact.key]
+        elif isinstance(fact, DeviceSlice):
+            names = [each.node for each in (fact, previous) if isinstance(each, DeviceSlice)]
+        else:
+            names = list(nodes)
+        for name in filter(nodes.__contains__, names):
+            slices = self.slices_by_node[name].values()
+            self._nodes[name] = with_devices(nodes[name], slices, classes)
 
     def _index(self, fact: Fact, seq: int) -> None:
         if isinstance(fact, Pod):
@@ -128,6 +150,8 @@ class View:
                 return self.unreadable_by_node, fact.node
             case Attachment():
                 return self.attachments_by_node, fact.node
+            case DeviceSlice():
+                return self.slices_by_node, fact.node
             case StorageCapacity():
                 return self.capacities_by_class, fact.storage_class
             case Volume():

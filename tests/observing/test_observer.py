@@ -292,12 +292,12 @@ async def test_a_forbidden_optional_kind_is_reported_once_and_blocks_nothing(wor
 
     fault = world.api.refuse(403, kind="MachinePool", verb=verb)
     world.api.cut_watches()
-    assert await world.settle(120) == ["-Group", "Unwatched"]
+    assert await world.settle(120) == ["-Group", "Unwatched", "-InfraKind"]
     assert world.observer.stale is None
     assert "resources: [machinepools]" in world.view.all(Unwatched)["MachinePool"].error
 
     fault.lift()
-    assert await world.settle(30) == ["Group", "-Unwatched"]
+    assert await world.settle(30) == ["Group", "-Unwatched", "InfraKind"]
 
 
 async def test_a_template_is_read_in_the_version_that_serves_its_kind(world):

@@ -120,10 +120,13 @@ async def test_a_group_whose_replicas_are_reset_does_not_read_as_healthy(world, 
         await world.scale_group("a", 0)
     await asyncio.sleep(12)
 
-    assert problems(replica) == {("CannotGrow", A, "ReplicasContested")}
+    assert problems(replica) == {
+        ("CannotGrow", A, "ReplicasContested"),
+        ("Misconfigured", A, "ReplicasUndone"),
+    }
     assert replica.metrics()[HEALTHY] == 0
     status = await status_of(world.workload)
-    [group], [problem] = status["nodeGroups"], status["problems"]
+    [group], [problem, _] = status["nodeGroups"], status["problems"]
     assert group["health"]["status"] == group["scaleUp"]["status"] == "Unhealthy"
     assert "has undone our change of replicas" in problem["message"]
 

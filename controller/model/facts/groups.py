@@ -40,6 +40,8 @@ class Declaration:
     failure_domain: str = ""
     zone_labels: Labels = field(default_factory=dict)
     """The node labels that the failure domain is declared to stand for."""
+    devices: Amounts = field(default_factory=dict)
+    """By DRA driver: how many it publishes on a node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,11 +122,13 @@ class Group(Fact):
 
 @dataclass(frozen=True, slots=True)
 class InfraTemplate(Fact):
-    """An infrastructure machine template, keyed by `Kind.group/namespace/name`."""
+    """An infrastructure machine template or pool, keyed by `Kind.group/namespace/name`."""
 
     capacity: Amounts = field(default_factory=dict)
     architecture: str = ""
     operating_system: str = ""
+    revision: str = ""
+    """A digest of a pool's spec. Unlike a template, that is edited in place."""
 
 
 @dataclass(frozen=True, slots=True)

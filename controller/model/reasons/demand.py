@@ -150,3 +150,9 @@ class LostToExpander(Reason):
             f"the {self.expander} expander preferred {self.winner}, "
             f"with {self.winning_score} against {self.score}"
         )
+
+
+@dataclass(frozen=True, slots=True)
+class PoolWasEdited(Reason):
+    def explain(self) -> str:
+        return "pods fit no group and only a new node can show what the edited pool offers now"

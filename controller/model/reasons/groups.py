@@ -120,6 +120,21 @@ class ReplicasContested(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class ReplicasUndone(Reason):
+    manager: str
+    reverts: int
+
+    def explain(self) -> str:
+        return (
+            f"{self.manager!r} has undone our change of replicas {counted(self.reverts, 'time')}, "
+            "so we try with one node first"
+        )
+
+    def remedy(self) -> str:
+        return f"Remove spec.replicas from what {self.manager!r} applies."
+
+
+@dataclass(frozen=True, slots=True)
 class BackingOff(Reason):
     until: AwareDatetime
     cause: Reason

@@ -97,7 +97,7 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         "The resource that those GPUs appear as. Needs `gpu-count`.", values.extended_resource),
     "dra_driver": Annotation(
         Topic.NODES, f"{CAPACITY}dra-driver", "gpu.nvidia.com",
-        "Accepted in place of `gpu-type`, and unused: DRA devices are not modelled.", str),
+        "In place of `gpu-type`: the GPUs are this driver's DeviceClass's extended resource.", str),
     "labels": Annotation(
         Topic.NODES, f"{CAPACITY}labels", "pool=batch,disk=ssd",
         "Labels that a node will have. They win over the Machine template's.", values.labels),

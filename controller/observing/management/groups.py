@@ -95,7 +95,7 @@ def _replicas_manager(metadata: Metadata) -> str:
 
 def _infrastructure(source: Scalable) -> str:
     reference = source.spec.template.spec.infrastructure_ref
-    if source.kind == "MachinePool" or not (reference.kind and reference.name):
+    if not (reference.kind and reference.name):
         return ""
     parts = (f"{reference.kind}.{reference.group}", source.metadata.namespace, reference.name)
     # v1beta1 does not validate references. One with a slash names nothing, and would split badly.
@@ -123,6 +123,7 @@ def _declaration(source: Scalable, reading: Reading) -> Declaration:
         volume_limits=reading.values.get("volume_limits", {}),
         failure_domain=failure_domain,
         zone_labels=_zone_labels(reading, failure_domain),
+        devices=_devices(reading),
     )
 
 
@@ -140,6 +141,11 @@ def _gpus(reading: Reading) -> dict[str, int]:
     if resource and not reading.is_set("gpu_count"):
         reading.reject("gpu_type", "Add the annotation gpu-count, with the GPUs of one node.")
     return {resource: count} if count is not None and resource else {}
+
+
+def _devices(reading: Reading) -> dict[str, int]:
+    count, driver = reading.values.get("gpu_count"), reading.values.get("dra_driver")
+    return {driver: count} if count and driver else {}
 
 
 def _zone_labels(reading: Reading, failure_domain: str) -> Labels:

@@ -1,4 +1,8 @@
-"""Infrastructure machine templates to facts."""
+"""Infrastructure machine templates and pools to facts."""
+
+from hashlib import sha256
+
+import msgspec
 
 from controller.model.facts.groups import InfraTemplate
 from controller.observing.workload.wire import Identity, Json, Quantities, Reader, Wire, amounts
@@ -16,10 +20,12 @@ class _Status(Wire, frozen=True):
 
 class _Template(Wire, frozen=True):
     metadata: Identity
+    spec: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict)
     status: _Status = _Status()
 
 
 _read = Reader(_Template)
+_CHANGES_WITH_SIZE = ("providerID", "providerIDList", "minSize", "maxSize", "scaling")
 
 
 def template_fact(document: Json, kind: str) -> InfraTemplate:
@@ -30,4 +36,10 @@ def template_fact(document: Json, kind: str) -> InfraTemplate:
         capacity=amounts("status.capacity", source.status.capacity or {}),
         architecture=source.status.node_info.architecture,
         operating_system=source.status.node_info.operating_system,
+        revision=_revision(source) if kind.partition(".")[0].endswith("Pool") else "",
     )
+
+
+def _revision(source: _Template) -> str:
+    design = {name: value for name, value in source.spec.items() if name not in _CHANGES_WITH_SIZE}
+    return sha256(msgspec.json.encode(design, order="sorted")).hexdigest()[:12]

@@ -8,10 +8,12 @@ from controller.kube import resources
 from controller.kube.api import Resource
 from controller.model.event import Fact
 from controller.model.facts import storage
+from controller.model.facts.devices import DeviceClass, DeviceSlice
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
 from controller.observing.workload import drivers
 from controller.observing.workload.daemon_sets import decode_daemon_set
+from controller.observing.workload.devices import decode_device_class, decode_slice
 from controller.observing.workload.governors import (
     decode_budget,
     decode_namespace,
@@ -28,9 +30,9 @@ class WorkloadKind:
     resource: Resource
     fact: type[Fact]
     decode: Callable[[Json], Fact | tuple[Pod, Shape] | None]
-    """Raises Malformed. Only pods give a pair, or None."""
+    """Raises Malformed. Only pods give a pair. None is an object of no interest."""
     optional: bool = False
-    """Without it we may misjudge where a volume fits, but can still work."""
+    """Without it we may misjudge where a volume or a GPU pod fits, but can still work."""
 
     @property
     def key_prefix(self) -> str:
@@ -66,4 +68,6 @@ WORKLOAD_KINDS = (
         resources.STORAGE_CAPACITIES, storage.StorageCapacity, drivers.decode_storage_capacity
     ),
     _optional(resources.ATTACHMENTS, storage.Attachment, drivers.decode_attachment),
+    _optional(resources.DEVICE_CLASSES, DeviceClass, decode_device_class),
+    _optional(resources.RESOURCE_SLICES, DeviceSlice, decode_slice),
 )

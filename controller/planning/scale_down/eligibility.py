@@ -57,8 +57,6 @@ def shrink_blocker(census: Census, roster: Roster) -> Reason | None:
     """Why the group's replicas may not be lowered for any cause."""
     if blocker := gates.write_blocker(census, roster.group):
         return blocker
-    if contested := gates.contest(census, roster.record.restorations):
-        return contested
     if roster.group.kind == "MachinePool":
         if roster.group.provider_ids and not census.view.machines_by_owner[roster.key]:
             return PoolWithoutMachines()
@@ -100,11 +98,12 @@ def is_updating(member: Member) -> bool:
 
 
 def lasting_size(roster: Roster) -> int:
-    """Replicas, without those that failed to become nodes and are to be taken back."""
+    """Replicas, without those that got no node or lost it, and are to be taken back."""
     broken = [promise for promise in roster.record.promises if promise.broken]
     failed = (roster.by_key.get(key) for promise in broken for key in promise.machines)
-    nodeless = [member for member in failed if member and not member.node]
-    staying = sum(member.standing is not Standing.LEAVING for member in nodeless)
+    lost = roster.having(Standing.LOST)
+    nodeless = {member.key: member for member in (*failed, *lost) if member and not member.node}
+    staying = sum(member.standing is not Standing.LEAVING for member in nodeless.values())
     return roster.target - staying - sum(promise.vacancies for promise in broken)
 
 

@@ -11,6 +11,7 @@ from controller.model.reasons.demand import (
     BelowMinimum,
     NoGroupCanHelp,
     NoRoomForPods,
+    PoolWasEdited,
     SchedulerDisagrees,
 )
 from controller.model.reasons.groups import ForGroup
@@ -30,8 +31,8 @@ def scale_up(census: Census) -> list[Decision]:
         return []
     decisions = _meet_demand(census) if pending_pods(census.view, census.settings) else []
     if census.settings.enforce_node_group_min_size and not decisions:
-        return [*_enforce_minimum(census)]
-    return decisions
+        decisions = [*_enforce_minimum(census)]
+    return decisions or [*_sample_edited_pool(census)]
 
 
 def _meet_demand(census: Census) -> list[Decision]:
@@ -85,6 +86,24 @@ def _enforce_minimum(census: Census) -> Iterator[ScaleUpDecided]:
         if added and not roster.write_under_way:
             motive = BelowMinimum(roster.group.minimum)
             yield _intent(census, purchase, roster.key, motive, roster.size + added)
+
+
+def _sample_edited_pool(census: Census) -> Iterator[ScaleUpDecided]:
+    """One node for each edit, and in one pool at a time."""
+    edited = [roster for roster in census.node_groups if roster.record.edited]
+    verdicts = census.state.ledger.growth.verdicts.values() if edited else ()
+    if not any(verdict.gist[0] == NoGroupCanHelp.__name__ for verdict in verdicts):
+        return
+    if any(not promise.broken for roster in edited for promise in roster.record.promises):
+        return
+    purchase = Purchase(census, Supply(census))
+    for roster in edited:
+        seller = purchase.sellers.get(roster.key)
+        learns = roster.settings.template_source == "auto"
+        if seller and learns and not (roster.write_under_way or purchase.basket.refusal(seller)):
+            purchase.basket.add(seller, f"{roster.key}:0")
+            yield _intent(census, purchase, roster.key, PoolWasEdited(), roster.replicas_for(1))
+            return
 
 
 def _intents(census: Census, purchase: Purchase, motive: Reason) -> Iterator[ScaleUpDecided]:

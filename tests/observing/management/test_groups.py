@@ -157,12 +157,13 @@ def test_the_three_pauses_are_told_apart():
 
 
 @pytest.mark.parametrize(("domains", "domain"), [(["b"], "b"), (["a", "b"], "")])
-def test_a_pool_has_instances_and_no_template(domains, domain):
+def test_a_pool_has_instances_and_an_infrastructure_object(domains, domain):
     spec = {"providerIDList": ["p://2", "p://1"], "failureDomains": domains}
 
     pool = DECODE.group(scalable(kind="MachinePool", spec=spec))
 
-    assert (pool.provider_ids, pool.infrastructure) == (("p://1", "p://2"), "")
+    assert pool.provider_ids == ("p://1", "p://2")
+    assert pool.infrastructure.endswith("/default/small")
     assert pool.declaration.failure_domain == domain
 
 

@@ -20,12 +20,28 @@ def daemon_set(**spec):
     return m.manifest("DaemonSet", "agent", spec={"template": template})
 
 
+def device_class(expression):
+    spec = {"selectors": [{"cel": {"expression": expression}}], "extendedResourceName": "a.b/gpu"}
+    return m.manifest("DeviceClass", "gpus", spec=spec)
+
+
 CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 SAMPLES = [
     *(each for number in range(len(THEMES)) for each in generate("decoding", number).objects()),
     *(m.manifest(kind, "web", spec={"replicas": 2}) for kind in CONTROLLERS),
     m.manifest("PodDisruptionBudget", "web", spec={"selector": {"matchLabels": {"app": "web"}}}),
     daemon_set(containers=[m.container()]),
+    device_class("device.driver == 'gpu.example'"),
+    m.manifest(
+        "ResourceSlice",
+        "n1-gpus",
+        spec={
+            "driver": "gpu.example",
+            "nodeName": "n1",
+            "pool": {"name": "n1", "generation": 1},
+            "devices": [{"name": "a", "attributes": {"type": {"string": "gpu"}, "n": {"int": 1}}}],
+        },
+    ),
 ]
 
 
@@ -237,3 +253,17 @@ def test_an_opt_out_that_cannot_be_read_keeps_the_node_and_is_named(where, key, 
     node = m.decode(manifest)
     assert node.scale_down_disabled == keeps
     assert (f"{key!r} with the value {value!r}" in node.describe()) == keeps
+
+
+@pytest.mark.parametrize(
+    ("expression", "driver", "attributes"),
+    [
+        ('device.driver=="d" && device.attributes["d"].type == "gpu"', "d", {"d/type": "gpu"}),
+        ("device.driver == 'd' && device.attributes['d'].type != 'gpu'", "d", {}),
+        ("device.driver == 'd' && !(device.attributes['d'].type == 'mig')", "d", {}),
+        ("device.driver == 'd' && device.attributes['d'].type == 'gpu' || true", "", {}),
+    ],
+)
+def test_only_comparisons_that_must_hold_narrow_a_device_class(expression, driver, attributes):
+    [found] = facts_of(device_class(expression))
+    assert (found.driver, found.attributes) == (driver, attributes)

@@ -304,20 +304,21 @@ async def test_a_dry_run_decides_once_and_comes_to_rest(world, autoscaler, pair)
     await until_machines(world, "a", pair[:1])
 
 
-async def test_a_writer_that_keeps_restoring_replicas_is_named_and_not_fought(world, autoscaler):
-    await world.add_group("a", replicas=1)
-    await autoscaler.start(**BRISK)
+async def test_undone_decrements_are_retried_with_one_node_and_stop_no_growth(world, autoscaler):
+    await world.add_group("a", replicas=3)
+    await autoscaler.start()
     gitops = world.management_server.client("argocd-controller")
-    for _ in range(20):
-        await autoscaler.run_for(minutes(1))
-        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 1}})
+    for _ in range(4):
+        await world.until(lambda: world.replicas("a"), equals=0, within=minutes(30))
+        await autoscaler.run_for(minutes(0.5))
+        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 3}})
+    await autoscaler.restart()
+    await world.add_workload("web", replicas=4, cpu="3")
+    await world.until(lambda: world.replicas("a"), equals=4, within=20)
 
-    assert len(autoscaler.events(RemovalDecided)) == 3
-    [node] = await world.node_names("a")
-    reason = why_kept(autoscaler, node)
-    assert (reason.code, reason.manager) == ("ReplicasContested", "argocd-controller")
-    await world.add_workload("web", replicas=2, cpu="3")
-    await world.until_running("web", 2)
+    assert [len(each.victims) for each in autoscaler.events(RemovalDecided)] == [3, 3, 3, 1, 2]
+    await world.scale_workload("web", 0)
+    await world.until(lambda: world.replicas("a"), equals=0, within=minutes(14))
 
 
 async def test_a_node_that_only_a_probe_showed_to_be_needed_stays(world, autoscaler):

@@ -285,23 +285,46 @@ async def test_replicas_in_a_topology_are_named_before_the_first_write(world, au
     await world.until_running("web", 2)
 
 
-@pytest.mark.parametrize("boot_seconds", [30, 300])
-async def test_a_writer_that_keeps_reverting_is_named_and_not_fought(
-    world, autoscaler, boot_seconds
-):
-    await world.add_group("a", replicas=1, boot_seconds=boot_seconds, shutdown_seconds=5)
-    await world.add_workload("web", replicas=2, cpu="3")
-    await autoscaler.start()
+async def reset_replicas(world, autoscaler, times, every):
     gitops = world.management_server.client("argocd-controller")
-    for _ in range(30):
-        await autoscaler.run_for(minutes(1))
-        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 1}})
+    for _ in range(times):
+        await autoscaler.run_for(minutes(every / 60))
+        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 0}})
 
-    assert len(autoscaler.events(ReplicasWritten)) == 3
-    blocker = assessment(autoscaler, "a").blocker
-    assert isinstance(blocker, ReplicasContested)
-    assert blocker.manager == "argocd-controller"
-    assert not autoscaler.state.ledger.growth.of("MachineDeployment/default/a").promises
+
+@pytest.mark.parametrize(("resets", "every"), [(3, 3), (200, 3), (10, 60)])
+async def test_a_group_grows_within_a_minute_of_the_last_reset(world, autoscaler, resets, every):
+    await world.add_group("a", shutdown_seconds=1)
+    await world.add_workload("web", replicas=3, cpu="3")
+    await autoscaler.start()
+    await reset_replicas(world, autoscaler, resets, every)
+    await autoscaler.restart()
+    await world.until(lambda: world.replicas("a"), equals=1, within=60)
+    await world.until(lambda: world.replicas("a"), equals=3, within=60)
+
+
+async def test_a_writer_that_keeps_reverting_is_named_and_costs_a_machine_a_try(world, autoscaler):
+    await world.add_group("a", shutdown_seconds=1)
+    await world.add_workload("web", replicas=5, cpu="3")
+    await autoscaler.start()
+    await reset_replicas(world, autoscaler, 200, every=3)
+
+    written = [each.replicas for each in autoscaler.events(ReplicasWritten)]
+    assert written[3:] == [1] * 12
+    found = assessment(autoscaler, "a")
+    assert isinstance(found.blocker, ReplicasContested)
+    assert [each.manager for each in (found.blocker, *found.warnings)] == ["argocd-controller"] * 2
+
+    await autoscaler.run_for(minutes(31))
+    assert (assessment(autoscaler, "a").blocker, assessment(autoscaler, "a").warnings) == (None, ())
+
+
+async def test_pods_go_to_a_group_that_nobody_resets(world, autoscaler, preferred_and_fallback):
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await reset_replicas(world, autoscaler, 100, every=3)
+    assert await sizes(world) == {"a": 0, "b": 1}
+    assert grown(autoscaler).count("a") <= 3
 
 
 async def test_the_slot_of_an_unreadable_machine_is_no_node_on_its_way(world, autoscaler):

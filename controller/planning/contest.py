@@ -1,0 +1,37 @@
+"""What to do when another writer keeps undoing our changes of replicas.
+
+Nothing shows that such a writer has been told to stop: it often keeps its claim on the field. So
+we have to try. After a short hold we risk one node, and go on in full if that change stands.
+"""
+
+from datetime import datetime, timedelta
+
+from controller.model.reasons.groups import ReplicasContested, ReplicasUndone
+from controller.planning.agenda import Agenda
+from controller.state.growth import REVERT_WINDOW, Reverts
+
+TOLERATED_REVERTS = 3
+HOLD = timedelta(seconds=45)
+
+
+def warning(reverts: Reverts | None, agenda: Agenda) -> ReplicasUndone | None:
+    """Lasts through the holds and the trials, so that an alert can rest on it."""
+    if reverts is None or reverts.count < TOLERATED_REVERTS:
+        return None
+    is_over = agenda.has_passed(reverts.last + REVERT_WINDOW)
+    return None if is_over else ReplicasUndone(reverts.manager, reverts.count)
+
+
+def hold(reverts: Reverts | None, agenda: Agenda) -> ReplicasContested | None:
+    if reverts and warning(reverts, agenda) and not agenda.has_passed(_end_of_hold(reverts)):
+        return ReplicasContested(reverts.manager, reverts.count, _end_of_hold(reverts))
+    return None
+
+
+def trial(reverts: Reverts | None, agenda: Agenda) -> ReplicasUndone | None:
+    """Set while the next change may be of one node only."""
+    return warning(reverts, agenda) if reverts and not reverts.retried else None
+
+
+def _end_of_hold(reverts: Reverts) -> datetime:
+    return (reverts.retried or reverts.last) + HOLD
