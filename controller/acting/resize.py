@@ -12,6 +12,7 @@ from http import HTTPStatus
 
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
+from controller.kube.rate_limit import urgently
 from controller.model.event import Outcome
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.facts.groups import Cluster, Group
@@ -33,7 +34,10 @@ CATCH_UP_SECONDS = 10
 
 
 async def raise_replicas(context: Context, resize: Resize) -> None:
-    await context.conclude(await _settle(context, resize))
+    # Pods wait for this, and nobody waits for a removal.
+    with urgently():
+        outcome = await _settle(context, resize)
+    await context.conclude(outcome)
 
 
 async def _settle(context: Context, resize: Resize) -> Outcome:

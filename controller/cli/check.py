@@ -25,8 +25,6 @@ from controller.runtime.system_clock import SystemClock
 from controller.status.groups import GroupStatus
 
 DEFAULT_TIMEOUT = "5m"
-# A check asks about a hundred small questions, once. Flags that are given come later, and win.
-_RATE = ["--kube-client-qps=50", "--kube-client-burst=100"]
 
 COMMAND = Command(
     "check",
@@ -46,7 +44,7 @@ COMMAND = Command(
 def main(args: list[str]) -> int:
     if (arguments := COMMAND.parse(args)) is None:
         return 0
-    parsed = parse_flags([*_RATE, *arguments.others], os.environ)
+    parsed = parse_flags(arguments.others, os.environ)
     try:
         limit = parse_duration(arguments.value("timeout", DEFAULT_TIMEOUT))
         if limit <= timedelta(0):

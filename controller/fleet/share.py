@@ -107,7 +107,8 @@ class Share:
     def _narrowed(self, query: Query) -> Query:
         if self._is_member(query.resource):
             # Cluster API's webhook sets the label from spec.clusterName on every write.
-            return replace(query, label_selector=f"{self._label}={self._name}")
+            terms = filter(None, (query.label_selector, f"{self._label}={self._name}"))
+            return replace(query, label_selector=",".join(terms))
         if (query.resource.group, query.resource.kind) == (self._group, "Cluster"):
             return replace(query, field_selector=f"metadata.name={self._name}")
         return query

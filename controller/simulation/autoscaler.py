@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
+from controller.kube.rate_limit import limited
 from controller.model.event import Entry, Event
 from controller.model.settings import Settings
 from controller.runtime.controller import Controller
@@ -139,9 +140,10 @@ class Autoscaler:
             journal = await Journal.restore(log, clock)
             journal.subscribe(self._publish)
             lease = lease_for(self.workload, clock, self.settings, identity)
+            rate = self.settings.kube_client_qps, self.settings.kube_client_burst
             self.controller = Controller(
-                self.workload,
-                self.management,
+                limited(self.workload, *rate)[0],
+                limited(self.management, *rate)[0],
                 journal,
                 settings=self.settings,
                 clock=clock,

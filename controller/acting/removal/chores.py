@@ -139,6 +139,6 @@ async def _release_group(
 async def _family(context: Context, intent: GroupLeftoversFound) -> Family:
     api, cluster_api = context.management, context.cluster_api
     if intent.group:
-        return await read_family(api, cluster_api, intent.group, intent.cluster)
+        return await read_family(api, cluster_api, intent.group, intent.cluster, with_strays=True)
     found = [await read(api, cluster_api.ref(machine)) for machine in intent.machines]
     return Family(None, (), tuple(m for m in found if m and m.cluster == intent.cluster))

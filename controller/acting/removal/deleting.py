@@ -15,6 +15,7 @@ async def steady(work: Work) -> None:
         survey.untouched(victim)
     survey.verify()
     await hold_still(work, survey)
+    work.spare_survey = survey
 
 
 async def hold_still(work: Work, survey: Survey) -> None:

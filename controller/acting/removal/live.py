@@ -5,7 +5,7 @@ must come off an object even if the rest of it cannot be understood.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -119,8 +119,14 @@ async def read_all(api: Api, query: Query) -> list[Live]:
             return found
 
 
-async def read_family(api: Api, cluster_api: ClusterApi, key: str, cluster: str) -> Family:
-    """The group is read first, so a write that is conditional on it fails if the rest is newer."""
+async def read_family(
+    api: Api, cluster_api: ClusterApi, key: str, cluster: str, *, with_strays: bool = False
+) -> Family:
+    """The group is read first, so a write that is conditional on it fails if the rest is newer.
+
+    A stray is a Machine that its set no longer selects, and so neither counts nor deletes. Finding
+    it takes a list of all the Cluster's Machines, so our traces come off it as leftovers.
+    """
     group = await read(api, cluster_api.ref(key))
     if group and group.cluster != cluster:
         return Family(None, (), ())
@@ -129,5 +135,14 @@ async def read_family(api: Api, cluster_api: ClusterApi, key: str, cluster: str)
         listed = await read_all(api, cluster_api.sets_query(cluster))
         sets = [each for each in listed if each.owner == key]
     owners = {key, *(each.key for each in sets)}
-    machines = await read_all(api, cluster_api.machines_query(cluster))
+    query = cluster_api.machines_query(cluster)
+    machines = await read_all(api, query if with_strays else _selected_by(sets, query))
     return Family(group, tuple(sets), tuple(each for each in machines if each.owner in owners))
+
+
+def _selected_by(sets: list[Live], query: Query) -> Query:
+    """Narrowed to the labels that every set requires."""
+    selectors = (each.document.get("spec", {}).get("selector") or {} for each in sets)
+    required = [{f"{k}={v}" for k, v in (s.get("matchLabels") or {}).items()} for s in selectors]
+    shared = set.intersection(*required) if required else set()
+    return replace(query, label_selector=",".join(sorted({query.label_selector, *shared})))

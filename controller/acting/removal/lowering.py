@@ -14,6 +14,8 @@ async def lower_sets(work: Work) -> None:
     # Only a log older than the cluster leads here after the group's own decrement.
     if not _has_receipt(work, survey):
         await _prepare_decrement(work, survey)
+    if not survey.needs_pause:
+        work.spare_survey = survey
 
 
 async def lower_group(work: Work) -> None:

@@ -1,5 +1,6 @@
 """One live look at the group of a removal, and the objections that it can raise."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -28,6 +29,8 @@ from controller.planning.roster import current_set
 
 T = TypeVar("T")
 
+SURVEY_KEEPS_SECONDS = 0.5
+
 
 def understood(decode: Callable[[Json], T], live: Live) -> T:
     try:
@@ -37,6 +40,9 @@ def understood(decode: Callable[[Json], T], live: Live) -> T:
 
 
 async def take_survey(work: Work) -> "Survey":
+    spare, work.spare_survey = work.spare_survey, None
+    if spare and asyncio.get_running_loop().time() - spare.taken_at < SURVEY_KEEPS_SECONDS:
+        return spare
     api, cluster_api = work.context.management, work.context.cluster_api
     removal = work.removal
     family = await read_family(api, cluster_api, removal.group, removal.cluster)
@@ -53,6 +59,7 @@ class Survey:
         decoders = work.context.cluster_api
         self._work = work
         self._cluster = cluster
+        self.taken_at = asyncio.get_running_loop().time()
         self.family = family
         self.live_group = live_group
         self.group = understood(decoders.group, live_group)

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from controller.acting.context import Context
 from controller.kube.api import Resource
 from controller.model.events.removal import Step, Victim
 from controller.model.reason import Reason
 from controller.state.removals import Removal
+
+if TYPE_CHECKING:
+    from controller.acting.removal.survey import Survey
 
 
 class NotYet(Exception):
@@ -43,6 +47,8 @@ class Work:
     next_step: Step = Step.RELEASE
     maybe_deleted: set[str] = field(default_factory=set)
     """The Machines for which a delete request or a mark of ours may have got through."""
+    spare_survey: "Survey | None" = None
+    """Left for the next step by one that wrote nothing."""
     is_hosted: bool | None = None
     """Whether the Cluster's control plane runs without Machines, once that has been read."""
     served: dict[tuple[str, str], Resource] = field(default_factory=dict)

@@ -25,9 +25,13 @@ class AccessSettings(Section):
         "URL of the workload cluster's API server.",
         "A URL with credentials is refused, because settings are logged.",
     )
-    kube_client_qps: values.Number = same(5.0, "Sustained requests a second to each API server.")
-    kube_client_burst: values.Count = same(
-        10, "Requests that may be sent at once before that rate applies."
+    kube_client_qps: values.Number = different(
+        50.0,
+        "Sustained requests a second to each API server. Scale-ups go first.",
+        "The default is not 5, because each write follows a live read.",
+    )
+    kube_client_burst: values.Count = different(
+        100, "Requests that may be sent at once before that rate applies.", "The default is not 10."
     )
     namespace: values.Name = same(
         "kube-system", "Namespace of the Lease and of the status and priority ConfigMaps."

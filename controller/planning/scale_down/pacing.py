@@ -60,7 +60,9 @@ class Pace:
                 # A deletion can hang for ever, and must not stop the other groups when it does.
                 against = removal.group if removal.stuck or (wait and wait.stuck) else EVERY_GROUP
                 drains = any(move.pod in view.pods_by_node[victim.node] for move in victim.moves)
-                self._running.update((flag, against) for flag in _flags(drains))
+                # As in Cluster Autoscaler, how long the provider takes holds up no other node.
+                if removal.step or drains or (wait and wait.stuck):
+                    self._running.update((flag, against) for flag in _flags(drains))
         return rehearsed
 
     def _budget_in_use(self, candidate: Candidate) -> BudgetInUse | None:

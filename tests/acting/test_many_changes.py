@@ -1,0 +1,107 @@
+"""Many changes at once, through the rate limit, with round trips of 10 ms."""
+
+import asyncio
+import json
+
+import pytest
+
+from controller.model.events.removal import MachineRemoved, RemovalDecided
+from controller.model.events.scale_down import NodeUnneeded
+from controller.model.events.scale_up import ReplicasWritten
+from controller.model.events.traces import GroupLeftoversFound
+from controller.simulation.kinds import MACHINES
+
+pytestmark = pytest.mark.virtual_time
+
+CLUSTER_AUTOSCALERS_RATE = {"kube_client_qps": 5, "kube_client_burst": 10}
+
+
+async def start(autoscaler, **settings):
+    autoscaler.workload.latency_seconds = autoscaler.management.latency_seconds = 0.01
+    await autoscaler.start(leader_elect=True, **settings)
+
+
+def logged(autoscaler, kind):
+    return [entry for entry in autoscaler.entries if isinstance(entry.event, kind)]
+
+
+async def seconds_to_grow(world, autoscaler, groups):
+    """From the first pod to the last write."""
+    began = world.clock.now()
+    await asyncio.gather(
+        *(world.add_workload(name, node_selector={"for": name}) for name in groups)
+    )
+
+    def written():
+        entries = logged(autoscaler, ReplicasWritten)
+        return [each.time for each in entries if each.event.group.rpartition("/")[2] in groups]
+
+    await world.until(lambda: len(written()), equals=len(groups))
+    return (max(written()) - began).total_seconds()
+
+
+async def start_removing_thirty(world, autoscaler, groups, **settings):
+    await world.add_group("other", labels={"for": "other"})
+    # A provider that takes its time must not hold up the next nodes.
+    size = {"replicas": 30 // groups, "maximum": 30, "shutdown_seconds": 20}
+    await asyncio.gather(*(world.add_group(f"g{n}", **size) for n in range(groups)))
+    await start(autoscaler, **settings)
+    await autoscaler.until(RemovalDecided)
+
+
+def machines_listed(connection):
+    """From now on, how many Machines each list of them held."""
+    counts, listing = [], connection.list
+
+    async def counting(query, **paging):
+        page = await listing(query, **paging)
+        if query.resource.kind == "Machine":
+            counts.append(len(json.loads(page)["items"]))
+        return page
+
+    connection.list = counting
+    return counts
+
+
+@pytest.mark.parametrize("groups", [1, 10])
+async def test_thirty_empty_nodes_go_within_a_minute(world, autoscaler, groups):
+    await start_removing_thirty(world, autoscaler, groups)
+    lists = machines_listed(autoscaler.management)
+    await autoscaler.until(MachineRemoved, 30)
+
+    removable_at = min(each.removable_at for each in autoscaler.events(NodeUnneeded))
+    took = (logged(autoscaler, MachineRemoved)[-1].time - removable_at).total_seconds()
+    assert took < 60
+    assert len(lists) <= 9 * len(autoscaler.events(RemovalDecided))
+    assert max(lists) == 30 // groups
+
+
+@pytest.mark.parametrize("rate", [{}, CLUSTER_AUTOSCALERS_RATE], ids=["default", "low"])
+async def test_a_scale_up_does_not_queue_behind_removals(world, autoscaler, rate):
+    await start_removing_thirty(world, autoscaler, 10, **rate)
+    await asyncio.sleep(6)
+    took = await seconds_to_grow(world, autoscaler, ["other"])
+    assert took < 2
+
+
+async def test_ten_of_fifty_groups_grow_within_two_seconds(world, autoscaler):
+    names = [f"g{number}" for number in range(50)]
+    await asyncio.gather(*(world.add_group(name, labels={"for": name}) for name in names))
+    await start(autoscaler)
+    await asyncio.sleep(30)
+    took = await seconds_to_grow(world, autoscaler, names[::5])
+    assert took < 2
+
+
+async def test_our_hooks_come_off_a_machine_that_its_set_stops_selecting(world, autoscaler):
+    [node] = await world.add_group("a", replicas=1)
+    unlabelled = {
+        "labels": dict.fromkeys(world.groups["a"].group()["spec"]["selector"]["matchLabels"])
+    }
+    unlabelled["labels"].pop("cluster.x-k8s.io/cluster-name", None)
+    autoscaler.management.after_write(
+        lambda _: world.patch(MACHINES, node, metadata=unlabelled), verb="delete", kind="Machine"
+    )
+    await start(autoscaler)
+    await autoscaler.until(GroupLeftoversFound)
+    await world.until(lambda: world.find(MACHINES), equals=[], within=3600)
