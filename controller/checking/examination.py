@@ -18,6 +18,7 @@ from controller.model.durations import format_duration
 from controller.model.facts.groups import InfraKind
 from controller.model.settings import Settings
 from controller.observing.feeds import watched_namespaces
+from controller.observing.versions import version_warnings
 from controller.planning.census import Census
 from controller.planning.declared import declared_warning
 from controller.status.cluster import cluster_status
@@ -70,6 +71,9 @@ async def contact(side: Side, api: Api, description: str, seconds: float) -> Con
 async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, clock: Clock) -> None:
     known_beforehand = needed(settings)
     report.missing = await denied(apis, known_beforehand)
+    report.notes += await version_warnings(
+        apis["workload"], apis["management"], settings.capi_group
+    )
     census = await survey(apis["workload"], apis["management"], settings, clock)
     status, demand = cluster_status(census), demand_status(census.state, settings, census.now)
     every = sorted([*status.groups, *status.others], key=lambda group: group.key)

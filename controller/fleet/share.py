@@ -39,6 +39,9 @@ class Share:
         self._watched_namespace = None if None in watched_namespaces(settings) else self._namespace
         self._shown: defaultdict[Resource, set[str]] = defaultdict(set)
 
+    async def version(self) -> str:
+        return await self._api.version()
+
     async def discover(self, group: str) -> Sequence[Resource]:
         return await self._api.discover(group)
 

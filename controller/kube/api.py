@@ -88,6 +88,9 @@ def refusal(status: int, message: str, retry_after_seconds: float | None = None)
 class Api(Protocol):
     """Lists and watches stay raw JSON, so that a caller decodes only the fields it needs."""
 
+    async def version(self) -> str:
+        """Of Kubernetes, such as `v1.34.1-eks-113cf36`."""
+
     async def discover(self, group: str) -> Sequence[Resource]:
         """Every kind of an API group in each version that serves it, preferred version first."""
 

@@ -50,6 +50,10 @@ class Client:
         self._transport = transport
         self._field_manager = field_manager
 
+    async def version(self) -> str:
+        answer = await self._call(Request("GET", "/version", REQUEST_TIMEOUT))
+        return str(answer.get("gitVersion", ""))
+
     async def discover(self, group: str) -> Sequence[Resource]:
         found: list[Resource] = []
         for version in await self._versions(group):

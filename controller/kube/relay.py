@@ -14,6 +14,9 @@ class Relay:
         """Surrounds each write."""
         return nullcontext()
 
+    async def version(self) -> str:
+        return await self._api.version()
+
     async def discover(self, group: str) -> Sequence[Resource]:
         return await self._api.discover(group)
 

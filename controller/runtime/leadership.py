@@ -20,6 +20,10 @@ class LeaseLost(Exception):
     pass
 
 
+class LeaseLapsed(LeaseLost):
+    """It could not be renewed in time, and no rival was seen to take it."""
+
+
 def lease_timing(settings: Settings) -> LeaseTiming:
     return LeaseTiming(
         settings.leader_elect_lease_duration.total_seconds(),
@@ -69,7 +73,7 @@ async def while_held(lease: Lease, work: Callable[[], Awaitable[T]]) -> T:
         await asyncio.wait([working, keeping])
     if working.cancelled():
         keeping.result()
-        raise LeaseLost(
+        raise (LeaseLost if lease.held_by_rival else LeaseLapsed)(
             f"lost the Lease, last held by {lease.holder or 'nobody'}, and stopped so that another "
             "replica can lead. Check that the workload cluster's API server answers within "
             "--leader-elect-renew-deadline."

@@ -11,6 +11,7 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
+    nullcontext,
 )
 from functools import partial
 
@@ -20,6 +21,7 @@ from controller.kube.connections import Connections
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.build import release
+from controller.runtime.candidacy import Candidacy
 from controller.runtime.connecting import connect_to
 from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
@@ -56,18 +58,19 @@ async def one_cluster(
     async with connect_to(settings, environ) as apis:
         logger.info("Workload cluster: %s", apis.workload_description)
         logger.info("Management cluster: %s", apis.management_description)
-        open_service = partial(_service, apis, settings, meters, send_span)
+        # One identity for all terms, so that we need not wait for our own Lease to expire.
+        identity = new_identity(settings)
+        candidacy = Candidacy(partial(_service, apis, settings, identity, meters, send_span))
         if settings.standby:
             signs = partial(signs_on_the_lease, apis.workload, settings)
-            yield Standby(open_service, signs, settings, SystemClock())
+            yield Standby(lambda: nullcontext(candidacy), signs, settings, SystemClock())
         else:
-            async with open_service() as service:
-                yield service
+            yield candidacy
 
 
 @asynccontextmanager
 async def _service(
-    apis: Connections, settings: Settings, meters: Meters, send_span: SendSpan | None
+    apis: Connections, settings: Settings, identity: str, meters: Meters, send_span: SendSpan | None
 ) -> AsyncIterator[Service]:
     clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
     async with AsyncExitStack() as resources:
@@ -79,7 +82,7 @@ async def _service(
             journal,
             settings=settings,
             clock=clock,
-            identity=new_identity(settings),
+            identity=identity,
             panel=meters.panel(),
             send_span=send_span,
         )

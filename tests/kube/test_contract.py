@@ -74,6 +74,10 @@ async def test_discovery_gives_kinds_with_their_plural_and_scope(api):
     assert not await api.discover("absent.example.test")
 
 
+async def test_the_server_tells_its_version(api):
+    assert (await api.version()).startswith("v1.")
+
+
 async def test_a_created_object_has_an_identity_and_its_name_is_taken(api):
     ref, created = await add(api, CONFIG_MAPS, "a", data={"k": "v"})
     assert await api.get(ref) == created

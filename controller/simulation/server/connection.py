@@ -33,6 +33,7 @@ class Connection:
         bookmark_seconds: float,
     ) -> None:
         self.name = name
+        self.kubernetes_version = "v1.34.0"
         # Never zero, so that a client which retries in a tight loop cannot stop virtual time.
         self.latency_seconds = 0.001
         self.requests: Counter[tuple[str, str]] = Counter()
@@ -146,6 +147,10 @@ class Connection:
         self._after.clear()
         self._lags.clear()
         self.lag("", 0)
+
+    async def version(self) -> str:
+        await self._send(Request("version", Resource("", "", "", "")))
+        return self.kubernetes_version
 
     async def discover(self, group: str) -> Sequence[Resource]:
         await self._send(Request("discover", Resource(group, "", "", "")))
