@@ -120,6 +120,12 @@ class SlotBlocked(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class SlotOvertaken(Reason):
+    def explain(self) -> str:
+        return "the group has grown past its deleting Machines, and no pod needs their replacements"
+
+
+@dataclass(frozen=True, slots=True)
 class TimedOut(Reason):
     waiting_for: Reason
 

@@ -12,6 +12,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
 from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
+from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
 from controller.model.reasons.removal import ProviderWouldChoose, WouldUndercutMinimum
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
@@ -41,6 +42,11 @@ def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
             for promise in roster.record.promises
             if promise.broken and promise.id > done and not _may_yet_serve(census, promise)
         ]
+        broken += [
+            (promise, NeverBecameNode(promise.id, SlotOvertaken()))
+            for promise in _overtaken(census, roster)
+            if promise.id > done
+        ]
         lost = [*_long_lost(census, roster)]
         decision = _Remains(census, roster, broken, lost).decision() if broken or lost else None
         if isinstance(decision, TakeBackDeferred):
@@ -64,6 +70,26 @@ def _may_yet_serve(census: Census, promise: Promise) -> bool:
         pod.shape in shapes and not (pod.key in verdicts and verdicts[pod.key].is_covered)
         for pod in census.view.unbound_pods.values()
     )
+
+
+def _overtaken(census: Census, roster: Roster) -> list[Promise]:
+    """The slots behind deleting Machines, once we have bought past those Machines.
+
+    Each would become a second node for the same pods as soon as the deletion ends.
+    """
+    promises, grown = roster.record.promises, roster.record.grown
+    blocked = [each for each in promises if isinstance(each.held, SlotBlocked) and not each.nodes]
+    if not (blocked and grown) or roster.is_split or roster.group.kind == "MachinePool":
+        return []
+    if roster.slots(roster.replicas).open:
+        return []
+    for member in roster.having(Standing.LEAVING):
+        began = member.machine and member.machine.deleting
+        pods = pods_on(census.view, member.node.key) if member.node else []
+        if not began or began > grown or any(needs_room(*each, census.settings) for each in pods):
+            return []
+    counted_on = {verdict.gist[0] for verdict in census.state.ledger.growth.verdicts.values()}
+    return [each for each in blocked if not each.broken and f"#{each.id}" not in counted_on]
 
 
 def _long_lost(census: Census, roster: Roster) -> Iterator[_Doomed]:

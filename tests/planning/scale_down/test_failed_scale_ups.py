@@ -10,6 +10,7 @@ from controller.model.events.scale_down import TakeBackDeferred
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Unreadable
 from controller.model.facts.machines import Machine
+from controller.simulation import kinds
 from tests.planning.scale_down.sketch import Sketch
 from tests.planning.scale_down.stories import BRISK, until_machines, victims
 from tests.world import minutes, name_of, sizes
@@ -163,3 +164,24 @@ async def test_a_pool_keeps_slots_that_cluster_api_has_not_looked_at(world, auto
 
     assert len(await world.running_pods("web")) == 2
     assert set(busy) < set(await world.machine_names("a"))
+
+
+@pytest.mark.parametrize("cause", ["decrement", "repair"])
+async def test_growing_past_a_slow_deletion_buys_no_second_node(world, autoscaler, cause):
+    [old] = await world.add_group("a", replicas=1, shutdown_seconds=300)
+    await autoscaler.start()
+    await (world.scale_group("a", 0) if cause == "decrement" else world.delete(kinds.MACHINES, old))
+    await autoscaler.run_for(minutes(0.2))
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1, within=minutes(3.5))
+    await autoscaler.run_for(minutes(5))
+    assert len(await world.machines("a")) == await world.replicas("a") == 1
+    assert not victims(autoscaler)
+
+
+async def test_a_group_above_its_maximum_loses_its_idle_nodes_and_no_others(world, autoscaler):
+    *busy, _, _ = await world.add_group("a", replicas=5, maximum=2)
+    await world.add_workload("web", cpu="3", on=busy)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(30))
+    assert sorted(await world.node_names("a")) == busy
