@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
 from controller.model.event import Entry
+from controller.model.events.lifecycle import PassPlanned
 from controller.model.facts.pods import Pod
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
@@ -96,6 +97,13 @@ def entries(log: LogReader, span: Span, progress: Progress = unobserved) -> Iter
 
 def fold(state: State, entry: Entry) -> None:
     """Like `State.apply`, for a log that may have been tampered with."""
+    unlogged = state.ledger.set_aside.unlogged
+    if unlogged and isinstance(entry.event, PassPlanned):
+        # A controller whose own fold had failed would have logged that before it planned again.
+        raise AuditError(
+            f"an event before #{entry.seq} does not follow from the events before it "
+            f"({unlogged[0].reason.error[:80]})."
+        )
     try:
         state.apply(entry)
     except (LookupError, ValueError, OverflowError) as error:

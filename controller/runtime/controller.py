@@ -100,7 +100,7 @@ class Controller:
             if scope is None or self.context.stopping.is_set():
                 break
             with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
-                decided = await self.journal.record_from(partial(self._passes.make, scope))
+                decided = await self.journal.record_after(partial(self._passes.make, scope))
             await self._log_errors_of_fold()
             self._actors.dispatch(tasks)
             grows = any(isinstance(entry.event, ScaleUpDecided) for entry in decided)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from io import BytesIO
@@ -87,6 +87,16 @@ class Journal:
 
     async def record_from(self, produce: Callable[[datetime], Sequence[Event]]) -> list[Entry]:
         """Nothing else is logged between the state that `produce` sees and its events."""
+
+        async def at_once(now: datetime) -> Sequence[Event]:
+            return produce(now)
+
+        return await self.record_after(at_once)
+
+    async def record_after(
+        self, produce: Callable[[datetime], Awaitable[Sequence[Event]]]
+    ) -> list[Entry]:
+        """The same for work that takes a while. The state stands still until it is done."""
         async with self._turn:
             if self._in_doubt:
                 await self._settle()
@@ -95,7 +105,7 @@ class Journal:
                 # First, so that no timer is judged by the new time before it has been moved.
                 await self._commit([ClockJumped(skipped.total_seconds())], now)
                 self._timeline.skipped -= skipped
-            return await self._commit(produce(now), now)
+            return await self._commit(await produce(now), now)
 
     async def _commit(self, events: Sequence[Event], now: datetime) -> list[Entry]:
         entries = numbered(events, self.state.ledger.position, now)

@@ -1,5 +1,6 @@
-"""Runs planning passes so that none can end the process."""
+"""Runs planning passes so that none can hold up the event loop, or end the process."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from datetime import datetime
@@ -18,20 +19,27 @@ logger = logging.getLogger(__name__)
 
 
 class Passes:
+    """A pass runs in a thread, so the Lease is renewed however long it takes.
+
+    The journal must log nothing meanwhile, since that would change the state under it.
+    """
+
     def __init__(self, state: State, settings: Settings, schedule: Schedule) -> None:
         self._state = state
         self._settings = settings
         self._schedule = schedule
 
-    def make(self, scope: Scope, now: datetime) -> Sequence[Event]:
+    async def make(self, scope: Scope, now: datetime) -> Sequence[Event]:
         """What to log: the pass with its decisions, or the objects on which it fails."""
         state, cursor, scanned = self._state, self._schedule.cursor, self._schedule.scanned
+        if state.ledger.set_aside.unlogged:
+            return []
         attempt = partial(self._attempt, now, scope, cursor, scanned)
         try:
-            result = attempt(state)
+            result = await asyncio.to_thread(attempt, state)
         except Exception as error:
             logger.exception("A planning pass failed. Looking for the object that it fails on")
-            return culprits(error, state, now, attempt)
+            return await asyncio.to_thread(culprits, error, state, now, attempt)
         self._schedule.planned(scope, now, result)
         if not result.decisions:
             return []

@@ -188,7 +188,7 @@ REFUSED = {
     an_event_with_a_million_mistakes: "a ScaleUpDecided event is malformed",
     a_type_that_names_a_function: "'os.system' version 1 is unknown",
     a_reason_that_names_a_function: "unknown reason 'os.system'",
-    pods_without_their_shape: "do not make sense together",
+    pods_without_their_shape: "comes before its shape",
     a_probe_for_no_pod: "does not follow from the events before it",
 }
 MERELY_STRANGE = (
