@@ -1,4 +1,7 @@
-"""A scheduler: it binds pods to the emptiest node that fits, preempts, or says why it cannot."""
+"""A scheduler: it binds pods to the emptiest node that fits, preempts, or says why it cannot.
+
+While a pod's volume is being made, it holds the pod's room and writes only to the claim.
+"""
 
 import asyncio
 from bisect import insort
@@ -11,10 +14,11 @@ from functools import partial
 from msgspec.json import encode
 
 from controller.kube.api import Api, Conflict, Json, NotFound, Query
-from controller.kube.resources import PODS
+from controller.kube.resources import CLAIMS, PODS
 from controller.model.clock import Clock
 from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController
 from controller.model.facts.selectors import Taint
+from controller.model.facts.storage import Claim
 from controller.model.names import SOFT_TAINT
 from controller.observing.malformed import Malformed
 from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
@@ -28,6 +32,7 @@ from controller.simulation.documents import (
     key_of,
     with_conditions,
 )
+from controller.simulation.kubernetes.provisioner import DRIVER, SELECTED_NODE
 from controller.simulation.reconciling import Cache, Model
 from controller.state.view import View
 
@@ -50,6 +55,8 @@ class Scheduler(Model):
         self._clock = clock
         self._view = View()
         self._refused: dict[str, str] = {}
+        self._assumed: dict[str, str] = {}
+        """By UID: the node of each pod that waits for a volume."""
         self._queue = self.queue(self._schedule)
         for kind in WORKLOAD_KINDS:
             if kind.fact not in (Budget, DaemonSet, PodController):
@@ -57,6 +64,8 @@ class Scheduler(Model):
                 cache.listeners.append(partial(self._observe, kind))
                 if kind.resource == PODS:
                     self._pods: Cache = cache
+                elif kind.resource == CLAIMS:
+                    self._claims: Cache = cache
 
     def refuse(self, workload: str, message: str | None = "a plug-in refuses this pod") -> None:
         """Find no node for the pods labelled `app=<workload>`, whatever fits. None ends that."""
@@ -86,15 +95,31 @@ class Scheduler(Model):
         ]
         if waiting:
             waiting.sort(key=lambda pod: (-shapes[pod.shape].priority, pod.created, pod.key))
-            round_ = _Round(self._view, self._refused)
+            assumed = {pod: node for pod in waiting if (node := self._assumed.get(pod.uid))}
+            assumed = {pod: node for pod, node in assumed.items() if node in self._view.nodes}
+            self._assumed = {pod.uid: node for pod, node in assumed.items()}
+            round_ = _Round(self._view, self._refused, assumed)
             await asyncio.gather(*[self._carry_out(pod, round_.decide(pod)) for pod in waiting])
 
     def _document(self, pod: Pod) -> Json | None:
         namespace, _, name = pod.key.partition("/")
         return self._pods.get((namespace, name))
 
+    async def _awaits_volume(self, pod: Pod, node: str) -> bool:
+        claims = filter(None, map(self._view.all(Claim).get, pod.claims))
+        unbound = [claim for claim in claims if claim.storage_class == DRIVER and not claim.bound]
+        for claim in unbound:
+            self._assumed[pod.uid] = node
+            namespace, _, name = claim.key.partition("/")
+            if not claim.selected_node and (document := self._claims.get((namespace, name))):
+                selected = {"metadata": {"annotations": {SELECTED_NODE: node}}}
+                await self._claims.patch(document, selected)
+        return bool(unbound)
+
     async def _carry_out(self, pod: Pod, verdict: _Verdict) -> None:
         if (document := self._document(pod)) is None:
+            return
+        if verdict.node and await self._awaits_volume(pod, verdict.node):
             return
         patch: Json = {"spec": {"nodeName": verdict.node}}
         if not verdict.node:
@@ -122,14 +147,19 @@ def _essence(pod: Json) -> object:
 class _Round:
     """Decides on the waiting pods one by one, highest priority first."""
 
-    def __init__(self, view: View, refused: dict[str, str]) -> None:
+    def __init__(self, view: View, refused: dict[str, str], assumed: dict[Pod, str]) -> None:
         self._view = view
         self._refused = refused
         self._sandbox = Sandbox(view)
         self._ranking = sorted(map(self._rank, view.nodes))
         self._hopeless: dict[Hashable, _Verdict] = {}
+        self._assumed = assumed
+        for pod, node in assumed.items():
+            self._place(pod, node)
 
     def decide(self, pod: Pod) -> _Verdict:
+        if self._assumed and pod in self._assumed:
+            return _Verdict(node=self._assumed[pod])
         if pod.gated:
             return _Verdict(refusal="Scheduling is blocked by gates", reason="SchedulingGated")
         if message := self._refused.get(self._view.shapes[pod.shape].labels.get("app", "")):
