@@ -14,6 +14,7 @@ from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
 from controller.planning import taints
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
+from controller.planning.reservations import reserve
 from controller.planning.roster import Roster
 from controller.planning.templates import Template
 from controller.scheduling.sandbox import Sandbox
@@ -62,6 +63,8 @@ class Supply:
             if taints.is_ready(node) and name not in self.promised and name not in self.leaving
             if not census.ignores("node", name)
         ]
+        self.reserved = reserve(census, self.sandbox, self.leaving)
+        """By pod: those that have no node yet, and are in the sandbox on the one held for them."""
 
     def _add(self, roster: Roster, promise: Promise, template: Template) -> None:
         members = [roster.by_key[key] for key in promise.machines if key in roster.by_key]
@@ -79,8 +82,7 @@ class Supply:
                 continue
             else:
                 name = f"promised:{promise.id}:{index}"
-                node = template.named(name)
-                self.sandbox.add_node(node, template.residents, template.volume_limits)
+                template.add_to(self.sandbox, name)
             self.promised[name] = Arrival(roster.key, promise.id, promise.held, planned)
 
     def _start(self, node: Node, member: Member, roster: Roster, template: Template) -> None:
@@ -97,7 +99,7 @@ class Supply:
             pod for pod in bound if not (shapes[pod.shape].daemon or shapes[pod.shape].mirror)
         ]
         self.sandbox.remove_node(node.key)
-        self.sandbox.add_node(template.named(node.key), template.residents, template.volume_limits)
+        template.add_to(self.sandbox, node.key)
         for pod in guests:
             self.sandbox.place(pod, node.key)
 

@@ -31,7 +31,7 @@ from controller.planning.declared import awaits_template
 from controller.planning.learning import newest_good_sample, shape_of
 from controller.planning.members import Standing
 from controller.planning.roster import Roster, declared_capacity
-from controller.scheduling.sandbox import admits
+from controller.scheduling.sandbox import Sandbox, admits
 from controller.state.view import View
 
 DEFAULT_POD_LIMIT = 110
@@ -49,6 +49,10 @@ class Template:
 
     def named(self, name: str) -> Node:
         return replace(self.node, key=name, labels={**self.node.labels, HOSTNAME_LABEL: name})
+
+    def add_to(self, sandbox: Sandbox, name: str) -> str:
+        sandbox.add_node(self.named(name), self.residents, self.volume_limits)
+        return name
 
 
 class Templates:

@@ -8,7 +8,7 @@ from controller.scheduling.census import Census
 from controller.scheduling.claims import Claims
 from controller.scheduling.filters.admission import Admission
 from controller.scheduling.filters.attach_limits import AttachLimits
-from controller.scheduling.filters.base import Filter
+from controller.scheduling.filters.base import Filter, Gauge
 from controller.scheduling.filters.disks import DiskConflicts
 from controller.scheduling.filters.host_ports import HostPorts
 from controller.scheduling.filters.pod_affinity import Affinity, anti_affinities
@@ -28,6 +28,14 @@ class Checklist:
     """The others that look at one node only."""
     relational: tuple[Filter, ...]
     """Those that count pods across nodes. They rely on the local ones having passed."""
+
+    @property
+    def wide_spreads(self) -> list[TopologySpread]:
+        return [f for f in self.relational if isinstance(f, TopologySpread) and f.is_wide]
+
+    def gauges(self) -> list[Gauge]:
+        filters = (self.resources, self.admission, *self.local, *self.relational)
+        return [gauge for each in filters for gauge in each.gauges()]
 
 
 class Checklists:

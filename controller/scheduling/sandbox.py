@@ -10,7 +10,7 @@ from controller.model.facts.selectors import Amounts
 from controller.model.reason import Reason
 from controller.model.reasons.fit import DevicesNotModelled
 from controller.scheduling.census import Census, labels_of
-from controller.scheduling.checklist import Checklists
+from controller.scheduling.checklist import Checklist, Checklists
 from controller.scheduling.claims import Binding, Claims
 from controller.scheduling.host import Host, Prospect
 from controller.scheduling.layout import Layout
@@ -31,7 +31,7 @@ class Sandbox:
     def __init__(self, view: View) -> None:
         self._view = view
         self._layout = Layout(view)
-        self._hosts = self._layout.hosts
+        self.hosts = self._layout.hosts
         self._census = Census(self._layout)
         self._claims = Claims(self._layout)
         self._checklists = Checklists(view, self._census, self._claims)
@@ -44,7 +44,7 @@ class Sandbox:
         volume_limits: Mapping[str, int] = _NO_LIMITS,
     ) -> None:
         """A node that does not exist yet, with the DaemonSet and mirror pods that it will run."""
-        host = self._hosts[node.key]
+        host = self.hosts[node.key]
         if host.guise:
             raise ValueError(f"Node {node.key} is already in the sandbox. Use replace_node.")
         self._recast(host, Prospect(node, tuple(residents), volume_limits))
@@ -116,7 +116,7 @@ class Sandbox:
         if reason := self.own_misfit(pod, name):
             return reason
         for check in self._checklists.of(pod).relational:
-            if reason := check.misfit(self._hosts[name]):
+            if reason := check.misfit(self.hosts[name]):
                 return reason
         return None
 
@@ -137,7 +137,7 @@ class Sandbox:
             return None
         checklist = self._checklists.of(pod)
         checks = (checklist.admission, *checklist.local, *checklist.relational)
-        for host in checklist.resources.roomy(self._hosts, names):
+        for host in checklist.resources.roomy(self.hosts, names):
             for check in checks:
                 if not check.allows(host):
                     break
@@ -149,7 +149,18 @@ class Sandbox:
         """Those of the nodes that have the resources for the pod."""
         if self.obstacle(pod):
             return []
-        return [host.name for host in self._checklists.of(pod).resources.roomy(self._hosts, names)]
+        return [host.name for host in self._checklists.of(pod).resources.roomy(self.hosts, names)]
+
+    def checklist(self, pod: Pod) -> Checklist:
+        return self._checklists.of(pod)
+
+    def is_peer(self, pod: Pod, other: Pod) -> bool:
+        """Whether the other is a neighbour of the kind that the pod's affinity requires."""
+        terms, shape = self._view.shapes[pod.shape].affinity, self._view.shapes[other.shape]
+        return self._census.selects(terms, shape.namespace, labels_of(other, shape))
+
+    def is_placed(self, pod: Pod) -> bool:
+        return bool(self._layout.where(pod))
 
     def likeness(self, pod: Pod) -> Hashable:
         """Equal for pods that are interchangeable. It has no meaningful order."""
@@ -180,7 +191,7 @@ class Sandbox:
         return [pods[key] for key in sorted(pods)]
 
     def _host(self, name: str) -> Host:
-        host = self._hosts[name]
+        host = self.hosts[name]
         if not host.guise:
             raise LookupError(f"Node {name} is not in the sandbox.")
         return host

@@ -1,6 +1,7 @@
 """The state: a fold over the log, and nothing else."""
 
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from pydantic import AwareDatetime
 
@@ -21,6 +22,8 @@ from controller.state.idleness import Idleness
 from controller.state.removals import Removals
 from controller.state.set_aside import SetAsides, give_up_intents
 from controller.state.view import View
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -45,6 +48,13 @@ class State:
         self.ledger = ledger or Ledger()
         self.last_error: Exception | None = None
         """Of the fold, for its traceback."""
+        self._memos: dict[type, Any] = {}
+
+    def memo(self, kind: type[T]) -> T:
+        """A cache that lives as long as this state. It may save work, and change no answer."""
+        if kind not in self._memos:
+            self._memos[kind] = kind()
+        return cast(T, self._memos[kind])
 
     def apply(self, entry: Entry) -> None:
         """An event is in the log for good, so an error here would come back at every start.

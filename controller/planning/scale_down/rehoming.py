@@ -323,9 +323,8 @@ class Rehoming:
         placed: Placements = {}
         batches: dict[Hashable, list[Pod]] = {}
         for pod in self._homeless:
-            if pod.nominated in self._free:
-                self._sandbox.place(pod, pod.nominated)
-                placed.setdefault(pod.nominated, []).append(pod)
+            if held := self._supply.reserved.get(pod.key):
+                placed.setdefault(held.node, []).append(pod)
             else:
                 batches.setdefault(self._sandbox.likeness(pod), []).append(pod)
         # A promised node comes last: the scheduler does not wait for it, and it may never come.

@@ -15,14 +15,18 @@ from controller.model.reasons.demand import (
     SchedulerDisagrees,
 )
 from controller.model.reasons.groups import ForGroup
+from controller.model.reasons.room import RoomBeingFreed
 from controller.planning.census import Census
-from controller.planning.scale_up.demand import evidence, gather, pending_pods
-from controller.planning.scale_up.packing import cover
-from controller.planning.scale_up.probes import judge_fitting
+from controller.planning.reservations import departing
+from controller.planning.scale_up.demand import Batch, evidence, gather, pending_pods
+from controller.planning.scale_up.packing import Placements, cover, pack
+from controller.planning.scale_up.probes import Suspects, judge_fitting
 from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.supply import Supply
 
+MOST_OBSTACLES_TOLD = 10_000
+"""In one pass, with one for each group and kind of pod. The next pass goes on."""
 _MOST_REASON_CHARACTERS = 2**20
 
 
@@ -46,27 +50,71 @@ def _meet_demand(census: Census) -> list[Decision]:
         verdicts.cover(placed.pop(name, []), arrival)
     suspects = judge_fitting(census, supply, placed, verdicts)
 
+    uncovered = _await_freed_room(census, supply, uncovered, verdicts)
+
     intents: list[Decision] = []
     if uncovered:
         purchase = Purchase(census, supply)
         refused = purchase.buy(uncovered)
         intents += _intents(census, purchase, NoRoomForPods())
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
-        for batch in [] if purchase.basket.nodes else refused:
-            verdicts.decline(batch, NoGroupCanHelp(_abridged(purchase.obstacles(batch[0], set()))))
+        if not purchase.basket.nodes:
+            _refuse(purchase, refused, verdicts)
     if suspects and not intents:
         intents += _probe(census, supply, suspects)
     return [*intents, *verdicts.decisions()]
 
 
-def _probe(census: Census, supply: Supply, suspects: list[tuple[Pod, str]]) -> list[ScaleUpDecided]:
-    """For the first pod that some group can take."""
+def _await_freed_room(
+    census: Census, supply: Supply, batches: list[Batch], verdicts: Verdicts
+) -> list[Batch]:
+    """Returns the pods that still have no room once the terminating ones are gone.
+
+    A grace period can last for hours, and other pods can keep getting there first. So a pod waits
+    for such room no longer than it would for a new node.
+    """
+    if not batches or not (leaving := departing(census)):
+        return batches
+    patience, sandbox = census.settings.max_node_provision_time, supply.sandbox
+    patient = [
+        [pod for pod in batch if not census.agenda.has_passed(pod.created + patience)]
+        for batch in batches
+    ]
+    if not any(patient):
+        return batches
+    for pod in leaving:
+        sandbox.unplace(pod)
+    placed: Placements = {}
+    pack(sandbox, filter(None, patient), [*supply.free, *supply.promised], placed)
+    for name, pods in placed.items():
+        verdicts.decline(pods, RoomBeingFreed(name))
+    left = ([pod for pod in batch if not sandbox.is_placed(pod)] for batch in batches)
+    return [batch for batch in left if batch]
+
+
+def _refuse(purchase: Purchase, refused: list[Batch], verdicts: Verdicts) -> None:
+    told = 0
+    for batch in refused:
+        if told < MOST_OBSTACLES_TOLD and verdicts.is_news(
+            batch, purchase.gist_of_refusal(batch[0])
+        ):
+            reason = NoGroupCanHelp(_abridged(purchase.obstacles(batch[0])))
+            told += len(reason.groups) if verdicts.is_news(batch, reason.gist()) else 0
+            verdicts.decline(batch, reason)
+
+
+def _probe(census: Census, supply: Supply, due: list[Suspects]) -> list[ScaleUpDecided]:
+    """For the first pods that some group can take."""
     purchase = Purchase(census, supply)
-    for pod, node in suspects:
-        supply.sandbox.unplace(pod)
-        if not purchase.buy([[pod]]):
+    for suspects in due:
+        start = supply.sandbox.mark()
+        for pod, _ in suspects:
+            supply.sandbox.unplace(pod)
+        purchase.buy([[pod for pod, _ in suspects]])
+        if purchase.basket.nodes:
+            pod, node = suspects[0]
             return [*_intents(census, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))]
-        supply.sandbox.place(pod, node)
+        supply.sandbox.rollback(start)
     return []
 
 

@@ -11,7 +11,6 @@ from controller.model.reasons.demand import (
     BoundToItsNode,
     Expendable,
     Gated,
-    Nominated,
     OtherScheduler,
     PodTooYoung,
 )
@@ -54,17 +53,12 @@ def evidence(pods: list[Pod], view: View) -> tuple[PendingPod, ...]:
 
 
 def gather(census: Census, supply: Supply) -> Demand:
-    """Sorts the pending pods, and books each nominated one onto its node."""
     demand = Demand()
     batches: dict[Hashable, Batch] = {}
-    shapes, nodes = census.view.shapes, census.view.nodes
+    shapes = census.view.shapes
     for pod in pending_pods(census.view, census.settings):
-        if error := census.error_on_pod(pod):
-            demand.dismissed.append((pod, error))
-        elif pod.nominated in nodes and pod.nominated not in supply.leaving:
-            supply.sandbox.place(pod, pod.nominated)
-            demand.dismissed.append((pod, Nominated(pod.nominated)))
-        elif reason := _dismissal(census, pod, shapes[pod.shape]):
+        reason = census.error_on_pod(pod) or supply.reserved.get(pod.key)
+        if reason := reason or _dismissal(census, pod, shapes[pod.shape]):
             demand.dismissed.append((pod, reason))
         else:
             batches.setdefault(supply.sandbox.likeness(pod), []).append(pod)

@@ -1,13 +1,14 @@
 """What one group's new nodes would hold, by arithmetic, when a trial in the sandbox costs too much.
 
 It is first fit, as in the sandbox, and exact for pods that ask only for resources. Of the rules
-between pods it knows those that keep a workload's own pods on separate nodes. The result only
+between pods it knows those that keep pods of one kind on separate nodes. The result only
 ranks the groups: the winner's nodes are filled in the sandbox, under every rule.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import ge
 
 from controller.model.facts.pods import Shape
@@ -15,6 +16,10 @@ from controller.model.facts.selectors import Amounts, PodTerm
 from controller.model.names import HOSTNAME_LABEL
 
 Vector = tuple[int, ...]
+
+MOST_OPEN_RUNS = 128
+"""Beyond this the oldest count as full, so that the work grows with the shapes and no faster."""
+MOST_SHARED_RULES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +40,19 @@ class _Run:
 def estimate(free: Amounts, most_nodes: int, wanted: Sequence[tuple[Shape, int]]) -> Estimate:
     """`free` is the room on an empty node, and `wanted` holds shapes with their numbers of pods."""
     resources = sorted({name for shape, _ in wanted for name in shape.requests})
-    empty = tuple(max(0, free.get(name, 0)) for name in resources)
-    runs, placed = [_Run(most_nodes, empty)], Counter[str]()
-    for shape, count in wanted:
-        needs = tuple(shape.requests.get(name, 0) for name in resources)
-        placed[shape.key] += _place(runs, needs, count, _most_on_one_node(shape, count))
-    return Estimate(sum(run.nodes for run in runs if run.free != empty), +placed)
+    exclusive = [_exclusive(shape) for shape, _ in wanted]
+    # What several shapes want for themselves is a resource of which each node has one.
+    shared = [each for each, n in Counter(chain.from_iterable(exclusive)).items() if n > 1]
+    shared = shared[:MOST_SHARED_RULES]
+    empty = (*(max(0, free.get(name, 0)) for name in resources), *(1 for _ in shared))
+    runs, placed, full = [_Run(most_nodes, empty)], Counter[str](), 0
+    for (shape, count), own in zip(wanted, exclusive, strict=True):
+        requests = (shape.requests.get(name, 0) for name in resources)
+        needs = (*requests, *(int(each in own) for each in shared))
+        placed[shape.key] += _place(runs, needs, count, 1 if own else count)
+        while len(runs) > MOST_OPEN_RUNS:
+            full += runs.pop(0).nodes
+    return Estimate(full + sum(run.nodes for run in runs if run.free != empty), +placed)
 
 
 def _place(runs: list[_Run], needs: Vector, count: int, most_per_node: int) -> int:
@@ -68,9 +80,11 @@ def _less(free: Vector, needs: Vector, pods: int) -> Vector:
     return tuple([have - need * pods for have, need in zip(free, needs, strict=True)])
 
 
-def _most_on_one_node(shape: Shape, count: int) -> int:
+def _exclusive(shape: Shape) -> list[Hashable]:
+    """The ports and rules by which only one such pod fits on a node."""
+
     def parts_siblings(term: PodTerm) -> bool:
         by_node = term.topology_key == HOSTNAME_LABEL
         return bool(by_node and term.selector and term.selector.matches(shape.labels))
 
-    return 1 if shape.host_ports or any(map(parts_siblings, shape.anti_affinity)) else count
+    return [*shape.host_ports, *filter(parts_siblings, shape.anti_affinity)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from controller.model.facts.pods import Pod
 from controller.planning.scale_up.demand import Batch
 from controller.planning.supply import Supply
+from controller.scheduling.pool import Pool
 from controller.scheduling.sandbox import Sandbox
 
 Placements = dict[str, list[Pod]]
@@ -15,23 +16,22 @@ def pack(
     sandbox: Sandbox, batches: Iterable[Batch], nodes: Sequence[str], placed: Placements
 ) -> list[Batch]:
     """First fit. Adds to `placed`, and returns the pods that found no room."""
-    left = [_pack_batch(sandbox, batch, nodes, placed) for batch in batches]
+    pool = Pool(sandbox, nodes)
+    left = [pack_batch(pool, batch, placed) for batch in batches]
     # One pod's place can make room for another: it evens out a spread, or is a wanted neighbour.
-    progress, roomy = True, [nodes] * len(left)
+    progress = True
     while progress:
         progress = False
         for index, batch in enumerate(left):
             if batch and sandbox.is_relational(batch[0]):
-                roomy[index] = sandbox.with_room(batch[0], roomy[index])
-                left[index] = _pack_batch(sandbox, batch, roomy[index], placed)
+                left[index] = pack_batch(pool, batch, placed)
                 progress |= len(left[index]) < len(batch)
     return [batch for batch in left if batch]
 
 
-def _pack_batch(sandbox: Sandbox, pods: Batch, nodes: Sequence[str], placed: Placements) -> Batch:
-    untried = iter(nodes)
-    while pods and (name := sandbox.first_fit(pods[0], untried)):
-        count = sandbox.fill(pods, name)
+def pack_batch(pool: Pool, pods: Batch, placed: Placements) -> list[Pod]:
+    while pods and (name := pool.first_fit(pods[0])):
+        count = pool.sandbox.fill(pods, name)
         placed.setdefault(name, []).extend(pods[:count])
         pods = pods[count:]
     return pods

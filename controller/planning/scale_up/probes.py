@@ -4,6 +4,7 @@ The scheduler may apply a rule that we do not know. One new node is bought to fi
 stays pending, no further node is.
 """
 
+from collections.abc import Hashable
 from datetime import timedelta
 
 from controller.model.facts.pods import Pod
@@ -12,6 +13,7 @@ from controller.planning.census import Census
 from controller.planning.scale_up.packing import Placements
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.supply import Supply
+from controller.scheduling.sandbox import Sandbox
 
 BINDING_TIME = timedelta(seconds=30)
 PATIENCE = timedelta(minutes=6)
@@ -20,29 +22,55 @@ MOST_SPENT_PROBES = 3
 """A rule that we do not know would otherwise cost a node for every workload."""
 
 
+Suspects = list[tuple[Pod, str]]
+"""Pods that are alike, each with the node on which it seems to fit."""
+
+
 def judge_fitting(
     census: Census, supply: Supply, placed: Placements, verdicts: Verdicts
-) -> list[tuple[Pod, str]]:
-    """Gives verdicts on the pods that fit on free nodes. Returns those due a probe, one a shape."""
-    growth = census.state.ledger.growth
+) -> list[Suspects]:
+    """Gives verdicts on the pods that fit on free nodes. Returns those due a probe.
+
+    That is one pod of each kind, or all of them once a probe has helped their workload.
+    """
+    growth, view = census.state.ledger.growth, census.view
     arrivals = {arrival.promise: arrival for arrival in supply.promised.values()}
-    due: dict[str, tuple[Pod, str]] = {}
+    helped = {pod.shape for key in growth.misjudged if (pod := view.pods.get(key)) and pod.node}
+    probes = _fair_probes(census, placed)
+    due: dict[Hashable, Suspects] = {}
     for name, pods in placed.items():
         for pod in pods:
-            message = pod.unschedulable or ""
-            probe = growth.probes.get(pod.shape)
+            message, probe = pod.unschedulable or "", probes.get(pod.shape)
             if probe is None and _is_about_to_bind(census, pod):
                 continue
             if probe is None:
                 verdicts.decline([pod], FitsExistingNode(name, message))
-                if pod.shape not in due and _has_waited(census, supply, pod):
-                    due[pod.shape] = pod, name
+                kind = supply.sandbox.likeness(pod)
+                if (kind not in due or pod.shape in helped) and _has_waited(census, supply, pod):
+                    due.setdefault(kind, []).append((pod, name))
             elif probe in arrivals:
                 verdicts.cover([pod], arrivals[probe])
             else:
                 verdicts.decline([pod], ProbeSpent(probe, message))
-    pending_shapes = {pod.shape for pods in placed.values() for pod in pods}
-    return [*due.values()] if len(pending_shapes & growth.probes.keys()) < MOST_SPENT_PROBES else []
+    return [*due.values()] if len(probes) < MOST_SPENT_PROBES else []
+
+
+def _fair_probes(census: Census, placed: Placements) -> dict[str, int]:
+    """By shape. A probe whose node other pods have filled has shown nothing."""
+    growth, view = census.state.ledger.growth, census.view
+    probed = {
+        pod.shape: pod for pods in placed.values() for pod in pods if pod.shape in growth.probes
+    }
+    if not probed:
+        return {}
+    deliveries = (record.last_delivery for record in growth.groups.values())
+    nodes = {each.promise: each.node for each in deliveries if each and each.node in view.nodes}
+    sandbox = Sandbox(view)
+    return {
+        shape: growth.probes[shape]
+        for shape, pod in probed.items()
+        if not (node := nodes.get(growth.probes[shape])) or sandbox.with_room(pod, [node])
+    }
 
 
 def _is_about_to_bind(census: Census, pod: Pod) -> bool:
@@ -60,6 +88,9 @@ def _has_waited(census: Census, supply: Supply, pod: Pod) -> bool:
         return False
     if not census.agenda.has_passed(verdict.since + PATIENCE):
         return False
+    if census.agenda.has_passed(verdict.since + PATIENCE + census.settings.max_node_provision_time):
+        # A drain can be stuck, and a promise held, for ever.
+        return True
     if supply.sandbox.is_relational(pod) and (supply.promised or supply.leaving):
         # The scheduler sees other spread domains than we do until those nodes have come or gone.
         return False

@@ -9,66 +9,35 @@ spread over three zones then takes three rounds, and not one for every few pods.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from random import Random
 
 from controller.model.facts.groups import Priorities
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.model.reasons.groups import AtMaximum, ForGroup
+from controller.model.reasons.demand import NoGroupCanHelp
+from controller.model.reasons.groups import ForGroup
+from controller.model.reasons.room import NoRoomForCompanion
 from controller.model.reasons.templates import NewNodeDidNotHelp
 from controller.planning.census import Census
 from controller.planning.gates import growth_blocker
-from controller.planning.roster import Roster
 from controller.planning.scale_up import expanders
 from controller.planning.scale_up.balance import are_similar
+from controller.planning.scale_up.basket import Basket, Seller
+from controller.planning.scale_up.companions import LARGEST_TABLE, Party, Table, parties
 from controller.planning.scale_up.demand import Batch
 from controller.planning.scale_up.estimate import Estimate, estimate
 from controller.planning.scale_up.limits import Allowance, bounds, totals
-from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.scale_up.misfits import NEW_NODE, Misfits
+from controller.planning.scale_up.packing import pack, pack_batch
 from controller.planning.supply import Supply
 from controller.planning.templates import Template
+from controller.scheduling.pool import Pool
 
 MOST_PODS_TRIED = 3000
 """In one pass, with a pod counted once for each group and round."""
-
-
-@dataclass(frozen=True, slots=True)
-class Seller:
-    """A group that is free to grow."""
-
-    roster: Roster
-    template: Template
-    overshoot: int
-    """The replicas beyond the first node's that deleting Machines make necessary."""
-
-
-@dataclass(slots=True)
-class Basket:
-    allowance: Allowance
-    nodes: dict[str, str] = field(default_factory=dict)
-    """The group of each new node."""
-    counts: Counter[str] = field(default_factory=Counter)
-    placed: Placements = field(default_factory=dict)
-
-    def machines_for_next(self, seller: Seller) -> int:
-        return 1 if self.counts[seller.roster.key] else 1 + seller.overshoot
-
-    def refusal(self, seller: Seller) -> Reason | None:
-        if self.counts[seller.roster.key] >= seller.roster.headroom:
-            return seller.roster.slot_blocker or AtMaximum(seller.roster.group.maximum)
-        return self.allowance.refusal(seller.template, self.machines_for_next(seller))
-
-    def room(self, seller: Seller) -> int:
-        """For how many more nodes of a group that has no refusal."""
-        headroom = seller.roster.headroom - self.counts[seller.roster.key]
-        return self.allowance.room(seller.template, at_most=headroom)
-
-    def add(self, seller: Seller, name: str) -> None:
-        self.allowance.take(seller.template, self.machines_for_next(seller))
-        self.nodes[name] = seller.roster.key
-        self.counts[seller.roster.key] += 1
+MOST_PAIRS_WEIGHED = 100_000
+"""Of a group and a kind of pod. Then no further round begins, and the next pass goes on."""
 
 
 Tiers = Sequence[Sequence[Seller]]
@@ -89,7 +58,10 @@ class Purchase:
         self._lots = Random(census.state.ledger.position)
         self._pods_tried = 0
         self._estimates: dict[Hashable, Estimate] = {}
-        self._misfits: dict[tuple[str, Hashable], Reason | None] = {}
+        self._pairs_weighed = 0
+        self._known_takers: dict[Hashable, dict[str, Seller]] = {}
+        self._refusals: dict[tuple[str, int], Reason | None] = {}
+        self._stranding: dict[Hashable, Mapping[str, Reason]] = {}
         self.basket = Basket(Allowance(bounds(census.settings), totals(census)))
         self.rejected: dict[str, list[ForGroup]] = {}
         """For each group that grows, why the others did not take its pods."""
@@ -105,20 +77,31 @@ class Purchase:
                 overshoot = roster.replicas_for(1) - roster.size - 1
                 self.sellers[key] = Seller(roster, template, overshoot)
 
+        templates = {key: seller.template for key, seller in self.sellers.items()}
+        self._misfits = Misfits(census, self._sandbox, templates)
+
     def buy(self, batches: list[Batch]) -> list[Batch]:
-        """Returns the pods that no group can take."""
+        """Returns the pods that are left. No group can take them, unless some node was bought."""
         winners: dict[str, list[Seller]] = {}
-        while batches and (options := self._options(batches)):
+        while batches and self._pairs_weighed <= MOST_PAIRS_WEIGHED:
+            waiting = parties(self._census.view, self._sandbox, batches)
+            options = self._options(wanted := self._by_taker(waiting))
+            if not options and len(waiting) < len(batches):
+                # A follower whose leader gets no node may have other peers, which run already.
+                waiting = [Party(batch) for batch in batches]
+                options = self._options(wanted := self._by_taker(waiting))
+            if not options:
+                break
             winner, losers = expanders.choose(
                 options, self._census.settings.expander, self._priorities(), self._lots
             )
             seller = self.sellers[winner.group.key]
-            wanted = [batch for batch in batches if not self._misfit(seller, batch[0])]
-            others = self.obstacles(wanted[0][0], besides={item.group.key for item in options})
+            rivals = {item.group.key for item in options}
+            others = self.obstacles(wanted[seller.roster.key][0].leaders[0], besides=rivals)
             known = len(self.basket.nodes)
             similar = winners.setdefault(seller.roster.key, self._with_similar(seller))
             tiers = [similar] if self._affords_trials else [*winners.values()]
-            batches = self._fill(tiers, batches, self.basket, self._everywhere())
+            batches = self._fill(tiers, waiting, self.basket, self._everywhere())
             for group in list(self.basket.nodes.values())[known:]:
                 self.rejected.setdefault(group, [*losers, *others])
             # New nodes are new spread domains and new neighbours, which old nodes can use too.
@@ -127,15 +110,91 @@ class Purchase:
             batches += pack(self._sandbox, relational, self._everywhere(), self.basket.placed)
         return batches
 
-    def obstacles(self, pod: Pod, besides: set[str]) -> list[ForGroup]:
+    def obstacles(self, pod: Pod, besides: Container[str] = ()) -> list[ForGroup]:
         """Why each group cannot take the pod. A misfit goes first: waiting will not clear it."""
-        found = []
+        found, misfits = [], self._misfits.of(pod)
         for key, seller in self.sellers.items():
             if key not in besides:
-                reason = self._misfit(seller, pod) or self.basket.refusal(seller)
-                if reason := reason or self._try_new_node(seller, pod, alone=False):
+                misfit = self._futility(seller, pod) or (
+                    misfits[key] and self._misfits.exactly(pod, key)
+                )
+                if reason := misfit or self._hindrance(seller, pod):
                     found.append(ForGroup(key, reason))
         return found + [ForGroup(key, blocker) for key, blocker in self._blockers.items()]
+
+    def gist_of_refusal(self, pod: Pod) -> tuple[str, ...]:
+        """That of its `obstacles`, for far less work than finding those."""
+        misfits = self._misfits.of(pod)
+        reasons = [
+            self._futility(seller, pod) or misfits[key] or self._hindrance(seller, pod)
+            for key, seller in self.sellers.items()
+        ]
+        distinct = {id(each): each for each in (*reasons, *self._blockers.values()) if each}
+        return NoGroupCanHelp(tuple(ForGroup("", each) for each in distinct.values())).gist()
+
+    def _hindrance(self, seller: Seller, pod: Pod) -> Reason | None:
+        """Why a group gives no node to a pod that an empty one could run."""
+        key = seller.roster.key
+        if (key, len(self.basket.nodes)) not in self._refusals:
+            refusal = self.basket.refusal(seller)
+            self._refusals[key, len(self.basket.nodes)] = refusal
+        reason = self._refusals[key, len(self.basket.nodes)]
+        return reason or self._outdone(pod).get(key) or self._try_new_node(seller, pod)
+
+    def _takers(self, pod: Pod) -> Mapping[str, Seller]:
+        """The groups whose empty node can run the pod, wherever other pods go."""
+        likeness = self._sandbox.likeness(pod)
+        if likeness not in self._known_takers:
+            misfits = self._misfits.of(pod)
+            self._known_takers[likeness] = {
+                key: seller
+                for key, seller in self.sellers.items()
+                if not misfits[key] and not self._futility(seller, pod)
+            }
+        return self._known_takers[likeness]
+
+    def _takes(self, seller: Seller, pod: Pod) -> bool:
+        key = seller.roster.key
+        return key in self._takers(pod) and key not in self._outdone(pod)
+
+    def _by_taker(self, waiting: list[Party]) -> dict[str, list[Party]]:
+        """The parties that each group which can grow has a node for."""
+        able = {key for key, seller in self.sellers.items() if not self.basket.refusal(seller)}
+        wanted: dict[str, list[Party]] = {}
+        self._stranding = {}
+        for party in waiting:
+            takers = [key for key in self._takers(party.leaders[0]) if key in able]
+            if party.has_followers:
+                takers = self._best_hosts(party, takers)
+            for key in takers:
+                wanted.setdefault(key, []).append(party)
+        return wanted
+
+    def _best_hosts(self, party: Party, takers: list[str]) -> list[str]:
+        """Those that strand the fewest followers. No expander may prefer to leave pods pending."""
+        leader, stranded = party.leaders[0], {}
+        for key in takers:
+            start = self._sandbox.mark()
+            name = self.sellers[key].template.add_to(self._sandbox, f"{NEW_NODE}leader")
+            if self._sandbox.first_fit(leader, (name,)):
+                stranded[key] = party.stranded(self._sandbox, name, self._fits_somewhere)
+            self._sandbox.rollback(start)
+        fewest = min(map(len, stranded.values()), default=0)
+        outdone = self._stranding[self._sandbox.likeness(leader)] = {
+            key: NoRoomForCompanion(leader.key, pods[-1].key)
+            for key, pods in stranded.items()
+            if len(pods) > fewest
+        }
+        return [key for key in takers if key not in outdone]
+
+    def _fits_somewhere(self, pod: Pod) -> bool:
+        sellers = (each for each in self._takers(pod).values() if not self.basket.refusal(each))
+        on_new_node = any(not self._try_new_node(seller, pod) for seller in sellers)
+        return on_new_node or bool(self._sandbox.first_fit(pod, self._everywhere()))
+
+    def _outdone(self, pod: Pod) -> Mapping[str, Reason]:
+        """By group, in this round."""
+        return self._stranding.get(self._sandbox.likeness(pod), {}) if self._stranding else {}
 
     def _everywhere(self) -> list[str]:
         return [*self._supply.free, *self._supply.promised, *self.basket.nodes]
@@ -144,20 +203,24 @@ class Purchase:
     def _affords_trials(self) -> bool:
         return self._pods_tried <= MOST_PODS_TRIED
 
-    def _options(self, batches: list[Batch]) -> list[expanders.Option]:
+    def _options(self, wanted: Mapping[str, list[Party]]) -> list[expanders.Option]:
         """Groups that must first outnumber their deleting Machines are the last resort."""
-        self._pods_tried += len(self.sellers) * sum(map(len, batches))
+        batches = [b for each in wanted.values() for party in each for b in party.batches]
+        self._pairs_weighed += len(batches)
+        self._pods_tried += sum(map(len, batches))
         for overshoots in (False, True):
-            sellers = [item for item in self.sellers.values() if bool(item.overshoot) == overshoots]
-            if options := [found for item in sellers if (found := self._option(item, batches))]:
+            found = (
+                self._option(seller, wanted[key])
+                for key, seller in self.sellers.items()
+                if key in wanted and bool(seller.overshoot) == overshoots
+            )
+            if options := [*filter(None, found)]:
                 return options
         return []
 
-    def _option(self, seller: Seller, batches: list[Batch]) -> expanders.Option | None:
-        if self.basket.refusal(seller):
-            return None
+    def _option(self, seller: Seller, waiting: list[Party]) -> expanders.Option | None:
         start = self._sandbox.mark()
-        outcome = (self._try if self._affords_trials else self._estimate)(seller, batches)
+        outcome = (self._try if self._affords_trials else self._estimate)(seller, waiting)
         self._sandbox.rollback(start)
         if not outcome.nodes:
             return None
@@ -168,19 +231,21 @@ class Purchase:
         group, capacity = seller.roster.group, seller.template.node.capacity
         return expanders.Option(group, capacity, outcome.nodes, outcome.pods.total(), requested)
 
-    def _try(self, seller: Seller, batches: list[Batch]) -> Estimate:
+    def _try(self, seller: Seller, waiting: list[Party]) -> Estimate:
         trial = Basket(self.basket.allowance.copy(), counts=self.basket.counts.copy())
-        self._fill([[seller]], batches, trial, ())
+        self._fill([[seller]], waiting, trial, ())
         shapes = Counter(pod.shape for pods in trial.placed.values() for pod in pods)
         return Estimate(len(trial.nodes), shapes)
 
-    def _estimate(self, seller: Seller, batches: list[Batch]) -> Estimate:
+    def _estimate(self, seller: Seller, waiting: list[Party]) -> Estimate:
         """Counts only pods that fit on the group's next node, so a winner always gets one."""
-        name = self._add_node(seller, "new")
+        name = seller.template.add_to(self._sandbox, NEW_NODE)
         wanted = tuple(
             (batch[0].shape, len(batch))
-            for batch in batches
-            if self._sandbox.first_fit(batch[0], (name,)) and not self._futility(seller, batch[0])
+            for party in waiting
+            if self._sandbox.first_fit(party.leaders[0], (name,))
+            for batch in party.batches
+            if batch is party.leaders or self._takes(seller, batch[0])
         )
         free, room = self._sandbox.free(name), self.basket.room(seller)
         # Most clusters have each type of machine in several groups.
@@ -191,31 +256,58 @@ class Purchase:
         return self._estimates[key]
 
     def _fill(
-        self, tiers: Tiers, batches: list[Batch], basket: Basket, older: Sequence[str]
+        self, tiers: Tiers, waiting: list[Party], basket: Basket, older: Sequence[str]
     ) -> list[Batch]:
         """Adds nodes of these groups for the pods that the first group of a tier can take."""
-        opened: list[str] = []
-        left = []
-        for batch in batches:
-            able = [tier for tier in tiers if not self._misfit(tier[0], batch[0])]
-            rest = pack(self._sandbox, [batch], opened, basket.placed) if able else [batch]
-            # Only for a relational pod can a new node make room on another.
-            others = [*reversed(opened), *older] if self._sandbox.is_relational(batch[0]) else None
-            while rest and (name := self._open(able, rest[0][0], basket)):
-                opened.append(name)
-                if others is not None:
-                    others = self._sandbox.with_room(batch[0], [name, *others])
-                rest = pack(self._sandbox, rest, others or [name], basket.placed)
-            left += rest
+        sandbox, left = self._sandbox, []
+        opened, others = Pool(sandbox), Pool(sandbox, older)
+        for party in waiting:
+            if party.close or party.cohesive:
+                self._seat_together(self._able(tiers, party.leaders[0]), party, basket, opened)
+            for batch in party.batches:
+                able = self._able(tiers, batch[0])
+                rest = [pod for pod in batch if not sandbox.is_placed(pod)]
+                rest = pack_batch(opened, rest, basket.placed) if able else rest
+                while rest and (name := self._open(able, rest[0], basket)):
+                    opened.names.append(name)
+                    rest = pack_batch(opened, rest, basket.placed)
+                    # Only for a relational pod can a new node make room on another.
+                    while sandbox.is_relational(batch[0]) and rest and others.first_fit(rest[0]):
+                        rest = pack_batch(others, rest, basket.placed)
+                        rest = pack_batch(opened, rest, basket.placed)
+                left += [rest] if rest else []
         return left
+
+    def _able(self, tiers: Tiers, pod: Pod) -> Tiers:
+        return [tier for tier in tiers if self._takes(tier[0], pod)]
+
+    def _seat_together(self, tiers: Tiers, party: Party, basket: Basket, opened: Pool) -> None:
+        """Packed one batch after the other, the leaders would take their followers' room."""
+        sandbox, on_new_node = self._sandbox, LARGEST_TABLE + 1
+
+        def seat(table: Table, name: str) -> list[Pod]:
+            if not sandbox.fill([table.leader], name):
+                return []
+            return [table.leader, *(pod for pod in table.guests if sandbox.fill([pod], name))]
+
+        for table in party.tables() if tiers else ():
+            start = sandbox.mark()
+            seated = seat(table, opened.names[-1]) if opened.names else []
+            if len(seated) < min(1 + len(table.guests), on_new_node):
+                sandbox.rollback(start)
+                if not (name := self._open(tiers, table.leader, basket)):
+                    return
+                opened.names.append(name)
+                on_new_node = len(seated := seat(table, name))
+            basket.placed.setdefault(opened.names[-1], []).extend(seated)
 
     def _open(self, tiers: Tiers, pod: Pod, basket: Basket) -> str | None:
         """Adds a node that the pod fits on."""
         for seller in _in_turn(tiers, basket):
-            if basket.refusal(seller) or self._misfit(seller, pod):
+            if basket.refusal(seller) or not self._takes(seller, pod):
                 continue
             start = self._sandbox.mark()
-            name = self._add_node(seller, f"new:{basket.counts.total()}")
+            name = seller.template.add_to(self._sandbox, f"{NEW_NODE}{basket.counts.total()}")
             if self._sandbox.first_fit(pod, [name]):
                 basket.add(seller, name)
                 return name
@@ -233,14 +325,6 @@ class Purchase:
             and are_similar(seller.template, other.template, settings)
         ]
 
-    def _misfit(self, seller: Seller, pod: Pod) -> Reason | None:
-        """Why the pod cannot run on an empty node of the group, wherever other pods go."""
-        key = seller.roster.key, self._sandbox.likeness(pod)
-        if key not in self._misfits:
-            past = self._futility(seller, pod)
-            self._misfits[key] = past or self._try_new_node(seller, pod, alone=True)
-        return self._misfits[key]
-
     @staticmethod
     def _futility(seller: Seller, pod: Pod) -> Reason | None:
         past = seller.roster.record.unhelpful.get(pod.shape)
@@ -249,17 +333,11 @@ class Purchase:
             return NewNodeDidNotHelp(past.node, past.cause)
         return None
 
-    def _try_new_node(self, seller: Seller, pod: Pod, *, alone: bool) -> Reason | None:
+    def _try_new_node(self, seller: Seller, pod: Pod) -> Reason | None:
         start = self._sandbox.mark()
-        name = self._add_node(seller, "new")
-        reason = self._sandbox.own_misfit(pod, name) if alone else self._sandbox.misfit(pod, name)
+        reason = self._sandbox.misfit(pod, seller.template.add_to(self._sandbox, NEW_NODE))
         self._sandbox.rollback(start)
         return reason
-
-    def _add_node(self, seller: Seller, name: str) -> str:
-        template = seller.template
-        self._sandbox.add_node(template.named(name), template.residents, template.volume_limits)
-        return name
 
     def _priorities(self) -> Priorities | None:
         return next(iter(self._census.view.all(Priorities).values()), None)

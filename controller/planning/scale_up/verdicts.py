@@ -35,6 +35,9 @@ class Verdicts:
         for pod in self._changed(pods, gist):
             self._declined.setdefault((pod.shape, *gist), (reason, []))[1].append(pod)
 
+    def is_news(self, pods: list[Pod], gist: tuple[str, ...]) -> bool:
+        return bool(self._changed(pods, gist))
+
     def decisions(self) -> Iterator[Decision]:
         for arrival, pods in self._covered.values():
             for named in self._in_parts(pods):

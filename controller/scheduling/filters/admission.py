@@ -6,7 +6,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import NodeTerm, Selector, Taint, Toleration
 from controller.model.reason import Reason
 from controller.model.reasons.fit import NodeCordoned, PinnedElsewhere, TaintNotTolerated
-from controller.scheduling.filters.base import Filter
+from controller.scheduling.filters.base import Filter, Gauge
 from controller.scheduling.host import Host
 from controller.scheduling.node_rules import selected, tolerated, unmet, untolerated
 
@@ -44,6 +44,9 @@ class Admission(Filter):
                 and not self._kept_out_by_cordon(node)
             )
         return verdict
+
+    def gauges(self) -> list[Gauge]:
+        return [Gauge(id(self), self.allows)]
 
     def _kept_out_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not tolerated(self.tolerations, _CORDON)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from controller.model.facts.pods import ANY_ADDRESS, HostPort
 from controller.model.reason import Reason
 from controller.model.reasons.fit import HostPortTaken
-from controller.scheduling.filters.base import Filter
+from controller.scheduling.filters.base import Filter, Gauge
 from controller.scheduling.host import Host
 
 
@@ -19,6 +19,9 @@ class HostPorts(Filter):
     def misfit(self, host: Host) -> Reason | None:
         port = self._first_taken(host)
         return HostPortTaken(port) if port else None
+
+    def gauges(self) -> list[Gauge]:
+        return [Gauge(self.wanted, self.allows)]
 
     def _first_taken(self, host: Host) -> HostPort | None:
         for port in self.wanted:

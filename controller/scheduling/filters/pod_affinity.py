@@ -8,7 +8,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.fit import AntiAffinityConflict, NoAffinityPeer
 from controller.scheduling.census import Census, labels_of
 from controller.scheduling.domains import Tally
-from controller.scheduling.filters.base import Filter
+from controller.scheduling.filters.base import Filter, Gauge
 from controller.scheduling.host import Host
 
 
@@ -27,12 +27,17 @@ class Affinity(Filter):
         term = self._lonely_term(host)
         return NoAffinityPeer(term, host.node.labels[term.topology_key]) if term else None
 
+    def gauges(self) -> list[Gauge]:
+        # A peer in a further domain adds room, so that makes it another gauge.
+        domains = tuple((id(peers), len(peers.counts)) for _, peers in self._peers)
+        return [Gauge((domains, self._own_peer), self.allows)]
+
     def _lonely_term(self, host: Host) -> PodTerm | None:
         # The first of a set of pods that want to be together may go anywhere.
         if self._own_peer and not any(peers.counts for _, peers in self._peers):
             return None
         for term, peers in self._peers:
-            if host.node.labels[peers.key] not in peers.counts:
+            if host.node.labels.get(peers.key) not in peers.counts:
                 return term
         return None
 
@@ -52,6 +57,9 @@ class AntiAffinity(Filter):
             return None
         domain = host.node.labels[self.rivals.key]
         return AntiAffinityConflict(self.term, domain, self.rivals.counts[domain], self.own_rule)
+
+    def gauges(self) -> list[Gauge]:
+        return [Gauge(id(self.rivals), self.allows)]
 
 
 def anti_affinities(pod: Pod, shape: Shape, census: Census) -> list[Filter]:

@@ -1,13 +1,18 @@
 """NodeResourcesFit."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from controller.model.facts.selectors import Amounts
 from controller.model.reason import Reason
 from controller.model.reasons.fit import DISK, LoadUnknown, NotEnough, ResourceNotListed
-from controller.scheduling.filters.base import Filter
+from controller.scheduling.filters.base import Filter, Gauge
 from controller.scheduling.host import Host, Hosts
 from controller.state.view import View
+
+
+def _free(resource: str, host: Host) -> int:
+    return host.free.get(resource, 0)
 
 
 class Resources(Filter):
@@ -28,6 +33,9 @@ class Resources(Filter):
         if resource not in allocatable:
             return ResourceNotListed(resource, requested)
         return NotEnough(resource, requested, host.free[resource], allocatable[resource])
+
+    def gauges(self) -> list[Gauge]:
+        return [Gauge(name, partial(_free, name), amount) for name, amount in self._needs]
 
     def roomy(self, hosts: Hosts, names: Iterable[str]) -> Iterator[Host]:
         """The hosts that pass. This is the innermost loop of planning."""

@@ -1,0 +1,48 @@
+"""The nodes that one pass has chosen so far, and the limits on more."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from controller.model.reason import Reason
+from controller.model.reasons.groups import AtMaximum
+from controller.planning.roster import Roster
+from controller.planning.scale_up.limits import Allowance
+from controller.planning.scale_up.packing import Placements
+from controller.planning.templates import Template
+
+
+@dataclass(frozen=True, slots=True)
+class Seller:
+    """A group that is free to grow."""
+
+    roster: Roster
+    template: Template
+    overshoot: int
+    """The replicas beyond the first node's that deleting Machines make necessary."""
+
+
+@dataclass(slots=True)
+class Basket:
+    allowance: Allowance
+    nodes: dict[str, str] = field(default_factory=dict)
+    """The group of each new node."""
+    counts: Counter[str] = field(default_factory=Counter)
+    placed: Placements = field(default_factory=dict)
+
+    def machines_for_next(self, seller: Seller) -> int:
+        return 1 if self.counts[seller.roster.key] else 1 + seller.overshoot
+
+    def refusal(self, seller: Seller) -> Reason | None:
+        if self.counts[seller.roster.key] >= seller.roster.headroom:
+            return seller.roster.slot_blocker or AtMaximum(seller.roster.group.maximum)
+        return self.allowance.refusal(seller.template, self.machines_for_next(seller))
+
+    def room(self, seller: Seller) -> int:
+        """For how many more nodes of a group that has no refusal."""
+        headroom = seller.roster.headroom - self.counts[seller.roster.key]
+        return self.allowance.room(seller.template, at_most=headroom)
+
+    def add(self, seller: Seller, name: str) -> None:
+        self.allowance.take(seller.template, self.machines_for_next(seller))
+        self.nodes[name] = seller.roster.key
+        self.counts[seller.roster.key] += 1

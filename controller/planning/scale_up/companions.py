@@ -1,0 +1,110 @@
+"""Pending pods that require other pending pods as their neighbours.
+
+Such a *follower* can run only where its *leader* goes, and the leader goes first. So the leader's
+node has to be chosen for both.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from math import ceil
+from typing import NamedTuple
+
+from controller.model.facts.pods import Pod
+from controller.model.names import HOSTNAME_LABEL
+from controller.planning.scale_up.demand import Batch
+from controller.scheduling.sandbox import Sandbox, labels_of
+from controller.state.shape_index import SelectorIndex
+from controller.state.view import View
+
+LARGEST_TABLE = 250
+"""No node runs more pods."""
+
+
+class Table(NamedTuple):
+    """One leader, and its share of the followers that need its very node."""
+
+    leader: Pod
+    guests: list[Pod]
+
+
+@dataclass(slots=True)
+class Party:
+    """A batch, and those that follow it or its followers. Most batches have none."""
+
+    leaders: Batch
+    close: list[Batch] = field(default_factory=list)
+    """These need the leader's node."""
+    distant: list[Batch] = field(default_factory=list)
+    """These need only its zone, or the like."""
+    cohesive: bool = False
+    """The leaders need each other's node too."""
+
+    @property
+    def batches(self) -> list[Batch]:
+        return [self.leaders, *self.close, *self.distant]
+
+    @property
+    def has_followers(self) -> bool:
+        return bool(self.close or self.distant or self.cohesive)
+
+    def tables(self) -> Iterator[Table]:
+        leaders = self.leaders[:1] if self.cohesive else self.leaders
+        queues = [*map(deque, [self.leaders[1:], *self.close] if self.cohesive else self.close)]
+        for seated, leader in enumerate(leaders):
+            shares = ((queue, ceil(len(queue) / (len(leaders) - seated))) for queue in queues)
+            guests = (queue.popleft() for queue, share in shares for _ in range(share))
+            yield Table(leader, [*islice(guests, LARGEST_TABLE)])
+
+    def stranded(
+        self, sandbox: Sandbox, node: str, fits_elsewhere: Callable[[Pod], bool]
+    ) -> list[Pod]:
+        """The followers that cannot run if the first leader gets this node. Roll back after it."""
+        leader, guests = next(self.tables())
+        sandbox.place(leader, node)
+        left = [pod for pod in guests if not sandbox.fill([pod], node)]
+        for pod, *_ in self.distant:
+            if not (sandbox.fill([pod], node) or fits_elsewhere(pod)):
+                left.append(pod)
+        return left
+
+
+def parties(view: View, sandbox: Sandbox, batches: Sequence[Batch]) -> list[Party]:
+    """Each batch is in one. They keep their order, except that followers go with their leader."""
+    shapes = [view.shapes[batch[0].shape] for batch in batches]
+    seekers = {index: shape.affinity for index, shape in enumerate(shapes) if shape.affinity}
+    if not seekers:
+        return [Party(batch) for batch in batches]
+    unled = SelectorIndex[int]()
+    filed = {index: terms[0].selector for index, terms in seekers.items() if terms[0].selector}
+    for index, selector in filed.items():
+        unled.add(selector, index)
+
+    def follows(follower: int, leader: int) -> bool:
+        return sandbox.is_peer(batches[follower][0], batches[leader][0])
+
+    def by_node(index: int) -> bool:
+        return any(term.topology_key == HOSTNAME_LABEL for term in seekers[index])
+
+    def gathered(root: int) -> Party:
+        party = Party(batches[root], cohesive=root in seekers and by_node(root))
+        members = [(root, True)]
+        for member, is_close in members:
+            candidates = unled.candidates(labels_of(batches[member][0], shapes[member]))
+            for index in sorted(each for each in candidates if follows(each, member)):
+                unled.discard(filed.pop(index), index)
+                members.append((index, is_close and by_node(index)))
+                (party.close if members[-1][1] else party.distant).append(batches[index])
+        return party
+
+    found = {index: gathered(index) for index in range(len(batches)) if index not in seekers}
+    for index, terms in seekers.items():
+        # The first of a set of pods that want to be together may go anywhere.
+        if index in filed and follows(index, index):
+            unled.discard(filed.pop(index), index)
+            found[index] = gathered(index)
+        elif not terms[0].selector:
+            found[index] = Party(batches[index])
+    found |= {index: Party(batches[index]) for index in filed}
+    return [found[index] for index in sorted(found)]
