@@ -9,12 +9,13 @@ from datetime import datetime
 from controller.acting.announcer import Announcer, Involved
 from controller.acting.notices import About, Notice, notice_of, notices
 from controller.acting.status import StatusMap
-from controller.kube.api import Ref
+from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
+from controller.observing.versions import version_warnings
 from controller.runtime.controller import Controller
 from controller.runtime.leadership import while_leading
 from controller.runtime.narration import narrate
@@ -35,6 +36,7 @@ from controller.telemetry.tracing import SendSpan
 logger = logging.getLogger(__name__)
 
 FAREWELL_SECONDS = 2
+VERSIONS_RETRY_SECONDS = 30
 
 
 class Reporting:
@@ -51,6 +53,7 @@ class Reporting:
     ) -> None:
         journal, settings = controller.journal, controller.settings
         self._controller = controller
+        self._apis = apis
         self._journal = journal
         self._clock = clock
         self._panel = panel
@@ -81,6 +84,7 @@ class Reporting:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._check_versions())
             tasks.create_task(self._problems.run())
             if self._status:
                 tasks.create_task(self._status.run())
@@ -110,6 +114,15 @@ class Reporting:
         if pulse.succeeded_at is not None:
             for activity in ("autoscaling", "scaleUp", "scaleDown"):
                 yield catalog.LAST_ACTIVITY, round(epoch + pulse.succeeded_at), activity
+
+    async def _check_versions(self) -> None:
+        apis, group = self._apis, self._controller.settings.capi_group
+        while True:
+            with suppress(ApiError):  # The observer reports a server that cannot be reached.
+                for warning in await version_warnings(apis.workload, apis.management, group):
+                    logger.warning("%s", warning)
+                return
+            await asyncio.sleep(VERSIONS_RETRY_SECONDS)
 
     def _timed(self, activity: str, seconds: float) -> None:
         self._panel.add(catalog.FUNCTION_DURATION, seconds, activity)

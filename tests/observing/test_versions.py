@@ -43,3 +43,13 @@ async def test_cluster_api_without_drain_rules_is_older_than_1_9(server):
     server.serve(DRAIN_RULES, ())
     [warning] = await warnings_of(server)
     assert "older than 1.9" in warning
+
+
+async def test_a_start_on_an_old_cluster_warns_once_and_scales(world, replica, caplog):
+    replica.api.kubernetes_version = "v1.29.0"
+    replica.api.refuse(503, verb="version", times=1)
+    await world.add_group("a")
+    await replica.start()
+    await world.add_workload("web")
+    await world.until_running("web", 1)
+    assert caplog.text.count("runs Kubernetes 1.29") == 1
