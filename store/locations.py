@@ -59,7 +59,9 @@ def writer_at(
         return PostgresWriter(location, f"{cluster}:{_DRY_RUN}".lstrip(":") if dry_run else cluster)
     from store.writer import LogWriter, writer_in
 
-    return writer_in(Path(location), cluster) if cluster else LogWriter(location)
+    if cluster:
+        return writer_in(Path(location), cluster)
+    return LogWriter(location, keeps_reserve=True)
 
 
 def logs_at(location: str) -> AbstractContextManager[Logs]:

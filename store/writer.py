@@ -4,6 +4,7 @@ import sqlite3
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -18,6 +19,8 @@ from store.lock import sole_writer
 from store.names import NameIds
 from store.read_only import ReadOnlyFile
 from store.records import Record
+from store.reserve import Reserve
+from store.retention import Dropped, RetentionPolicy
 from store.verification import Verifier
 from store.writing import Writer
 
@@ -44,9 +47,12 @@ class LogWriter(Writer):
         driver: Driver | None = None,
         new_log_id: str | None = None,
         cache_kib: int = _CACHE_KIB,
+        keeps_reserve: bool = False,
     ) -> None:
         """`new_log_id` is the id that a new log gets; by default a random one."""
         super().__init__(new_log_id or uuid.uuid4().hex, Path(path))
+        if keeps_reserve and str(path) != IN_MEMORY:
+            self.reserve = Reserve(self.path.parent)
         self._cache_kib = cache_kib
         self._driver = driver or ThreadDriver()
         self._ids = NameIds()
@@ -54,6 +60,8 @@ class LogWriter(Writer):
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
+            if self.reserve:
+                self.reserve.spend_if_short()
             with explained(self.path):
                 if str(self.path) != IN_MEMORY:
                     resources.enter_context(sole_writer(self.path))
@@ -61,6 +69,9 @@ class LogWriter(Writer):
                 resources.push_async_callback(self._driver.close)
                 await self._driver.run(self._prepare)
             resources.push_async_callback(self._driver.run, _mark_closed)
+            if self.reserve:
+                self.reserve.restock()
+                resources.callback(self.reserve.remove)
             self._resources = resources.pop_all()
         return self
 
@@ -70,8 +81,26 @@ class LogWriter(Writer):
             await resources.aclose()
 
     async def append(self, records: Sequence[Record]) -> None:
-        if records:
+        if not records:
+            return
+        try:
             await self._run(partial(self._append, tuple(records)))
+        except StoreError:
+            # Judged by the room that is left: SQLite calls some writes to a full disk I/O errors.
+            if not (self.reserve and self.reserve.spend_if_short()):
+                raise
+            await self._run(partial(self._append, tuple(records)))
+
+    async def retain(self, policy: RetentionPolicy, now: datetime) -> Dropped:
+        if self.reserve:
+            self.reserve.spend_if_short()
+            # The write-ahead log starts over then, in room that it already has.
+            with suppress(StoreError):
+                await self._run(lambda db: db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall())
+        dropped = await super().retain(policy, now)
+        if self.reserve:
+            self.reserve.restock()
+        return dropped
 
     async def _run(self, work: Callable[[Sqlite], T]) -> T:
         def measured(db: Sqlite) -> T:
@@ -106,6 +135,8 @@ class LogWriter(Writer):
         db.execute(f"PRAGMA synchronous = {'FULL' if self._driver.durable else 'OFF'}")
         db.execute(f"PRAGMA cache_size = -{self._cache_kib}")
         db.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+        # Debian's default writes zeros over what is dropped, which takes as much room as it frees.
+        db.execute("PRAGMA secure_delete = FAST")
         schema.migrate(db, schema.migrations(), self.log_id, wal=True)
         db.execute("UPDATE log SET writing = 1")
         # The mark must be in the main file, where a copy made without the WAL will show it.
@@ -117,7 +148,8 @@ class LogWriter(Writer):
 @asynccontextmanager
 async def writer_in(folder: Path, cluster: str) -> AsyncIterator[LogWriter]:
     create_folder(folder)
-    async with LogWriter(file_of(folder, cluster), cache_kib=_FLEET_CACHE_KIB) as writer:
+    file = file_of(folder, cluster)
+    async with LogWriter(file, cache_kib=_FLEET_CACHE_KIB, keeps_reserve=True) as writer:
         yield writer
 
 

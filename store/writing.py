@@ -14,6 +14,7 @@ from store.limits import MAX_SEQ
 from store.names import NameTexts
 from store.query import Query
 from store.records import Checkpoint, Head, Record
+from store.reserve import Reserve
 from store.retention import Dropped, RetentionPolicy, RetentionRun
 from store.scan import Page, Scan
 from store.sql import Database
@@ -32,6 +33,7 @@ class Writer(ABC):
         self.log_id = log_id
         self.path = path
         """The file, if the log is one."""
+        self.reserve: Reserve | None = None
         self.head = Head(0, None)
         self.in_doubt = False
         """The reply to a commit was lost, so `head` may be one append behind until `settle`."""

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 PARKING_SECONDS = 15
 """With what follows it, this must fit into Kubernetes' default grace period of 30 seconds."""
+BROKEN_VOLUME_SECONDS = 120
+"""Then the health check fails, so that a replica with a volume that works can take over."""
 
 
 class Service:
@@ -67,7 +69,14 @@ class Service:
 
     def ailment(self) -> str:
         """One that waits for the Lease has none."""
-        return self._controller.pulse.ailment(self._settings) if self._controller else ""
+        if self._controller is None:
+            return ""
+        pulse, journal = self._controller.pulse, self._controller.journal
+        failing_seconds = self._clock.monotonic() - (pulse.succeeded_at or pulse.started_at)
+        # A database would fail a successor too.
+        if journal.failure and journal.log.path and failing_seconds > BROKEN_VOLUME_SECONDS:
+            return f"the log cannot be written: {journal.failure}"
+        return pulse.ailment(self._settings)
 
     def unreadiness(self) -> str:
         """A leader stays ready through later trouble, or it might no longer be scraped."""

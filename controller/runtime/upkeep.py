@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import math
-import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 
 from controller.model.clock import Clock
 from controller.model.events.lifecycle import EventsDropped, StillWatching
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
 from store.errors import LogDeposedError, StoreError
+from store.reserve import Volume, volume_at
 from store.retention import Dropped, RetentionPolicy
 from store.writing import Writer
 
@@ -28,26 +27,21 @@ LONGEST_CHECKPOINT_GAP_SECONDS = 6 * 3600
 """Retention can drop only what lies behind a checkpoint, so a quiet log needs some too."""
 
 
-@dataclass(frozen=True, slots=True)
-class Volume:
-    size_bytes: int
-    available_bytes: int
-
-
 def volume_of(log: Writer) -> Volume | None:
-    if log.path is None:
-        return None
-    try:
-        usage = shutil.disk_usage(log.path)
-    except OSError:
-        return None
-    return Volume(usage.total, usage.free) if usage.total else None
+    return volume_at(log.path) if log.path else None
 
 
 def size_limit(log: Writer, settings: Settings) -> int:
-    """By the volume's size, not its free space: others' files must not cost us our history."""
-    volume, wanted = volume_of(log), settings.store_max_size
-    return min(wanted, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)) if volume else wanted
+    """Zero for none. Others' files cost us history only when the volume is all but full."""
+    if (volume := volume_of(log)) is None:
+        return settings.store_max_size
+    limits = [settings.store_max_size, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)]
+    if log.reserve:
+        room = log.size_bytes + volume.available_bytes + log.reserve.size_bytes
+        # Once for the reserve, and twice for the write-ahead log and growth until the next round.
+        # Half of the reserve is ours whatever others take.
+        limits.append(max(room - 3 * volume.reserve_bytes, volume.reserve_bytes // 2))
+    return min(filter(None, limits))
 
 
 class Upkeep:

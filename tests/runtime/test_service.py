@@ -12,7 +12,7 @@ from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.runtime.leadership import LeaseLost
 from controller.runtime.service import PARKING_SECONDS
-from store.errors import LogFullError
+from store.errors import LogFullError, StoreError
 from tests.service import QUICK_SCALE_DOWN, STATUS, Replica
 
 pytestmark = pytest.mark.virtual_time
@@ -177,6 +177,18 @@ async def test_an_idle_controller_stays_healthy_and_one_without_sight_does_not(r
     await replica.until_logged(ViewSynced, 2)
     await asyncio.sleep(1)
     assert (replica.service.ailment(), replica.metrics()["capstan_view_stale_seconds"]) == ("", 0)
+
+
+async def test_a_leader_whose_volume_is_broken_makes_way_within_minutes(replica, monkeypatch):
+    async def broken(records):
+        raise StoreError("disk I/O error")
+
+    await replica.start()
+    monkeypatch.setattr(replica.journal.log, "append", broken)
+    await replica.world.add_group("workers")
+
+    await replica.until(replica.service.ailment, within=180)
+    assert "disk I/O error" in replica.service.ailment()
 
 
 async def test_a_loop_that_hangs_is_unhealthy(world, replica, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from store.reserve import NAME
 from tests.testbed.process import Process
 
 _IN_NAMESPACE = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
@@ -37,6 +38,8 @@ class Volume:
         self._holder.kill()
 
     def fill(self):
+        """As when the log's reserve is already spent."""
+        (self._inside / NAME).unlink(missing_ok=True)
         with (self._inside / "ballast").open("ab", buffering=0) as ballast:
             try:
                 while True:
