@@ -3,8 +3,10 @@
 import os
 import re
 import select
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import psycopg
@@ -74,6 +76,7 @@ class Server:
             # Or a firewall may forget the connection of a quiet log.
             "keepalives_idle": 60,
             **self._parameters,
+            **_system_authorities(self._parameters),
             "connect_timeout": self.patience_seconds,
             "client_encoding": "UTF8",
         }
@@ -87,6 +90,26 @@ class Server:
 
     def name_of(self, cluster: str) -> str:
         return f"the log of {cluster} in {self.name}" if cluster else f"the log in {self.name}"
+
+
+def _system_authorities(given: dict[str, str]) -> dict[str, str]:
+    """libpq looks only in the home folder, and the driver's own OpenSSL in the wrong places."""
+    mode = given.get("sslmode") or os.environ.get("PGSSLMODE")
+    root = given.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
+    is_set_elsewhere = (
+        "service" in given
+        or "PGSERVICE" in os.environ
+        or os.access(Path(os.environ.get("HOME", "/"), ".postgresql", "root.crt"), os.F_OK)
+    )
+    # Not for verify-ca, which anyone with a public certificate would pass.
+    if root == "system":
+        is_wanted = mode in (None, "verify-full")
+    else:
+        is_wanted = mode == "verify-full" and not root and not is_set_elsewhere
+    if not is_wanted:
+        return {}
+    bundle = ssl.get_default_verify_paths().cafile
+    return {"sslmode": "verify-full", "sslrootcert": bundle or "system"}
 
 
 def _parse(url: str) -> dict[str, str]:
