@@ -51,16 +51,20 @@ def _parse(text: str) -> yaml.MappingNode:
     """Nodes, not values: a pattern such as `on` stays text, and a repeated key is not lost."""
     if len(text) > _MAX_LENGTH:
         raise _Invalid(f"it has {len(text)} characters", f"Use at most {_MAX_LENGTH}.")
+    text = "\n".join(map(str.rstrip, text.splitlines()))  # PyYAML refuses a trailing tab.
     try:
         _check_extent(text)
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        documents = [each for each in yaml.compose_all(text, yaml.BaseLoader) if each.value]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise _Invalid(f"line {line} is not YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise _Invalid("it is not YAML") from None
-    if root is None:
+    if not documents:
         raise _Invalid("its key 'priorities' is missing or empty")
+    root, *others = documents
+    if others:
+        raise _Invalid("it has several documents", "Remove the line --- between them.")
     if not isinstance(root, yaml.MappingNode):
         raise _Invalid("it is not a map")
     return root
@@ -93,6 +97,12 @@ def _tiers(root: yaml.MappingNode) -> dict[int, list[str]]:
         # An entry left blank would be the empty pattern, which matches every group.
         patterns = [pattern for node in nodes if (pattern := _text(node))]
         for pattern in patterns:
+            # YAML takes such lines for text. No group has a space in its id, or starts with a dash.
+            if re.search(r"\s-", pattern) or (pattern[0] == "-" and nodes[0] is listed):
+                raise _Invalid(
+                    f"{pattern!r}, under {priority}, is one text and no list",
+                    "Put a space after each dash, and indent the entries alike.",
+                )
             if (instructions := instructions + _size(pattern)) > _MAX_INSTRUCTIONS:
                 raise _Invalid(
                     "its patterns are too large", "Write .* in place of counted repeats."

@@ -17,6 +17,7 @@ def read(text):
         "10:\n  - .*\n50:\n  - spot\n  - on\n",
         "10:\r\n  - .* \r\n50:\r\n  - spot\r\n  - on\r\n  -\r\n",
         '"10": .*\n50: [spot]\n50: [on]',
+        "---\n10:\n  - .*\t\n50:\t\n  - spot\n  - on\n---\n",
     ],
 )
 def test_priorities_are_read_highest_first(text):
@@ -28,6 +29,10 @@ def test_priorities_are_read_highest_first(text):
     [
         ("", "missing or empty"),
         ("- a", "not a map"),
+        ("10:\n  -.*spot.*", "under 10, is one text and no list"),
+        ("10:\n  -spot\n  -gpu", "under 10, is one text and no list"),
+        ("10:\n  - spot\n    - gpu", "under 10, is one text and no list"),
+        ("10: [a]\n---\n20: [b]", "several documents"),
         ("high: [a]", "'high' is not a whole number"),
         ("10: [a]\n20:\n  - *gpu*", "line 3 is not YAML"),
         ("10: ['(?!spot)']", "'(?!spot)' is not a regular expression"),
