@@ -37,7 +37,7 @@ def floor_breach(
     after = replicas - len(victims) - vacancies
     if after < group.minimum:
         return WouldUndercutMinimum(after, group.minimum)
-    if refusal := pool_blocker(group, replicas) if victims else None:
+    if refusal := _pool_blocker(group, replicas) if victims else None:
         return refusal
     # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
     kept = _kept_in_rollout(staying, current_set) if rolling else len(staying)
@@ -56,7 +56,7 @@ def floor_breach(
     return None
 
 
-def pool_blocker(group: Group, replicas: int) -> Reason | None:
+def _pool_blocker(group: Group, replicas: int) -> Reason | None:
     """Why a MachinePool is not sure to lose the Machine that we choose."""
     if group.kind != "MachinePool":
         return None

@@ -18,7 +18,7 @@ from controller.model.reasons.groups import (
     WriteUnfinished,
 )
 from controller.model.reasons.templates import NoTemplate
-from controller.planning import contest, taints
+from controller.planning import contest, paused_rollout, taints
 from controller.planning.census import Census
 from controller.planning.members import Standing
 from controller.planning.roster import Roster
@@ -30,9 +30,7 @@ WRITE_PATIENCE = timedelta(seconds=30)
 def pause_of(group: Group, cluster: Cluster | None) -> Paused | None:
     if cluster and cluster.paused:
         return Paused("cluster")
-    if group.pause not in (None, OUR_PAUSE):
-        return Paused("annotation")
-    return Paused("spec.paused") if group.rollout_paused else None
+    return Paused("annotation") if group.pause not in (None, OUR_PAUSE) else None
 
 
 def write_blocker(census: Census, group: Group) -> Reason | None:
@@ -57,6 +55,8 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
     roster = census.rosters[group.key]
     if blocker := _stalled_rollout(roster) or _still_retrying(census, roster) or ill_health(roster):
         return blocker
+    if paused := paused_rollout.growth_blocker(roster):
+        return paused
     backoff = roster.record.backoff
     if backoff and not census.agenda.has_passed(backoff.until):
         return BackingOff(backoff.until, backoff.cause)

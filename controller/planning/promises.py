@@ -32,6 +32,7 @@ from controller.model.reasons.promises import (
     TimedOut,
     UpdatingInPlace,
 )
+from controller.planning import paused_rollout
 from controller.planning.census import Census
 from controller.planning.gates import pause_of
 from controller.planning.members import Member, Standing
@@ -74,7 +75,7 @@ def match(census: Census, roster: Roster) -> Iterator[Decision]:
     real = [promise for promise in promises if not promise.dry_run]
     surplus = sum(vacancies[item.id] for item in real) - roster.slots(roster.replicas).total
     # A slot that an unreadable Machine may fill is no node on its way.
-    if surplus < 0 and not roster.unreadable_kin:
+    if surplus < 0 and not roster.may_have_unseen_members:
         deadline = census.now + roster.settings.max_node_provision_time
         yield CapacityAdopted(roster.key, (), -surplus, deadline)
     elif surplus > 0:
@@ -165,6 +166,8 @@ def _hold(census: Census, roster: Roster, promise: Promise, has_open_slot: bool)
         return paused
     if promise.machines:
         return None
+    if paused := paused_rollout.creation_blocker(roster):
+        return paused
     if roster.current_set and roster.current_set.preflight_hold:
         return HeldByPreflight(roster.current_set.preflight_hold)
     leaving = tuple(member.key for member in roster.having(Standing.LEAVING))

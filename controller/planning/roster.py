@@ -191,7 +191,9 @@ class Roster:
             # buy the node twice, and most pools could never give it back.
             return Slots(open=owed, blocked=0)
         creatable = replicas - len(self.members)
-        if self.is_rolling and not any(found.moves_machines for found in self.sets):
+        # A paused rollout surges only while several sets share the replicas.
+        is_idle = self.group.rollout_paused and sum(found.replicas > 0 for found in self.sets) < 2
+        if self.is_rolling and not is_idle and not any(found.moves_machines for found in self.sets):
             new = sum(member.current for member in self.members)
             creatable = min(replicas - new, creatable + self._surge(replicas))
         creatable = max(0, creatable)
@@ -221,12 +223,26 @@ class Roster:
 
     @property
     def unreadable_kin(self) -> ObjectUnreadable | None:
-        """It has no fact, so it may be this group's and fill a slot that looks empty."""
-        namespace = self.group.cluster.partition("/")[0]
-        for found in self._view.all(Unreadable).values():
-            if found.key.startswith((f"Machine/{namespace}/", f"MachineSet/{namespace}/")):
+        """One of its Machines or sets that cannot be read whole, or one that may be."""
+        own = {self.key, *(found.key for found in self.sets)}
+        for found, owner in self._unreadable():
+            if owner is None or owner in own:
                 return ObjectUnreadable(found.key, found.problem)
         return None
+
+    @property
+    def may_have_unseen_members(self) -> bool:
+        return any(owner is None for _, owner in self._unreadable())
+
+    def _unreadable(self) -> Iterator[tuple[Unreadable, str | None]]:
+        """Those of its namespace, each with its owner if that much could be read."""
+        view, namespace = self._view, self.group.cluster.partition("/")[0]
+        for key, found in view.all(Unreadable).items():
+            if key.startswith(f"Machine/{namespace}/"):
+                machine = view.machines.get(key.removeprefix("Machine/"))
+                yield found, machine.owner if machine else None
+            elif key.startswith(f"MachineSet/{namespace}/"):
+                yield found, view.sets[key].group if key in view.sets else None
 
     def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
         """Why these may not go, on top of the removals under way."""

@@ -105,7 +105,7 @@ class Supply:
 
     def _vacancies_will_fill(self, roster: Roster, promise: Promise) -> bool:
         if isinstance(promise.held, Paused):
-            return promise.held.by == "spec.paused"
+            return False
         if not isinstance(promise.held, SlotBlocked):
             return True
         # Pods that a rollout displaces wait for the replacement, however slow the drain.

@@ -2,7 +2,7 @@
 
 In order of preference it comes from a good live node, from what such a node taught us, from what
 the group declares, and from a node that is cordoned or not ready. Nodes of an older revision never
-describe a new one.
+describe a new one, unless a paused rollout makes it from their set.
 """
 
 from collections import Counter
@@ -25,7 +25,7 @@ from controller.model.reasons.templates import (
     FromLiveNode,
     NoTemplate,
 )
-from controller.planning import taints
+from controller.planning import paused_rollout, taints
 from controller.planning.agenda import Agenda
 from controller.planning.declared import awaits_template
 from controller.planning.learning import newest_good_sample, shape_of
@@ -92,6 +92,8 @@ class Templates:
         return DeclarationContradicted(sample.node.key, tuple(found)) if found else None
 
     def _build(self, roster: Roster) -> Template | NoTemplate:
+        if paused_rollout.grows_from_old_sets(roster) and (node := paused_rollout.sample(roster)):
+            return self.twin_of(node, roster)
         uses_nodes = roster.settings.template_source == "auto"
         if uses_nodes and (learned := self._from_learning(roster)):
             return learned

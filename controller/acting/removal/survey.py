@@ -22,8 +22,9 @@ from controller.model.reasons.removal import (
     VictimChanged,
 )
 from controller.observing.malformed import Malformed
+from controller.planning import paused_rollout
 from controller.planning.agenda import Agenda
-from controller.planning.floor import floor_breach
+from controller.planning.floor import floor_breach, loose_ranking
 from controller.planning.gates import pause_of
 from controller.planning.roster import current_set
 
@@ -110,6 +111,9 @@ class Survey:
             raise Halt(SplitNeedsNewerClusterApi())
         if removal.intent.replace:
             return
+        sets = self.sets.values()
+        if blocker := paused_rollout.shrink_blocker(group, sets) or loose_ranking(sets):
+            raise Halt(blocker)
         victims = [self._as_chosen(self.machine_of(victim)) for victim in removal.victims]
         chosen = {victim.key for victim in victims}
         staying = [m for m in self.machines.values() if not m.deleting and m.key not in chosen]

@@ -25,9 +25,10 @@ from controller.model.reasons.keeping import (
     TurnedOff,
     WellUsed,
 )
-from controller.model.reasons.removal import MarkedBySomeoneElse
-from controller.planning import gates
+from controller.model.reasons.removal import MarkedBySomeoneElse, PoolOnlyGrows
+from controller.planning import gates, paused_rollout
 from controller.planning.census import Census
+from controller.planning.floor import loose_ranking
 from controller.planning.members import Member, Standing
 from controller.planning.roster import Roster
 from controller.planning.scale_down.blockers import needs_room
@@ -57,12 +58,17 @@ def shrink_blocker(census: Census, roster: Roster) -> Reason | None:
     """Why the group's replicas may not be lowered for any cause."""
     if blocker := gates.write_blocker(census, roster.group):
         return blocker
-    if roster.group.kind == "MachinePool":
-        if roster.group.provider_ids and not census.view.machines_by_owner[roster.key]:
+    group, sets = roster.group, roster.sets
+    if blocker := paused_rollout.shrink_blocker(group, sets) or loose_ranking(sets):
+        return blocker
+    if group.kind == "MachinePool":
+        if group.provider_ids and not census.view.machines_by_owner[roster.key]:
             return PoolWithoutMachines()
+        if roster.members and not group.honours_marks:
+            return PoolOnlyGrows()
         if mark := foreign_mark(roster):
             return mark
-    return census.state.ledger.removals.of(roster.key).wrong_machine or roster.unreadable_kin
+    return roster.unreadable_kin
 
 
 def foreign_mark(roster: Roster) -> MarkedBySomeoneElse | None:

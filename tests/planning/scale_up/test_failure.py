@@ -252,10 +252,8 @@ async def test_an_intent_that_outlived_its_pods_is_dropped(world, autoscaler):
     assert await world.replicas("a") == 0
 
 
-@pytest.mark.parametrize(
-    ("how", "by"), [("annotation", "annotation"), ("spec", "spec.paused"), ("cluster", "cluster")]
-)
-async def test_a_paused_group_does_not_grow_and_its_clock_stops(world, autoscaler, how, by):
+@pytest.mark.parametrize("how", ["annotation", "cluster"])
+async def test_a_paused_group_does_not_grow_and_its_clock_stops(world, autoscaler, how):
     await world.add_group("a", boot_seconds=25 * 60)
     await world.add_workload("web", cpu="3")
     await autoscaler.start()
@@ -264,7 +262,7 @@ async def test_a_paused_group_does_not_grow_and_its_clock_stops(world, autoscale
     await world.scale_workload("web", 2)
     await autoscaler.run_for(minutes(20))
     assert await world.replicas("a") == 1
-    assert obstacles(autoscaler) == {"a": Paused(by)}
+    assert obstacles(autoscaler) == {"a": Paused(how)}
 
     await world.scale_workload("web", 1)
     await world.pause("a", how, paused=False)

@@ -35,7 +35,9 @@ def is_healthy(machine):
 
 def is_paused_by_others(document):
     pause = annotations_of(document).get(names.PAUSED, "capstan")
-    return pause != "capstan" or bool(dig(document, "spec.paused"))
+    return pause != "capstan" or (
+        document["kind"] == "Cluster" and bool(dig(document, "spec.paused"))
+    )
 
 
 class History:

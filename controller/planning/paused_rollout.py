@@ -1,0 +1,56 @@
+"""A MachineDeployment's `spec.paused` stops its rollout. Its sets still follow its replicas.
+
+One set with replicas gets them all. Several share them in proportion under RollingUpdate, and stay
+as they are under OnDelete. No set is made for a template that has changed meanwhile.
+"""
+
+from collections.abc import Iterable
+
+from controller.model.facts.groups import Group
+from controller.model.facts.machines import MachineSet
+from controller.model.facts.nodes import Node
+from controller.model.reasons.groups import Paused
+from controller.planning.members import Standing
+from controller.planning.roster import Roster
+
+_PAUSED = Paused("spec.paused")
+
+
+def grows_from_old_sets(roster: Roster) -> bool:
+    """Its next Machine may not be made from its present template."""
+    if not roster.group.rollout_paused:
+        return False
+    current = roster.current_set
+    return current is None or any(each.replicas and each is not current for each in roster.sets)
+
+
+def sample(roster: Roster) -> Node | None:
+    """The least that its next node may be, whichever of its sets gets that."""
+    active = {each.key for each in roster.sets if each.replicas}
+    nodes = [
+        member.node
+        for member in roster.having(Standing.USABLE)
+        if member.node and member.machine and member.machine.owner in active
+    ]
+    return min(
+        reversed(nodes),
+        key=lambda node: (node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0)),
+        default=None,
+    )
+
+
+def creation_blocker(roster: Roster) -> Paused | None:
+    """Why Cluster API makes no Machine for another replica. Under OnDelete, no old set does."""
+    is_stuck = roster.group.on_delete or not roster.sets
+    return _PAUSED if is_stuck and grows_from_old_sets(roster) else None
+
+
+def growth_blocker(roster: Roster) -> Paused | None:
+    is_blind = grows_from_old_sets(roster) and not sample(roster)
+    return _PAUSED if is_blind else creation_blocker(roster)
+
+
+def shrink_blocker(group: Group, sets: Iterable[MachineSet]) -> Paused | None:
+    """Cluster API would divide the replicas afresh, and choose the Machines that this costs."""
+    is_shared = not group.on_delete and sum(each.replicas > 0 for each in sets) > 1
+    return _PAUSED if group.rollout_paused and is_shared else None
