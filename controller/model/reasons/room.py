@@ -14,6 +14,17 @@ class RoomBeingFreed(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class WillPreempt(Reason):
+    node: str
+
+    def explain(self) -> str:
+        return (
+            f"it can preempt expendable pods on node {self.node}, "
+            "once the nodes that are leaving no longer count for its spread"
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class WaitingForVolume(Reason):
     node: str
     claim: str

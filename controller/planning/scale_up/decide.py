@@ -15,11 +15,10 @@ from controller.model.reasons.demand import (
     SchedulerDisagrees,
 )
 from controller.model.reasons.groups import ForGroup
-from controller.model.reasons.room import RoomBeingFreed
 from controller.planning.census import Census
-from controller.planning.reservations import departing
 from controller.planning.scale_up.demand import Batch, evidence, gather, pending_pods
-from controller.planning.scale_up.packing import Placements, cover, pack
+from controller.planning.scale_up.freed_room import await_freed_room
+from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.probes import Suspects, judge_fitting
 from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.verdicts import Verdicts
@@ -50,7 +49,7 @@ def _meet_demand(census: Census) -> list[Decision]:
         verdicts.cover(placed.pop(name, []), arrival)
     suspects = judge_fitting(census, supply, placed, verdicts)
 
-    uncovered = _await_freed_room(census, supply, uncovered, verdicts)
+    uncovered = await_freed_room(census, supply, uncovered, verdicts)
 
     intents: list[Decision] = []
     if uncovered:
@@ -63,33 +62,6 @@ def _meet_demand(census: Census) -> list[Decision]:
     if suspects and not intents:
         intents += _probe(census, supply, suspects)
     return [*intents, *verdicts.decisions()]
-
-
-def _await_freed_room(
-    census: Census, supply: Supply, batches: list[Batch], verdicts: Verdicts
-) -> list[Batch]:
-    """Returns the pods that still have no room once the terminating ones are gone.
-
-    A grace period can last for hours, and other pods can keep getting there first. So a pod waits
-    for such room no longer than it would for a new node.
-    """
-    if not batches or not (leaving := departing(census)):
-        return batches
-    patience, sandbox = census.settings.max_node_provision_time, supply.sandbox
-    patient = [
-        [pod for pod in batch if not census.agenda.has_passed(pod.created + patience)]
-        for batch in batches
-    ]
-    if not any(patient):
-        return batches
-    for pod in leaving:
-        sandbox.unplace(pod)
-    placed: Placements = {}
-    pack(sandbox, filter(None, patient), [*supply.free, *supply.promised], placed)
-    for name, pods in placed.items():
-        verdicts.decline(pods, RoomBeingFreed(name))
-    left = ([pod for pod in batch if not sandbox.is_placed(pod)] for batch in batches)
-    return [batch for batch in left if batch]
 
 
 def _refuse(purchase: Purchase, refused: list[Batch], verdicts: Verdicts) -> None:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from controller.kube.resources import PODS
+from controller.kube.resources import PODS, PRIORITY_CLASSES
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
@@ -19,6 +19,13 @@ pytestmark = pytest.mark.virtual_time
 
 def seconds(count):
     return timedelta(seconds=count)
+
+
+async def hold_in_deletion(world, node):
+    machines = await world.machines("workers")
+    [name] = (m["metadata"]["name"] for m in machines if dig(m, "status.nodeRef.name") == node)
+    await world.hook(name, "pre-terminate")
+    await world.delete(kinds.MACHINES, name)
 
 
 @pytest.fixture
@@ -63,6 +70,21 @@ async def test_no_pod_waits_longer_for_freed_room_than_for_a_node(world, autosca
     await world.add_pod("later", cpu="1")
     await autoscaler.run_for(minutes(18))
     assert await world.running_pods("later")
+
+
+async def test_a_spread_pod_that_will_preempt_once_a_node_has_left_buys_none(world, autoscaler):
+    staying, leaving = await world.add_group("workers", replicas=2)
+    await world.create(PRIORITY_CLASSES, "spare", value=-20)
+    await world.add_pod("filler", cpu="3", on=staying, priority_class="spare")
+    await world.add_workload("web", on=[staying], spread_over=HOSTNAME_LABEL, cpu="1")
+    await hold_in_deletion(world, leaving)
+    await world.patch(kinds.MACHINE_DEPLOYMENTS, "workers", spec={"replicas": 1})
+    await world.scale_workload("web", 2)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(2))
+
+    assert refusal(autoscaler, "web").code == "WillPreempt"
+    assert not autoscaler.events(ScaleUpDecided)
 
 
 async def test_room_held_for_a_slow_volume_is_taken(world, autoscaler, node):
@@ -173,9 +195,7 @@ async def test_a_refused_pod_whose_probe_others_fill_gets_another(world, autosca
 
 async def test_a_refused_pod_does_not_wait_for_a_drain_that_never_ends(world, autoscaler):
     _, leaving = await world.add_group("workers", replicas=2)
-    [machine] = (m for m in await world.machines("workers") if leaving in str(m["status"]))
-    await world.hook(machine["metadata"]["name"], "pre-drain")
-    await world.delete(kinds.MACHINES, machine["metadata"]["name"])
+    await hold_in_deletion(world, leaving)
     world.scheduler.refuse("shy")
     await world.add_pod("shy", spread_over=HOSTNAME_LABEL)
     await autoscaler.start()
