@@ -1,5 +1,6 @@
 """The embedded cluster and the real controller in it, for tests marked `virtual_time`."""
 
+import logging
 from datetime import timedelta
 
 import pytest
@@ -23,7 +24,15 @@ def log_check():
 
 
 @pytest.fixture
-async def autoscaler(world, tmp_path, log_check):
+def no_own_errors(caplog):
+    """Capstan survives an error of its own, so a test would not notice it otherwise."""
+    yield
+    errors = [r for r in caplog.get_records("call") if r.levelno >= logging.ERROR and r.exc_info]
+    assert not errors, caplog.handler.format(errors[0])
+
+
+@pytest.fixture
+async def autoscaler(world, tmp_path, log_check, no_own_errors):
     """Not started yet. Whatever the test does, every write must be safe and the log must replay."""
     process = Autoscaler(world, tmp_path / "capstan.db")
     checker = Checker(world)

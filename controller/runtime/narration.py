@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from controller.model.event import Entry, Event, Fact, Gone
+from controller.model.events.faults import SetAside
 from controller.model.events.groups import ShapeLearned
 from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, PromiseBroken
@@ -32,7 +33,7 @@ def narrate(log_id: str, entries: Sequence[Entry]) -> None:
 
 def _level(event: Event) -> int:
     match event:
-        case Unreadable():
+        case Unreadable() | SetAside():
             return logging.WARNING
         # Many run Cluster Autoscaler with -v=4, which must not print every pod of the cluster.
         case Fact() | Gone():

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from controller.acting.announcer import Announcer, Involved
 from controller.acting.notices import About, Notice, notice_of, notices
@@ -17,6 +18,7 @@ from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
 from controller.runtime.controller import Controller
+from controller.runtime.exceptions import reporting
 from controller.runtime.leadership import while_leading
 from controller.runtime.narration import narrate
 from controller.runtime.problem_reporter import ProblemReporter
@@ -36,6 +38,7 @@ from controller.telemetry.tracing import SendSpan
 logger = logging.getLogger(__name__)
 
 FAREWELL_SECONDS = 2
+RESTART_SECONDS = 5
 VERSIONS_RETRY_SECONDS = 30
 
 
@@ -87,9 +90,9 @@ class Reporting:
             tasks.create_task(self._check_versions())
             tasks.create_task(self._problems.run())
             if self._status:
-                tasks.create_task(self._status.run())
+                tasks.create_task(_keep_running("the status", self._status.run))
             if self._announcer:
-                tasks.create_task(self._announcer.run())
+                tasks.create_task(_keep_running("a Kubernetes Event", self._announcer.run))
 
     async def flush(self) -> None:
         """Gives the last Events a moment, while `run` still runs."""
@@ -107,7 +110,8 @@ class Reporting:
 
     def gauges(self) -> Iterator[Reading]:
         journal, settings, pulse = self._journal, self._controller.settings, self._controller.pulse
-        yield from status_gauges(self._current, settings, self._holds, journal.now())
+        with reporting("the gauges"):
+            yield from status_gauges(self._current, settings, self._holds, journal.now())
         yield from self._durations.gauges()
         epoch = self._clock.now().timestamp() - self._clock.monotonic()
         yield catalog.LAST_ACTIVITY, round(epoch + pulse.turned_at), "main"
@@ -131,17 +135,18 @@ class Reporting:
             self._panel.add(catalog.ERRORS, 1, INTERNAL_ERROR)
 
     def _notice(self, entries: Sequence[Entry]) -> None:
-        try:
-            narrate(self._journal.log.log_id, entries)
-            self._current.notice(entries)
-            self._holds.notice(entries)
-            for entry in entries:
-                if not isinstance(entry.event, Fact | Gone):
+        """This runs inside the commit of an action, which an error in a report must not end."""
+        about = f"the events up to #{entries[-1].seq}"
+        narrating = partial(narrate, self._journal.log.log_id)
+        for listener in (self._current.notice, self._holds.notice, narrating):
+            with reporting(about):
+                listener(entries)
+        for entry in entries:
+            if not isinstance(entry.event, Fact | Gone):
+                with reporting(f"event #{entry.seq}"):
                     self._report(entry)
+        with reporting(about):
             self._end_stories(entries[-1].time)
-        except Exception:
-            # This runs inside the commit of an action, which a fault in a report must not end.
-            logger.exception("Events up to #%d were not fully reported", entries[-1].seq)
 
     def _report(self, entry: Entry) -> None:
         story = self._stories.file(entry)
@@ -177,3 +182,10 @@ class Reporting:
             if self._send_span:
                 log_id = self._journal.log.log_id
                 self._send_span(root_span(trace_id(log_id, story.id), story, time))
+
+
+async def _keep_running(about: str, run: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        with reporting(about):
+            await run()
+        await asyncio.sleep(RESTART_SECONDS)

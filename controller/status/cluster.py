@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from controller.model.reasons.faults import InternalError
 from controller.planning.census import Census
 from controller.planning.scale_down.cooldowns import Cooldowns
 from controller.status.groups import GroupStatus, group_statuses
 from controller.status.nodes import WITHOUT_NODE, Condition, NodeCounts, condition_of, taint_type
-from controller.status.problems import Problem, cluster_problems, too_many_unready
+from controller.status.problems import Effect, Problem, cluster_problems, too_many_unready
 from controller.status.unremovable import count_unremovable
 
 
@@ -36,6 +37,29 @@ class ClusterStatus:
 
 
 def cluster_status(census: Census) -> ClusterStatus:
+    try:
+        return _status_of(census)
+    except Exception as error:
+        # No figures are better than wrong ones, but there must be something to alert on.
+        reason = InternalError.of(error, "reporting")
+    return ClusterStatus(
+        cluster=None,
+        groups=[],
+        others=[],
+        nodes=NodeCounts(),
+        taints=Counter(),
+        healthy=False,
+        cpu_millis=0,
+        memory_bytes=0,
+        unneeded=0,
+        unremovable=Counter(),
+        cooling_down=False,
+        problems=[Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", reason)],
+        expires=None,
+    )
+
+
+def _status_of(census: Census) -> ClusterStatus:
     every = [*group_statuses(census)]
     groups = [group for group in every if group.is_ours]
     nodes = NodeCounts({c: sum(group.nodes[c] for group in groups) for c in WITHOUT_NODE})

@@ -9,6 +9,7 @@ from controller.model.events.removal import Step
 from controller.model.facts.groups import Group, Priorities
 from controller.model.reason import Reason
 from controller.model.reasons import discovery
+from controller.model.reasons.faults import InternalError
 from controller.model.reasons.groups import BackingOff, OtherCluster
 from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout
 from controller.model.reasons.problems import RemovalsFailing
@@ -86,20 +87,30 @@ def group_statuses(census: Census) -> Iterator[GroupStatus]:
     timers = census.state.ledger.idleness.timers
     unneeded = Counter(timer.finding.group for timer in timers.values())
     for key, group in sorted(census.view.groups.items()):
-        status = _assessed(census, group)
-        if (roster := census.rosters.get(key)) and status.is_ours:
-            status.replicas, status.unneeded = roster.replicas, unneeded[key]
-            status.members = roster.members
-            status.nodes = count_members(roster, census.agenda)
-            _add_changes(status, census, roster)
-        if roster and not status.skipped:
-            if isinstance(template := census.templates.of(roster), Template):
-                status.template = template
-            else:
-                status.no_template = template
-            status.priority = priority_of(key, priorities_of(census))
-            status.shrink_blocker = _shrink_blocker(census, roster)
-        yield status
+        try:
+            yield _status_of(census, group, unneeded[key])
+        except Exception as error:
+            # The other groups are still reported, and this one has a problem that says so.
+            warnings = (InternalError.of(error, "reporting"),)
+            blocker = census.error_on_group(key)
+            yield GroupStatus(group, group.replicas, None, blocker, warnings, is_ours=True)
+
+
+def _status_of(census: Census, group: Group, unneeded: int) -> GroupStatus:
+    status = _assessed(census, group)
+    if (roster := census.rosters.get(group.key)) and status.is_ours:
+        status.replicas, status.unneeded = roster.replicas, unneeded
+        status.members = roster.members
+        status.nodes = count_members(roster, census.agenda)
+        _add_changes(status, census, roster)
+    if roster and not status.skipped:
+        if isinstance(template := census.templates.of(roster), Template):
+            status.template = template
+        else:
+            status.no_template = template
+        status.priority = priority_of(group.key, priorities_of(census))
+        status.shrink_blocker = _shrink_blocker(census, roster)
+    return status
 
 
 def priorities_of(census: Census) -> Priorities | None:

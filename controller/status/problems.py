@@ -61,7 +61,8 @@ def cluster_problems(
         yield from _of_group(census, group)
     if unready := too_many_unready(nodes, census.settings):
         yield Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", unready)
-    if not census.node_groups:
+    yield from _set_aside(census)
+    if not census.node_groups and not any(census.error_on_group(group.key) for group in groups):
         yield Problem(Effect.MISCONFIGURED, "management cluster", reasons.NoNodeGroups())
     yield from _of_expanders(census, [group for group in groups if not group.skipped])
     for name in sorted(name for name, node in census.view.nodes.items() if node.mistakes):
@@ -74,6 +75,21 @@ def cluster_problems(
             yield Problem(Effect.MISCONFIGURED, key, reasons.TemplatesUnread(kind.error))
     for key, unwatched in sorted(census.view.all(Unwatched).items()):
         yield Problem(Effect.MISCONFIGURED, key, reasons.KindUnwatched(unwatched.error))
+
+
+def _set_aside(census: Census) -> Iterator[Problem]:
+    """A group that is set aside has that as its blocker."""
+    spells, view = census.state.ledger.set_aside, census.view
+    for name in sorted(spells.nodes):
+        if aside := census.set_aside("node", name):
+            yield Problem(Effect.MISCONFIGURED, f"node/{name}", aside.reason, "node", name)
+    by_shape: dict[str, tuple[Reason, list[str]]] = {}
+    for pod in view.unbound_pods.values() if spells.pods or spells.shapes else ():
+        if error := census.error_on_pod(pod):
+            by_shape.setdefault(pod.shape, (error, []))[1].append(pod.key)
+    for shape, (error, pods) in by_shape.items():
+        subject = view.shapes[shape].workload or f"pod/{pods[0]}"
+        yield Problem(Effect.POD_WAITING, subject, error, "pod", pods[0], len(pods))
 
 
 def too_many_unready(nodes: NodeCounts, settings: Settings) -> Reason | None:

@@ -3,9 +3,12 @@
 Each test plants one. The `autoscaler` fixture then holds the log to an exact replay.
 """
 
+import asyncio
+
 import pytest
 
 from controller.acting import actors
+from controller.acting.announcer import Announcer
 from controller.acting.removal import lowering, nodes
 from controller.model.events.faults import SetAside
 from controller.model.events.groups import GroupAssessed
@@ -23,11 +26,25 @@ from controller.scheduling.checklist import Checklists
 from controller.simulation import kinds
 from controller.simulation.documents import dig
 from controller.state import growth_fold
+from controller.status import groups
 from tests.planning.scale_down.sketch import Sketch
 from tests.planning.scale_up.outcomes import refusal
+from tests.service import Replica, kubernetes_events
 from tests.world import minutes, name_of, sizes
 
 virtual = pytest.mark.virtual_time
+
+
+@pytest.fixture
+def no_own_errors():
+    """Here they are expected."""
+
+
+@pytest.fixture
+async def service(world, tmp_path):
+    made = Replica(world, tmp_path)
+    yield made
+    await made.kill()
 
 
 @pytest.fixture
@@ -239,3 +256,58 @@ async def test_a_decision_that_the_fold_fails_on_is_not_made_over_and_over(
 
     assert await world.running_pods("web")
     assert len(autoscaler.events(ScaleUpDeclined)) <= 4
+
+
+@virtual
+async def test_a_node_that_a_chore_fails_on_holds_up_no_other(world, autoscaler, plant):
+    odd, other = sorted(await world.add_group("workers", replicas=2))
+    plant(nodes, "place", lambda api, name, *_: name == odd)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(1))
+    assert await world.taint_keys(other)
+
+
+def problems(service):
+    return [name for name, count in service.metrics().items() if "InternalError" in name and count]
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("owner", "function", "condition", "effect"),
+    [
+        (Roster, "slots", lambda roster, _: roster.key.endswith("bad"), "CannotGrow"),
+        (demand, "_rank", lambda _: True, "PodWaiting"),
+        (Utilization, "of", lambda _, node: node.key.startswith("bad"), "Misconfigured"),
+        (census, "pair", lambda _: True, "ClusterUnhealthy"),
+        (groups, "count_members", lambda roster, _: roster.key.endswith("bad"), "Misconfigured"),
+    ],
+    ids=["group", "pod", "node", "cluster", "report"],
+)
+async def test_it_gets_a_warning_an_event_and_a_metric(
+    world, service, plant, caplog, owner, function, condition, effect
+):
+    await two_groups(world, replicas=1)
+    await world.add_pod("huge", cpu="9")
+    plant(owner, function, condition)
+    await service.start()
+    await asyncio.sleep(30)
+
+    assert any(f"effect={effect}" in name for name in problems(service))
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert any("Report the bug" in warning for warning in warnings)
+    told = [event for event in await kubernetes_events(service.api) if event["type"] == "Warning"]
+    assert any("an error of its own" in event["message"] for event in told)
+
+
+@virtual
+async def test_an_event_that_cannot_be_announced_holds_up_no_other(world, service, plant):
+    await world.add_group("workers")
+    plant(Announcer, "_deliver", lambda _, gist, tally: gist.involved.ref.name == "odd")
+    await service.start()
+    await world.add_pod("odd", cpu="9")
+    await asyncio.sleep(5)
+    await world.add_pod("web", cpu="3")
+    await world.until_running("web", 1)
+
+    told = await kubernetes_events(service.api, "TriggeredScaleUp")
+    assert [event["involvedObject"]["name"] for event in told] == ["web"]

@@ -99,6 +99,7 @@ async def _run_errands(*errands: Errand) -> tuple[tuple[str, ...], Reason | None
     """One node that cannot be written does not hold up the others."""
     changes: list[str] = []
     pacing, left = Pacing(NODE_PATIENCE), list(errands)
+    own_errors: list[Exception] = []
     while True:
         failed: list[tuple[Errand, ApiError]] = []
         for errand in left:
@@ -106,7 +107,11 @@ async def _run_errands(*errands: Errand) -> tuple[tuple[str, ...], Reason | None
                 changes += await errand()
             except ApiError as error:
                 failed.append((errand, error))
+            except Exception as error:
+                own_errors.append(error)
         if not failed or pacing.is_overdue:
+            if own_errors:
+                raise own_errors[0]
             return tuple(changes), pacing.verdict(failed[0][1]) if failed else None
         left = [errand for errand, _ in failed]
         await pacing.rest()

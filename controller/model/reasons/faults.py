@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from controller.model.reason import Reason
 
-Stage = Literal["planning", "recording", "acting"]
+Stage = Literal["planning", "recording", "acting", "reporting"]
 
 
 @dataclass(frozen=True, slots=True)
