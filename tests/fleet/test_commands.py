@@ -1,5 +1,6 @@
 """`capstan release --fleet` and `capstan check --fleet`."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from controller.checking.fleet import examine_fleet
 from controller.cli.check import as_text
 from controller.kube.resources import SECRETS
+from controller.model.settings import Settings
+from controller.runtime.leadership import lease_for
 from tests.acting.removal.rig import traces
 from tests.fleet.rig import kubeconfig, until_hooked
 from tests.service import QUICK_SCALE_DOWN
@@ -41,6 +44,25 @@ async def test_release_clears_members_and_former_members_and_deletes_the_leases(
     }
     assert await traces(a) == await traces(b) == []
     assert fleet.holders() == {}
+
+
+async def test_release_is_previewed_and_goes_ahead_beside_cluster_autoscaler(fleet):
+    [a] = await fleet.add("a", nodes=2)
+    one = await fleet.start(**QUICK_SCALE_DOWN)
+    await until_hooked(one)
+    await one.kill()
+    theirs = lease_for(a.workload, a.clock, Settings(), "cluster-autoscaler-7d9c-x2x")
+    await theirs.acquire()
+    leading = asyncio.create_task(theirs.keep())
+    left, holders = await traces(a), fleet.holders()
+
+    preview = await fleet.release(dry_run=True)
+    assert any("would remove pre-drain" in line for line in preview.changes)
+    assert (await traces(a), fleet.holders()) == (left, holders)
+
+    assert (await fleet.release()).problems == []
+    assert (await traces(a), theirs.held) == ([], True)
+    leading.cancel()
 
 
 async def test_release_leaves_a_running_fleet_alone(fleet):

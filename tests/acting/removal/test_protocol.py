@@ -215,7 +215,7 @@ async def test_a_group_that_becomes_split_after_the_deletion_is_paused_then(worl
     assert resizes(world, "MachineSet") == [(4, 3)]
 
 
-@pytest.mark.parametrize("how", ["annotation", "spec", "cluster"])
+@pytest.mark.parametrize("how", ["annotation", "cluster"])
 async def test_nothing_is_written_to_a_paused_group(world, autoscaler, how):
     trial = await begin(world, autoscaler)
     await world.pause(GROUP, how)

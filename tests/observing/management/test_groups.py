@@ -167,6 +167,27 @@ def test_a_pool_has_instances_and_an_infrastructure_object(domains, domain):
     assert pool.declaration.failure_domain == domain
 
 
+@pytest.mark.parametrize(
+    ("kind", "claim", "honours"),
+    [
+        ("AzureMachinePool", None, True),
+        ("AzureMachinePool", "false", False),
+        ("AzureManagedMachinePool", None, False),
+        ("AWSMachinePool", None, False),
+        ("OtherMachinePool", "true", True),
+        ("OtherMachinePool", "perhaps", False),
+    ],
+)
+def test_only_azure_s_pools_are_known_to_honour_marks(kind, claim, honours):
+    reference = {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": "p"}
+    spec = {"template": {"spec": {"infrastructureRef": reference}}}
+    annotations = {"capstan.cluster.x-k8s.io/provider-honours-marks": claim}
+
+    pool = DECODE.group(scalable(kind="MachinePool", annotations=annotations, spec=spec))
+
+    assert pool.honours_marks is honours
+
+
 def test_a_malformed_field_is_named_with_its_value():
     with pytest.raises(Malformed, match=r"spec\.replicas is 'two'"):
         DECODE.group(scalable(spec={"replicas": "two"}))

@@ -10,10 +10,10 @@ from controller.model.events.removal import MachineRemoved, RemovalAbandoned, Re
 from controller.model.events.scale_down import RemovalDeferred, TakeBackDeferred
 from controller.model.reasons.removal import DecrementUnconfirmed, ProviderWouldChoose
 from controller.simulation import names
-from controller.simulation.kinds import MACHINES
+from controller.simulation.kinds import INFRA_MACHINES, MACHINES
 from controller.simulation.pool_provider import POOL_PROVIDERS
 from controller.simulation.provider import BootFault
-from tests.acting.removal.rig import after_our, resizes, traces
+from tests.acting.removal.rig import after_our, our_writes, resizes, traces
 from tests.planning.scale_down.stories import BRISK, until_machines, victims, why_kept
 from tests.world import minutes
 
@@ -70,6 +70,25 @@ async def test_a_false_claim_about_the_provider_costs_no_node(world, autoscaler)
     assert reason.code == "MarkNotAcknowledged"
     assert sorted(await world.node_names()) == [*protected, idle]
     assert resizes(world, "MachinePool") == []
+
+
+async def test_the_decrement_waits_for_a_provider_that_hears_late_of_the_mark(world, autoscaler):
+    protected, _ = await one_idle(world, "azure")
+    world.management_server.client("provider").lag("Machine", 60)
+    await autoscaler.start(**BRISK)
+    await autoscaler.until(MachineRemoved)
+    await autoscaler.run_for(minutes(3))
+
+    assert sorted(await world.machine_names("p")) == protected
+
+
+async def test_no_mark_is_set_whose_acknowledgement_we_may_not_read(world, autoscaler):
+    await one_idle(world, "azure")
+    autoscaler.management.refuse(403, verb="get", kind=INFRA_MACHINES.kind)
+    await autoscaler.start(**BRISK)
+
+    assert INFRA_MACHINES.plural in (await autoscaler.until(RemovalAbandoned)).reason.remedy()
+    assert our_writes(world, "Machine") == []
 
 
 @pytest.mark.parametrize("nth", [1, 2], ids=["hooked", "marked"])
