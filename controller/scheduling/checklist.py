@@ -1,6 +1,6 @@
 """The filters that apply to a pod, prepared once for all pods like it."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
 from controller.model.facts.pods import Pod, Shape
@@ -32,6 +32,10 @@ class Checklist:
     @property
     def wide_spreads(self) -> list[TopologySpread]:
         return [f for f in self.relational if isinstance(f, TopologySpread) and f.is_wide]
+
+    def hostnames(self) -> Collection[str] | None:
+        """Those to which its affinity confines the pod, if it does."""
+        return next((f.hostnames() for f in self.relational if isinstance(f, Affinity)), None)
 
     def gauges(self) -> list[Gauge]:
         filters = (self.resources, self.admission, *self.local, *self.relational)

@@ -8,10 +8,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from math import inf
 
 from controller.model.facts.pods import Pod
+from controller.model.names import HOSTNAME_LABEL
 from controller.scheduling.checklist import Checklist
 from controller.scheduling.filters.base import Gauge
 from controller.scheduling.host import Host
 from controller.scheduling.sandbox import Sandbox
+
+FEW_HOSTS = 16
+"""A pod that must join its peers on one of so few is not worth a search."""
 
 
 class _Ceilings:
@@ -64,6 +68,10 @@ class Pool:
         if not self.names or self.sandbox.obstacle(pod):
             return None
         checklist = self.sandbox.checklist(pod)
+        if (hostnames := checklist.hostnames()) is not None and len(hostnames) <= FEW_HOSTS:
+            lanes = self._lanes_by((HOSTNAME_LABEL,))
+            ranks = (r for name in hostnames if (name,) in lanes for r in lanes[name,].ranks)
+            return self.sandbox.first_fit(pod, [self.names[rank] for rank in sorted(ranks)])
         gauges = checklist.gauges()
         wish = self.sandbox.likeness(pod), *[(gauge.key, gauge.need) for gauge in gauges]
         found = [
@@ -75,18 +83,18 @@ class Pool:
 
     def _open_lanes(self, checklist: Checklist) -> list[_Lane]:
         """A spread over zones allows all the nodes of a zone or none, and changes with each pod."""
-        keys = tuple(rule.key for rule in checklist.wide_spreads)
+        spreads = checklist.wide_spreads
+        lanes = self._lanes_by(tuple(rule.key for rule in spreads)).values()
+        return [each for each in lanes if all(s.allows(self._host(each.ranks[0])) for s in spreads)]
+
+    def _lanes_by(self, keys: tuple[str, ...]) -> dict[Hashable, _Lane]:
         lanes = self._lanes.setdefault(keys, {})
         for rank in range(self._sorted.get(keys, 0), len(self.names)):
             domains = tuple(map(self._host(rank).node.labels.get, keys)) if keys else ()
             if None not in domains:
                 (lanes.get(domains) or lanes.setdefault(domains, _Lane())).ranks.append(rank)
         self._sorted[keys] = len(self.names)
-        return [
-            lane
-            for lane in lanes.values()
-            if all(rule.allows(self._host(lane.ranks[0])) for rule in checklist.wide_spreads)
-        ]
+        return lanes
 
     def _search(self, lane: _Lane, pod: Pod, gauges: Sequence[Gauge], wish: Hashable) -> int | None:
         at = lane.reached.get(wish, 0)

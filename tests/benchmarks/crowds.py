@@ -54,6 +54,16 @@ def _many_shapes(cpu=100, **fields):
     return build
 
 
+def _couples(pods):
+    sketch = _three_zones()
+    for index in range(pods // 2):
+        leader = {"app": f"leader{index}"}
+        beside = PodTerm(HOSTNAME_LABEL, selecting(**leader), ("ns",))
+        add_pending(sketch, f"leader{index}", cpu=1000 + index, labels=leader)
+        add_pending(sketch, f"follower{index}", cpu=1500, affinity=(beside,))
+    return sketch
+
+
 CROWDS = {
     "Spread over hosts": _one_shape(spread=(Spread(BY_HOST),)),
     "Spread over zones, one to a host": _one_shape(
@@ -63,6 +73,7 @@ CROWDS = {
     "All different, with one spread": _many_shapes(spread=(Spread(BY_HOST),)),
     "All different, with one host port": _many_shapes(host_ports=(HostPort(443),)),
     "All different, each filling a node": _many_shapes(cpu=2100),
+    "Couples, each of which needs one node": _couples,
 }
 
 

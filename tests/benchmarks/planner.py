@@ -13,7 +13,7 @@ from controller.status.current import CurrentStatus
 from controller.telemetry.gauges import status_gauges
 from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Meters
-from tests.benchmarks import blueprint
+from tests.benchmarks import blueprint, crowds
 from tests.benchmarks.blueprint import Blueprint
 from tests.benchmarks.folding import NOW, Folded
 from tests.benchmarks.manifests import UNSCHEDULABLE
@@ -101,6 +101,7 @@ def scan(cluster: Folded, scanned=None) -> list[float]:
 
 def run(nodes):
     run_bursts(nodes)
+    crowds.run(nodes // 5, nodes // 25)
     run_scans(nodes)
 
 

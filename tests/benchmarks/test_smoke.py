@@ -3,7 +3,7 @@
 import re
 
 from tests.benchmarks import __main__ as benchmarks
-from tests.benchmarks import log, planner, process, week
+from tests.benchmarks import crowds, log, planner, process, week
 
 
 def figures(output, title):
@@ -17,6 +17,11 @@ def test_every_benchmark_can_be_imported():
 def test_a_burst_is_served_whole(capsys):
     planner.run_bursts(100)
     assert figures(capsys.readouterr().out, "No rules")[2] == "200"
+
+
+def test_crowds_are_measured(capsys):
+    crowds.run(20, 2)
+    assert figures(capsys.readouterr().out, "Each later pass")
 
 
 def test_the_process_logs_what_the_stand_in_offers(tmp_path, capsys):

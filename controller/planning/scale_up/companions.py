@@ -40,6 +40,8 @@ class Party:
     """These need only its zone, or the like."""
     cohesive: bool = False
     """The leaders need each other's node too."""
+    plain: bool = False
+    """No rule between pods bears on the leaders, as far as is known."""
 
     @property
     def batches(self) -> list[Batch]:

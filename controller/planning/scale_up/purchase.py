@@ -10,6 +10,7 @@ spread over three zones then takes three rounds, and not one for every few pods.
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from itertools import chain
 from random import Random
 
 from controller.model.facts.groups import Priorities
@@ -36,7 +37,7 @@ from controller.scheduling.pool import Pool
 
 MOST_PODS_TRIED = 3000
 """In one pass, with a pod counted once for each group and round."""
-MOST_PAIRS_WEIGHED = 100_000
+MOST_PAIRS_WEIGHED = 500_000
 """Of a group and a kind of pod. Then no further round begins, and the next pass goes on."""
 
 
@@ -164,6 +165,7 @@ class Purchase:
         self._stranding = {}
         for party in waiting:
             takers = [key for key in self._takers(party.leaders[0]) if key in able]
+            party.plain = bool(takers) and not self._sandbox.checklist(party.leaders[0]).relational
             if party.has_followers:
                 takers = self._best_hosts(party, takers)
             for key in takers:
@@ -205,9 +207,9 @@ class Purchase:
 
     def _options(self, wanted: Mapping[str, list[Party]]) -> list[expanders.Option]:
         """Groups that must first outnumber their deleting Machines are the last resort."""
-        batches = [b for each in wanted.values() for party in each for b in party.batches]
-        self._pairs_weighed += len(batches)
-        self._pods_tried += sum(map(len, batches))
+        self._pairs_weighed += sum(map(len, wanted.values()))
+        for party in chain.from_iterable(wanted.values()) if self._affords_trials else ():
+            self._pods_tried += sum(map(len, party.batches))
         for overshoots in (False, True):
             found = (
                 self._option(seller, wanted[key])
@@ -240,10 +242,11 @@ class Purchase:
     def _estimate(self, seller: Seller, waiting: list[Party]) -> Estimate:
         """Counts only pods that fit on the group's next node, so a winner always gets one."""
         name = seller.template.add_to(self._sandbox, NEW_NODE)
+        repels = any(resident.anti_affinity for resident in seller.template.residents)
         wanted = tuple(
             (batch[0].shape, len(batch))
             for party in waiting
-            if self._sandbox.first_fit(party.leaders[0], (name,))
+            if (party.plain and not repels) or self._sandbox.first_fit(party.leaders[0], (name,))
             for batch in party.batches
             if batch is party.leaders or self._takes(seller, batch[0])
         )

@@ -1,9 +1,11 @@
 """InterPodAffinity."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from controller.model.facts.pods import Pod, Shape
 from controller.model.facts.selectors import PodTerm
+from controller.model.names import HOSTNAME_LABEL
 from controller.model.reason import Reason
 from controller.model.reasons.fit import AntiAffinityConflict, NoAffinityPeer
 from controller.scheduling.census import Census, labels_of
@@ -32,9 +34,17 @@ class Affinity(Filter):
         domains = tuple((id(peers), len(peers.counts)) for _, peers in self._peers)
         return [Gauge((domains, self._own_peer), self.allows)]
 
+    def hostnames(self) -> Collection[str] | None:
+        """Those to which the peers confine the pod, if they do."""
+        by_host = (peers.counts for _, peers in self._peers if peers.key == HOSTNAME_LABEL)
+        return None if self._is_first() else next(by_host, None)
+
+    def _is_first(self) -> bool:
+        """The first of a set of pods that want to be together may go anywhere."""
+        return self._own_peer and not any(peers.counts for _, peers in self._peers)
+
     def _lonely_term(self, host: Host) -> PodTerm | None:
-        # The first of a set of pods that want to be together may go anywhere.
-        if self._own_peer and not any(peers.counts for _, peers in self._peers):
+        if self._is_first():
             return None
         for term, peers in self._peers:
             if host.node.labels.get(peers.key) not in peers.counts:

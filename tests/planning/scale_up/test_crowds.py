@@ -33,9 +33,9 @@ def bought(decisions):
 
 @pytest.mark.parametrize("crowd", CROWDS)
 def test_work_grows_with_the_pods_and_not_with_their_square(crowd):
-    few, many = CROWDS[crowd](40), CROWDS[crowd](240)
+    few, many = CROWDS[crowd](30), CROWDS[crowd](180)
     (little, _), (much, decisions) = calls(few), calls(many)
-    assert sum(len(intent.pods) for intent in bought(decisions)) == 240
+    assert sum(len(intent.pods) for intent in bought(decisions)) == 180
     assert much / little < 9
 
     (little, _), (much, decisions) = calls(few), calls(many)
