@@ -22,6 +22,7 @@ class Feature(StrEnum):
     TEMPLATES = "read the capacity that infrastructure templates publish"
     PRIORITIES = "use the priority expander"
     LEASE = "hold the Lease"
+    RIVALS = "keep from acting at once with an autoscaler in another namespace"
     EVENTS = "write Events"
     STATUS = "write the status ConfigMap"
     RESIZE = "change the size of groups"
@@ -66,6 +67,7 @@ def needed(settings: Settings, *, groups_evict: bool = False) -> list[Permission
     unused = {
         Feature.PRIORITIES: "priority" not in settings.expander,
         Feature.LEASE: not settings.leader_elect,
+        Feature.RIVALS: not settings.leader_elect,
         Feature.STATUS: not settings.write_status_configmap,
         Feature.DRAIN: settings.drain_by != "autoscaler" and not groups_evict,
     }
@@ -89,7 +91,8 @@ def needed_by_fleet(settings: Settings) -> list[Permission]:
         for namespace in watched_namespaces(settings)
     ]
     if settings.leader_elect and not settings.dry_run:
-        verbs, namespace = (*READ, "create", "patch", "delete"), settings.fleet_lease_namespace
+        verbs = (*READ, "create", "update", "patch", "delete")
+        namespace = settings.fleet_lease_namespace
         permissions.append(
             Permission("management", Feature.SHARE, LEASES.group, LEASES.plural, verbs, namespace)
         )
@@ -107,9 +110,13 @@ def _workload(settings: Settings) -> Iterator[Permission]:
     yield Permission("workload", Feature.DRAIN, "", "pods/eviction", ("create",))
     yield Permission("workload", Feature.EVENTS, "", "events", ("create", "patch"))
     lease, status = settings.leader_elect_resource_name, settings.status_config_map_name
+    anywhere = None if settings.any_namespace else settings.namespace
+    yield Permission("workload", Feature.PRIORITIES, "", "configmaps", READ, anywhere, CONFIG_MAP)
+    # Reading is apart, so that the check of a dry run can name a rival too.
+    for each in (READ, ("update",)) if settings.any_namespace else ():
+        yield Permission("workload", Feature.RIVALS, LEASES.group, "leases", each, None, lease)
     # RBAC cannot limit a create to one name.
     in_own_namespace = (
-        (Feature.PRIORITIES, "", "configmaps", READ, CONFIG_MAP),
         (Feature.LEASE, "coordination.k8s.io", "leases", ("create",), ""),
         (Feature.LEASE, "coordination.k8s.io", "leases", ("get", "update", "patch"), lease),
         (Feature.STATUS, "", "configmaps", ("create",), ""),

@@ -41,12 +41,14 @@ class Namesakes:
         namespace: str,
         name: str,
         timing: LeaseTiming,
+        rng: Random,
     ) -> None:
         self._api = api
         self._lease_in = lease_in
         self._namespace = namespace
         self._query = namesakes(name)
         self._timing = timing
+        self._rng = rng
         self._own = lease_in(namespace)
         self._others: dict[str, Lease] = {}
         self._leads = False
@@ -62,7 +64,8 @@ class Namesakes:
 
     @property
     def holder(self) -> str:
-        return next(iter(self._rivals().values()), self._own).holder
+        leases = (self._own, *self._others.values())
+        return next((lease for lease in leases if lease.held_by_rival), self._own).holder
 
     @property
     def held_by_rival(self) -> bool:
@@ -72,7 +75,8 @@ class Namesakes:
         while True:
             if await self.try_to_acquire():
                 return
-            await asyncio.sleep(self._timing.retry_seconds)
+            # Or two in different namespaces could go on giving way to each other.
+            await asyncio.sleep(self._timing.retry_seconds * self._rng.uniform(0.5, 1))
 
     async def try_to_acquire(self) -> bool:
         self._leads = False
@@ -133,7 +137,7 @@ class Namesakes:
     async def _watch(self) -> None:
         """Returns when a rival shows."""
         listed: list[Json] = []
-        async with aclosing(follow.follow(self._api, self._query, Random(0))) as notices:
+        async with aclosing(follow.follow(self._api, self._query, self._rng)) as notices:
             async for notice in notices:
                 match notice:
                     case follow.ListStarted():

@@ -12,8 +12,8 @@ from controller.acting.notices import About, Notice, notice_of, notices
 from controller.acting.status import StatusMap
 from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
-from controller.kube.lease import Lease
 from controller.kube.resources import CONFIG_MAPS
+from controller.kube.term import Term
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
@@ -47,7 +47,7 @@ class Reporting:
         self,
         controller: Controller,
         apis: Connections,
-        lease: Lease | None,
+        lease: Term | None,
         *,
         clock: Clock,
         identity: str,

@@ -1,5 +1,18 @@
 {{/* A test holds these rules equal to controller/checking/permissions.py. */}}
 
+{{- define "capstan.lease" -}}
+{{ get .Values.flags "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}
+{{- end }}
+
+{{- define "capstan.priorityRules" -}}
+{{- if contains "priority" (get .Values.flags "expander" | lower) }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-priority-expander]
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
+
 {{- define "capstan.workloadRules" -}}
 - apiGroups: [""]
   resources:
@@ -20,6 +33,13 @@
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceslices]
   verbs: [get, list, watch]
+{{- if dig "any-namespace" true .Values.flags }}
+{{- include "capstan.priorityRules" . }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "capstan.lease" . }}]
+  verbs: [get, list, watch{{ if not .Values.dryRun }}, update{{ end }}]
+{{- end }}
 {{- if not .Values.dryRun }}
 - apiGroups: [""]
   resources: [nodes]
@@ -38,11 +58,8 @@
 {{/* In the workload cluster's --namespace. RBAC cannot limit a create to one name. */}}
 {{- define "capstan.namespaceRules" -}}
 {{- $flags := .Values.flags }}
-{{- if contains "priority" (get $flags "expander" | lower) }}
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [cluster-autoscaler-priority-expander]
-  verbs: [get, list, watch]
+{{- if not (dig "any-namespace" true $flags) }}
+{{- include "capstan.priorityRules" . }}
 {{- end }}
 {{- if not .Values.dryRun }}
 - apiGroups: [coordination.k8s.io]
@@ -50,7 +67,7 @@
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [{{ get $flags "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]
+  resourceNames: [{{ include "capstan.lease" . }}]
   verbs: [get, update, patch]
 {{- if dig "write-status-configmap" true $flags }}
 - apiGroups: [""]
