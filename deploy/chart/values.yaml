@@ -65,13 +65,19 @@ clusterApiGroup: cluster.x-k8s.io
 # and more than one need PostgreSQL.
 replicas: 1
 
+# Pods that need no volume, and scale the cluster while none of the replicas lives.
+standbys: 1
+
 volume:
+  # claim, emptyDir, or auto: what the release already has, and otherwise a claim if the cluster has
+  # a default storage class. Where the chart cannot look, as under Argo CD, auto is a claim.
+  type: auto
   # In Gi or Ti. --store-max-size is set to three quarters of it.
   size: 6Gi
   # Block or local storage; SQLite is not safe on NFS. The cluster's default class if null.
   storageClassName: null
-  # ReadWriteOnce for a provisioner that is not a CSI driver.
-  accessMode: ReadWriteOncePod
+  # ReadWriteOnce or ReadWriteOncePod. If empty, that of an existing claim or one that works.
+  accessMode: ""
 
 # Enough for 5,000 nodes and about 600 pod changes a second: see docs/performance.md.
 resources:
@@ -81,7 +87,12 @@ resources:
 # Further variables, such as OTEL_EXPORTER_OTLP_ENDPOINT, in the form of a container's env.
 env: []
 
-priorityClassName: system-cluster-critical
+# In the form of a pod's volumes and a container's volumeMounts, as for a database's certificate.
+extraVolumes: []
+extraVolumeMounts: []
+
+# auto is system-cluster-critical in kube-system, and elsewhere a class that the chart creates.
+priorityClassName: auto
 
 # Control plane nodes are preferred, since no autoscaler removes them. On any other node, the pod's
 # safe-to-evict annotation keeps Capstan from scaling itself away.

@@ -37,6 +37,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["cluster-autoscaler"]
+    verbs: [get, list, watch]
 ---
 # Source: capstan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -108,7 +115,6 @@ spec:
   selector:
     app.kubernetes.io/name: capstan
     app.kubernetes.io/instance: "capstan"
-    app.kubernetes.io/component: controller
   ports:
     - name: http
       port: 8085
@@ -184,7 +190,6 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: capstan
                     app.kubernetes.io/instance: "capstan"
-                    app.kubernetes.io/component: controller
       containers:
         - name: capstan
           args:

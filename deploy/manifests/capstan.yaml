@@ -40,6 +40,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["cluster-autoscaler"]
+    verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
@@ -171,11 +175,134 @@ spec:
   selector:
     app.kubernetes.io/name: capstan
     app.kubernetes.io/instance: "capstan"
-    app.kubernetes.io/component: controller
   ports:
     - name: http
       port: 8085
       targetPort: http
+---
+# Source: capstan/templates/standby.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: capstan-standby
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: capstan
+    app.kubernetes.io/instance: "capstan"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: standby
+      app.kubernetes.io/instance: capstan
+      app.kubernetes.io/name: capstan
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: standby
+        app.kubernetes.io/instance: capstan
+        app.kubernetes.io/name: capstan
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      serviceAccountName: "capstan"
+      terminationGracePeriodSeconds: 30
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      priorityClassName: "system-cluster-critical"
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - effect: NoExecute
+          key: node.kubernetes.io/not-ready
+          operator: Exists
+          tolerationSeconds: 30
+        - effect: NoExecute
+          key: node.kubernetes.io/unreachable
+          operator: Exists
+          tolerationSeconds: 30
+        - effect: NoSchedule
+          key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: CriticalAddonsOnly
+          operator: Exists
+      volumes:
+        # On disk, since a backup of the log would not fit into the memory limit.
+        - name: tmp
+          emptyDir: {}
+        - name: log
+          emptyDir: {}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - preference:
+              matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+            weight: 100
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: capstan
+                    app.kubernetes.io/instance: "capstan"
+      containers:
+        - name: capstan
+          args:
+            - run
+            - --standby
+            # The last quarter is for the file system, the WAL and growth between retention runs.
+            - --store-max-size=768Mi
+          image: "capstan:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            - name: CAPI_GROUP
+              value: "cluster.x-k8s.io"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 200m
+              memory: 512Mi
+          ports:
+            - name: http
+              containerPort: 8085
+          startupProbe:
+            httpGet: {path: /health-check, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /health-check, port: http}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /ready-check, port: http}
+            timeoutSeconds: 10
+          volumeMounts:
+            # The image's CAPSTAN_STORE points here, for `kubectl exec` too.
+            - name: log
+              mountPath: /var/lib/capstan
+            - name: tmp
+              mountPath: /tmp
 ---
 # Source: capstan/templates/controller.yaml
 apiVersion: apps/v1
@@ -247,7 +374,6 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: capstan
                     app.kubernetes.io/instance: "capstan"
-                    app.kubernetes.io/component: controller
       containers:
         - name: capstan
           args:

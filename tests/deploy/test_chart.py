@@ -7,7 +7,7 @@ from controller.cli.flags import parse_flags
 from controller.model.quantities import parse_quantity
 from controller.observing.feeds import watched_namespaces
 from tests.golden import check_golden
-from tests.testbed.helm import CHART, HelmFailed
+from tests.testbed.helm import CHART, FIRST_CHART, HelmFailed
 
 SELECTORS = ["clusterapi:namespace=a,clusterName=x", "clusterapi:clusterName=y, namespace=b"]
 
@@ -69,6 +69,7 @@ def wanted(settings, **options):
         {"dryRun": True, "flags": {"expander": "priority", "drain-by": "autoscaler"}},
         {"flags": {"expander": "priority,least-waste", "drain-by": "autoscaler"}},
         {"flags": {"write-status-configmap": False}, "rbac": {"evictPods": True}},
+        {"flags": {"expander": "priority", "any-namespace": False}},
         {"flags": {"namespace": "ops", "leader-elect-resource-name": "1"}},
         {"flags": {"status-config-map-name": "ours"}, "clusterApiGroup": "capi.example"},
         {"flags": {"node-group-auto-discovery": SELECTORS}},
@@ -104,7 +105,7 @@ async def test_a_dry_run_can_only_read_and_releases_nothing(helm):
 async def test_each_layout_has_its_flags_secrets_and_roles(helm, layout, mounted, local):
     objects = await helm.objects({"layout": layout, **secrets(*mounted)})
 
-    for kind in ("StatefulSet", "Job"):
+    for kind in ("StatefulSet", "Deployment", "Job"):
         settings, pod = settings_of(objects, kind), pod_of(objects, kind)["spec"]
         volumes = {volume["name"]: volume.get("secret") for volume in pod["volumes"]}
         files = {
@@ -163,6 +164,93 @@ async def test_the_pod_does_not_scale_itself_away_whatever_its_annotations(helm)
     pod = pod_of(await helm.objects({"podAnnotations": {key: "true", "a": "b"}}), "StatefulSet")
 
     assert pod["metadata"]["annotations"] == {key: "false", "a": "b"}
+
+
+def fixed_part(objects):
+    """What Kubernetes lets no upgrade change."""
+    [spec] = [each["spec"] for each in objects if each["kind"] == "StatefulSet"]
+    return {key: value for key, value in spec.items() if key not in ("template", "replicas")}
+
+
+def volumes_of(objects, kind):
+    return {each["name"]: each for each in pod_of(objects, kind)["spec"]["volumes"]}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"volume": {"size": "20Gi", "storageClassName": "fast", "accessMode": "ReadWriteOnce"}},
+        {"postgresql": {"secret": "database"}},
+    ],
+    ids=str,
+)
+async def test_rendered_without_a_cluster_it_keeps_the_claim_of_the_first_release(helm, values):
+    first = await helm.objects(values, chart=FIRST_CHART)
+
+    assert fixed_part(await helm.objects(values)) == fixed_part(first)
+
+
+async def test_a_kubelet_before_1_32_gets_a_claim_that_it_applies_fs_group_to(helm):
+    objects = await helm.objects({}, "--kube-version=v1.31.9-gke.100")
+
+    [claim] = fixed_part(objects)["volumeClaimTemplates"]
+    assert claim["spec"]["accessModes"] == ["ReadWriteOnce"]
+
+
+async def test_the_log_can_do_without_a_claim(helm):
+    objects = await helm.objects({"volume": {"type": "emptyDir"}})
+
+    assert "volumeClaimTemplates" not in fixed_part(objects)
+    assert "emptyDir" in volumes_of(objects, "StatefulSet")["log"]
+
+
+async def test_the_standby_needs_no_volume_is_scraped_and_leaves_a_dead_node_soon(helm):
+    objects = await helm.objects({"tolerations": [{"operator": "Exists"}]})
+
+    pod = pod_of(objects, "Deployment")
+    assert settings_of(objects, "Deployment").standby and not settings_of(objects).standby
+    assert all("emptyDir" in volume for volume in volumes_of(objects, "Deployment").values())
+    assert [each.get("tolerationSeconds") for each in pod["spec"]["tolerations"]] == [30, 30, None]
+    [service] = [each for each in objects if each["kind"] == "Service"]
+    assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("values", [{"standbys": 0}, {"replicas": 0}, {"dryRun": True}], ids=str)
+async def test_there_is_no_standby_for_a_controller_that_does_not_act(helm, values):
+    assert "Deployment" not in [each["kind"] for each in await helm.objects(values)]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "values", "controllers", "hook"),
+    [
+        ("kube-system", {}, "system-cluster-critical", "system-cluster-critical"),
+        ("ops", {}, "capstan.ops.capstan", None),
+        ("ops", {"priorityClassName": "ours"}, "ours", "ours"),
+        ("ops", {"priorityClassName": ""}, None, None),
+        ("ops", {"priorityClassName": None}, None, None),
+    ],
+)
+async def test_a_class_of_the_system_is_used_only_in_kube_system(
+    helm, namespace, values, controllers, hook
+):
+    objects = await helm.objects(values, namespace=namespace)
+
+    pods = [pod_of(objects, kind)["spec"] for kind in ("StatefulSet", "Deployment", "Job")]
+    assert [pod.get("priorityClassName") for pod in pods] == [controllers, controllers, hook]
+    made = [each["metadata"]["name"] for each in objects if each["kind"] == "PriorityClass"]
+    assert made == ([] if controllers == hook else [controllers])
+
+
+async def test_extra_volumes_reach_every_pod(helm):
+    volume = {"name": "authority", "secret": {"secretName": "database-ca"}}
+    mount = {"name": "authority", "mountPath": "/etc/capstan/database"}
+
+    objects = await helm.objects({"extraVolumes": [volume], "extraVolumeMounts": [mount]})
+
+    for kind in ("StatefulSet", "Deployment", "Job"):
+        assert volumes_of(objects, kind)["authority"] == volume
+        assert mount in pod_of(objects, kind)["spec"]["containers"][0]["volumeMounts"]
 
 
 async def test_releases_share_no_cluster_wide_name_and_long_names_fit(helm):

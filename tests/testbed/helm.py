@@ -10,6 +10,8 @@ from tests.testbed.process import Process
 from tests.testbed.programs import programs
 
 CHART = Path(__file__).parents[2] / "deploy" / "chart"
+FIRST_CHART = Path(__file__).parents[1] / "compatibility" / "chart1"
+"""As it was first released, without its monitoring, schema and uninstall hook."""
 
 
 class HelmFailed(Exception):
@@ -40,16 +42,18 @@ class Helm:
             raise HelmFailed(process.output)
         return process.output
 
-    async def install(self, values, namespace):
-        await self.run("install", *self._release(values, namespace), "--create-namespace")
+    async def install(self, values, namespace, *options, chart=CHART):
+        """Or upgrades."""
+        release = self._release(values, namespace, chart=chart)
+        await self.run("upgrade", "--install", *release, "--create-namespace", *options)
 
-    async def render(self, values, *options, namespace="kube-system", name="capstan") -> str:
-        return await self.run("template", *self._release(values, namespace, name), *options)
+    async def render(self, values, *options, namespace="kube-system", **release) -> str:
+        return await self.run("template", *self._release(values, namespace, **release), *options)
 
     async def objects(self, values, *options, **release) -> list[dict]:
         return [*filter(None, yaml.safe_load_all(await self.render(values, *options, **release)))]
 
-    def _release(self, values, namespace, name="capstan"):
+    def _release(self, values, namespace, name="capstan", chart=CHART):
         file = self._folder / "values.json"
         file.write_text(json.dumps(values))
-        return name, CHART, f"--namespace={namespace}", f"--values={file}"
+        return name, chart, f"--namespace={namespace}", f"--values={file}"

@@ -11,16 +11,33 @@
 {{ .Values.serviceAccount.name | default (include "capstan.name" .) }}
 {{- end }}
 
-{{- define "capstan.selector" -}}
+{{- define "capstan.instance" -}}
 app.kubernetes.io/name: capstan
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "capstan.selector" -}}
+{{ include "capstan.instance" . }}
 app.kubernetes.io/component: controller
 {{- end }}
 
 {{- define "capstan.labels" -}}
-app.kubernetes.io/name: capstan
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{ include "capstan.instance" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* GKE refuses the system's classes outside kube-system. A namespace has no dot, so none clash. */}}
+{{- define "capstan.ownPriorityClass" -}}
+{{- if and (eq (toString .Values.priorityClassName) "auto") (ne .Release.Namespace "kube-system") -}}
+capstan.{{ .Release.Namespace }}.{{ include "capstan.name" . }}
+{{- end -}}
+{{- end }}
+
+{{/* How many, or nothing. With `helm upgrade --reuse-values` the value can be missing. */}}
+{{- define "capstan.standbys" -}}
+{{- if and (int .Values.replicas) (not .Values.dryRun) (not .Values.rbac.only) -}}
+{{- with hasKey .Values "standbys" | ternary .Values.standbys 1 }}{{ . }}{{ end -}}
+{{- end -}}
 {{- end }}
 
 {{/* The sides that are reached with the ServiceAccount of this cluster, separated by spaces. */}}

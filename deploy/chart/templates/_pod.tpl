@@ -12,6 +12,7 @@
   "fleet-selector" "Set fleet.selector."
   "kubeconfig" "Set layout and kubeconfigs.workload."
   "leader-elect" "Upgrades and the uninstall rely on the Lease."
+  "standby" "Set standbys."
   "store" "The log is on the volume, unless you set postgresql.secret."
 }}
 {{- if .Values.fleet.enabled }}
@@ -93,13 +94,17 @@ resources:
   mountPath: /etc/capstan/{{ . }}
   readOnly: true
 {{- end }}
+{{- with .Values.extraVolumeMounts }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
+{{/* Takes Values, Release and standby. It ends with the volumes, so that more can follow. */}}
 {{- define "capstan.pod" -}}
 automountServiceAccountToken: {{ contains "incluster" .Values.layout }}
 enableServiceLinks: false
-{{- with .Values.priorityClassName }}
-priorityClassName: {{ quote . }}
+{{- if and .Values.priorityClassName (not (include "capstan.ownPriorityClass" .)) }}
+priorityClassName: {{ eq .Values.priorityClassName "auto" | ternary "system-cluster-critical" .Values.priorityClassName | quote }}
 {{- end }}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -111,7 +116,12 @@ securityContext:
   {{- toYaml .Values.podSecurityContext | nindent 2 }}
 nodeSelector:
   {{- merge dict (.Values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
-{{- with .Values.tolerations }}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- /* By default a pod stays on a dead node for five minutes. The first match decides. */}}
+{{- range .standby | ternary (list "unreachable" "not-ready") list }}
+{{- $tolerations = prepend $tolerations (dict "key" (print "node.kubernetes.io/" .) "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 30) }}
+{{- end }}
+{{- with $tolerations }}
 tolerations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -128,5 +138,8 @@ volumes:
       items:
         - key: {{ quote $source.key }}
           path: kubeconfig
+  {{- end }}
+  {{- with .Values.extraVolumes }}
+  {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}

@@ -1,7 +1,6 @@
 {{- if not .Values.rbac.only }}
 {{- $name := include "capstan.name" . }}
-{{- $size := .Values.volume.size }}
-{{- $mebibytes := mul (regexFind "[0-9]+" $size) (hasSuffix "Ti" $size | ternary 1048576 1024) }}
+{{- $claimMode := include "capstan.claimMode" . }}
 {{- range $side, $source := .Values.kubeconfigs }}
 {{- if and $source.secret (not (include "capstan.remoteSides" $ | contains $side)) }}
 {{- fail (printf "Layout %s does not use kubeconfigs.%s.secret. Change layout, or remove the Secret's name." $.Values.layout $side) }}
@@ -28,7 +27,7 @@ spec:
   # A controller that cannot start is the one whose metrics are wanted most.
   publishNotReadyAddresses: true
   selector:
-    {{- include "capstan.selector" . | nindent 4 }}
+    {{- include "capstan.instance" . | nindent 4 }}
   ports:
     - name: http
       port: 8085
@@ -49,77 +48,20 @@ spec:
     matchLabels:
       {{- include "capstan.selector" . | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- merge (include "capstan.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      annotations:
-        {{- merge (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "false") (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
-    spec:
-      serviceAccountName: {{ include "capstan.serviceAccount" . | quote }}
-      terminationGracePeriodSeconds: 30
-      {{- include "capstan.pod" . | nindent 6 }}
-      affinity:
-        {{- with .Values.nodeAffinity }}
-        nodeAffinity:
-          {{- toYaml . | nindent 10 }}
-        {{- end }}
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "capstan.selector" . | nindent 20 }}
-      containers:
-        - name: capstan
-          args:
-            - run
-            {{- if .Values.fleet.enabled }}
-            - --store-max-size={{ .Values.fleet.logSize }}
-            {{- else if not .Values.postgresql.secret }}
-            # The last quarter is for the file system, the WAL and growth between retention runs.
-            - --store-max-size={{ div (mul $mebibytes 3) 4 }}Mi
-            {{- end }}
-            {{- with include "capstan.flags" . | trim }}
-            {{- nindent 12 . }}
-            {{- end }}
-          {{- include "capstan.container" (dict "Values" .Values "Chart" .Chart "opensLog" true) | trim | nindent 10 }}
-          ports:
-            - name: http
-              containerPort: 8085
-          startupProbe:
-            httpGet: {path: /health-check, port: http}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 60
-          livenessProbe:
-            httpGet: {path: /health-check, port: http}
-            timeoutSeconds: 10
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /ready-check, port: http}
-            timeoutSeconds: 10
-          volumeMounts:
-            {{- if not .Values.postgresql.secret }}
-            # The image's CAPSTAN_STORE points here, for `kubectl exec` too.
-            - name: log
-              mountPath: /var/lib/capstan
-            {{- end }}
-            {{- include "capstan.mounts" . | nindent 12 }}
-  {{- if not .Values.postgresql.secret }}
+    {{- include "capstan.controller" (dict "root" . "standby" false "selector" (include "capstan.selector" . | fromYaml) "claim" $claimMode) | trim | nindent 4 }}
+  {{- if $claimMode }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
       metadata:
         name: log
       spec:
-        accessModes: [{{ .Values.volume.accessMode }}]
+        accessModes: [{{ $claimMode }}]
         {{- if kindIs "string" .Values.volume.storageClassName }}
         storageClassName: {{ quote .Values.volume.storageClassName }}
         {{- end }}
         resources:
           requests:
-            storage: {{ $size }}
+            storage: {{ .Values.volume.size }}
   {{- end }}
 {{- end }}

@@ -1,7 +1,8 @@
 {{- /*
-The hook runs after the StatefulSet is deleted, so no controller comes back to undo its work, and
+The hook runs after the controllers are deleted, so that none comes back to undo its work, and
 `capstan release` waits for the Lease, so one that is still stopping has finished first. By then the
-release's own account and roles are gone, which is why the hook brings copies.
+release's own account and roles are gone, which is why the hook brings copies. So is its
+PriorityClass, which the hook does without.
 */}}
 {{- if and .Values.releaseOnUninstall (not .Values.dryRun) (not .Values.rbac.only) }}
 {{- $name := print (include "capstan.name" .) "-release" }}
@@ -47,7 +48,7 @@ spec:
     spec:
       serviceAccountName: {{ quote $account }}
       restartPolicy: Never
-      {{- include "capstan.pod" . | nindent 6 }}
+      {{- include "capstan.pod" (dict "Values" .Values "Release" .Release "standby" false) | nindent 6 }}
       {{- with .Values.nodeAffinity }}
       affinity:
         nodeAffinity:

@@ -1,0 +1,99 @@
+{{/* A test holds these rules equal to controller/checking/permissions.py. */}}
+
+{{- define "capstan.workloadRules" -}}
+- apiGroups: [""]
+  resources:
+    [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  verbs: [get, list, watch]
+{{- if not .Values.dryRun }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- if or .Values.rbac.evictPods (eq (get .Values.flags "drain-by") "autoscaler") }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* In the workload cluster's --namespace. RBAC cannot limit a create to one name. */}}
+{{- define "capstan.namespaceRules" -}}
+{{- $flags := .Values.flags }}
+{{- if contains "priority" (get $flags "expander" | lower) }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-priority-expander]
+  verbs: [get, list, watch]
+{{- end }}
+{{- if not .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ get $flags "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]
+  verbs: [get, patch]
+{{- if dig "write-status-configmap" true $flags }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ get $flags "status-config-map-name" | default "cluster-autoscaler-status" | quote }}]
+  verbs: [patch, delete]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* In the release's namespace. */}}
+{{- define "capstan.fleetRules" -}}
+{{- if not .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
+{{- end }}
+
+{{- define "capstan.managementRules" -}}
+- apiGroups: [{{ quote .Values.clusterApiGroup }}]
+  resources: [clusters, machinedeployments, machinedrainrules, machinepools, machines, machinesets]
+  verbs: [get, list, watch]
+{{- if .Values.fleet.enabled }}
+{{- /* RBAC cannot match "*-kubeconfig". Without list, a Secret has to be asked for by name. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}
+{{- range .Values.rbac.templates }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- if not .Values.dryRun }}
+- apiGroups: [{{ quote .Values.clusterApiGroup }}]
+  resources: [machinedeployments, machinepools, machinesets]
+  verbs: [patch]
+- apiGroups: [{{ quote .Values.clusterApiGroup }}]
+  resources: [machines]
+  verbs: [patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
+{{- end }}
