@@ -97,7 +97,7 @@ class Shape(Fact):
 
 @dataclass(frozen=True, slots=True)
 class Pod(Fact):
-    """Keyed by `namespace/name`. A pod that has finished has no fact."""
+    """Keyed by `namespace/name`. A finished pod has none, unless a finalizer holds its deletion."""
 
     uid: str
     shape: str

@@ -150,3 +150,4 @@ class Traits(Wire, frozen=True):
     resize_infeasible: bool = False
     spread_labels: tuple[tuple[str, str], ...] = ()
     """The pod's own labels, if a spread constraint names one in `matchLabelKeys`."""
+    finished: bool = False

@@ -39,6 +39,7 @@ class _Metadata(Labelled, frozen=True):
     creation_timestamp: Time = UNKNOWN_TIME
     annotations: Annotations = Annotations()
     owner_references: tuple[Owner, ...] = ()
+    finalizers: tuple[str, ...] = ()
 
 
 class _Status(Wire, frozen=True):
@@ -63,7 +64,8 @@ def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
     found = _read(raw)
     metadata, spec, status = found.metadata, found.spec, found.status
     if status.phase in ("Succeeded", "Failed"):
-        return None
+        is_held = metadata.deletion_timestamp and metadata.finalizers and spec.node_name
+        return _husk(found) if is_held else None
     labels = metadata.labels
     own_labels = tuple([(key, labels.pop(key)) for key in OWN_LABELS if key in labels])
     pinned = _pinned_node(spec)
@@ -86,6 +88,17 @@ def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
         ailment=None if metadata.deletion_timestamp else _ailment(status),
     )
     return pod, shape
+
+
+def _husk(pod: _Pod) -> tuple[Pod, Shape]:
+    """It takes no room, but a drain waits until it is gone."""
+    metadata = pod.metadata
+    shape = shape_of(
+        Traits(metadata.namespace, "", "", metadata.labels, Annotations(), PodSpec(), finished=True)
+    )
+    node, deleting = intern(pod.spec.node_name), metadata.deletion_timestamp
+    created = metadata.creation_timestamp
+    return Pod(metadata.key, metadata.uid, shape.key, created, node, deleting=deleting), shape
 
 
 def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> Traits:

@@ -81,7 +81,7 @@ def _build(traits: Traits) -> Shape:
         workload=_workload(traits),
         controller=traits.owner_kind and f"{traits.owner_kind}/{namespace}/{traits.owner_name}",
         labels=interned(traits.labels),
-        requests=effective_requests(traits),
+        requests={} if traits.finished else effective_requests(traits),
         tolerations=tuple(
             _toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations
         ),

@@ -165,6 +165,17 @@ async def test_a_pod_stuck_terminating_keeps_its_node_unless_that_is_unreachable
         assert not await drain_ends(world, pair[1])
 
 
+async def test_a_finished_pod_that_a_finalizer_holds_keeps_its_node(world, autoscaler, pair):
+    await world.add_pod("done", on=pair[1], cpu="4", run_seconds=1)
+    await world.patch(PODS, "done", metadata={"finalizers": ["example.com/hold"]})
+    await asyncio.sleep(5)
+    await world.delete(PODS, "done")
+    assert (await kept_for(autoscaler, pair[1])).code == "StuckTerminating"
+    assert not any(autoscaler.state.view.requested(pair[1]).values())
+    await autoscaler.kill()
+    assert not await drain_ends(world, pair[1])
+
+
 async def test_a_node_stays_if_a_small_pod_could_take_the_only_room_of_a_large_one(
     world, autoscaler
 ):
