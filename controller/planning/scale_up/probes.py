@@ -19,7 +19,7 @@ BINDING_TIME = timedelta(seconds=30)
 PATIENCE = timedelta(minutes=6)
 """The scheduler retries every unschedulable pod at least once in five minutes."""
 MOST_SPENT_PROBES = 3
-"""A rule that we do not know would otherwise cost a node for every workload."""
+"""Then the next waits until their nodes are gone, since every pod has been refused there too."""
 
 
 Suspects = list[tuple[Pod, str]]
@@ -52,7 +52,17 @@ def judge_fitting(
                 verdicts.cover([pod], arrivals[probe])
             else:
                 verdicts.decline([pod], ProbeSpent(probe, message))
-    return [*due.values()] if len(probes) < MOST_SPENT_PROBES else []
+    standing = {*arrivals, *_delivered(census)} if probes else set()
+    is_spent = len(probes) >= MOST_SPENT_PROBES and not standing.isdisjoint(probes.values())
+    return [] if is_spent else [*due.values()]
+
+
+def _delivered(census: Census) -> dict[int, str]:
+    """By promise: each group's newest node, while it is there."""
+    deliveries = (record.last_delivery for record in census.state.ledger.growth.groups.values())
+    return {
+        each.promise: each.node for each in deliveries if each and each.node in census.view.nodes
+    }
 
 
 def _fair_probes(census: Census, placed: Placements) -> dict[str, int]:
@@ -63,9 +73,7 @@ def _fair_probes(census: Census, placed: Placements) -> dict[str, int]:
     }
     if not probed:
         return {}
-    deliveries = (record.last_delivery for record in growth.groups.values())
-    nodes = {each.promise: each.node for each in deliveries if each and each.node in view.nodes}
-    sandbox = Sandbox(view)
+    nodes, sandbox = _delivered(census), Sandbox(view)
     return {
         shape: growth.probes[shape]
         for shape, pod in probed.items()

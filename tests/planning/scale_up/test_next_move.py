@@ -193,6 +193,20 @@ async def test_a_refused_pod_whose_probe_others_fill_gets_another(world, autosca
     assert second.motive.code == "SchedulerDisagrees"
 
 
+async def test_probes_that_did_not_help_others_deny_no_workload_its_own(world, autoscaler):
+    await world.add_node("roomy")
+    await world.add_group("workers")
+    for number in range(5):
+        world.scheduler.refuse(f"job{number}")
+        await world.add_pod(f"job{number}")
+    await autoscaler.start(scale_down_enabled=True)
+    await autoscaler.run_for(minutes(120))
+
+    probed = [pod.key for decided in autoscaler.events(ScaleUpDecided) for pod in decided.pods]
+    assert sorted(probed) == [f"default/job{number}" for number in range(5)]
+    assert await sizes(world) == {"workers": 0}
+
+
 async def test_a_refused_pod_does_not_wait_for_a_drain_that_never_ends(world, autoscaler):
     _, leaving = await world.add_group("workers", replicas=2)
     await hold_in_deletion(world, leaving)
