@@ -69,8 +69,7 @@ async def contact(side: Side, api: Api, description: str, seconds: float) -> Con
 
 
 async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, clock: Clock) -> None:
-    known_beforehand = needed(settings)
-    report.missing = await denied(apis, known_beforehand)
+    report.missing = await denied(apis, needed(settings))
     report.notes += await version_warnings(
         apis["workload"], apis["management"], settings.capi_group
     )
@@ -82,9 +81,7 @@ async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, cl
     report.skipped = [SkippedGroup(group.key, group.skipped) for group in every if group.skipped]
     if warning := declared_warning([each.group for each in report.groups], census.view, settings):
         report.notes.append(warning)
-    evict = any(roster.settings.drain_by == "autoscaler" for roster in census.node_groups)
-    further = [p for p in needed(settings, groups_evict=evict) if p not in known_beforehand]
-    report.missing += await denied(apis, further + await _templates(apis["management"], census))
+    report.missing += await denied(apis, await _templates(apis["management"], census))
     report.findings += mistakes(status, [*status.problems, *demand.problems])
     await report_traces(report, apis["workload"], apis["management"], settings, clock.now())
 

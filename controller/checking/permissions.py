@@ -27,7 +27,8 @@ class Feature(StrEnum):
     STATUS = "write the status ConfigMap"
     RESIZE = "change the size of groups"
     TAINT = "taint, cordon and release nodes"
-    DRAIN = "drain nodes with drain-by=autoscaler"
+    DRAIN = "drain the nodes that Cluster API does not"
+    FORESEE = "tell whether Cluster API will drain a node"
     REMOVE = "remove Machines"
     CONNECT = "read each Cluster's kubeconfig"
     SHARE = "share out the Clusters"
@@ -62,14 +63,14 @@ class Permission:
         )
 
 
-def needed(settings: Settings, *, groups_evict: bool = False) -> list[Permission]:
+def needed(settings: Settings) -> list[Permission]:
     """Apart from the templates, whose kinds only the groups can tell."""
     unused = {
         Feature.PRIORITIES: "priority" not in settings.expander,
         Feature.LEASE: not settings.leader_elect,
         Feature.RIVALS: not settings.leader_elect,
         Feature.STATUS: not settings.write_status_configmap,
-        Feature.DRAIN: settings.drain_by != "autoscaler" and not groups_evict,
+        Feature.FORESEE: settings.dry_run,
     }
     management = [
         replace(permission, namespace=namespace)
@@ -134,6 +135,7 @@ def _management(cluster_api: str) -> Iterator[Permission]:
         (Feature.RESIZE, cluster_api, scalable, ("patch",)),
         # Also without scale-down, for Machines that never become nodes.
         (Feature.REMOVE, cluster_api, ("machines",), ("patch", "delete")),
+        (Feature.FORESEE, "controlplane.cluster.x-k8s.io", ("*",), ("get",)),
         (Feature.EVENTS, "", ("events",), ("create", "patch")),
     )
     for feature, group, resources, verbs in rows:

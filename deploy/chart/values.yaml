@@ -50,8 +50,9 @@ rbac:
   # For a cluster that Capstan reaches by kubeconfig: render nothing but the ServiceAccount and the
   # roles of the workload side, the management side, or both.
   only: ""
-  # Implied by the flag drain-by=autoscaler. Set it if only a group's annotation asks for that.
-  evictPods: false
+  # To drain the nodes that Cluster API would delete undrained. Without it they stay, unless they are
+  # empty. Implied by the flag drain-by=autoscaler.
+  evictPods: true
   # The infrastructure templates that may be read. RBAC cannot match "*machinetemplates", so name
   # your provider's to narrow this.
   templates:

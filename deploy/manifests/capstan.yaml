@@ -50,6 +50,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
 ---
 # Source: capstan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -73,6 +76,9 @@ rules:
   - apiGroups: ["cluster.x-k8s.io"]
     resources: [machines]
     verbs: [patch, delete]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

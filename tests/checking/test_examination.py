@@ -202,12 +202,9 @@ async def test_a_missing_permission_comes_with_its_rule_and_a_dry_run_needs_no_w
     assert (await check(dry_run=True))["ok"]
 
 
-async def test_eviction_is_needed_once_a_group_asks_for_our_drain(world, check):
+async def test_eviction_is_needed_since_cluster_api_may_skip_a_drain(world, check):
     check.workload.refuse(403, verb="evict")
     await world.add_group("workers")
-    assert (await check())["ok"]
-
-    await world.add_group("own", annotations={OPTION + "drainby": "autoscaler"})
 
     [missing] = (await check())["missing_permissions"]
     assert missing["rule"]["resources"] == ["pods/eviction"]
@@ -215,7 +212,7 @@ async def test_eviction_is_needed_once_a_group_asks_for_our_drain(world, check):
 
 async def test_without_leave_to_read_pods_it_says_so_and_judges_no_group(world, check):
     await world.add_group("workers")
-    check.workload.refuse(403, kind="Pod")
+    check.workload.refuse(403, verb="list", kind="Pod")
 
     document = await check()
 

@@ -49,14 +49,14 @@ def granted(objects, account):
     return found
 
 
-def wanted(settings, **options):
+def wanted(settings):
     templates = [
         for_templates("infrastructure.cluster.x-k8s.io", "*", namespace)
         for namespace in watched_namespaces(settings)
     ]
     return {
         (each.side, each.namespace, each.group, each.resource, each.name, verb)
-        for each in (*needed(settings, **options), *templates)
+        for each in (*needed(settings), *templates)
         for verb in each.verbs
     }
 
@@ -68,7 +68,7 @@ def wanted(settings, **options):
         {"dryRun": True},
         {"dryRun": True, "flags": {"expander": "priority", "drain-by": "autoscaler"}},
         {"flags": {"expander": "priority,least-waste", "drain-by": "autoscaler"}},
-        {"flags": {"write-status-configmap": False}, "rbac": {"evictPods": True}},
+        {"flags": {"write-status-configmap": False}},
         {"flags": {"expander": "priority", "any-namespace": False}},
         {"flags": {"namespace": "ops", "leader-elect-resource-name": "1"}},
         {"flags": {"status-config-map-name": "ours"}, "clusterApiGroup": "capi.example"},
@@ -81,8 +81,7 @@ def wanted(settings, **options):
 async def test_the_roles_grant_exactly_what_the_flags_need(helm, values):
     objects = await helm.objects(values)
 
-    evict = values.get("rbac", {}).get("evictPods", False)
-    assert granted(objects, "capstan") == wanted(settings_of(objects), groups_evict=evict)
+    assert granted(objects, "capstan") == wanted(settings_of(objects))
 
 
 async def test_a_dry_run_can_only_read_and_releases_nothing(helm):
