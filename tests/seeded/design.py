@@ -1,8 +1,17 @@
 """The cluster, flags and workloads of one seed."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
+from controller.simulation.dialects import DIALECTS
+from controller.simulation.pool_provider import POOL_PROVIDERS
+from tests.seeded.checker.capacity import GPU
 from tests.seeded.checker.rest import PINNED
+
+ZONE = "topology.kubernetes.io/zone"
+ZONES = ("east", "west")
+URGENT = "urgent"
+GPU_DRIVER = "gpu.nvidia.com"
 
 
 @dataclass(frozen=True)
@@ -12,6 +21,8 @@ class Design:
     """By name, the options of `Scenario.add_group`."""
     health_checked: list
     workloads: dict
+    volumes: dict
+    """By name, the zone of each. None for one that is made, slowly, when a pod first needs it."""
     budgeted: list
     has_daemon_set: bool
     has_neighbour: bool
@@ -19,11 +30,35 @@ class Design:
     api_latency_seconds: float
     disk_latency_seconds: float
 
+    def traits(self):
+        groups, workloads = self.groups.values(), self.workloads.values()
+        held = {
+            "no flag changed": not self.flags,
+            "zones": any("zone" in each for each in groups),
+            "a spread over zones": any("spread_over" in each for each in workloads),
+            "zonal volumes": any(self.volumes.values()),
+            "slow volumes": None in self.volumes.values(),
+            "pods that preempt": any("priority_class" in each for each in workloads),
+            "GPUs behind DRA": any("gpu_driver" in each for each in groups),
+            "Machines that Cluster API does not drain": any(
+                "machine_annotations" in each for each in groups
+            ),
+            "GPUs": any("gpus" in each for each in groups),
+            "a MachinePool": any(each["kind"] == "MachinePool" for each in groups),
+        }
+        return [trait for trait, holds in held.items() if holds]
+
 
 def design(random):
     groups = {name: _group(random, name) for name in "abc"[: random.choice((1, 1, 2, 2, 3))]}
+    if random.random() < 0.4:
+        for name, zone in zip(groups, cycle(ZONES)):
+            groups[name]["zone"] = zone
+    if len(groups) > 1 and random.random() < 0.3:
+        groups["b"] |= _gpus(random)
     names = ("web", "queue", "cache")[: random.choice((1, 2, 2, 3))]
-    workloads = {name: _workload(random, list(groups)) for name in names}
+    workloads = {name: _workload(random, name, groups) for name in names}
+    zones = [group.get("zone") for group in groups.values()]
     servers = {
         "separate_servers": random.random() < 0.5,
         "cluster_api_versions": ("v1beta1",) if random.random() < 0.15 else ("v1beta2", "v1beta1"),
@@ -34,10 +69,11 @@ def design(random):
         groups=groups,
         health_checked=[name for name in replaceable if random.random() < 0.5],
         workloads=workloads,
+        volumes={name: random.choice(zones) for name in names if "claims" in workloads[name]},
         budgeted=[name for name in workloads if random.random() < 0.3],
         has_daemon_set=random.random() < 0.15,
         has_neighbour=random.random() < 0.05,
-        flags=_flags(random),
+        flags={} if random.random() < 0.2 else _flags(random),
         api_latency_seconds=random.choice((0.001, 0.001, 0.02, 0.3)),
         disk_latency_seconds=random.choice((0, 0, 0.005, 0.2)),
     )
@@ -57,6 +93,12 @@ def _group(random, name):
         "not_ready_seconds": random.choice((0, 0, 0, 20)),
         "shutdown_seconds": random.choice((0, 10, 90)),
     }
+    if options["kind"] == "MachinePool":
+        provider = random.choice(("azure", *POOL_PROVIDERS))
+        return options | POOL_PROVIDERS[provider] | {"provider": provider}
+    options["provider"] = random.choice(list(DIALECTS))
+    if random.random() < 0.08:
+        options["machine_annotations"] = {"machine.cluster.x-k8s.io/exclude-node-draining": ""}
     if options["kind"] == "MachineDeployment":
         options["deletion_order"] = random.choice((None, "Newest", "Oldest"))
         options |= random.choice(
@@ -72,27 +114,40 @@ def _group(random, name):
     return options
 
 
-def _workload(random, groups):
+def _gpus(random):
+    taints = [f"{GPU}:NoSchedule"] if random.random() < 0.7 else []
+    delay_seconds = random.choice((0, 45, 150))
+    how = {"gpu_driver": GPU_DRIVER} if random.random() < 0.25 else {}
+    return {
+        "gpus": random.choice((1, 2)),
+        "gpu_delay_seconds": delay_seconds,
+        "taints": taints,
+        **how,
+    }
+
+
+def _workload(random, name, groups):
     options = {
         "cpu": random.choice(("500m", "1", "1500m", "3", "3", "3")),
         "stop_seconds": random.choice((0, 0, 25)),
     }
-    return (
-        options
-        | random.choices(
-            (
-                {},
-                {"node_selector": {"pool": random.choice(groups)}},
-                {"one_per": "kubernetes.io/hostname"},
-                {"annotations": {PINNED: "false"}},
-            ),
-            (6, 2, 1, 1),
-        )[0]
+    has_zones, has_gpus = "zone" in groups["a"], "gpus" in groups.get("b", ())
+    kinds = (
+        (6, {}),
+        (2, {"node_selector": {"pool": random.choice(list(groups))}}),
+        (1, {"one_per": "kubernetes.io/hostname"}),
+        (1, {"annotations": {PINNED: "false"}}),
+        (4 * has_zones, {"spread_over": ZONE}),
+        (1 + 5 * has_zones, {"claims": [name]}),
+        (1, {"priority_class": URGENT}),
+        (12 * has_gpus, {"resources": {GPU: "1"}, "tolerates": [GPU]}),
     )
+    weights, extras = zip(*kinds, strict=True)
+    return options | random.choices(extras, weights)[0]
 
 
 _FLAGS = {
-    "scan_interval": ("10s", "1m", "1m", "2m"),
+    "scan_interval": ("10s", "1m", "1m", "2m", "2m"),
     "expander": ("least-waste", "least-waste", "random", "most-pods", "least-nodes"),
     "balance_similar_node_groups": (False, False, True),
     "enforce_node_group_min_size": (False, False, True),
@@ -117,9 +172,11 @@ _FLAGS = {
     "max_scale_down_parallelism": (1, 10, 10),
     "taint_node_before_terminating": (*[True] * 7, False),
     "max_bulk_soft_taint_count": (0, 10),
+    "kube_client_qps": (2, 5, 50),
+    "kube_client_burst": (5, 10, 100),
     "leader_elect": (False, False, True),
 }
-# Renewing every two seconds for hours would take most of a run's CPU time.
+# Renewing every two seconds takes much of a run's CPU time. The seeds without flags do that.
 _SLOW_LEASE = {
     "leader_elect_lease_duration": "90s",
     "leader_elect_renew_deadline": "60s",
@@ -129,4 +186,4 @@ _SLOW_LEASE = {
 
 def _flags(random):
     flags = {name: random.choice(values) for name, values in _FLAGS.items()}
-    return flags | (_SLOW_LEASE if random.random() < 0.95 else {})
+    return flags | _SLOW_LEASE

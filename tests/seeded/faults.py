@@ -4,7 +4,7 @@ A fault undoes itself before it returns. One that finds nothing to strike return
 """
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import timedelta
 
 from store.errors import StoreError
@@ -23,6 +23,14 @@ async def crash_loop(world):
     for _ in range(world.random.randint(2, 5)):
         await crash(world)
         await world.cue(within=300)
+
+
+async def orderly_stop(world):
+    """As Kubernetes does it: SIGTERM, and SIGKILL after the grace period."""
+    process = world.leader.process
+    world.leader.autoscaler.stop.set()
+    await asyncio.sleep(30)
+    process.crash()
 
 
 async def lost_log(world):
@@ -75,7 +83,8 @@ async def _refuse(world, status, verb, **options):
         connection.refuse(status, verb=verb, kind=kind, times=times, **options)
         for connection in world.leader.connections
     ]
-    with world.checker.traces.impairment():
+    # A few refusals are no excuse for a trace that stays.
+    with nullcontext() if times else world.checker.traces.impairment():
         await _hold(world, faults)
     return any(fault.hits for fault in faults)
 
@@ -106,6 +115,18 @@ async def lagging_watches(world):
 async def silent_watch(world):
     with world.leader.lagging() as connections:
         await _lag(world, connections, WATCHED, (float("inf"),))
+
+
+async def proxy_cuts_idle_connections(world):
+    """It excuses nothing: the checker goes on expecting a view that is seconds old."""
+    random, connections = world.random, world.leader.connections
+    limit, how = random.choice((10, 35, 35, 60)), random.choice(("close", "reset", "drop"))
+    has_bookmarks = random.random() < 0.7
+    for connection in connections:
+        connection.cut_idle(limit, how, bookmarks=has_bookmarks)
+    await asyncio.sleep(limit * random.uniform(2, 5))
+    for connection in connections:
+        connection.cut_idle(None)
 
 
 async def lagging_cluster_api(world):
@@ -194,17 +215,24 @@ def _keeps_the_lease(task):
 async def checkpoint(world):
     """No fault, but without it no log would be long enough to have one."""
     replica = world.leader
-    if controller := replica.autoscaler.controller:
+    if journal := replica.autoscaler.journal:
         with suppress(StoreError):
-            task = replica.process.context.run(asyncio.create_task, controller.journal.checkpoint())
+            task = replica.process.context.run(asyncio.create_task, journal.checkpoint())
             await asyncio.wait([task])
             return not task.cancelled() and task.result()
     return False
 
 
+async def scrape(world):
+    """No fault either. The gauges are computed from whatever state this moment finds."""
+    world.leader.autoscaler.meters.scrape()
+
+
+CHORES = (checkpoint, scrape)
 FAULTS = (
     crash,
     crash_loop,
+    orderly_stop,
     lost_log,
     restored_log,
     full_disk,
@@ -215,6 +243,7 @@ FAULTS = (
     server_errors_5xx,
     lagging_watches,
     silent_watch,
+    proxy_cuts_idle_connections,
     lagging_cluster_api,
     management_away,
     workload_away,

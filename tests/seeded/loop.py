@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
+from heapq import heappop, heappush
+from itertools import count
 
 from controller.simulation.virtual_time import VirtualLoop
 
@@ -58,7 +60,28 @@ class Process:
             asyncio.get_running_loop().call_soon(callback, *args, context=context)
 
 
+class _Call:
+    """All of asyncio's handles that a simulation needs, at a third of their cost."""
+
+    __slots__ = ("args", "callback", "context")
+
+    def __init__(self, callback, args, context):
+        self.callback, self.args, self.context = callback, args, context
+
+    def cancel(self):
+        self.callback = self.args = None
+
+
 class ProcessLoop(VirtualLoop):
+    """An error in a callback ends the run, where asyncio would only log it."""
+
+    get_debug = staticmethod(bool)
+
+    def __init__(self):
+        super().__init__()
+        self._timers = []
+        self._numbers = count()
+
     def create_task(self, coro, **options):
         task = super().create_task(coro, **options)
         if process := _PROCESS.get():
@@ -67,7 +90,31 @@ class ProcessLoop(VirtualLoop):
         return task
 
     def call_soon(self, callback, *args, context=None):
-        process = context.get(_PROCESS) if context else None
-        if process is None or process.admits(callback, args, context):
-            return super().call_soon(callback, *args, context=context)
-        return None
+        if context is None:
+            context = copy_context()
+        elif (process := context.get(_PROCESS)) and not process.admits(callback, args, context):
+            return None
+        self._ready.append(call := _Call(callback, args, context))
+        return call
+
+    def call_later(self, delay, callback, *args, context=None):
+        return self.call_at(self._now + delay, callback, *args, context=context)
+
+    def call_at(self, when, callback, *args, context=None):
+        call = _Call(callback, args, copy_context() if context is None else context)
+        heappush(self._timers, (when, next(self._numbers), call))
+        return call
+
+    def _run_once(self):
+        ready, timers = self._ready, self._timers
+        while not self._stopping:
+            if ready:
+                call = ready.popleft()
+            elif timers:
+                when, _, call = heappop(timers)
+                if call.callback and when > self._now:
+                    self._now = when
+            else:
+                self.select(None)
+            if call.callback:
+                call.context.run(call.callback, *call.args)

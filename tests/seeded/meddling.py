@@ -10,14 +10,34 @@ from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
 from tests.seeded.checker.effects import traces_on
 
+_BOOT_FAULTS = (BootFault.NEVER_BOOTS, BootFault.NO_NODE, BootFault.FAILS)
+
 
 async def machines_never_boot(world):
     group = world.any_group()
     async with world.editing:
-        await world.cluster.break_group(group, world.random.choice(list(BootFault)))
+        await world.cluster.break_group(group, world.random.choice(_BOOT_FAULTS))
     await world.shift_demand(upward=True)
     await asyncio.sleep(world.random.choice((120, 500, 1000)))
     await repair(world, group)
+
+
+async def out_of_stock(world):
+    group = world.any_group()
+    async with world.editing:
+        await world.cluster.break_group(group, BootFault.OUT_OF_STOCK)
+    await world.shift_demand(upward=True)
+    await world.lasting()
+    await repair(world, group)
+
+
+async def instance_reclaimed(world):
+    groups = [name for name, each in world.design.groups.items() if each["kind"] != "MachinePool"]
+    if not (node := dig(world.any_machine(*groups), "status.nodeRef.name")):
+        return False
+    with suppress(NotFound):
+        await world.cluster.reclaim(node)
+    return True
 
 
 async def repair(world, group):
@@ -156,6 +176,8 @@ async def pods_come_and_go(world):
 
 MEDDLING = (
     machines_never_boot,
+    out_of_stock,
+    instance_reclaimed,
     no_machines_are_created,
     rollout,
     rollout,

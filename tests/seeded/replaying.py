@@ -1,5 +1,6 @@
 """Invariant 8: another process, with another hash seed, replays each log to the same decisions."""
 
+import gc
 import json
 import os
 import subprocess
@@ -36,18 +37,20 @@ class Replayer:
     def __exit__(self, *exception):
         self._process.__exit__(*exception)
 
-    def check(self, path):
+    def check(self, path, head):
         """Returns what is wrong with the log, and counts of what was replayed."""
-        print(path, file=self._process.stdin, flush=True)
+        print(head, path, file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
 
-def _check(path):
+def _check(path, head):
     with LogReader(path) as log:
         damage = log.verify().problem
+        missing = head - log.head.seq
         starts = [0, *(checkpoint.seq for checkpoint in log.checkpoints())]
         replays = [replay(log, Span(start, log.head.seq)) for start in starts]
     problems = [damage.message] if damage else []
+    problems += [f"{missing} committed events are missing"] if missing > 0 else []
     problems += [f"from #{r.span.after}: {r.divergence}" for r in replays if r.divergence]
     counts = {
         "logs replayed": 1,
@@ -58,12 +61,14 @@ def _check(path):
 
 
 def _serve():
+    gc.freeze()
+    gc.set_threshold(200_000)
     for line in sys.stdin:
+        head, _, path = line.rstrip("\n").partition(" ")
         try:
-            answer = _check(Path(line.rstrip("\n")))
+            answer = _check(Path(path), int(head))
         except (AuditError, StoreError) as error:
-            # A process that crashed while it was creating its log leaves nothing to replay.
-            answer = [] if "is empty, not a Capstan log" in str(error) else [str(error)], {}
+            answer = [str(error)], {}
         print(json.dumps(answer), flush=True)
 
 

@@ -7,12 +7,12 @@ import sqlite3
 from contextlib import contextmanager, suppress
 from itertools import count
 
-from controller.simulation.autoscaler import Autoscaler, delete_log
+from controller.simulation.autoscaler import delete_log
 from controller.simulation.virtual_time import VirtualClock
 from store.drivers import InlineDriver
-from store.errors import LogFullError
 from tests.seeded.checker.history import now
 from tests.seeded.loop import Process
+from tests.seeded.serving import ServingAutoscaler
 
 
 class Volume(InlineDriver):
@@ -53,7 +53,7 @@ class Replica:
         self._downtime_seconds = None
         self._backup = None
         self._next_log = None
-        self.autoscaler = Autoscaler(world.cluster, world.folder / f"{name[-1]}.db", name)
+        self.autoscaler = ServingAutoscaler(world.cluster, world.folder / f"{name[-1]}.db", name)
         self.autoscaler.driver = self.volume = Volume(world.design.disk_latency_seconds)
         self.autoscaler.clock = self.clock = VirtualClock()
         self.connections = list(
@@ -65,7 +65,18 @@ class Replica:
         self.testimony.lagged_until = -math.inf
         self._lags = 0
         self.process = Process()
-        self.former_logs = []
+        self._former_logs = []
+        self._head = 0
+        self.autoscaler.subscribe(self._note_head)
+
+    @property
+    def logs(self):
+        """Each file that it has written to, with the last event that was reported committed."""
+        logs = [*self._former_logs, (self.autoscaler.store, self._head)]
+        return [(path, head) for path, head in logs if head]
+
+    def _note_head(self, entries):
+        self._head = entries[-1].seq
 
     async def supervise(self):
         """Restarts it whenever it ends, and raises any error that a process should not end with."""
@@ -79,9 +90,7 @@ class Replica:
                 process.crash()
                 while process.tasks:
                     await asyncio.wait(list(process.tasks))
-                # A log cannot be opened on a full volume.
-                with suppress(LogFullError):
-                    await self.autoscaler.kill()
+                await self.autoscaler.kill()
             world.tally["restarts"] += 1
             with world.checker.traces.impairment():
                 await asyncio.sleep(world.downtime_seconds())
@@ -98,12 +107,12 @@ class Replica:
             self.testimony.lagged_until = now()
 
     def back_up(self):
-        self._backup = self._spare_path()
-        copy_log(self.autoscaler.store, self._backup)
+        self._backup = self._spare_path(), self._head
+        copy_log(self.autoscaler.store, self._backup[0])
 
     def lose_log(self):
         """At the next start."""
-        self._next_log, self._backup = self._spare_path(), None
+        self._next_log, self._backup = (self._spare_path(), 0), None
 
     def restore_log(self):
         """At the next start. Returns whether there is a backup."""
@@ -112,9 +121,10 @@ class Replica:
 
     def _replace_log(self):
         if self._next_log:
-            self.former_logs.append(former := self._spare_path())
+            self._former_logs.append((former := self._spare_path(), self._head))
             copy_log(self.autoscaler.store, former)
-            copy_log(self._next_log, self.autoscaler.store)
+            source, self._head = self._next_log
+            copy_log(source, self.autoscaler.store)
             self._next_log = self._backup = None
 
     def _spare_path(self):

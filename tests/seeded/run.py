@@ -8,15 +8,17 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from random import Random
 
-from controller.kube.resources import BUDGETS
+from controller.kube.resources import BUDGETS, PRIORITY_CLASSES
 from controller.simulation import names
-from controller.simulation.documents import dig, labels_of
+from controller.simulation.documents import dig, labels_of, name_of
 from controller.simulation.embedded import embedded_cluster
+from controller.simulation.kubernetes.provisioner import add_slow_claim
 from controller.simulation.provider import BootFault
 from tests.seeded import faults
+from tests.seeded.checker.capacity import is_pending
 from tests.seeded.checker.history import now
 from tests.seeded.checker.rest import unrest
-from tests.seeded.design import design
+from tests.seeded.design import GPU_DRIVER, URGENT, ZONE, design
 from tests.seeded.loop import ProcessLoop
 from tests.seeded.meddling import MEDDLING, rollout
 from tests.seeded.world import World
@@ -70,7 +72,6 @@ async def _run(result, folder):
         stack.callback(_wind_up, world, result)
         world.start_replica("capstan")
         await _trouble(world)
-        await _lift_budgets(world)
         bad_groups = await _leave_one_group_bad(world)
         world.tell("fault", f"all are over; bad groups: {bad_groups}")
         await _come_to_rest(world, bad_groups)
@@ -89,6 +90,14 @@ async def _build(cluster, plan, stack):
         await cluster.add_group(name, wait=False, **options)
     for name in plan.health_checked:
         await cluster.add_health_check(name)
+    for name, zone in plan.volumes.items():
+        if zone:
+            await cluster.add_volume(name, topology={ZONE: zone})
+        else:
+            await add_slow_claim(cluster, name, 90)
+    await cluster.create(PRIORITY_CLASSES, URGENT, value=100)
+    if any("gpu_driver" in options for options in plan.groups.values()):
+        await cluster.add_device_class(GPU_DRIVER)
     for name, options in plan.workloads.items():
         await cluster.add_workload(name, replicas=0, **options)
     for name in plan.budgeted:
@@ -103,15 +112,25 @@ async def _trouble(world):
         *random.sample(MEDDLING, random.randint(2, 5)),
     ]
     async with asyncio.timeout(LONGEST_TROUBLE_SECONDS), asyncio.TaskGroup() as troubles:
-        troubles.create_task(_strike(world, faults.checkpoint, patience=1800))
-        for burst in range(random.choice((2, 2, 3, 4))):
+        for kind in faults.CHORES:
+            if random.random() < 0.3:
+                troubles.create_task(_strike(world, kind, patience=1800))
+        for burst in range(random.choice((2, 2, 2, 2, 3, 4))):
             upward = (burst % 2 == 0) == (random.random() < 0.9)
             await world.shift_demand(upward=upward)
-            if not upward and random.random() < 0.4:
+            if upward and random.random() < 0.4:
+                troubles.create_task(_second_wave(world))
+            if random.random() < (0.1 if upward else 0.3):
                 troubles.create_task(_strike(world, rollout, patience=0))
             for kind in random.choices(kinds, k=random.randint(1, 4) + 2 * (not upward)):
                 troubles.create_task(_strike(world, kind, patience=900))
             await asyncio.sleep(random.choice((30, 300, 300, 600, 1200)))
+
+
+async def _second_wave(world):
+    """While the nodes for the first are on their way, which is when one could be bought twice."""
+    await asyncio.sleep(world.random.choice((0.5, 5, 15, 50)))
+    await world.shift_demand(upward=True, by=1)
 
 
 async def _strike(world, kind, patience):
@@ -123,13 +142,15 @@ async def _strike(world, kind, patience):
     name = kind.__name__.replace("_", " ")
     world.tell("fault", f"{name} begins")
     if await kind(world) is not False:
-        world.tally[f"fault: {name}"] += 1
+        world.tally[f"{name}s" if kind in faults.CHORES else f"fault: {name}"] += 1
     world.tell("fault", f"{name} is over")
 
 
-async def _lift_budgets(world):
-    """With pods that no group has room for, a budget holds up a drain for good, and rightly."""
-    for name in world.design.budgeted:
+async def _lift_hopeless_budgets(world):
+    """With pods that no group has room for, a budget holds up a rollout for good, and rightly."""
+    history = world.checker.history
+    waiting = {labels_of(pod)["app"] for pod in history.all("Pod") if is_pending(pod)}
+    for name in sorted(waiting.intersection(map(name_of, history.all("PodDisruptionBudget")))):
         await world.cluster.delete(BUDGETS, name)
 
 
@@ -167,6 +188,8 @@ async def _come_to_rest(world, bad_groups):
         left = [*unrest(checker.history, settings, bad_groups, checker.traces.forbidden)]
         if not left and now() - stirred[0] >= QUIET_SECONDS:
             return
+        if now() - stirred[0] >= QUIET_SECONDS:
+            await _lift_hopeless_budgets(world)
         if now() - healed_at > LONGEST_RECOVERY_SECONDS:
             checker.report(9, left or ["Machines still come and go"])
 
@@ -176,6 +199,7 @@ def _wind_up(world, result):
         supervisor.cancel()
     result.failures += map(str, world.checker.violations)
     result.tally = world.tally + Counter({"virtual hours": now() / 3600})
+    result.tally.update(f"runs with {trait}" for trait in world.design.traits())
     result.longest_trace_seconds = world.checker.traces.longest_seconds
     for replica in world.replicas:
-        result.logs += [*replica.former_logs, replica.autoscaler.store]
+        result.logs += replica.logs

@@ -4,18 +4,23 @@ import logging
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
+from controller.acting import status
+from controller.runtime import problem_reporter
 from tests.seeded.run import run_seed
 
 MEMORY = Path("/dev/shm")
+REPORT_SECONDS = 300
 
 
 def try_seed(seed, replayer):
     with tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
-        with _unlogged():
+        with _tracebacks() as swallowed, _slow_reports():
             result = run_seed(seed, Path(folder))
-        for log in filter(Path.exists, result.logs):
-            problems, counts = replayer.check(log)
+        result.failures += swallowed
+        for log, head in result.logs:
+            problems, counts = replayer.check(log, head)
             result.failures += [f"invariant 8: {problem}" for problem in problems]
             result.tally.update(counts)
     return result
@@ -30,10 +35,24 @@ def report(result, without=None):
 
 
 @contextmanager
-def _unlogged():
-    """The controller warns of every fault that it meets."""
-    logging.disable(logging.ERROR)
-    try:
+def _slow_reports():
+    """At their own pace, the status and the list of problems take a third of a run's CPU time."""
+    with (
+        patch.object(status, "INTERVAL_SECONDS", REPORT_SECONDS),
+        patch.object(problem_reporter, "INTERVAL_SECONDS", REPORT_SECONDS),
+    ):
         yield
+
+
+@contextmanager
+def _tracebacks():
+    """The controller warns of every fault that it meets. An error that it outlives is its own."""
+    found, handler = [], logging.Handler()
+    handler.emit = lambda record: record.exc_info and found.append(handler.format(record))
+    logging.root.addHandler(handler)
+    logging.disable(logging.WARNING)
+    try:
+        yield found
     finally:
         logging.disable(logging.NOTSET)
+        logging.root.removeHandler(handler)

@@ -6,9 +6,11 @@ from collections import Counter
 
 import pytest
 
+from controller.runtime import reporting
 from tests.seeded.faults import FAULTS
 from tests.seeded.meddling import MEDDLING
 from tests.seeded.replaying import ROOT, Replayer, another_hash_seed
+from tests.seeded.run import run_seed
 from tests.seeded.sweep import report, try_seed
 
 SEEDS = range(1, 91)
@@ -31,6 +33,7 @@ def test_every_seed_keeps_every_invariant_and_together_they_meet_every_fault(rep
     expected = [f"fault: {kind.__name__.replace('_', ' ')}" for kind in (*FAULTS, *MEDDLING)]
     expected += [f"rollouts, {kind}" for kind in ("RollingUpdate", "OnDelete", "in place")]
     expected += ["scale-ups", "decrements in a split group", "replays from a checkpoint"]
+    expected += [f"runs with {trait}" for trait in ("no flag changed", "zonal volumes", "GPUs")]
     assert [name for name in expected if not tally[name]] == []
 
 
@@ -43,3 +46,18 @@ def test_a_seed_gives_the_same_run_in_another_process_with_another_hash_seed(rep
 
     here = [f"Seed {seed}: {try_seed(seed, replayer).digest}" for seed in (1, 2, 3)]
     assert there.stdout.splitlines()[:3] == here
+
+
+def test_a_log_must_hold_every_event_that_was_reported_committed(replayer, tmp_path):
+    path, head = run_seed(1, tmp_path).logs[-1]
+    (tmp_path / "empty.db").touch()
+
+    assert replayer.check(path, head)[0] == []
+    assert "committed events are missing" in replayer.check(path, head + 10)[0][0]
+    assert "is empty" in replayer.check(tmp_path / "empty.db", 1)[0][0]
+
+
+def test_an_error_that_the_controller_outlives_fails_its_seed(replayer, monkeypatch):
+    monkeypatch.setattr(reporting, "narrate", lambda *arguments: 1 / 0)
+
+    assert "ZeroDivisionError" in try_seed(1, replayer).failures[0]

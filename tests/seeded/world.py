@@ -6,11 +6,13 @@ from contextlib import suppress
 from functools import partial
 
 from controller.model.event import Outcome
+from controller.model.events.faults import SetAside
+from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import RemovalDecided, RemovalStepTaken, Step
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of
-from tests.seeded.checker.checker import Checker
+from tests.seeded.checker.checker import REPORTS, Checker
 from tests.seeded.checker.effects import traces_on
 from tests.seeded.checker.history import now
 from tests.seeded.replica import Replica
@@ -57,7 +59,7 @@ class World:
 
     def start_standby(self):
         """Returns whether there is one. It has a log of its own, which ages while it waits."""
-        if self.design.flags["leader_elect"] and len(self.replicas) == 1:
+        if self.replicas[0].autoscaler.settings.leader_elect and len(self.replicas) == 1:
             self.start_replica("capstan/b")
         return len(self.replicas) > 1
 
@@ -83,14 +85,13 @@ class World:
         among = chosen if chosen and self.random.random() < 0.6 else machines
         return self.random.choice(among) if among else None
 
-    async def shift_demand(self, *, upward):
+    async def shift_demand(self, *, upward, by=None):
         name = self.random.choice(list(self._demand))
         if not upward:
             name = max(self._demand, key=self._demand.get)
         present = self._demand[name]
-        wanted = (
-            present + self.random.randint(2, 4) if upward else self.random.randint(0, present // 2)
-        )
+        more = present + (by or self.random.randint(2, 4))
+        wanted = more if upward else self.random.randint(0, present // 2)
         self._demand[name], self._is_shrinking = wanted, not upward
         await self.cluster.scale_workload(name, wanted)
 
@@ -117,15 +118,24 @@ class World:
         self._story.append((now(), source, what))
 
     def _on_write(self, write):
+        if write.ref.resource.kind in ("Lease", *REPORTS):
+            return
         self.tell(write.client, write)
-        if write.client.startswith("capstan") and write.ref.resource.kind != "Lease":
+        self.tally["pods preempted"] += write.client == "kube-scheduler" and write.verb == "delete"
+        if write.client.startswith("capstan"):
             self._signal()
 
     def _on_entries(self, name, entries):
         for entry in entries:
             self.tell(name, entry)
         for event in (entry.event for entry in entries):
-            if isinstance(event, RemovalStepTaken):
+            if isinstance(event, PromiseBroken):
+                self.tally[f"promises broken: {event.cause.code}"] += 1
+            if isinstance(event, RemovalDecided) and event.replace:
+                self.tally["replacements at the minimum"] += 1
+            if isinstance(event, SetAside):
+                self.checker.report(9, [f"an error of its own: {event.describe()}"])
+            elif isinstance(event, RemovalStepTaken):
                 self._signal(event.next_step)
             elif isinstance(event, Outcome | ScaleUpDecided | RemovalDecided):
                 self._signal()

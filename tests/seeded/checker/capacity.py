@@ -79,6 +79,9 @@ class Room:
     @classmethod
     def of(cls, history, node, residents):
         left = amounts(node["status"]["allocatable"])
+        for found in history.all("ResourceSlice"):
+            if dig(found, "spec.nodeName") == name_of(node):
+                left[GPU] += 1000 * len(dig(found, "spec.devices", ()))
         for pod in residents:
             left.subtract(requests(pod))
         return cls(history, name_of(node), labels_of(node), dig(node, "spec.taints", ()), left)
@@ -131,9 +134,10 @@ def new_room(history, group):
     """That of the group's next node, once it has started. None if its template is missing."""
     if (design := node_design_of(history, group)) is None:
         return None
+    devices = {GPU: sum(design["devices"].values())} if design["devices"] else {}
     node = {
         "metadata": {"name": f"a node of {name_of(group)}", "labels": design["labels"]},
         "spec": {"taints": [*design["taints"], *dig(group, "spec.template.spec.taints", ())]},
-        "status": {"allocatable": design["allocatable"] | design["lateResources"]},
+        "status": {"allocatable": design["allocatable"] | design["lateResources"] | devices},
     }
     return Room.of(history, node, [each["spec"]["template"] for each in history.all("DaemonSet")])

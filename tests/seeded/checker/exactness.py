@@ -1,7 +1,6 @@
 """Invariant 3: only the chosen Machine goes, once, and the floor holds."""
 
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from controller.simulation import names
 from controller.simulation.documents import (
@@ -26,12 +25,14 @@ class Exactness:
         """The UIDs of the victims for which replicas are lowered, and the intents for slots."""
         self._others_took = Counter()
         """By group: the Machines that Cluster API may delete for decrements that were not ours."""
-        self._slots_closed = Counter()
-        """By group: the empty slots that we took back. A set that is behind may still fill one."""
+        self._slots_closed = defaultdict(list)
+        """By group: when we last looked, for each empty slot that we took back.
+
+        A set that is behind may still fill one. It then deletes a Machine that has no node, or one
+        that somebody has marked since.
+        """
         self._stirred = {}
         self._ever_lowered = set()
-        self._marks_read = {}
-        """By group: when we last looked, before a decrement that a mark can divert."""
 
     def judge_ours(self, write):
         if write.change < 0:
@@ -48,6 +49,8 @@ class Exactness:
         for intent in write.removals():
             victims = [machines[v.uid] for v in intent.victims if v.uid in machines]
             owed = {uid_of(victim): 1 for victim in victims if _is_held(victim, write.kind)}
+            if intent.event.replace:
+                continue
             if intent.event.vacancies:
                 owed[write.key, intent.entry.seq, intent.entry.time] = intent.event.vacancies
             if self._paid.isdisjoint(owed) and sum(owed.values()) == -write.change:
@@ -65,9 +68,7 @@ class Exactness:
     def _allow_for_races(self, write, intent):
         key, horizon = write.key, write.testimony.ago(tolerances.RACE)
         self._stirred[key] = now()
-        self._slots_closed[key] += intent.event.vacancies
-        if intent.event.vacancies and write.kind != "MachinePool":
-            self._marks_read[key] = horizon
+        self._slots_closed[key] += [horizon] * intent.event.vacancies
 
     def _judge_floor(self, write, intent, victims, staying):
         history, after = self._history, replicas_of(write.after)
@@ -104,9 +105,9 @@ class Exactness:
         elif self._is_surplus_deletion(write, group):
             if self._others_took[key] > 0:
                 self._others_took[key] -= 1
-            elif self._slots_closed[key] > 0 and not dig(before, "status.nodeRef"):
-                self._slots_closed[key] -= 1
-            elif self._is_our_doing(before, group):
+            elif self._goes_for_a_slot(before, self._slots_closed[key]):
+                self._slots_closed[key].pop(0)
+            elif key in self._ever_lowered:
                 yield f"{key_of(before)} was deleted to shrink {key}, and nobody had chosen it"
 
     def _forget_spent_decrements(self, group):
@@ -135,13 +136,13 @@ class Exactness:
 
     def _surely_counted(self, machine_set, group):
         history, horizon = self._history, now() - tolerances.RACE
-        born = (history.since(key_of(each), "exists") for each in history.machines_of(group))
+        own = (m for m in history.machines_of(group) if history.owner_of(m) is machine_set)
+        born = (history.since(key_of(each), "exists") for each in own)
         return dig(machine_set, "status.replicas", 0) - sum(moment > horizon for moment in born)
 
-    def _is_our_doing(self, machine, group):
-        key, marked_at = key_of(group), self._history.since(key_of(machine), "marked")
-        is_marked_late = self._marks_read.get(key, math.inf) <= marked_at < math.inf
-        return key in self._ever_lowered and not is_marked_late
+    def _goes_for_a_slot(self, machine, slots):
+        marked_at = self._history.since(key_of(machine), "marked")
+        return slots and (not dig(machine, "status.nodeRef") or slots[0] <= marked_at <= now())
 
     def _provider_saw_a_mark(self, machine):
         """It then deletes the Machine whatever the replicas are."""

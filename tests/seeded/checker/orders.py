@@ -96,7 +96,8 @@ class Orders:
         sound = [each for name, each in starting.items() if self._is_sound(name, each)]
         orders = self._orders[key_of(group)]
         count = len(orders) - (len(starting) - len(sound)) - given_up
-        if history.paused_since(group) < math.inf:
+        is_halted = dig(group, "spec.paused") and history.is_split(group)
+        if is_halted or history.paused_since(group) < math.inf:
             count = min(count, len(sound))
         # A surge Machine can be older than the slot that it comes to fill.
         births = sorted(history.since(key_of(each), "exists") for each in sound)

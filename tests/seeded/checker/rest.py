@@ -9,11 +9,12 @@ from controller.simulation.documents import (
     labels_of,
     name_of,
 )
-from controller.simulation.names import HONOURS_MARKS
+from controller.simulation.names import GROUP, HONOURS_MARKS
 from controller.simulation.selectors import selects
 from tests.seeded.checker.capacity import (
     GPU,
     Room,
+    infrastructure_of,
     is_daemon,
     is_pending,
     keeps_spread,
@@ -41,8 +42,10 @@ def unrest(history, settings, bad_groups, forbidden=()):
 def _unsettled(history, groups, forbidden):
     for group in groups:
         machines = history.machines_of(group)
-        nodes = filter(None, map(history.node_of, machines))
+        nodes = [n for n in history.all("Node") if annotations_of(n).get(GROUP) == name_of(group)]
         healthy = sum(is_healthy(each) or _awaits_its_user(history, each) for each in machines)
+        if not dig(infrastructure_of(history, group), "spec.hasMachines", True):
+            machines, healthy = nodes, sum(is_true(node, "Ready") for node in nodes)
         if not len(machines) == healthy == replicas_of(group) or history.is_rolling(group):
             yield (
                 f"{key_of(group)} has {replicas_of(group)} replicas, {len(machines)} Machines "

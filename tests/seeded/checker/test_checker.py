@@ -1,73 +1,19 @@
-"""Each rule can fail. The test writes in the controller's name, and logs its intents by hand."""
+"""Each rule can fail."""
 
 import asyncio
 from pathlib import Path
 
 import pytest
 
-from controller.kube.resources import NODES
-from controller.model.event import Entry
-from controller.model.events.lifecycle import ViewLost, ViewSynced
-from controller.model.events.removal import RemovalDecided, Victim
-from controller.model.events.scale_up import ScaleUpDecided
-from controller.model.reasons.demand import BelowMinimum
+from controller.kube.resources import CONFIG_MAPS, NODES
+from controller.model.events.lifecycle import ViewLost
+from controller.model.events.traces import ChoreFinished
 from controller.model.settings import Settings
 from controller.simulation.documents import name_of
-from controller.simulation.kinds import MACHINES
-from tests.seeded.checker.checker import Checker
-from tests.seeded.checker.effects import FENCE, HOOKS, NODE_TRACES
-from tests.seeded.checker.history import key_of, uid_of
+from tests.seeded.checker.effects import FENCE, NODE_TRACES, SOFT_TAINT
 from tests.seeded.checker.rest import unrest
 
 pytestmark = pytest.mark.virtual_time
-
-
-class Impostor:
-    """Stands where the controller would, with a group `a` of two Machines and at most three."""
-
-    identity = "capstan-1"
-    settings = Settings(leader_elect=False)
-
-    def __init__(self, world, group, machines):
-        self.world, self.group, self.machines = world, group, machines
-        self.workload = self.management = world.management_server.client("capstan")
-        self.checker = Checker(world)
-        self._logged = 0
-        self.checker.follow(self)
-        self.log(ViewSynced())
-
-    def subscribe(self, listener):
-        self._listener = listener
-
-    def log(self, event):
-        self._logged += 1
-        self._listener([Entry(self._logged, self.world.clock.now(), event)])
-
-    def decide_to_grow(self, before, after):
-        group, deadline = self.group, self.world.clock.now()
-        evidence = (), (), BelowMinimum(after), None, (), deadline, False
-        self.log(ScaleUpDecided(key_of(group), uid_of(group), 1, before, after, *evidence))
-
-    def decide_to_remove(self, machine):
-        name = name_of(machine)
-        victim = Victim(f"default/{name}", uid_of(machine), name, BelowMinimum(0))
-        group = key_of(self.group), uid_of(self.group)
-        self.log(RemovalDecided(*group, 2, (victim,), "cluster-api", dry_run=False))
-
-    async def resize(self, replicas):
-        await self.management.patch(self.world.group_ref("a"), {"spec": {"replicas": replicas}})
-
-    async def hook_and_delete(self, machine):
-        ref = self.world.ref(MACHINES, name_of(machine))
-        hooks = dict.fromkeys(HOOKS, "capstan")
-        await self.management.patch(ref, {"metadata": {"annotations": hooks}})
-        await self.management.delete(ref)
-
-
-@pytest.fixture
-async def us(world):
-    await world.add_group("a", replicas=2, maximum=3)
-    return Impostor(world, await world.group("a"), await world.machines("a"))
 
 
 async def grows_as_decided(us):
@@ -129,13 +75,26 @@ async def grows_in_a_paused_cluster(us):
 
 async def grows_while_it_knows_that_it_is_blind(us):
     us.log(ViewLost("Node", "the connection was cut"))
-    await asyncio.sleep(6)
+    await asyncio.sleep(0.1)
     await grows_as_decided(us)
 
 
 async def grows_from_a_view_without_the_machines(us):
     await asyncio.sleep(141)
     await grows_as_decided(us)
+
+
+async def renews_a_soft_taint_without_an_intent(us):
+    node = name_of(us.machines[0])
+    await us.soft_taint(node)
+    us.log(ChoreFinished(2, (), None))
+    await us.world.untaint(node, SOFT_TAINT)
+    await us.soft_taint(node, is_decided=False)
+
+
+async def reports_without_the_lease(us):
+    us.settings = Settings()
+    await us.workload.create(CONFIG_MAPS, {"metadata": {"namespace": "default", "name": "status"}})
 
 
 async def grows_in_a_dry_run(us):
@@ -156,6 +115,8 @@ async def grows_in_a_dry_run(us):
         (grows_in_a_paused_cluster, 5, "someone else has paused"),
         (grows_while_it_knows_that_it_is_blind, 5, "the view is stale"),
         (grows_from_a_view_without_the_machines, 5, "has long lacked"),
+        (renews_a_soft_taint_without_an_intent, 1, "without an open intent"),
+        (reports_without_the_lease, 5, "holds the Lease"),
         (grows_in_a_dry_run, 5, "in a dry run"),
     ],
 )
