@@ -6,9 +6,11 @@ from datetime import timedelta
 from http import HTTPStatus
 
 from controller.checking.access import denied
+from controller.checking.features import lacking_features
 from controller.checking.mistakes import mistakes
 from controller.checking.permissions import Permission, Side, for_templates, needed
 from controller.checking.report import Connection, Finding, Report, SkippedGroup
+from controller.checking.rivals import owners_of_replicas, report_leases
 from controller.checking.survey import Blind, survey
 from controller.checking.traces import report_traces
 from controller.kube.api import Api, ApiError, Forbidden, Refused
@@ -83,6 +85,10 @@ async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, cl
         report.notes.append(warning)
     report.missing += await denied(apis, await _templates(apis["management"], census))
     report.findings += mistakes(status, [*status.problems, *demand.problems])
+    groups = {each.key for each in report.groups}
+    report.findings += await owners_of_replicas(apis["management"], settings, groups)
+    report.findings += await lacking_features(apis["workload"], census.view, report.notes)
+    await report_leases(report, apis["workload"], settings, clock.now())
     await report_traces(report, apis["workload"], apis["management"], settings, clock.now())
 
 

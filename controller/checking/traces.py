@@ -1,19 +1,18 @@
 """Taints, hooks and pauses of ours that no controller is there to take off."""
 
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from controller.acting.removal.live import read
 from controller.acting.removal.sweep import Sweep
 from controller.checking.report import Finding, Report
+from controller.checking.rivals import live_holder
 from controller.kube.api import Api, Forbidden, Ref
 from controller.kube.resources import LEASES
 from controller.model.prose import counted
 from controller.model.settings import Settings
 from controller.runtime.releasing import is_capstan
 
-ABANDONED_AFTER = timedelta(minutes=1)
-"""Well above a Lease's duration, since its times come from another clock."""
 REMEDY = "Start Capstan again, or run `capstan release`; `--dry-run` previews that."
 
 
@@ -38,8 +37,5 @@ async def _may_be_running(workload: Api, settings: Settings, now: datetime) -> b
         with suppress(Forbidden):
             ref = Ref(LEASES, settings.namespace, settings.leader_elect_resource_name)
             lease = await read(workload, ref)
-            spec = lease.document.get("spec", {}) if lease else {}
-            renewed = spec.get("renewTime") or ""
-            is_live = bool(renewed) and now - datetime.fromisoformat(renewed) < ABANDONED_AFTER
-            return is_live and is_capstan(spec.get("holderIdentity") or "")
+            return bool(lease and is_capstan(live_holder(lease.document, now)))
     return True

@@ -12,7 +12,8 @@ from controller.checking.fleet import FleetReport, examine_fleet
 from controller.checking.report import Report
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.flags import parse_flags
+from controller.cli.flag_findings import flag_findings
+from controller.cli.flags import read_flags
 from controller.cli.screen import print_json
 from controller.fleet.wiring import wired
 from controller.kube.access import ConnectionConfigError
@@ -29,14 +30,19 @@ DEFAULT_TIMEOUT = "5m"
 COMMAND = Command(
     "check",
     "[FLAGS OF run] [FLAGS]",
-    "Shows the connections, missing permissions, node groups and node templates that 'capstan run' "
-    "would have with the same flags, and the mistakes in them. It writes nothing, and exits with "
-    "1 if it has a finding.",
+    "Says whether 'capstan run' with the same flags is ready to go. It shows the connections, "
+    "missing permissions, node groups, node templates and rivals, and the mistakes in them. It "
+    "writes nothing, and exits with 1 if it has a finding.",
     (
+        Option("flags-only", "", "Check the flags alone, and contact no cluster."),
         OUTPUT,
         Option("timeout", "DURATION", f"Give up after this long (default {DEFAULT_TIMEOUT})."),
     ),
-    ("--kubeconfig=workload.yaml --cloud-config=management.yaml", "--dry-run -o json"),
+    (
+        "--kubeconfig=workload.yaml --cloud-config=management.yaml",
+        "--flags-only --expander=priority --max-empty-bulk-delete=5",
+        "--dry-run -o json",
+    ),
     takes_run_flags=True,
 )
 
@@ -44,27 +50,31 @@ COMMAND = Command(
 def main(args: list[str]) -> int:
     if (arguments := COMMAND.parse(args)) is None:
         return 0
-    parsed = parse_flags(arguments.others, os.environ)
+    parsed = read_flags(arguments.others, os.environ)
     try:
         limit = parse_duration(arguments.value("timeout", DEFAULT_TIMEOUT))
         if limit <= timedelta(0):
             raise UsageError("--timeout must be longer than 0.")
         check = _check_fleet if parsed.settings.fleet else _check
-        report = asyncio.run(check(parsed.settings, limit))
+        # A flag that was not understood may be the one that names the cluster.
+        is_offline = arguments.is_on("flags-only") or parsed.mistakes
+        report = Report() if is_offline else asyncio.run(check(parsed.settings, limit))
     except DurationError as error:
         raise UsageError(f"--timeout: {error}") from None
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
-    notes = report.common.notes if isinstance(report, FleetReport) else report.notes
-    notes += parsed.unsupported
+    common = report.common if isinstance(report, FleetReport) else report
+    common.findings[:0] = flag_findings(parsed)
     if parsed.ignored:
-        notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
+        common.notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
     document = report.document() if isinstance(report, FleetReport) else report_document(report)
     if arguments.value("output") == "json":
         print_json(document)
     else:
         encoding = sys.stdout.encoding or "utf-8"
         print(as_text(report).encode(encoding, "backslashreplace").decode(encoding))
+    if parsed.mistakes:
+        raise UsageError(" ".join(parsed.mistakes))
     return 0 if document["ok"] else 1
 
 
@@ -79,22 +89,32 @@ async def _check(settings: Settings, limit: timedelta) -> Report | FleetReport:
 
 
 def as_text(report: Report | FleetReport) -> str:
-    lines = _fleet_lines(report) if isinstance(report, FleetReport) else _lines(report)
-    return "\n".join(map(inert, lines))
+    if isinstance(report, FleetReport):
+        lines, fails = _fleet_lines(report), report.has_findings
+    else:
+        lines, fails = _lines(report), bool(report.findings)
+    if fails:
+        verdict = "No-go: put the findings right, and check again."
+    elif isinstance(report, Report) and not report.connections:
+        verdict = "Go, as far as the flags can tell."
+    else:
+        verdict = "Go."
+    return "\n".join(map(inert, [*lines, "", verdict])).lstrip("\n")
 
 
 def _fleet_lines(fleet: FleetReport) -> Iterator[str]:
     yield from (*_access(fleet.common), *_conclusions(fleet.common))
     for key, report in fleet.clusters.items():
         yield from ("", f"Cluster {key}")
-        lines = _lines(report) if report.connections else _conclusions(report)
-        yield from (f"  {line}" if line else "" for line in lines)
+        yield from (f"  {line}" if line else "" for line in _lines(report))
     troubled = sum(bool(report.findings) for report in fleet.clusters.values())
     yield from ("", f"{counted(len(fleet.clusters), 'Cluster')} checked, {troubled} with findings")
 
 
 def _lines(report: Report) -> Iterator[str]:
-    yield from (*_access(report), *_groups(report), *_conclusions(report))
+    if report.connections:
+        yield from (*_access(report), *_groups(report))
+    yield from _conclusions(report)
 
 
 def _access(report: Report) -> Iterator[str]:

@@ -1,5 +1,13 @@
 """Expected failures, which `capstan` prints as one line."""
 
+import re
+
+# A URL that was typed in the wrong place is quoted back as an argument, a name or a time.
+_PASSWORD = (
+    r"(?i)(postgres[\w+]*:/+[^/\s:]*:)\S*(?=@)"
+    r"|(password\s*=\s*)(?:\\?'(?!\.?(?:\s|$))[^']*'|[^\s']*)"
+)
+
 
 class CommandError(Exception):
     """The command could not do its job. Exit code 1."""
@@ -7,3 +15,7 @@ class CommandError(Exception):
 
 class UsageError(Exception):
     """The command line is wrong. Exit code 2."""
+
+
+def without_passwords(message: str) -> str:
+    return re.sub(_PASSWORD, r"\1\2***", message)

@@ -2,12 +2,11 @@
 
 import difflib
 import importlib
-import re
 import sys
 from collections.abc import Sequence
 
 from controller.cli.collector import relax_collector
-from controller.cli.errors import CommandError, UsageError
+from controller.cli.errors import CommandError, UsageError, without_passwords
 from controller.cli.output import standard_output
 from store.errors import StoreError
 
@@ -32,12 +31,6 @@ _STREAMING = frozenset({"history", "export", "report"})
 _FAILURE = 1
 _BAD_USAGE = 2
 _INTERRUPTED = 130
-
-# A URL that was typed in the wrong place is quoted back as an argument, a name or a time.
-_PASSWORD = (
-    r"(?i)(postgres[\w+]*:/+[^/\s:]*:)\S*(?=@)"
-    r"|(password\s*=\s*)(?:\\?'(?!\.?(?:\s|$))[^']*'|[^\s']*)"
-)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -100,7 +93,7 @@ def _overview() -> str:
 
 
 def _fail(error: Exception, code: int) -> int:
-    message = re.sub(_PASSWORD, r"\1\2***", str(error))
+    message = without_passwords(str(error))
     # A message can quote a name from a cluster or a log, which must not steer the terminal.
     line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
     print(f"capstan: {line}", file=sys.stderr)

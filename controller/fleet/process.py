@@ -11,7 +11,7 @@ from controller.fleet.leases import Leases
 from controller.fleet.replica import Replica
 from controller.fleet.tenant import Commons
 from controller.fleet.wiring import Wiring, wired
-from controller.kube.namesakes import list_leases
+from controller.kube.namesakes import list_objects
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
 from controller.runtime.standby import Standby, Work, renewal_by_regular
@@ -47,7 +47,7 @@ def standby_for(wiring: Wiring, new_replica: Callable[[], Replica]) -> Standby:
     """Each replica renews a Lease of its own, so none has to ask for its Clusters back."""
 
     async def signs() -> set[str]:
-        leases = await list_leases(wiring.management.api, Leases(wiring, "").query)
+        leases = await list_objects(wiring.management.api, Leases(wiring, "").query)
         return set().union(*map(renewal_by_regular, leases))
 
     return Standby(lambda: nullcontext(new_replica()), signs, wiring.settings, wiring.clock)

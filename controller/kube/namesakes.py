@@ -26,7 +26,7 @@ def namesakes(name: str, namespace: str | None = None) -> Query:
     return Query(LEASES, namespace, field_selector=f"metadata.name={name}")
 
 
-async def list_leases(api: Api, query: Query) -> list[Json]:
+async def list_objects(api: Api, query: Query) -> list[Json]:
     return msgspec.json.decode(await api.list(query))["items"] or []
 
 
@@ -111,7 +111,7 @@ class Namesakes:
     async def _is_clear(self) -> bool:
         try:
             async with asyncio.timeout(self._timing.renew_deadline_seconds):
-                self._notice_all(await list_leases(self._api, self._query))
+                self._notice_all(await list_objects(self._api, self._query))
         except Forbidden:
             # Roles from an earlier release must not stop all scaling.
             self._warn(

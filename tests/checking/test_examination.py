@@ -79,6 +79,8 @@ async def test_it_shows_each_group_with_its_template_and_writes_nothing(world, c
         f"  MachineDeployment/default/fixed: it has no annotation {names.MAX_SIZE}",
         "",
         "No findings",
+        "",
+        "Go.",
     ]
 
 

@@ -42,3 +42,47 @@ def test_a_server_that_is_away_is_a_finding_and_no_file_is_made(nobody_home, tmp
 def test_bad_input_gets_one_line(nobody_home, capsys, argument, status, words):
     assert main(["check", f"--kubeconfig={nobody_home}", argument]) == status
     assert words in capsys.readouterr().err
+
+
+def test_flags_can_be_checked_without_a_cluster(capsys):
+    flags = ["--kubeconfig=absent.yaml", "--cloud-provider=clusterapi", "--logtostderr"]
+
+    assert main(["check", "--flags-only", *flags]) == 0
+    assert capsys.readouterr().out.endswith("\nGo, as far as the flags can tell.\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("--enable-provisioning-requests", "FeatureLacking"),
+        ("--max-graceful-termination-sec=30", "FlagWithoutEffect"),
+        ("--balancing-label=pool", "FlagWithoutEffect"),
+        ("--nodes=1:5:workers", "FlagWithoutEffect"),
+        ("--cloud-provider=aws", "FlagWithoutEffect"),
+        ("--max-graceful-termination-sec=30 --drain-by=autoscaler", None),
+        ("--enable-provisioning-requests=false", None),
+    ],
+)
+def test_a_flag_that_would_not_do_what_it_asks_is_a_no_go(capsys, flags, code):
+    status = main(["check", "--flags-only", *flags.split(), "-o", "json"])
+
+    found = [finding["code"] for finding in json.loads(capsys.readouterr().out)["findings"]]
+    assert (status, found) == ((1, [code]) if code else (0, []))
+
+
+def test_every_bad_flag_is_listed_at_once_and_no_cluster_is_asked(capsys):
+    flags = ["--kubeconfg=x", "--scan-interval=10", "--store-max-size=500m", "--nodes=1:2:a"]
+
+    assert main(["check", *flags]) == 2
+
+    lines = capsys.readouterr().out.splitlines()
+    assert "4 findings" in lines and "Connections" not in lines and lines[-1].startswith("No-go")
+    for flag in flags:
+        assert any(flag.partition("=")[0] in line for line in lines)
+
+
+def test_a_password_in_a_stray_argument_is_not_printed(capsys):
+    url = "postgresql://capstan:hunter2@db/capstan"
+
+    assert main(["check", url, f"--{url}", "password=hunter2", f"--expander={url}"]) == 2
+    assert "hunter2" not in "".join(capsys.readouterr())

@@ -113,7 +113,7 @@ async def test_check_reports_on_each_cluster_and_writes_nothing(fleet):
     assert (document["ok"], document["findings"]) == (False, [])
     [group] = document["clusters"][0]["groups"]
     assert group["group"] == "MachineDeployment/default/a-workers"
-    assert as_text(report).endswith("4 Clusters checked, 3 with findings")
+    assert "4 Clusters checked, 3 with findings\n\nNo-go" in as_text(report)
     assert [write for write in fleet.server.history if write.client == "check"] == []
 
 
