@@ -24,8 +24,8 @@ from tests.seeded.meddling import MEDDLING, rollout
 from tests.seeded.world import World
 
 LONGEST_TROUBLE_SECONDS = 3 * 3600
-LONGEST_RECOVERY_SECONDS = 5 * 3600
-"""The longest timer, that of a group whose replicas someone kept resetting, is three hours."""
+LONGEST_RECOVERY_SECONDS = 3 * 3600
+"""A provision time, a backoff, a rollout and several removals can follow one another."""
 QUIET_SECONDS = 900
 LOOK_SECONDS = 120
 
