@@ -2,9 +2,10 @@
 
 The scheduler takes pods as they come, and prefers empty nodes. So small pods can use up the only
 room for a large one, and a pod can land where the one that must join it does not fit. This plays
-the worst scheduler, greedily and by the real filters: what it finds can happen.
+the worst scheduler, by the real filters. The search is bounded, and what it finds can happen.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
@@ -14,6 +15,9 @@ from controller.scheduling.sandbox import Sandbox, labels_of
 from controller.state.view import View
 
 MOST_HOMES_OF_A_PEER = 20
+MOST_RIVALS = 300
+MOST_SECOND_THOUGHTS = 40
+"""After so many, the search follows only its first choices."""
 
 
 class Crowding:
@@ -21,11 +25,17 @@ class Crowding:
         self._shapes = view.shapes
         self._sandbox = sandbox
         self._targets = targets
+        self._total = Counter[str]()
+        self._ample = ""
+        """A node with room for all the pods together, once one has been found."""
+        self._second_thoughts = 0
         self.work = 0
         """Counted in pods that were sized up."""
 
     def loser(self, pods: list[Pod]) -> Pod | None:
         """The pods must be on no node, and the larger must come first."""
+        for pod in pods:
+            self._total.update(self._shapes[pod.shape].requests)
         kinds = {self._sandbox.likeness(pod): pod for pod in pods}.values()
         safe: list[Shape] = []
         for pod in kinds:
@@ -44,39 +54,62 @@ class Crowding:
         others = [rival for rival in rivals if rival not in peers] if peers else rivals
         for home in [*islice(self._homes(peers[0]), MOST_HOMES_OF_A_PEER)] if peers else [""]:
             mark = sandbox.mark()
-            lost = self._shut_out(pod, [*self._settle(peers, first=home), *others])
+            left = [*self._settle(peers, first=home), *others][:MOST_RIVALS]
+            homes = self._scarce_homes(pod, len(left))
+            lost = homes is not None and self._shut_out(pod, left, homes)
             sandbox.rollback(mark)
             if lost:
                 return True
         return False
 
-    def _shut_out(self, pod: Pod, rivals: list[Pod]) -> bool:
-        """Spends as few of the rivals as it can on each node that would take the pod."""
-        sandbox, needs = self._sandbox, self._shapes[pod.shape].requests
-        for name in self._homes(pod):
-            untried = list(rivals)
-            while sandbox.first_fit(pod, (name,)):
-                if not (rival := self._best_filler(untried, needs, sandbox.free(name))):
-                    return False
-                untried.remove(rival)
-                if sandbox.first_fit(rival, (name,)):
-                    sandbox.place(rival, name)
-                    rivals.remove(rival)
-        # Those that are left may even out its spread, or be its neighbours.
-        self._settle(rivals if sandbox.is_relational(pod) else [])
-        return next(self._homes(pod), None) is None
+    def _shut_out(self, pod: Pod, rivals: list[Pod], homes: list[str]) -> bool:
+        """Whether the rivals can fill its homes, one after the other."""
+        sandbox = self._sandbox
+        if not (name := sandbox.first_fit(pod, homes)):
+            # Those that are left may even out its spread, or be its neighbours.
+            self._settle(rivals if sandbox.is_relational(pod) else [])
+            return next(self._homes(pod), None) is None
+        fillers = self._fillers(rivals, self._shapes[pod.shape].requests, sandbox.free(name))
+        for choice, rival in enumerate(f for f in fillers if sandbox.first_fit(f, (name,))):
+            self._second_thoughts += bool(choice)
+            if choice and self._second_thoughts > MOST_SECOND_THOUGHTS:
+                break
+            mark = sandbox.mark()
+            sandbox.place(rival, name)
+            rest = [other for other in rivals if other is not rival]
+            lost = self._shut_out(pod, rest, homes[homes.index(name) :])
+            sandbox.rollback(mark)
+            if lost:
+                return True
+        return False
 
-    def _best_filler(self, rivals: list[Pod], needs: Amounts, free: Amounts) -> Pod | None:
-        """The smallest that leaves too little, or else the largest. None if all would not do."""
+    def _scarce_homes(self, pod: Pod, rivals: int) -> list[str] | None:
+        """None if it has more homes than rivals, or one that they cannot fill. That is usual."""
+        if self._sandbox.first_fit(pod, (self._ample,)):
+            return None
+        homes: list[str] = []
+        for name in self._homes(pod):
+            free = self._sandbox.free(name)
+            if all(free.get(resource, 0) >= amount for resource, amount in self._total.items()):
+                self._ample = name
+            if self._ample == name or len(homes) == rivals:
+                return None
+            homes.append(name)
+        return homes
+
+    def _fillers(self, rivals: list[Pod], needs: Amounts, free: Amounts) -> list[Pod]:
+        """One of each shape: the smallest that leaves too little, or else the largest, first."""
         self.work += len(rivals)
         requests = [self._shapes[rival.shape].requests for rival in rivals]
         gaps = {name: free.get(name, 0) - amount + 1 for name, amount in needs.items() if amount}
         scarce = [name for name in gaps if sum(r.get(name, 0) for r in requests) >= gaps[name]]
-        if not scarce:
-            return None
-        shares = [max(each.get(name, 0) / gaps[name] for name in scarce) for each in requests]
-        best = min((share for share in shares if share >= 1), default=max(shares))
-        return rivals[shares.index(best)]
+
+        def rank(rival: Pod) -> tuple[bool, float]:
+            asked = self._shapes[rival.shape].requests
+            share = max(asked.get(name, 0) / gaps[name] for name in scarce)
+            return share < 1, abs(share - 1)
+
+        return sorted({rival.shape: rival for rival in rivals}.values(), key=rank) if scarce else []
 
     def _settle(self, pods: Iterable[Pod], first: str = "") -> list[Pod]:
         """Returns those that found no node."""
@@ -96,7 +129,8 @@ class Crowding:
             yield name
 
     def _seeks(self, pod: Pod, other: Pod) -> bool:
-        terms = self._shapes[pod.shape].affinity
+        if not (terms := self._shapes[pod.shape].affinity):
+            return False
         labels = labels_of(other, self._shapes[other.shape])
         return any(term.selector and term.selector.matches(labels) for term in terms)
 
