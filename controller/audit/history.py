@@ -33,6 +33,7 @@ _KIND_BY_MODULE = {
     "traces": "upkeep",
     "groups": "group",
     "lifecycle": "controller",
+    "faults": "controller",
 }
 KINDS = tuple(dict.fromkeys([*_KIND_BY_MODULE.values(), *_KIND_BY_TYPE.values()]))
 ROUTINE_KINDS = ("step", "write")

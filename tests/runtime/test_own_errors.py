@@ -126,6 +126,16 @@ async def test_pods_that_planning_fails_on_hold_up_no_others(world, autoscaler, 
     assert refusal(autoscaler, "odd").code == "InternalError"
 
 
+@virtual
+async def test_no_real_node_has_the_name_of_one_that_is_tried_on_paper(world, autoscaler):
+    await world.add_node("new", node_cpu="1")
+    await world.add_group("workers")
+    await autoscaler.start()
+    await world.add_pod("web", cpu="3")
+    await autoscaler.until(ScaleUpDecided)
+    assert not set_aside(autoscaler)
+
+
 def test_replay_need_not_meet_the_error_again():
     sketch = Sketch()
     sketch.add_group("a", 2)

@@ -7,6 +7,7 @@ from controller.audit.lookup import Lookup
 from controller.audit.states import earliest_position, group_state_at
 from controller.audit.story import amounts_text, outcome_of, took, with_remedy
 from controller.audit.why.answer import Answer
+from controller.model.events.faults import SetAside
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.promises import CapacityAdopted, PromiseBroken
 from controller.model.events.removal import (
@@ -50,7 +51,14 @@ def why_group(lookup: Lookup, key: str) -> Answer:
             outcome = outcome_of(lookup.story(last.seq))
             answer.say(f"Its last {noun} was #{last.seq}, at {moment(last.time)}: {outcome}.")
     answer.sections["When it was last passed over:"] = _last_rejection(lookup, key)
-    kinds = (ScaleUpDecided, CapacityAdopted, PromiseBroken, RemovalDecided, GroupAssessed)
+    kinds = (
+        ScaleUpDecided,
+        CapacityAdopted,
+        PromiseBroken,
+        RemovalDecided,
+        GroupAssessed,
+        SetAside,
+    )
     answer.cite([*lookup.newest(subject, *kinds, limit=MOST_CITED), sighting.seen, sighting.gone])
     return answer
 
