@@ -43,7 +43,8 @@ def background_of(log: LogReader, query: Query) -> Background:
     still_open = _open_at(log, before) if before and before >= earliest else ()
     records = filter(None, map(log.get, sorted({*still_open})))
     wanted = query.subject_lists
-    rollouts = _rollouts(log, max(before, query.after, earliest), through)
+    may_match = all(any(name.startswith(("group/", "node/")) for name in each) for each in wanted)
+    rollouts = _rollouts(log, max(before, query.after, earliest), through) if may_match else ()
     return Background(
         [to_entry(each) for each in records if all(has_subject(each, names) for names in wanted)],
         [each for each in rollouts if all(_concerns(each, tuple(names)) for names in wanted)],

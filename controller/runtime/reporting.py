@@ -1,7 +1,6 @@
 """Everything that tells users what a leading controller does. None of it can hold up an action."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -35,11 +34,10 @@ from controller.telemetry.stories import Stories, open_decisions
 from controller.telemetry.story_spans import root_span, step_span
 from controller.telemetry.tracing import SendSpan
 
-logger = logging.getLogger(__name__)
-
 FAREWELL_SECONDS = 2
 RESTART_SECONDS = 5
 VERSIONS_RETRY_SECONDS = 30
+VERSIONS_RECHECK_SECONDS = 600
 
 
 class Reporting:
@@ -123,9 +121,12 @@ class Reporting:
         apis, group = self._apis, self._controller.settings.capi_group
         while True:
             with suppress(ApiError):  # The observer reports a server that cannot be reached.
-                for warning in await version_warnings(apis.workload, apis.management, group):
-                    logger.warning("%s", warning)
-                return
+                warnings = await version_warnings(apis.workload, apis.management, group)
+                self._current.version_warnings = warnings
+                if not warnings:
+                    return
+                # An upgrade must end the alert without a restart.
+                await asyncio.sleep(VERSIONS_RECHECK_SECONDS)
             await asyncio.sleep(VERSIONS_RETRY_SECONDS)
 
     def _timed(self, activity: str, seconds: float) -> None:

@@ -13,12 +13,13 @@ from controller.model.events.lifecycle import (
     ViewSynced,
 )
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDeclined
+from controller.model.reasons.problems import UnsupportedVersion
 from controller.model.settings import Settings
 from controller.planning.census import Census
 from controller.state.state import State
 from controller.status.cluster import ClusterStatus, cluster_status
 from controller.status.demand import DemandStatus, demand_status
-from controller.status.problems import Problem
+from controller.status.problems import Effect, Problem
 
 # Lists of what does not matter, so that a new kind of fact or event does.
 _POD_CHURN = frozenset({"Pod", "Shape", "PodController", "Budget", "Claim", "Volume", "Attachment"})
@@ -28,6 +29,8 @@ _ROUTINE = (PassPlanned, StillWatching, EventsDropped, DuplicateSuppressed, Scal
 class CurrentStatus:
     def __init__(self, state: State, settings: Settings, now: datetime) -> None:
         self.stale_since: datetime | None = now
+        self.version_warnings: Sequence[str] = ()
+        """The log holds no versions, since no decision depends on them."""
         self._state = state
         self._settings = settings
         self._has_seen_cluster = False
@@ -55,7 +58,11 @@ class CurrentStatus:
 
     def problems(self, now: datetime) -> list[Problem]:
         cluster = self.cluster(now)
-        return [*cluster.problems, *self.demand(now).problems] if cluster else []
+        versions = map(UnsupportedVersion, self.version_warnings)
+        return [
+            *(Problem(Effect.MISCONFIGURED, "versions", reason) for reason in versions),
+            *((*cluster.problems, *self.demand(now).problems) if cluster else ()),
+        ]
 
 
 def _bears_on_cluster(event: Event) -> bool:

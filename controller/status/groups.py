@@ -11,8 +11,9 @@ from controller.model.reason import Reason
 from controller.model.reasons import discovery
 from controller.model.reasons.faults import InternalError
 from controller.model.reasons.groups import BackingOff, OtherCluster
-from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout
+from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout, ItsGroup
 from controller.model.reasons.problems import RemovalsFailing
+from controller.model.reasons.removal import WouldUndercutMinimum
 from controller.planning import gates
 from controller.planning.census import Census
 from controller.planning.members import Member
@@ -33,8 +34,10 @@ NOT_OURS = (
     discovery.ZeroMaximum,
 )
 """Nobody expects such a group to be scaled. Any other reason, a new one too, is a problem."""
-AS_CONFIGURED = (AtMinimum, HeldDuringRollout)
+AS_CONFIGURED = (AtMinimum, HeldDuringRollout, WouldUndercutMinimum)
 """These keep a group from shrinking because that is what its owner asked for."""
+DEFERRAL_TOLERATED = timedelta(minutes=30)
+"""A removal waits for less when it only waits its turn."""
 FAILURE_REMEMBERED = timedelta(hours=1)
 """Removals that still fail have been tried again by then."""
 
@@ -149,6 +152,22 @@ def _shrink_blocker(census: Census, roster: Roster) -> Reason | None:
     blocker = keeps_its_nodes(census, roster)
     if blocker and not isinstance(blocker, AS_CONFIGURED):
         return blocker
+    return _long_deferral(census, roster) or _repeated_failure(census, roster)
+
+
+def _long_deferral(census: Census, roster: Roster) -> Reason | None:
+    """What has long kept the group from giving up a node that is due."""
+    timers = census.state.ledger.idleness.timers
+    for member in roster.members:
+        timer = timers.get(member.node.key) if member.node else None
+        if timer and isinstance(wait := timer.deferred, ItsGroup):
+            is_routine = isinstance(wait.reason, AS_CONFIGURED)
+            if not is_routine and census.agenda.has_passed(timer.due + DEFERRAL_TOLERATED):
+                return wait.reason
+    return None
+
+
+def _repeated_failure(census: Census, roster: Roster) -> Reason | None:
     record = census.state.ledger.removals.of(roster.key)
     if not (record.is_failing and record.failed_again and record.failed and record.failure):
         return None

@@ -35,7 +35,7 @@ def status_gauges(
     yield catalog.UNSCHEDULABLE_PODS, demand.unschedulable, "unschedulable"
     yield catalog.UNSCHEDULABLE_PODS, demand.unprocessed, "scheduler_unprocessed"
     yield catalog.OLDEST_WAIT, _age([demand.waiting_since], now)
-    yield from _problems([*status.problems, *demand.problems])
+    yield from _problems(current.problems(now))
     for group in status.groups:
         left = (group.backoff.until - now).total_seconds() if group.backoff else 0
         yield catalog.BACKOFF_LEFT, left, group.key

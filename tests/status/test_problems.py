@@ -10,16 +10,19 @@ import yaml
 
 from controller.kube.api import Ref
 from controller.kube.resources import CONFIG_MAPS, NODES
+from controller.model.events.removal import RemovalAbandoned
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.reason import Reason
 from controller.model.reasons.demand import Gated
+from controller.model.reasons.removal import ProviderWouldChoose
 from controller.planning import gates
+from controller.planning.roster import Roster
 from controller.planning.scale_down import eligibility
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 from controller.simulation.provider import BootFault
 from controller.status import groups
 from controller.status.problems import Effect
-from tests.service import kubernetes_events, status_of
+from tests.service import QUICK_SCALE_DOWN, kubernetes_events, status_of
 from tests.telemetry.test_references import example
 
 pytestmark = pytest.mark.virtual_time
@@ -165,6 +168,40 @@ async def test_a_slip_on_a_node_is_told_on_that_node(world, replica):
     await asyncio.sleep(15)
     assert problems(replica) == {("Misconfigured", "MalformedNodeAnnotation")}
     assert [each["involvedObject"]["name"] for each in await told(world, "Misconfigured")] == [node]
+
+
+async def test_an_unsupported_version_is_a_problem_until_the_upgrade(world, replica):
+    supported, replica.api.kubernetes_version = replica.api.kubernetes_version, "v1.29.0"
+    await world.add_group("a")
+    await replica.start()
+    await asyncio.sleep(15)
+    assert problems(replica) == {("Misconfigured", "UnsupportedVersion")}
+    [event] = await told(world, "Misconfigured")
+    assert "runs Kubernetes 1.29" in event["message"]
+
+    replica.api.kubernetes_version = supported
+    await asyncio.sleep(11 * 60)
+    assert not problems(replica)
+
+
+async def test_a_removal_that_its_group_puts_off_for_long_is_a_problem(world, replica, monkeypatch):
+    monkeypatch.setattr(Roster, "floor_breach", lambda *_: ProviderWouldChoose())
+    await world.add_group("a", replicas=1)
+    await replica.start(write_status_configmap=False, **QUICK_SCALE_DOWN)
+    await asyncio.sleep(29 * 60)
+    assert not problems(replica)
+    await asyncio.sleep(3 * 60)
+    assert problems(replica) == {("CannotShrink", A, "ProviderWouldChoose")}
+
+
+async def test_removals_that_keep_failing_are_a_problem(world, replica):
+    await world.add_group("a", replicas=1)
+    replica.api.refuse(403, verb="delete")
+    await replica.start(write_status_configmap=False, **QUICK_SCALE_DOWN)
+    await replica.until_logged(RemovalAbandoned)
+    assert not problems(replica)
+    await replica.until_logged(RemovalAbandoned, 2)
+    assert problems(replica) == {("CannotShrink", A, "RemovalsFailing")}
 
 
 async def test_a_group_that_is_out_of_stock_is_a_problem(world, replica):

@@ -92,6 +92,14 @@ class MalformedNodeAnnotation(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class UnsupportedVersion(Reason):
+    message: str
+
+    def explain(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True, slots=True)
 class RemovalsFailing(Reason):
     cause: Reason
 
