@@ -56,7 +56,7 @@ def a_whole_day(played):
         for entry in played.entries(DuplicateSuppressed)
     )
     [broken] = played.events(PromiseBroken)
-    assert "InsufficientInstanceCapacity" in broken.describe()
+    assert "The instance is pending" in broken.describe()
     assert [name_of(each.group) for each in played.events(CapacityAdopted)] == ["web"] * 4
     assert all("backup" in each.describe() for each in played.events(DeletionStuck))
     assert len(played.events(DeletionStuck)) == 2
@@ -107,9 +107,22 @@ def one_node_is_waited_for(at_least):
     return check
 
 
+def the_next_group_grows_within_30_seconds(played):
+    asked, fell_back = played.entries(ScaleUpDecided)
+    assert bought(played) == [("spot", 1), ("on-demand", 1)]
+    assert fell_back.time - asked.time < timedelta(seconds=30)
+
+
+def the_node_is_bought_before_the_machine_goes(played):
+    [arrived], [removed] = played.entries(NodeArrived), played.entries(MachineRemoved)
+    assert arrived.time + timedelta(minutes=10) < removed.time
+
+
 PROMISES = {
     "day": a_whole_day,
     "one-pod": one_node_comes_and_goes,
+    "stock-out": the_next_group_grows_within_30_seconds,
+    "reclaimed": the_node_is_bought_before_the_machine_goes,
     "good-sample": only_the_large_group_grows,
     "cordoned-group": it_grows_only_with_the_flag,
     "critical-daemon-set": only_the_large_group_grows,

@@ -11,7 +11,7 @@ from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.names import FIELD_MANAGER, HOSTNAME_LABEL
 from controller.observing.annotations.table import ANNOTATIONS
-from controller.simulation import kinds, names
+from controller.simulation import names
 from controller.simulation.documents import merge, nest, timestamp
 from controller.simulation.embedded import EmbeddedCluster
 from controller.simulation.group_design import GroupDesign
@@ -98,7 +98,7 @@ class Fleet:
         )
         if template := self._recording.templates.get(group.infrastructure):
             status = template_status(template)
-            await self._world.patch(kinds.INFRA_TEMPLATES, design.infra_name, status=status)
+            await self._world.patch(design.infra_resource, design.infra_name, status=status)
 
     def _design(self, group: Group, revision: int) -> GroupDesign:
         name = group.key.rpartition("/")[2]

@@ -15,6 +15,8 @@ STORIES: dict[str, Story] = {
     for story in (
         day.day,
         day.one_pod,
+        day.stock_out,
+        day.reclaimed,
         templates.good_sample,
         templates.cordoned_group,
         templates.critical_daemon_set,

@@ -13,7 +13,7 @@ WEB = {"pool": "web"}
 
 
 async def day(stage: Stage) -> None:
-    """A whole day: burst, stock-out, rollout, blocked drain and scale-down."""
+    """A whole day: burst, failed boot, rollout, blocked drain and scale-down."""
     world = stage.world
     await world.add_group("web", replicas=2, minimum=2, labels=WEB)
     await world.add_group("spot", labels=BATCH, annotations={PRICE: "0.05"})
@@ -24,7 +24,7 @@ async def day(stage: Stage) -> None:
     stage.say("The shop runs on two web nodes. Two batch groups, spot and on-demand, are at zero.")
 
     await _burst(stage)
-    await _stock_out(stage)
+    await _failed_boot(stage)
     await _rollout(stage)
     await _evening(stage)
     await stage.wait_until(23, 59)
@@ -41,12 +41,11 @@ async def _burst(stage: Stage) -> None:
     await stage.world.until_running("shop", 8)
 
 
-async def _stock_out(stage: Stage) -> None:
+async def _failed_boot(stage: Stage) -> None:
     world = stage.world
     await stage.wait_until(10, 30)
-    stage.say("A report needs a batch node, and the cloud has run out of spot instances.")
-    message = "InsufficientInstanceCapacity: no spot capacity in this zone"
-    await world.break_group("spot", BootFault.NEVER_BOOTS, message)
+    stage.say("A report needs a batch node, and the spot instance hangs without an error.")
+    await world.break_group("spot", BootFault.NEVER_BOOTS, "The instance is pending")
     await world.add_workload("report", cpu="3", node_selector=BATCH)
     await world.until_running("report", 1, within=timedelta(minutes=30))
     await stage.wait_until(12)
@@ -85,3 +84,27 @@ async def one_pod(stage: Stage) -> None:
     stage.say("The pod runs. A little later it is no longer wanted.")
     await stage.world.scale_workload("web", 0)
     await stage.until_empty("workers")
+
+
+async def stock_out(stage: Stage) -> None:
+    """The provider has no spot instances, and another group takes over within seconds."""
+    world = stage.world
+    await world.add_group("spot", annotations={PRICE: "0.05"})
+    await world.add_group("on-demand", annotations={PRICE: "0.17"})
+    await stage.autoscaler.start(expander="price")
+    stage.say("A report needs a node, and the cloud has run out of spot instances.")
+    await world.break_group("spot", BootFault.OUT_OF_STOCK)
+    await world.add_workload("report", cpu="3")
+    await world.until_running("report", 1)
+
+
+async def reclaimed(stage: Stage) -> None:
+    """A spot instance is taken back. Its pod gets a new node, and its Machine is removed."""
+    world = stage.world
+    nodes = await world.add_group("spot", replicas=2)
+    await world.add_workload("web", cpu="3", on=nodes)
+    await stage.autoscaler.start()
+    await stage.wait(1)
+    stage.say("The cloud reclaims an instance. Its Node goes, and its Machine stays.")
+    await world.reclaim(nodes[0])
+    await stage.wait(16)
