@@ -16,7 +16,7 @@ from tests.testbed.proxy import Proxy
 from tests.testbed.volume import Volume
 from tests.testbed.waiting import PATIENCE_SECONDS
 
-# A process that loses its Lease exits, for Kubernetes to restart it. These are to carry on.
+# A Lease that lapses begins a new term. These faults are to be met within one.
 LONG_LEASE = ("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=9m")
 FULL = "Nothing is acted on until the log can be written"
 
@@ -141,7 +141,7 @@ async def test_a_proxy_stalls_and_cuts_connections(ordeal, capstan, proxy, proxi
     for _ in range(int(os.environ.get("CAPSTAN_TEST_CUTS", "2"))):
         await proxied.until(ordeal.is_at_rest)
         intent = "RemovalDecided" if ordeal.demand else "ScaleUpDecided"
-        decided, lost = count_of(proxied, intent), count_of(proxied, "ViewLost")
+        decided = count_of(proxied, intent)
         await ordeal.ask_for(0 if ordeal.demand else 2)
         await at_once_when(partial(has_logged, proxied, intent, decided + 1))
         await asyncio.sleep(rng.uniform(0, 0.4 if intent == "RemovalDecided" else 0.01))
@@ -149,9 +149,25 @@ async def test_a_proxy_stalls_and_cuts_connections(ordeal, capstan, proxy, proxi
         await asyncio.sleep(rng.uniform(0.1, 1))
         proxy.cut()
         proxy.resume()
-        await until_logged(proxied, "ViewLost", lost + 1)
     counts = await finish(proxied, ordeal, capstan.store)
     assert counts["removed"] >= 2
+
+
+async def test_an_outage_that_outlasts_the_lease(
+    ordeal, capstan, control_plane, proxy, run, tmp_path
+):
+    user = {"token": control_plane.token}
+    kubeconfig = control_plane.certificates.write_kubeconfig(tmp_path / "via", proxy.url, user)
+    brief = "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"
+    process = run(f"--kubeconfig={kubeconfig}", *brief)
+    await until_logged(process, "ViewSynced")
+    proxy.stall()
+    await ordeal.ask_for(1)
+    await process.until_output("until the Lease can be renewed")
+    proxy.cut()
+    proxy.resume()
+    counts = await finish(process, ordeal, capstan.store)
+    assert counts["added"] == 1
 
 
 @pytest.mark.skipif(
