@@ -28,7 +28,7 @@ from controller.model.prose import counted
 from controller.model.reason import Reason
 from controller.model.reasons import demand
 from controller.model.reasons.groups import LimitReached
-from controller.model.reasons.motives import NeverBecameNode
+from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
 from controller.model.reasons.promises import TimedOut, WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.planning.scale_up.expanders import priority_of
@@ -224,7 +224,7 @@ def _removal(event: Event, intent: RemovalDecided, victims: list[Victim]) -> Ite
 
 
 def _removing(group: str, victim: Victim) -> Notice:
-    if isinstance(victim.motive, NeverBecameNode):
+    if isinstance(victim.motive, NeverBecameNode | NodeLongGone):
         return Notice(TAKEN_BACK, group, f"Removing {victim.name}: {victim.motive.explain()}")
     if victim.moves:
         pods = counted(len(victim.moves), "pod")

@@ -15,7 +15,7 @@ from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.reason import Reason
 from controller.model.reasons.groups import LimitReached
 from controller.model.reasons.keeping import TotalAtMinimum
-from controller.model.reasons.motives import NodeLongUnready
+from controller.model.reasons.motives import NodeLongGone, NodeLongUnready
 from controller.model.reasons.promises import WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.planning.roster import declared_capacity
@@ -94,7 +94,7 @@ class Counters:
                 self._add(catalog.ERRORS, 1, PROVIDER_ERROR)
 
     def _count_removed(self, event: MachineRemoved) -> None:
-        if event.node:
+        if event.node and not isinstance(event.motive, NodeLongGone):
             why = "underutilized" if event.moved_pods else "empty"
             why = "unready" if isinstance(event.motive, NodeLongUnready) else why
             self._add(catalog.SCALED_DOWN, 1, why, *self._gpu(event.group))

@@ -159,6 +159,24 @@ async def test_a_lost_machine_makes_way_at_the_maximum(world, autoscaler, minimu
     assert victims(autoscaler) == [lost]
 
 
+async def test_a_lost_machine_makes_way_only_once_its_pods_have_left_it(world, autoscaler):
+    lost, _ = await full_group(world, autoscaler, 2, 20, maximum=2)
+    await world.scale_workload("web", 3)
+    await world.reclaim(lost)
+    await autoscaler.run_for(minutes(3))
+    assert len(await world.running_pods("web")) == 2
+    assert not autoscaler.events(VictimSpared)
+
+
+async def test_a_health_check_that_replaces_a_lost_machine_is_left_to_it(world, autoscaler):
+    lost, _ = await full_group(world, autoscaler, 2, 20)
+    await world.add_health_check("a")
+    await world.reclaim(lost)
+    await autoscaler.run_for(minutes(20))
+    assert len(await world.running_pods("web")) == 2
+    assert (bought(autoscaler), victims(autoscaler)) == ([], [])
+
+
 async def test_a_lost_machine_is_replaced_at_the_minimum(world, autoscaler):
     lost, kept = await world.add_group("a", replicas=2, minimum=2)
     await autoscaler.start()

@@ -96,13 +96,15 @@ def _long_lost(census: Census, roster: Roster) -> Iterator[_Doomed]:
     """A kubelet registers again when it restarts, so a Machine gets the time to do that."""
     growth, lost = census.state.ledger.growth, roster.having(Standing.LOST)
     is_full = bool(lost) and roster.size >= roster.group.maximum
-    in_the_way = is_full and any(AtMaximum.__name__ in v.gist for v in growth.verdicts.values())
-    patience = REFUSAL_PATIENCE if in_the_way else roster.settings.max_node_provision_time
-    for member in lost:
-        since = growth.troubled[member.key]
-        if member.machine and census.agenda.has_passed(since + patience):
+    pods_wait = is_full and any(AtMaximum.__name__ in v.gist for v in growth.verdicts.values())
+    for member, machine in ((each, each.machine) for each in lost if each.machine):
+        # Pods outlast their Node by up to a minute, and would make the removal fail.
+        in_the_way = pods_wait and not census.view.pods_by_node[machine.node]
+        patience = REFUSAL_PATIENCE if in_the_way else roster.settings.max_node_provision_time
+        since = growth.troubled[machine.key]
+        if census.agenda.has_passed(since + patience):
             seconds = int((census.now - since).total_seconds())
-            yield member, member.machine, NodeLongGone(seconds, in_the_way)
+            yield member, machine, NodeLongGone(seconds, in_the_way)
 
 
 class _Remains:
