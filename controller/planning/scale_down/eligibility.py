@@ -122,6 +122,8 @@ def keeps_its_nodes(census: Census, roster: Roster) -> Reason | None:
     """Why no node of the group is a candidate, however idle."""
     if reason := shrink_blocker(census, roster) or gates.ill_health(roster):
         return reason
+    if mistake := roster.group.unread_protection:
+        return mistake
     if lasting_size(roster) <= roster.group.minimum:
         return AtMinimum(roster.group.minimum, lasting_size(roster))
     if roster.settings.scale_down_during_rollout:

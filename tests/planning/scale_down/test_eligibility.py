@@ -9,10 +9,12 @@ from controller.model.facts.groups import Cluster, Group, GroupOptions
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.names import ACCELERATOR_LABEL
+from controller.model.reasons.discovery import MalformedAnnotation
 from tests.planning.scale_down.sketch import CLUSTER, GIB, LONG_AGO, START, Sketch
 
 GROUP = "MachineDeployment/ns/a"
 GPU = "nvidia.com/gpu"
+SLIP = MalformedAnnotation("scaledownunneededtime", "7d", "Write hours.")
 
 
 @pytest.mark.parametrize(
@@ -20,6 +22,7 @@ GPU = "nvidia.com/gpu"
     [
         (Group, GROUP, {"minimum": 2}, "AtMinimum"),
         (Group, GROUP, {"pause": ""}, "Paused"),
+        (Group, GROUP, {"unread_protection": SLIP}, "MalformedAnnotation"),
         (Cluster, CLUSTER, {"paused": True}, "Paused"),
         (MachineSet, "MachineSet/ns/a", {"paused": True}, "PausedObject"),
         (Machine, "ns/a0", {"paused": True}, "PausedObject"),
