@@ -6,11 +6,12 @@ import tempfile
 from pathlib import Path
 
 from controller.cli.collector import relax_collector
-from tests.benchmarks import contest, fleet, log, planner, process, questions, week
+from tests.benchmarks import contest, field, fleet, log, planner, process, questions, week
 from tests.benchmarks.blueprint import NODES_PER_GROUP
 
 BENCHMARKS = {
     "contest": contest.run,
+    "field": lambda nodes, folder: field.run(folder),
     "planner": lambda nodes, folder: planner.run(nodes),
     "churn": process.run_churn,
     "sizes": process.run_sizes,
