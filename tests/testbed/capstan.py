@@ -1,9 +1,12 @@
 """The `capstan` command as a separate process."""
 
+import os
 import sys
 from pathlib import Path
 
 from tests.testbed.process import Process, free_port
+
+VERSION_VARIABLE = "CAPSTAN_TEST_CLUSTER_API_VERSION"
 
 
 class Capstan:
@@ -27,6 +30,8 @@ class Capstan:
 
     def start(self, *arguments, env=None) -> Process:
         variables = {"CAPSTAN_STORE": str(self.store), "PYTHONUNBUFFERED": "1", **(env or {})}
+        if version := os.environ.get(VERSION_VARIABLE):
+            variables.setdefault("CAPI_VERSION", version)
         process = Process(
             [*self.launcher, sys.executable, "-m", "controller", *arguments],
             self._folder / f"capstan-{len(self.processes) + 1}.log",

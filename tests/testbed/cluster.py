@@ -10,23 +10,29 @@ from controller.simulation.kubelet import Kubelets
 from controller.simulation.provider import Provider
 from controller.simulation.scenario import Scenario
 from tests.testbed.real_cluster_api import publish_kubeconfig
+from tests.testbed.v1beta1 import OverV1beta1
 
 BOOT_SECONDS = 0.5
 
 
 @asynccontextmanager
-async def running_cluster(management, workload, real_cluster_api=None):
+async def running_cluster(management, workload, real_cluster_api=None, scenario_type=Scenario):
     """Yields a `Scenario`. The two control planes may be the same."""
     clock = SystemClock()
     async with AsyncExitStack() as stack:
 
-        async def both(field_manager):
-            planes = (management, workload)
-            return [await stack.enter_async_context(each.connect(field_manager)) for each in planes]
+        async def managing(field_manager):
+            api = await stack.enter_async_context(management.connect(field_manager))
+            is_older = real_cluster_api and real_cluster_api.version == "v1beta1"
+            return OverV1beta1(api) if is_older else api
 
-        scenario = Scenario(*await both("kubectl"), clock, boot_seconds=BOOT_SECONDS)
+        async def both(field_manager):
+            api = await stack.enter_async_context(workload.connect(field_manager))
+            return await managing(field_manager), api
+
+        scenario = scenario_type(*await both("kubectl"), clock, boot_seconds=BOOT_SECONDS)
         models = [
-            Provider(await stack.enter_async_context(management.connect("provider")), clock),
+            Provider(await managing("provider"), clock),
             Kubelets(*await both("kubelet"), clock),
         ]
         if real_cluster_api:

@@ -23,8 +23,8 @@ def definitions(version="v1beta2") -> list[dict]:
     return core + provider_definitions(version)
 
 
-def provider_definitions(version="v1beta2") -> list[dict]:
-    return [_schemaless(kind, version) for kind in kinds.PROVIDER_KINDS]
+def provider_definitions(version="v1beta2", more=()) -> list[dict]:
+    return [_schemaless(kind, version) for kind in (*kinds.PROVIDER_KINDS, *more)]
 
 
 def _real(resource, version):

@@ -12,6 +12,7 @@ import pytest
 from controller.kube.api import Refused
 from controller.kube.resources import SECRETS
 from controller.simulation.kinds import CLUSTER_API, CLUSTERS
+from tests.testbed.cluster_class import CLASS_KINDS
 from tests.testbed.credentials import Certificates
 from tests.testbed.definitions import provider_definitions, read_manifests
 from tests.testbed.process import Process, flags, free_port
@@ -46,15 +47,17 @@ class RealClusterApi:
         self._folder = folder
         self._certificates = Certificates(folder)
         self._port = free_port()
+        files = sorted((manifests / "crd" / "bases").glob("*.yaml"))
+        self._core = [definition for path in files for definition in read_manifests(path)]
+        (clusters,) = (d for d in self._core if d["spec"]["names"]["kind"] == CLUSTERS.kind)
+        (self.version,) = (v["name"] for v in clusters["spec"]["versions"] if v["storage"])
 
     def definitions(self) -> list[dict]:
         """Every version is served, since the manager converts between them."""
         webhook = {"conversionReviewVersions": ["v1"], "clientConfig": self._endpoint("/convert")}
-        files = sorted((self._manifests / "crd" / "bases").glob("*.yaml"))
-        core = [definition for path in files for definition in read_manifests(path)]
-        for definition in core:
+        for definition in self._core:
             definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
-        return core + provider_definitions()
+        return self._core + provider_definitions(self.version, CLASS_KINDS)
 
     @asynccontextmanager
     async def running(self, management):
@@ -66,13 +69,19 @@ class RealClusterApi:
             webhook_cert_dir=self._folder,
             health_addr=f"127.0.0.1:{health_port}",
             diagnostics_address=0,
-            skip_crd_migration_phases="StorageVersionMigration,CleanupManagedFields",
+            feature_gates="ClusterTopology=true",
         )
+        if self.version == "v1beta2":
+            settings.append(
+                "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields"
+            )
         process = Process([self._program, *settings], self._folder / "cluster-api.log")
         try:
             await process.until(lambda: _answers(f"http://127.0.0.1:{health_port}/readyz"), "ready")
             await management.apply(self._webhook_configurations())
-            await process.until(lambda: _webhooks_apply(management), "the webhooks to apply")
+            await process.until(
+                lambda: _webhooks_apply(management, self.version), "the webhooks to apply"
+            )
             yield process
         finally:
             process.kill()
@@ -110,15 +119,16 @@ async def _answers(url):
         return False
 
 
-async def _webhooks_apply(management):
-    """Only a webhook objects to a Cluster that refers to neither infrastructure nor a class."""
+async def _webhooks_apply(management, version):
+    """Only a webhook objects to a Cluster whose class has no version that can be read."""
+    topology = {"class": "any"} if version == "v1beta1" else {"classRef": {"name": "any"}}
     cluster = {
-        "apiVersion": CLUSTERS.api_version,
+        "apiVersion": f"{CLUSTER_API}/{version}",
         "kind": CLUSTERS.kind,
         "metadata": {"name": "probe"},
-        "spec": {"paused": True},
+        "spec": {"topology": topology | {"version": "none"}},
     }
-    path = f"/apis/{CLUSTERS.api_version}/namespaces/default/clusters?dryRun=All"
+    path = f"/apis/{CLUSTER_API}/{version}/namespaces/default/clusters?dryRun=All"
     try:
         await management.request("POST", path, cluster)
     except Refused as error:
