@@ -1,6 +1,7 @@
 """The members of a group: each Machine joined with its Node, and how far along it is."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -112,6 +113,7 @@ class Expectations:
     """The keys of those that are known to stay."""
     boot_taints: tuple[str, ...]
     awaited: frozenset[str]
+    birth: Callable[[Node], datetime]
     agenda: Agenda
 
     def judge(
@@ -152,7 +154,7 @@ class Expectations:
         if node.cordoned:
             return NodeStartedCordoned(node.key)
         missing = next((key for key in self.labels if key not in node.labels), None)
-        if missing and not self.agenda.has_passed(node.created + LABEL_PATIENCE):
+        if missing and not self.agenda.has_passed(self.birth(node) + LABEL_PATIENCE):
             return LabelNotSetYet(node.key, missing)
         for resource in self.former_resources:
             if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
@@ -165,11 +167,12 @@ class Expectations:
         return None
 
     def _is_within(self, node: Node, share: float) -> bool:
-        deadline = node.created + share * self.settings.max_node_startup_time
+        deadline = self.birth(node) + share * self.settings.max_node_startup_time
         return not self.agenda.has_passed(deadline)
 
     def _is_new(self, node: Node) -> bool:
-        deadline = node.created + self.settings.max_node_startup_time
+        """For a node that no promise waits for. It has to be new by both clocks."""
+        deadline = min(node.created, self.birth(node)) + self.settings.max_node_startup_time
         return not node.cordoned and not self.agenda.has_passed(deadline)
 
     def _fault(self, node: Node) -> Reason | None:

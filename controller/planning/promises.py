@@ -186,7 +186,7 @@ def _breach(census: Census, roster: Roster, promise: Promise) -> PromiseBroken |
         return PromiseBroken(promise.id, roster.key, cause, failed, backs_off=not has_served)
 
     deadline = promise.deadline
-    registered = [member.node.created for member in members if member.node]
+    registered = [census.state.ledger.growth.birth(each.node) for each in members if each.node]
     if len(registered) == promise.outstanding:
         deadline = max(deadline, min(registered) + roster.settings.max_node_startup_time)
     if not census.agenda.has_passed(deadline):

@@ -91,6 +91,7 @@ class Roster:
         self.removals = state.ledger.removals.in_group(group.key)
         self._writer = state.ledger.removals.writer(group.key)
         self._view = state.view
+        self._birth = state.ledger.growth.birth
         self._agenda = agenda
         self._nodes = nodes
 
@@ -146,6 +147,7 @@ class Roster:
             taints=frozenset(lasting.union(taint.key for taint in self.group.declaration.taints)),
             boot_taints=self.record.boot_taints,
             awaited=awaited,
+            birth=self._birth,
             agenda=self._agenda,
         )
         found = [*self._machines(expected)] or [*self._bare_instances(expected)]

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from controller.model.events.groups import GroupAssessed, ShapeLearned
 from controller.model.events.scale_up import Load, ScaleUpDecided
+from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
 from controller.model.reasons.demand import SchedulerDisagrees
 from controller.model.reasons.promises import ProviderRefused
@@ -184,12 +185,18 @@ class Growth:
     misjudged: dict[str, SchedulerDisagrees] = field(default_factory=dict)
     """By pod: those that a probe was made for. Our word that they fit elsewhere is worthless."""
     last_arrival: AwareDatetime | None = None
+    appeared: dict[str, AwareDatetime] = field(default_factory=dict)
+    """By node: when we saw it register."""
     troubled: dict[str, AwareDatetime] = field(default_factory=dict)
     """By Machine: when we first saw that its provider refuses it, or that its Node is gone."""
 
     def of(self, group: str) -> GroupRecord:
         """For reading. Only the fold adds records."""
         return self.groups.get(group) or GroupRecord()
+
+    def birth(self, node: Node) -> datetime:
+        """By our own clock where we can tell, since the cluster's may differ."""
+        return self.appeared.get(node.key, node.created)
 
     def postpone(self, by: timedelta) -> None:
         """Moves every timer whose running out would cost a node."""
@@ -198,6 +205,7 @@ class Growth:
             for promise in record.promises:
                 promise.deadline += by
                 promise.held_since = promise.held_since and promise.held_since + by
+        self.appeared = {node: time + by for node, time in self.appeared.items()}
         self.troubled = {machine: since + by for machine, since in self.troubled.items()}
         self.verdicts = {
             pod: replace(verdict, since=verdict.since + by)

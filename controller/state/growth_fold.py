@@ -76,9 +76,19 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
             _object_gone(growth, view, gone, entry.time, settings)
 
 
+def observe_live(growth: Growth, view: View, entry: Entry) -> None:
+    """For what is seen as it happens."""
+    if isinstance(node := entry.event, Node):
+        known = view.nodes.get(node.key)
+        if known is None or known.uid != node.uid:
+            growth.appeared[node.key] = entry.time
+
+
 def observe_late(growth: Growth, view: View, event: Event) -> None:
     """For what is found out only while the view catches up."""
     match event:
+        case Node() if (old := view.nodes.get(event.key)) and old.uid != event.uid:
+            growth.appeared.pop(event.key, None)
         case Group() if known := view.groups.get(event.key):
             growth.of(event.key).changed_unseen |= known.generation != event.generation
         case Machine() if event.key not in view.machines:
@@ -194,6 +204,7 @@ def _object_gone(
             _reopen_slot(growth, gone.key)
             growth.troubled.pop(gone.key, None)
         case "Node":
+            birth = growth.appeared.pop(gone.key, None)
             for record in growth.groups.values():
                 if gone.key in record.delivered:
                     record.delivered.remove(gone.key)
@@ -201,17 +212,16 @@ def _object_gone(
                     record.enriched.remove(gone.key)
                 if record.learned and record.learned.node == gone.key:
                     record.sample_lost = time
-                    if _was_cut_short(view, gone.key, time, settings):
+                    if birth and _was_cut_short(view, gone.key, time - birth, settings):
                         shape = replace(record.learned.shape, born_with_taints=False)
                         record.learned = replace(record.learned, shape=shape)
         case "Group":
             growth.groups.pop(gone.key, None)
 
 
-def _was_cut_short(view: View, name: str, time: datetime, settings: Settings) -> bool:
+def _was_cut_short(view: View, name: str, age: timedelta, settings: Settings) -> bool:
     """A node that was lost, not removed, while it may have been about to shed its taints."""
-    node = view.nodes.get(name)
-    is_young = node is not None and time - node.created < settings.max_node_startup_time
+    is_young = age < settings.max_node_startup_time
     return is_young and any(m.node == name and not m.deleting for m in view.machines.values())
 
 

@@ -81,7 +81,9 @@ def _time_idleness(ledger: Ledger, view: View, entry: Entry) -> None:
 
 
 def _observe_growth(ledger: Ledger, view: View, entry: Entry) -> None:
-    if not ledger.synced:
+    if ledger.synced:
+        growth_fold.observe_live(ledger.growth, view, entry)
+    else:
         growth_fold.observe_late(ledger.growth, view, entry.event)
     growth_fold.observe(ledger.growth, view, entry, ledger.settings)
 

@@ -78,3 +78,23 @@ async def test_a_machine_from_our_clock_s_future_is_given_up_in_time(world, auto
     await autoscaler.start()
 
     await autoscaler.until(PromiseBroken, within=minutes(16))
+
+
+@pytest.mark.parametrize("by", [DAY, -DAY])
+@pytest.mark.parametrize(
+    ("node", "fallbacks"),
+    [
+        ({"boot_taints": ["acme.example/warming"], "boot_taint_seconds": 200}, 0),
+        ({"not_ready_seconds": 10**6}, 1),
+    ],
+)
+async def test_a_wrong_clock_gives_a_new_node_its_usual_time(
+    world, autoscaler, clock, by, node, fallbacks
+):
+    await world.add_group("a", **node)
+    await world.add_group("b", node_cpu="5")
+    clock.jump(by)
+    await autoscaler.start()
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1, within=minutes(18))
+    assert await world.replicas("b") == fallbacks
