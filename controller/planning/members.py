@@ -130,7 +130,7 @@ class Expectations:
         fault = self._fault(node)
         newcomer_fault = self._missing_resource(node) if current else None
         if awaited:
-            newcomer_fault = self._unfinished(node) or newcomer_fault
+            newcomer_fault = self._unfinished(node, current) or newcomer_fault
         if (fault or newcomer_fault) and (awaited or self._is_new(node)):
             return Standing.STARTING, fault or newcomer_fault
         return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
@@ -149,14 +149,15 @@ class Expectations:
             return Standing.STARTING, ProviderRefused(machine.refusal)
         return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
 
-    def _unfinished(self, node: Node) -> Reason | None:
+    def _unfinished(self, node: Node, current: bool) -> Reason | None:
         """Faults in a node that was promised, which in any other are someone's choice."""
         if node.cordoned:
             return NodeStartedCordoned(node.key)
         missing = next((key for key in self.labels if key not in node.labels), None)
         if missing and not self.agenda.has_passed(self.birth(node) + LABEL_PATIENCE):
             return LabelNotSetYet(node.key, missing)
-        for resource in self.former_resources:
+        # A node that a rollout has overtaken most likely gets what its successors get.
+        for resource in self.former_resources if current else self.resources:
             if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
                 return ResourceNotAdvertised(node.key, resource)
         for taint in taints.lasting(node.taints, self.settings):

@@ -89,6 +89,10 @@ class Supply:
         """Shows a node that is starting as it will be when it has started."""
         if not member.current or isinstance(member.waiting_for, UpdatingInPlace):
             lasting = taints.lasting(node.taints, roster.settings)
+            if not isinstance(member.waiting_for, UpdatingInPlace):
+                promised = template.node.allocatable.items()
+                late = {k: v for k, v in promised if "/" in k and not node.allocatable.get(k)}
+                node = replace(node, allocatable={**node.allocatable, **late})
             self.sandbox.replace_node(replace(node, taints=lasting, cordoned=False))
             return
         # Until it has arrived and corrected the template, a new node is taken at the template's

@@ -114,6 +114,18 @@ async def test_gpus_behind_dra_take_one_node_for_each_pair(world, autoscaler, by
     assert not autoscaler.events(PromiseBroken)
 
 
+async def test_a_rollout_does_not_end_the_wait_for_a_new_nodes_gpu(world, autoscaler):
+    await world.add_group(
+        "g", gpus=1, gpu_delay_seconds=120, not_ready_seconds=30, strategy="OnDelete"
+    )
+    await world.add_workload("train", resources=GPU)
+    await autoscaler.start()
+    await world.until_nodes("g", 1)
+    await world.start_rollout("g")
+    await world.until_running("train", 1)
+    assert await world.replicas("g") == 1
+
+
 async def test_only_the_current_devices_of_the_class_count(world, autoscaler):
     await world.add_device_class(DRIVER)
     await world.add_node("n")
