@@ -40,8 +40,12 @@ def sample(roster: Roster) -> Node | None:
 
 
 def creation_blocker(roster: Roster) -> Paused | None:
-    """Why Cluster API makes no Machine for another replica. Under OnDelete, no old set does."""
-    is_stuck = roster.group.on_delete or not roster.sets
+    """Why Cluster API may make no Machine for another replica.
+
+    Under OnDelete no old set makes any. And while no set has the group's template, the controller
+    of releases 1.12 and 1.13 panics before it scales anything.
+    """
+    is_stuck = roster.group.on_delete or roster.current_set is None
     return _PAUSED if is_stuck and grows_from_old_sets(roster) else None
 
 

@@ -14,18 +14,17 @@ from tests.world import minutes
 pytestmark = pytest.mark.virtual_time
 
 
-async def paused_group(world, *, edit=None, **options):
+async def paused_group(world, *, edit=False, **options):
     nodes = await world.add_group("a", replicas=2, **options)
     await world.add_workload("web", on=nodes, cpu="3")
     await world.pause("a", "spec")
-    if edit is not None:
-        await world.start_rollout("a", **edit)
+    if edit:
+        await world.start_rollout("a")
     return nodes
 
 
-@pytest.mark.parametrize("edit", [None, {"node_cpu": "16"}], ids=["steady", "edited"])
-async def test_it_grows_by_the_set_that_it_has_and_shrinks_exactly(world, autoscaler, edit):
-    await paused_group(world, edit=edit)
+async def test_it_grows_and_shrinks_exactly(world, autoscaler):
+    await paused_group(world)
     await autoscaler.start(**BRISK)
     await world.scale_workload("web", 4)
     await world.until_running("web", 4, within=minutes(3))
@@ -37,6 +36,18 @@ async def test_it_grows_by_the_set_that_it_has_and_shrinks_exactly(world, autosc
     assert resizes(world) == [(2, 4), (4, 3)]
     assert set(await world.machine_names("a")) == before - set(victims(autoscaler))
     assert await traces(world) == []
+
+
+async def test_half_way_it_counts_on_the_smaller_of_its_nodes(world, autoscaler):
+    await world.add_group("a", replicas=3)
+    await world.start_rollout("a", node_cpu="16")
+    await asyncio.sleep(10)
+    await world.pause("a", "spec")
+    await world.add_workload("big", replicas=2, cpu="12")
+    await autoscaler.start(scale_down_enabled=False)
+    await autoscaler.run_for(minutes(5))
+
+    assert resizes(world) == []
 
 
 async def test_half_way_through_a_rolling_update_it_grows_and_does_not_shrink(world, autoscaler):
@@ -53,8 +64,9 @@ async def test_half_way_through_a_rolling_update_it_grows_and_does_not_shrink(wo
     assert resizes(world) == [(3, 4)]
 
 
-async def test_an_old_set_under_on_delete_only_shrinks(world, autoscaler):
-    await paused_group(world, edit={}, strategy="OnDelete")
+@pytest.mark.parametrize("strategy", ["RollingUpdate", "OnDelete"])
+async def test_with_a_template_that_no_set_has_it_only_shrinks(world, autoscaler, strategy):
+    await paused_group(world, edit=True, strategy=strategy)
     await autoscaler.start(**BRISK)
     await world.scale_workload("web", 3)
     await autoscaler.run_for(minutes(3))
@@ -66,7 +78,7 @@ async def test_an_old_set_under_on_delete_only_shrinks(world, autoscaler):
 
 
 async def test_replicas_that_the_pause_leaves_unfilled_are_not_taken_back(world, autoscaler):
-    await paused_group(world, edit={}, strategy="OnDelete")
+    await paused_group(world, edit=True)
     await world.scale_group("a", 3)
     await autoscaler.start()
     await autoscaler.run_for(minutes(20))

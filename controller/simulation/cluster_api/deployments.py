@@ -65,11 +65,10 @@ class Deployments:
     async def _divide(self, deployment: Json, sets: list[Json]) -> None:
         now = timestamp(self._context.clock.now())
         fitting = [found for found in sets if fits_template(deployment, found, now)]
-        if dig(deployment, "spec.paused") and not sets:
+        if dig(deployment, "spec.paused") and not fitting:
+            # It makes no set, and in release 1.13 it does not get as far as scaling the old ones.
             return
         new = fitting[-1] if fitting else None
-        if dig(deployment, "spec.paused"):
-            new = new or sets[-1]
         old = [found for found in sets if found is not new]
         arrived = self._arrived(new) if new else []
         rollout = _rollout(deployment, new, old, arrived)
@@ -78,8 +77,7 @@ class Deployments:
         revision = max(revision_of(new) if new else 0, max(map(revision_of, old), default=0) + 1)
         notes = {
             names.REVISION: str(revision),
-            # While paused, the set that stands in for the new one may be an old one.
-            names.DISABLE_CREATE: str(not (fitting or _is_rolling(deployment) or not new)).lower(),
+            names.DISABLE_CREATE: "false",
             names.RECEIVE_FROM: name_list(sources),
             names.MOVE_ACKNOWLEDGED: name_list(arrived),
         }
