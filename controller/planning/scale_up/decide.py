@@ -18,6 +18,7 @@ from controller.model.reasons.groups import ForGroup
 from controller.planning.census import Census
 from controller.planning.scale_up.demand import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.freed_room import await_freed_room
+from controller.planning.scale_up.give_back import give_back
 from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.probes import Suspects, judge_fitting
 from controller.planning.scale_up.purchase import Purchase
@@ -55,6 +56,7 @@ def _meet_demand(census: Census) -> list[Decision]:
     if uncovered:
         purchase = Purchase(census, supply)
         refused = purchase.buy(uncovered)
+        give_back(census.view, supply.sandbox, purchase.basket, uncovered)
         intents += _intents(census, purchase, NoRoomForPods())
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
         if not purchase.basket.nodes:

@@ -123,6 +123,18 @@ async def test_a_pod_and_its_follower_get_one_node_for_both(world, autoscaler, f
     assert rejected.reason.code == "NoRoomForCompanion"
 
 
+async def test_spare_room_on_a_big_node_saves_a_small_one(world, autoscaler):
+    await world.add_group("small", node_cpu="3")
+    await world.add_group("big", node_cpu="8")
+    await world.add_workload("web", replicas=3, cpu="2900m")
+    await world.add_pod("giant", cpu="5")
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"small": 2, "big": 1}
+    assert not await world.pending_pods()
+
+
 async def test_a_chain_of_followers_counts_whole(world, autoscaler):
     await small_and_big(world)
     await world.add_pod("first", cpu="2")
