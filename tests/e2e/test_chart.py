@@ -5,18 +5,33 @@ is made from the Pod that they produce: its user, arguments, variables, volumes 
 """
 
 import json
+import os
+import time
 from pathlib import Path
 
 import pytest
 
 from controller.kube.api import NotFound, Ref
-from controller.kube.resources import CONFIG_MAPS, EVENTS, LEASES, PODS, SECRETS, VOLUMES
+from controller.kube.lease import Lease, LeaseTiming
+from controller.kube.resources import (
+    CONFIG_MAPS,
+    EVENTS,
+    LEASES,
+    PODS,
+    SECRETS,
+    STATEFUL_SETS,
+    STORAGE_CLASSES,
+    VOLUMES,
+)
 from controller.model.names import SOFT_TAINT
+from controller.observing.priorities import CONFIG_MAP
+from controller.runtime.standby import STANDBY_MARK
+from controller.runtime.system_clock import SystemClock
 from controller.simulation.provider import BootFault
 from tests.testbed.collector import Collector
 from tests.testbed.container import Container
 from tests.testbed.control_plane import items
-from tests.testbed.helm import Helm
+from tests.testbed.helm import FIRST_CHART, Helm
 from tests.testbed.waiting import eventually
 
 NAMESPACE = "autoscaling"
@@ -41,19 +56,20 @@ class Installation:
     def __init__(self, image, plane, api, folder):
         self.helm = Helm(folder / "helm", plane.kubeconfig)
         self.containers: list[Container] = []
+        self._claims = {}
         self._image, self._plane, self._api, self._folder = image, plane, api, folder
 
     async def install(self, values) -> list[Container]:
-        replicas = values.get("replicas", 1)
-        for number in range(replicas):
-            disk = {
-                "capacity": {"storage": "6Gi"},
-                "accessModes": ["ReadWriteOncePod"],
-                "csi": {"driver": "disk.csi.example", "volumeHandle": str(number)},
-            }
-            await self._api.create(VOLUMES, {"metadata": {"name": f"disk{number}"}, "spec": disk})
         await self.helm.install(values, NAMESPACE)
-        return await self._containers("app.kubernetes.io/component=controller", replicas)
+        return await self.containers_of("controller", values.get("replicas", 1))
+
+    async def containers_of(self, component, count=1):
+        return await self._containers(f"app.kubernetes.io/component={component}", count)
+
+    def twin_with_an_empty_volume(self, container):
+        pod = container.pod | {"metadata": container.pod["metadata"] | {"name": "twin"}}
+        self.containers.append(Container(self._image, self._plane, pod, self._folder, {}))
+        return self.containers[-1]
 
     async def begin_uninstall(self):
         """Returns Helm's process, and the container of the hook that it waits for."""
@@ -68,10 +84,12 @@ class Installation:
     async def _containers(self, selector, count):
         async def pods_are_created():
             pods = await items(self._api, PODS, NAMESPACE, label_selector=selector)
+            known = {container.pod["metadata"]["uid"] for container in self.containers}
+            pods = [pod for pod in pods if pod["metadata"]["uid"] not in known]
             return len(pods) == count and pods
 
         made = [
-            Container(self._image, self._plane, pod, self._folder)
+            Container(self._image, self._plane, pod, self._folder, self._claims)
             for pod in await eventually(pods_are_created)
         ]
         self.containers += made
@@ -218,8 +236,7 @@ async def uninstall_with_a_taint_in_place(controller, cluster, chart):
 
     assert await hook.process.exit_status() == 0, hook.process.output
     assert (await cluster.workload.get(LEASE))["spec"]["leaseTransitions"] == handovers + 1
-    assert await controller.process.exit_status() == 1
-    assert "lost the Lease" in controller.process.output
+    assert "Nothing is acted on until the Lease can be renewed" in controller.process.output
     await chart.report_success(hook)
     assert await helm.exit_status() == 0, helm.output
     assert await cluster.taint_keys(node) == []
@@ -281,6 +298,147 @@ async def test_a_dry_run_decides_and_check_names_the_rules_for_going_live(
         return await controller.spawn("capstan", "check").exit_status() == 0
 
     await eventually(check_passes)
+
+
+async def make_default_storage_class(api):
+    marks = {"storageclass.kubernetes.io/is-default-class": "true"}
+    metadata = {"name": "disks", "annotations": marks}
+    await api.create(STORAGE_CLASSES, {"metadata": metadata, "provisioner": "disk.csi.example"})
+
+
+async def claim_modes(api):
+    spec = (await api.get(Ref(STATEFUL_SETS, NAMESPACE, "capstan")))["spec"]
+    return [claim["spec"]["accessModes"] for claim in spec.get("volumeClaimTemplates", ())]
+
+
+async def test_a_new_release_gets_a_claim_only_where_one_can_be_bound(chart, real_api):
+    values = {"releaseOnUninstall": False}
+    [controller] = await chart.install(values)
+    assert await claim_modes(real_api) == []
+    assert controller.pod["spec"]["priority"] == 10**9
+
+    await make_default_storage_class(real_api)
+    await chart.helm.install(values, NAMESPACE)
+    assert await claim_modes(real_api) == []
+
+    await chart.helm.run("uninstall", "capstan", f"--namespace={NAMESPACE}")
+    await chart.helm.install(values, NAMESPACE)
+    assert await claim_modes(real_api) == [["ReadWriteOnce"]]
+
+
+async def holder(api, namespace="kube-system"):
+    return (await api.get(Ref(LEASES, namespace, LEASE.name)))["spec"].get("holderIdentity", "")
+
+
+async def test_an_upgrade_from_the_first_release_keeps_the_log_and_one_leader(
+    real_cluster, chart, control_plane, real_api
+):
+    await real_cluster.add_node("control", labels={CONTROL_PLANE: ""}, taints=[CONTROL_PLANE])
+    await real_cluster.add_group("workers")
+    disk = {
+        "capacity": {"storage": "6Gi"},
+        "accessModes": ["ReadWriteOncePod"],
+        "csi": {"driver": "disk.csi.example", "volumeHandle": "1"},
+    }
+    await real_api.create(VOLUMES, {"metadata": {"name": "disk"}, "spec": disk})
+    values = {"flags": HASTY}
+    # With CAPSTAN_TEST_FIRST_RELEASE, the first pod runs the source in that folder.
+    source = os.environ.get("CAPSTAN_TEST_FIRST_RELEASE")
+    await chart.helm.install(values, NAMESPACE, chart=FIRST_CHART)
+    [old] = await chart.containers_of("controller")
+    old.extra_environment = {"PYTHONPATH": source} if source else {}
+    await start(old)
+    await real_cluster.add_workload("web", cpu="3")
+    await until_running(old, real_cluster, 1)
+    first_leader = await holder(real_api)
+
+    # As Argo CD does it, and then in both of Helm's ways.
+    rendered = await chart.helm.objects(values, "--no-hooks", namespace=NAMESPACE)
+    await control_plane.apply(rendered, namespace=NAMESPACE)
+    for given, options in (({}, ["--reuse-values"]), (values, [])):
+        await chart.helm.install(
+            given, NAMESPACE, "--take-ownership", "--force-conflicts", *options
+        )
+        assert await claim_modes(real_api) == [["ReadWriteOncePod"]]
+    [new] = await chart.containers_of("controller")
+    # A pod that was forced off its node can outlive the start of its successor.
+    other = chart.twin_with_an_empty_volume(new)
+    await start(other)
+    assert await holder(real_api) == first_leader
+    assert "Acquired the Lease" not in other.process.output
+    other.process.kill()
+
+    assert await old.process.terminate() == 0
+    await start(new)
+    await new.process.until_output("ViewSynced")
+    assert len(await logged(new, "ScaleUpDecided")) == 1
+    assert len(await logged(new, "ControllerStarted")) == 2
+
+
+async def test_it_follows_cluster_autoscaler_from_another_namespace(real_cluster, chart, real_api):
+    cluster = real_cluster
+    for name in ("cheap", "dear"):
+        await cluster.add_group(name, node_cpu="8" if name == "dear" else "4")
+    metadata = {"namespace": "default", "name": CONFIG_MAP}
+    await real_api.create(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": "9: [dear]"}})
+    theirs = Lease(
+        real_api,
+        SystemClock(),
+        namespace="default",
+        name=LEASE.name,
+        identity="cluster-autoscaler-0",
+        timing=LeaseTiming(60, 50, 40),
+    )
+    await theirs.acquire()
+    values = {"flags": HASTY | {"expander": "priority,least-waste"}}
+    [controller] = await install_on_a_control_plane_node(chart, cluster, values)
+    await cluster.add_workload("web", cpu="3")
+    await start(controller)
+    await controller.process.until_output("cluster-autoscaler-0 holds the Lease in default")
+    assert "Acquired the Lease" not in controller.process.output
+
+    await theirs.release()
+    await until_running(controller, cluster, 1)
+    assert [await cluster.replicas(name) for name in ("cheap", "dear")] == [0, 1]
+    assert not await theirs.try_to_acquire()
+    assert "forbid" not in controller.process.output.lower()
+
+    spec = {"holderIdentity": "newcomer", "leaseDurationSeconds": 15}
+    metadata = {"namespace": NAMESPACE, "name": LEASE.name}
+    await real_api.create(LEASES, {"metadata": metadata, "spec": spec})
+    assert await controller.process.exit_status() == 1
+    assert "last held by newcomer" in controller.process.output
+
+
+@pytest.mark.skipif(
+    not os.environ.get("CAPSTAN_TEST_NODE_LOSS"), reason="It waits out the default timers."
+)
+async def test_with_default_values_it_scales_again_after_losing_its_node(
+    real_cluster, chart, real_api
+):
+    cluster = real_cluster
+    await cluster.add_group("workers")
+    [controller] = await install_on_a_control_plane_node(chart, cluster, {})
+    await chart.containers_of("standby")
+    await start(controller)
+    await cluster.add_node("spare", labels={CONTROL_PLANE: ""}, taints=[CONTROL_PLANE])
+
+    # The worst case: the standby was on the same node.
+    controller.process.kill()
+    lost_at = time.monotonic()
+    await cluster.set_node_ready("control", None)
+    await cluster.add_workload("web", cpu="3")
+    [standby] = await chart.containers_of("standby")
+    await start(standby)
+    await until_running(standby, cluster, 1)
+    print(f"A pod had its new node {time.monotonic() - lost_at:.0f} s after the loss.")
+    assert STANDBY_MARK in await holder(real_api)
+
+    back = chart.twin_with_an_empty_volume(controller)
+    await start(back)
+    await back.process.until_output("Acquired the Lease")
+    assert standby.process.running and "Handing back" in standby.process.output
+    assert await cluster.replicas("workers") == 1
 
 
 def granting(name, missing):

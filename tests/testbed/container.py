@@ -11,9 +11,11 @@ from tests.testbed.process import Process, free_port
 
 
 class Container:
-    """Its volumes outlive its processes."""
+    """Its volumes outlive its processes. Pods with the same claim share a folder in `claims`."""
 
-    def __init__(self, image, plane, pod: dict, logs: Path):
+    def __init__(self, image, plane, pod: dict, logs: Path, claims: dict[str, Path]):
+        self.pod = pod
+        self.extra_environment: dict[str, str] = {}
         self.name = pod["metadata"]["name"]
         self.port = free_port()
         self.processes: list[Process] = []
@@ -23,7 +25,9 @@ class Container:
         self._pod = pod["spec"]
         [self._spec] = self._pod["containers"]
         self._logs = logs
-        self._root = image.new_volume()
+        sources = (volume.get("persistentVolumeClaim") for volume in self._pod["volumes"])
+        claim = next((source["claimName"] for source in sources if source), pod["metadata"]["uid"])
+        self._root = claims.setdefault(claim, image.new_volume())
         security = self._pod["securityContext"]
         self._user = security["runAsUser"], security["runAsGroup"]
 
@@ -38,6 +42,7 @@ class Container:
             **{name: moved(value, self._root) for name, value in self._image.environment.items()},
             **await self._service_account(),
             **given,
+            **self.extra_environment,
             "TMPDIR": str(self._root / "tmp"),
         }
         self._own_volumes()
@@ -69,7 +74,7 @@ class Container:
             print(f"--- {self.name}: {' '.join(process.command)}\n{process.output[-8000:]}")
 
     def spawn(self, *command) -> Process:
-        log = self._logs / f"{self.name}-{len(self.processes)}.log"
+        log = self._logs / f"{self.name}-{self.port}-{len(self.processes)}.log"
         options = {"env": self._environment, "cwd": "/", **as_user(*self._user)}
         self.processes.append(Process(command, log, **options))
         return self.processes[-1]
