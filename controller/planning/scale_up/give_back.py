@@ -6,7 +6,8 @@ scheduler would use that room, and leave a small node empty.
 
 from collections.abc import Hashable
 
-from controller.model.facts.pods import Pod
+from controller.model.facts.pods import Pod, Shape
+from controller.model.names import HOSTNAME_LABEL
 from controller.planning.scale_up.basket import Basket
 from controller.planning.scale_up.companions import parties
 from controller.planning.scale_up.demand import Batch
@@ -24,7 +25,7 @@ def give_back(view: View, sandbox: Sandbox, basket: Basket, batches: list[Batch]
         sandbox.likeness(batch[0])
         for party in parties(view, sandbox, batches)
         for batch in party.batches
-        if party.has_followers or sandbox.is_relational(batch[0])
+        if party.has_followers or _holds_others_up(view.shapes[batch[0].shape])
     }
     asked = 0
     for name in [*reversed(basket.nodes)]:
@@ -49,3 +50,10 @@ def give_back(view: View, sandbox: Sandbox, basket: Basket, batches: list[Batch]
         del basket.placed[name]
         for pod, target in moves:
             basket.placed[target].append(pod)
+
+
+def _holds_others_up(shape: Shape) -> bool:
+    """A spread over hosts does not: its domain goes with the node, and no other gets emptier."""
+    return bool(shape.affinity) or any(
+        rule.term.topology_key != HOSTNAME_LABEL or rule.min_domains > 1 for rule in shape.spread
+    )

@@ -123,10 +123,11 @@ async def test_a_pod_and_its_follower_get_one_node_for_both(world, autoscaler, f
     assert rejected.reason.code == "NoRoomForCompanion"
 
 
-async def test_spare_room_on_a_big_node_saves_a_small_one(world, autoscaler):
+@pytest.mark.parametrize("spread", ["", "kubernetes.io/hostname"])
+async def test_spare_room_on_a_big_node_saves_a_small_one(world, autoscaler, spread):
     await world.add_group("small", node_cpu="3")
     await world.add_group("big", node_cpu="8")
-    await world.add_workload("web", replicas=3, cpu="2900m")
+    await world.add_workload("web", replicas=3, cpu="2900m", spread_over=spread)
     await world.add_pod("giant", cpu="5")
     await autoscaler.start()
     await autoscaler.run_for(minutes(3))
