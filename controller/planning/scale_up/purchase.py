@@ -273,11 +273,13 @@ class Purchase:
                 rest = pack_batch(opened, rest, basket.placed) if able else rest
                 while rest and (name := self._open(able, rest[0], basket)):
                     opened.names.append(name)
-                    rest = pack_batch(opened, rest, basket.placed)
+                    count = sandbox.fill(rest, name)
+                    basket.placed[name], rest = rest[:count], rest[count:]
                     # Only for a relational pod can a new node make room on another.
-                    while sandbox.is_relational(batch[0]) and rest and others.first_fit(rest[0]):
-                        rest = pack_batch(others, rest, basket.placed)
-                        rest = pack_batch(opened, rest, basket.placed)
+                    while rest and sandbox.is_relational(batch[0]):
+                        before, rest = rest, pack_batch(opened, rest, basket.placed)
+                        if len(rest := pack_batch(others, rest, basket.placed)) == len(before):
+                            break
                 left += [rest] if rest else []
         return left
 
