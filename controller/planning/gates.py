@@ -53,7 +53,10 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
     if blocker := write_blocker(census, group):
         return blocker
     roster = census.rosters[group.key]
-    if blocker := _stalled_rollout(roster) or _still_retrying(census, roster) or ill_health(roster):
+    if blocker := _stalled_rollout(roster) or _still_retrying(census, roster):
+        return blocker
+    # If new nodes fail as well, their promises break and the group backs off.
+    if blocker := ill_health(roster, excuse_unreachable=True):
         return blocker
     if paused := paused_rollout.growth_blocker(roster):
         return paused
@@ -77,15 +80,17 @@ def _still_retrying(census: Census, roster: Roster) -> BackingOff | None:
     return None
 
 
-def ill_health(roster: Roster) -> GroupUnhealthy | None:
+def ill_health(roster: Roster, *, excuse_unreachable: bool = False) -> GroupUnhealthy | None:
     """An instance that the cloud has taken away, or cannot supply, says nothing about the rest."""
     lost = {member.key for member in roster.having(Standing.LOST)}
+    if excuse_unreachable:
+        lost |= {member.key for member in roster.members if taints.is_unreachable(member.node)}
     overdue = sum(
         promise.outstanding - len(lost.intersection(promise.machines))
         for promise in roster.record.promises
         if promise.broken and not promise.is_retried
     )
-    sick = (member.machine for member in roster.having(Standing.UNREADY))
+    sick = (member.machine for member in roster.having(Standing.UNREADY) if member.key not in lost)
     unready = overdue + sum(not (machine and machine.failure) for machine in sick)
     size = max(roster.replicas, unready)
     tolerated = max(

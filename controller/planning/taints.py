@@ -35,6 +35,7 @@ PASSING_KEYS = frozenset(
         "node.cloudprovider.kubernetes.io/shutdown",
     }
 )
+UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 def is_startup(taint: Taint, settings: Settings) -> bool:
@@ -64,3 +65,8 @@ def lasting(taints: tuple[Taint, ...], settings: Settings) -> tuple[Taint, ...]:
         and taint.key not in settings.status_taint
         and not taint.key.startswith(PASSING_PREFIXES)
     )
+
+
+def is_unreachable(node: Node | None) -> bool:
+    """Its kubelet has fallen silent, as that of a reclaimed instance does."""
+    return node is not None and any(taint.key == UNREACHABLE for taint in node.taints)

@@ -150,6 +150,39 @@ async def test_the_pods_of_reclaimed_nodes_get_capacity_at_once(world, autoscale
     assert len(await world.running_pods("web")) == len(await world.machines("a")) == 6
 
 
+async def fall_silent(world, nodes, evicted=True):
+    """No cloud controller deletes these Nodes. Kubernetes evicts their pods after 5 minutes."""
+    for node in nodes:
+        await world.set_node_ready(node, None)
+    for pod in await world.find(PODS) if evicted else ():
+        if pod["spec"].get("nodeName") in nodes:
+            await world.delete(PODS, pod["metadata"]["name"])
+
+
+@pytest.mark.parametrize(("maximum", "wait"), [(20, 3), (6, 25)])
+async def test_unreachable_nodes_that_stay_do_not_stall_their_pods(
+    world, autoscaler, maximum, wait
+):
+    _, *silent = await full_group(world, autoscaler, 6, 20, maximum=maximum)
+    await fall_silent(world, silent)
+    await autoscaler.run_for(minutes(wait))
+    pods = await world.running_pods("web")
+    assert len([pod for pod in pods if pod["spec"]["nodeName"] not in silent]) == 6
+
+    await autoscaler.run_for(minutes(25 - wait))
+    assert sorted(victims(autoscaler)) == silent
+    assert await world.replicas("a") == 6
+
+
+async def test_a_group_that_is_cut_off_keeps_the_nodes_that_have_pods(world, autoscaler):
+    _, *silent = await full_group(world, autoscaler, 6, 20)
+    await world.add_group("roomy", replicas=1, minimum=1, node_cpu="64")
+    await fall_silent(world, silent, evicted=False)
+    await autoscaler.restart(scale_down_utilization_threshold=0.9)
+    await autoscaler.run_for(minutes(25))
+    assert (bought(autoscaler), victims(autoscaler)) == ([], [])
+
+
 @pytest.mark.parametrize("minimum", [0, 2])
 async def test_a_lost_machine_makes_way_at_the_maximum(world, autoscaler, minimum):
     lost, _ = await full_group(world, autoscaler, 2, 20, minimum=minimum, maximum=2)

@@ -53,6 +53,7 @@ from controller.model.reasons.blockers import (
 )
 from controller.model.settings import Settings
 from controller.planning.agenda import Agenda
+from controller.planning.taints import is_unreachable
 from controller.scheduling.node_rules import tolerated
 from controller.scheduling.sandbox import admits, labels_of
 from controller.state.shape_index import SelectorIndex
@@ -62,7 +63,6 @@ REPLICATING_KINDS = ("ReplicaSet/", "ReplicationController/")
 KNOWN_KINDS = (*REPLICATING_KINDS, "StatefulSet/", "Job/")
 TERMINATION_SLACK = timedelta(seconds=30)
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-_UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 class Treatment(NamedTuple):
@@ -138,7 +138,7 @@ class Blockers:
             return treatment.objection if finishing else None
         # Cluster API gives up on a pod only while Ready is Unknown, not while it is False.
         node = self._view.nodes.get(machine.node)
-        answers = node and all(taint.key != _UNREACHABLE for taint in node.taints)
+        answers = node and not is_unreachable(node)
         patient = not (machine.skips_drain or machine.drain_timeout_seconds)
         waits = treatment.drained and patient and answers
         return StuckTerminating(pod.deleting) if waits else None

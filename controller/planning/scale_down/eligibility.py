@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from controller.model.facts.machines import Machine
@@ -33,6 +33,7 @@ from controller.planning.members import Member, Standing
 from controller.planning.roster import Roster
 from controller.planning.scale_down.blockers import needs_room
 from controller.planning.scale_down.utilization import Utilization
+from controller.planning.taints import is_unreachable
 
 
 class Candidate(NamedTuple):
@@ -118,9 +119,14 @@ def _is_replacing(roster: Roster) -> bool:
     return roster.is_rolling or any(map(is_updating, roster.members))
 
 
-def keeps_its_nodes(census: Census, roster: Roster) -> Reason | None:
-    """Why no node of the group is a candidate, however idle."""
-    if reason := shrink_blocker(census, roster) or gates.ill_health(roster):
+def keeps_its_nodes(census: Census, roster: Roster, *, abandoned: bool = False) -> Reason | None:
+    """Why no node of the group is a candidate, however idle.
+
+    An `abandoned` node is unreachable and has no pods left. However many there are, they must go:
+    without a cloud controller nobody else removes them, and they use up the group's maximum.
+    """
+    sickness = gates.ill_health(roster, excuse_unreachable=abandoned)
+    if reason := shrink_blocker(census, roster) or sickness:
         return reason
     if mistake := roster.group.unread_protection:
         return mistake
@@ -173,14 +179,15 @@ class Screening:
         return InNoGroup()
 
     def _screen(self, roster: Roster) -> Iterator[Candidate]:
-        replacing, of_group = _is_replacing(roster), self._group_reason(roster)
+        replacing, of_group = _is_replacing(roster), cache(partial(self._group_reason, roster))
         overdue = {key for item in roster.record.promises if item.broken for key in item.machines}
         for member in roster.members:
             node, machine = member.node, member.machine
             # Two Machines can name one node, which must get one verdict.
             if node is None or self._census.membership[node.key][1] is not member:
                 continue
-            reason = _in_transit(member, overdue) or of_group
+            abandoned = is_unreachable(node) and self._is_empty(node)
+            reason = _in_transit(member, overdue) or of_group(abandoned)
             reason = reason or self._node_reason(roster, member, node, replacing)
             if reason or machine is None:
                 self.kept[node.key] = reason or ItsGroup(roster.key, PoolWithoutMachines())
@@ -193,10 +200,10 @@ class Screening:
                 share = round(usage.share, 4)
                 yield Candidate(roster, member, machine, node, share, self._is_empty(node))
 
-    def _group_reason(self, roster: Roster) -> Reason | None:
+    def _group_reason(self, roster: Roster, abandoned: bool) -> Reason | None:
         if not roster.settings.scale_down_enabled:
             return TurnedOff("scale-down-enabled")
-        reason = keeps_its_nodes(self._census, roster)
+        reason = keeps_its_nodes(self._census, roster, abandoned=abandoned)
         return ItsGroup(roster.key, reason) if reason else None
 
     def _node_reason(
