@@ -2,15 +2,17 @@
 
 Nothing shows that such a writer has been told to stop: it often keeps its claim on the field. So
 we have to try. After a short hold we risk one node, and go on in full if that change stands.
+
+Pods wait for an increase, so its hold stays short. Nothing waits for the removal of a working node,
+and each try drains one, so there the hold doubles and the trial outlasts a slow writer's period.
 """
 
 from datetime import datetime, timedelta
 
 from controller.model.reasons.groups import ReplicasContested, ReplicasUndone
 from controller.planning.agenda import Agenda
-from controller.state.growth import REVERT_WINDOW, Reverts
+from controller.state.growth import REVERT_WINDOW, TOLERATED_REVERTS, Reverts
 
-TOLERATED_REVERTS = 3
 HOLD = timedelta(seconds=45)
 
 
@@ -18,7 +20,7 @@ def warning(reverts: Reverts | None, agenda: Agenda) -> ReplicasUndone | None:
     """Lasts through the holds and the trials, so that an alert can rest on it."""
     if reverts is None or reverts.count < TOLERATED_REVERTS:
         return None
-    is_over = agenda.has_passed(reverts.last + REVERT_WINDOW)
+    is_over = agenda.has_passed(reverts.last + reverts.pause + REVERT_WINDOW)
     return None if is_over else ReplicasUndone(reverts.manager, reverts.count)
 
 
@@ -34,4 +36,6 @@ def trial(reverts: Reverts | None, agenda: Agenda) -> ReplicasUndone | None:
 
 
 def _end_of_hold(reverts: Reverts) -> datetime:
+    if reverts.pause:
+        return reverts.last + reverts.pause + (REVERT_WINDOW if reverts.retried else timedelta(0))
     return (reverts.retried or reverts.last) + HOLD

@@ -1,8 +1,8 @@
 """One group as the planner sees it: its size, its members and its open slots."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from datetime import datetime
+from dataclasses import dataclass, fields, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from controller.model.facts.devices import DeviceClass
@@ -250,13 +250,16 @@ class Roster:
         """Why these may not go, on top of the removals under way."""
         if unreadable := self.unreadable_kin:
             return unreadable
+        chosen, undone = {victim.key for victim in victims}, self.record.restorations
+        if undone and chosen.isdisjoint(each.key for each in self.having(Standing.USABLE)):
+            # What does not work may stand in the way of pods, or come as a second node.
+            undone = replace(undone, pause=timedelta(0))
         # Here and not among the reasons to keep a node, which would restart its idle timer.
-        if held := contest.hold(self.record.restorations, self._agenda):
+        if held := contest.hold(undone, self._agenda):
             return held
-        trial = contest.trial(self.record.restorations, self._agenda)
+        trial = contest.trial(undone, self._agenda)
         if trial and len(victims) + vacancies + self.size - self.target > 1:
             return trial
-        chosen = {victim.key for victim in victims}
         staying = [
             member.machine
             for member in self.members

@@ -15,6 +15,8 @@ from controller.model.settings import Settings
 
 REVERT_WINDOW = timedelta(minutes=30)
 """Someone who sets replicas back this soon after we changed them is undoing our change."""
+TOLERATED_REVERTS = 3
+LONGEST_PAUSE = timedelta(hours=24)
 
 
 @dataclass(slots=True)
@@ -94,6 +96,8 @@ class Reverts:
     manager: str
     retried: AwareDatetime | None = None
     """When we first made such a change again."""
+    pause: timedelta = timedelta(0)
+    """Only for decrements: how long after `last` no working node is given up."""
 
     def retry(self, time: datetime) -> "Reverts":
         return replace(self, retried=self.retried or time)
@@ -102,8 +106,15 @@ class Reverts:
     def after(
         earlier: "Reverts | None", manager: str, time: datetime, settings: Settings
     ) -> "Reverts":
-        recent = earlier and time - earlier.last < settings.node_group_backoff_reset_timeout
-        return Reverts(earlier.count + 1 if earlier and recent else 1, time, manager)
+        memory = settings.node_group_backoff_reset_timeout
+        if earlier is None or time - earlier.last >= earlier.pause + memory:
+            return Reverts(1, time, manager)
+        return Reverts(earlier.count + 1, time, manager, pause=earlier.pause)
+
+    def with_longer_pause(self) -> "Reverts":
+        if self.count < TOLERATED_REVERTS:
+            return self
+        return replace(self, pause=min(2 * self.pause or REVERT_WINDOW, LONGEST_PAUSE))
 
 
 @dataclass(frozen=True, slots=True)

@@ -167,7 +167,8 @@ def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: 
         record.raised = None
     if record.lowered and group.replicas >= record.lowered.replicas_before:
         if manager != FIELD_MANAGER and time - record.lowered.time < REVERT_WINDOW:
-            record.restorations = Reverts.after(record.restorations, manager, time, settings)
+            undone = Reverts.after(record.restorations, manager, time, settings)
+            record.restorations = undone.with_longer_pause()
         record.lowered = None
 
 

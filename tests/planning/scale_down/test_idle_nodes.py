@@ -14,6 +14,7 @@ from controller.model.names import FENCE_TAINT, HOSTNAME_LABEL, SOFT_TAINT, ZONE
 from controller.planning.scale_down import survey
 from controller.simulation.documents import dig
 from controller.simulation.kinds import MACHINES
+from controller.simulation.provider import BootFault
 from tests.planning.scale_down.stories import (
     BRISK,
     minutes_until,
@@ -304,21 +305,44 @@ async def test_a_dry_run_decides_once_and_comes_to_rest(world, autoscaler, pair)
     await until_machines(world, "a", pair[:1])
 
 
-async def test_undone_decrements_are_retried_with_one_node_and_stop_no_growth(world, autoscaler):
+async def undo_decrements(world, autoscaler, times):
+    """Returns how many minutes each decrement took to come."""
+    gitops, waits = world.management_server.client("argocd-controller"), []
+    for _ in range(times):
+        waits.append(0)
+        while await world.replicas("a") == 3:
+            await autoscaler.run_for(minutes(2))
+            waits[-1] += 2
+        await autoscaler.run_for(minutes(3))
+        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 3}})
+    return waits
+
+
+async def test_undone_decrements_cost_one_node_at_doubling_intervals(world, autoscaler):
     await world.add_group("a", replicas=3)
     await autoscaler.start()
-    gitops = world.management_server.client("argocd-controller")
-    for _ in range(4):
-        await world.until(lambda: world.replicas("a"), equals=0, within=minutes(30))
-        await autoscaler.run_for(minutes(0.5))
-        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 3}})
+    waits = await undo_decrements(world, autoscaler, 5)
+    assert [len(each.victims) for each in autoscaler.events(RemovalDecided)] == [3, 3, 3, 1, 1]
+    assert waits[3:] == pytest.approx([30, 60], abs=2)
+
     await autoscaler.restart()
+    await autoscaler.run_for(minutes(119))
+    assert await world.replicas("a") == 3
+    await world.until(lambda: world.replicas("a"), equals=2, within=minutes(2))
+    await world.until(lambda: world.replicas("a"), equals=0, within=minutes(31))
+
+
+async def test_undone_decrements_hold_up_neither_growth_nor_a_take_back(world, autoscaler):
+    await world.add_group("a", replicas=3, boot_seconds=120)
+    await autoscaler.start()
+    await undo_decrements(world, autoscaler, 3)
+    await world.until_nodes("a", 3)
     await world.add_workload("web", replicas=4, cpu="3")
     await world.until(lambda: world.replicas("a"), equals=4, within=20)
-
-    assert [len(each.victims) for each in autoscaler.events(RemovalDecided)] == [3, 3, 3, 1, 2]
-    await world.scale_workload("web", 0)
-    await world.until(lambda: world.replicas("a"), equals=0, within=minutes(14))
+    await autoscaler.run_for(minutes(0.1))
+    [new] = set(await world.machine_names("a")) - set(await world.node_names("a"))
+    await world.break_machine(new, BootFault.FAILS)
+    await world.until(lambda: world.replicas("a"), equals=3, within=60)
 
 
 async def test_a_node_that_only_a_probe_showed_to_be_needed_stays(world, autoscaler):
