@@ -8,7 +8,7 @@ from http import HTTPStatus
 from controller.checking.access import denied
 from controller.checking.features import lacking_features
 from controller.checking.mistakes import mistakes
-from controller.checking.permissions import Permission, Side, for_templates, needed
+from controller.checking.permissions import Permission, Side, for_refusals, for_templates, needed
 from controller.checking.report import Connection, Finding, Report, SkippedGroup
 from controller.checking.rivals import owners_of_replicas, report_leases
 from controller.checking.survey import Blind, survey
@@ -20,6 +20,7 @@ from controller.model.durations import format_duration
 from controller.model.facts.groups import InfraKind
 from controller.model.settings import Settings
 from controller.observing.feeds import watched_namespaces
+from controller.observing.management import gcp
 from controller.observing.versions import version_warnings
 from controller.planning.census import Census
 from controller.planning.declared import declared_warning
@@ -103,6 +104,8 @@ async def _templates(management: Api, census: Census) -> list[Permission]:
             for resource in await management.discover(group)
             if resource.kind == kind
         ]
+        if qualified_kind == gcp.TEMPLATE_KIND:
+            permissions.append(for_refusals(None if is_cluster_wide else namespace))
     return [*dict.fromkeys(permissions)]
 
 

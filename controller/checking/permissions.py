@@ -20,6 +20,7 @@ class Feature(StrEnum):
 
     OBSERVE = "see the cluster"
     TEMPLATES = "read the capacity that infrastructure templates publish"
+    REFUSALS = "learn at once that GCP has no instance"
     PRIORITIES = "use the priority expander"
     LEASE = "hold the Lease"
     RIVALS = "keep from acting at once with an autoscaler in another namespace"
@@ -102,6 +103,10 @@ def needed_by_fleet(settings: Settings) -> list[Permission]:
 
 def for_templates(group: str, resource: str, namespace: str | None) -> Permission:
     return Permission("management", Feature.TEMPLATES, group, resource, READ, namespace)
+
+
+def for_refusals(namespace: str | None) -> Permission:
+    return Permission("management", Feature.REFUSALS, "", "events", READ, namespace)
 
 
 def _workload(settings: Settings) -> Iterator[Permission]:

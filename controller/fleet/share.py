@@ -105,7 +105,9 @@ class Share:
 
     def _shared(self, query: Query) -> Query:
         self._require_readable(query.resource, query.namespace)
-        return Query(query.resource, self._watched_namespace)
+        # A management cluster has far too many Events to watch them all.
+        fields = query.field_selector if query.resource == EVENTS else ""
+        return Query(query.resource, self._watched_namespace, field_selector=fields)
 
     def _narrowed(self, query: Query) -> Query:
         if self._is_member(query.resource):
@@ -133,6 +135,9 @@ class Share:
         metadata = header.metadata
         if metadata.namespace != self._namespace:
             return False
+        if resource == EVENTS:
+            machines = (names for each, names in self._shown.items() if each.kind == "Machine")
+            return any(header.involved_object.name in names for names in machines)
         label = (metadata.labels or {}).get(self._label)
         if self._is_member(resource):
             return label == self._name == header.cluster_name
@@ -150,6 +155,8 @@ class Share:
         # A group's infrastructureRef can name any kind, Secrets included.
         if resource.group == self._group:
             is_known = resource.kind in _CORE_KINDS
+        elif resource == EVENTS:
+            is_known = True
         else:
             is_known = "." in resource.group and resource.kind.endswith("Template")
         self._require(is_known and resource.namespaced, "read", resource, namespace)

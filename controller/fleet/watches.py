@@ -51,6 +51,7 @@ class Header(msgspec.Struct, frozen=True, gc=False):
 
     metadata: Metadata
     spec: _Spec | list[Any] | str | float | bool | None = None
+    involved_object: Owner = msgspec.field(default=Owner(), name="involvedObject")
 
     @property
     def cluster_name(self) -> object:

@@ -8,14 +8,15 @@ from functools import partial
 import msgspec
 
 from controller.kube.api import Resource
-from controller.kube.resources import CONFIG_MAPS
+from controller.kube.resources import CONFIG_MAPS, EVENTS
 from controller.model.event import Fact
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
-from controller.model.facts.machines import DrainRule, Machine, MachineSet
+from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
 from controller.model.settings import Settings
 from controller.observing.annotations.reading import Names
 from controller.observing.discovery import Discovery
 from controller.observing.inbox import Facts, Home
+from controller.observing.management import gcp
 from controller.observing.management.clusters import cluster_fact
 from controller.observing.management.drain_rules import drain_rule_fact
 from controller.observing.management.groups import group_fact
@@ -170,4 +171,17 @@ def template_feed(discovery: Discovery, kind: str, namespace: str) -> Feed:
         homes=(Home(InfraTemplate, f"{kind}/"),),
         decode=lambda raw: (template_fact(raw, kind),),
         namespace=namespace,
+    )
+
+
+def refusal_feed(namespace: str) -> Feed:
+    return Feed(
+        kind=EVENTS.kind,
+        cluster="management",
+        need=Need.OPTIONAL,
+        locate=partial(_built_in, EVENTS),
+        homes=(Home(Refusal),),
+        decode=gcp.refusal_facts,
+        namespace=namespace,
+        field_selector=gcp.WARNINGS,
     )

@@ -3,19 +3,21 @@
 import asyncio
 import random
 from collections.abc import Iterable
+from itertools import chain
 
 from controller.kube.api import Api
 from controller.model.event import Event, Fact, Gone
 from controller.model.events.lifecycle import ViewLost
 from controller.model.facts import groups
 from controller.model.facts.groups import Group
-from controller.model.facts.machines import DrainRule, Machine, MachineSet
+from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
 from controller.model.settings import Settings
 from controller.observing import feeds
 from controller.observing.batch import Batch
 from controller.observing.cluster_api import ClusterApi
 from controller.observing.discovery import Discovery
 from controller.observing.feeds import Feed, Need
+from controller.observing.management import gcp
 from controller.observing.source import BACKLOG, LISTING, Source
 from controller.state.view import View
 
@@ -27,6 +29,7 @@ _ORPHANABLE: tuple[type[Fact], ...] = (
     MachineSet,
     Group,
     DrainRule,
+    Refusal,
     groups.Cluster,
     groups.InfraKind,
     groups.InfraTemplate,
@@ -52,7 +55,8 @@ class Observer:
         self._permanent = self._cluster_api + self._sources(
             workload, feeds.workload_feeds(settings)
         )
-        self._templates: dict[str, Source] = {}
+        self._templates: dict[str, list[Source]] = {}
+        """What is watched because groups use a kind of template. It never makes the view stale."""
         self._templates_changed = asyncio.Event()
         self._knows_view = False
         self._orphans_due = True
@@ -62,7 +66,7 @@ class Observer:
 
     @property
     def _all(self) -> list[Source]:
-        return [*self._permanent, *self._templates.values()]
+        return [*self._permanent, *chain.from_iterable(self._templates.values())]
 
     async def run(self) -> None:
         """For ever. Raises no `ApiError`."""
@@ -149,8 +153,10 @@ class Observer:
         for name in sorted(wanted - self._templates.keys()):
             kind, _, namespace = name.rpartition("/")
             discovery = Discovery(self._management, kind.partition(".")[2])
-            feed = feeds.template_feed(discovery, kind, namespace)
-            self._templates[name] = Source(self._management, feed, self._rng, self.changed)
+            needed = [feeds.template_feed(discovery, kind, namespace)]
+            if kind == gcp.TEMPLATE_KIND:
+                needed.append(feeds.refusal_feed(namespace))
+            self._templates[name] = self._sources(self._management, needed)
         self._templates_changed.set()
 
 

@@ -305,7 +305,9 @@ class Roster:
             current = not is_deployment or bool(self.current_set and self.current_set.key == owner)
             for machine in self._view.machines_by_owner[owner].values():
                 node, ambiguous = self._nodes.of(machine)
-                standing, waiting_for = expected.judge(machine, node, current)
+                standing, waiting_for = expected.judge(
+                    self._view.with_refusal(machine), node, current
+                )
                 if machine.uid in self._victim_uids:
                     standing, waiting_for = Standing.LEAVING, None
                 yield Member(

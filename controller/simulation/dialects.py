@@ -21,6 +21,8 @@ class Dialect:
     reclaimed: Words | None = None
     sets_failure: bool = False
     """It sets the deprecated failure fields once the instance is gone."""
+    no_stock_event: str = ""
+    """The message of a Warning about its GCPMachine."""
 
 
 _STEPS = "0 of 2 completed"
@@ -52,7 +54,14 @@ DIALECTS = {
         sets_failure=True,
     ),
     # A GCPMachine has no conditions, and a failed creation is only an Event.
-    "gcp": Dialect(booting=None, no_stock=None, retry_seconds=60, sets_failure=True),
+    "gcp": Dialect(
+        booting=None,
+        no_stock=None,
+        retry_seconds=60,
+        sets_failure=True,
+        no_stock_event="Reconcile error - googleapi: Error 503: ZONE_RESOURCE_POOL_EXHAUSTED - "
+        "The zone does not have enough resources available to fulfill the request.",
+    ),
     "openstack": Dialect(
         booting=Words("InstanceNotReady", message="Instance is building"),
         no_stock=Words("InstanceStateError", message="Instance is in ERROR state"),

@@ -108,7 +108,9 @@ class GroupDesign(NodeDesign):
 
     @property
     def infra_resource(self) -> Resource:
-        return kinds.INFRA_POOLS if self.kind == "MachinePool" else kinds.INFRA_TEMPLATES
+        if self.kind == "MachinePool":
+            return kinds.INFRA_POOLS
+        return kinds.GCP_TEMPLATES if self.provider == "gcp" else kinds.INFRA_TEMPLATES
 
     @property
     def infra_name(self) -> str:

@@ -21,6 +21,8 @@ HEALTH_CHECKS = _kind(CLUSTER_API, "MachineHealthCheck")
 INFRA_CLUSTERS = _kind(INFRASTRUCTURE, "SimulatedCluster")
 INFRA_MACHINES = _kind(INFRASTRUCTURE, "SimulatedMachine")
 INFRA_TEMPLATES = _kind(INFRASTRUCTURE, "SimulatedMachineTemplate")
+GCP_TEMPLATES = _kind(INFRASTRUCTURE, "GCPMachineTemplate")
+"""A SimulatedMachineTemplate by the name from which Capstan knows that provider."""
 INFRA_POOLS = _kind(INFRASTRUCTURE, "SimulatedMachinePool")
 CONTROL_PLANES = _kind("controlplane.cluster.x-k8s.io", "SimulatedControlPlane")
 
@@ -33,4 +35,11 @@ CORE_KINDS = (
     DRAIN_RULES,
     HEALTH_CHECKS,
 )
-PROVIDER_KINDS = (INFRA_CLUSTERS, INFRA_MACHINES, INFRA_TEMPLATES, INFRA_POOLS, CONTROL_PLANES)
+PROVIDER_KINDS = (
+    INFRA_CLUSTERS,
+    INFRA_MACHINES,
+    INFRA_TEMPLATES,
+    GCP_TEMPLATES,
+    INFRA_POOLS,
+    CONTROL_PLANES,
+)

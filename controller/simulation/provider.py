@@ -8,6 +8,7 @@ from dataclasses import replace
 from enum import StrEnum
 
 from controller.kube.api import Api, Json, Query
+from controller.kube.resources import EVENTS
 from controller.model.clock import Clock
 from controller.simulation import kinds
 from controller.simulation.dialects import DIALECTS, Dialect, Words
@@ -17,6 +18,7 @@ from controller.simulation.documents import (
     controller_of,
     dig,
     is_deleting,
+    key_of,
     with_conditions,
 )
 from controller.simulation.pool_provider import PoolProvider, cloud_pool_keys
@@ -39,6 +41,7 @@ class BootFault(StrEnum):
 class Provider(Model):
     def __init__(self, management: Api, clock: Clock) -> None:
         super().__init__()
+        self._management = management
         self._clock = clock
         self._stopwatches = Stopwatches()
         self._refused: set[str] = set()
@@ -89,6 +92,8 @@ class Provider(Model):
     async def _fail(self, instance: Json, dialect: Dialect, fault: str) -> None:
         message = instance["spec"].get("faultMessage")
         if fault == BootFault.OUT_OF_STOCK:
+            if dialect.no_stock_event and instance["metadata"]["uid"] not in self._refused:
+                await self._warn(instance, message or dialect.no_stock_event)
             self._refused.add(instance["metadata"]["uid"])
             words = dialect.no_stock
             await self._report(instance, words and replace(words, message=message or words.message))
@@ -97,6 +102,17 @@ class Provider(Model):
             await self._report(instance, Words(fault, "Error", message), message)
         elif message:
             await self._report(instance, Words("Provisioning", "Info", message))
+
+    async def _warn(self, instance: Json, message: str) -> None:
+        namespace, name = key_of(instance)
+        event = {
+            "metadata": {"namespace": namespace, "generateName": f"{name}-"},
+            "involvedObject": {"kind": "GCPMachine", "namespace": namespace, "name": name},
+            "type": "Warning",
+            "reason": "GCPMachineReconcile",
+            "message": message,
+        }
+        await self._management.create(EVENTS, event)
 
     def _until_retry(self, instance: Json, dialect: Dialect) -> float:
         """At worst the stock returns just after an attempt."""

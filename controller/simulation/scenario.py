@@ -128,7 +128,7 @@ class Scenario(Inspection):
         await self._publish_capacity(design)
 
     async def _publish_capacity(self, design: GroupDesign) -> None:
-        if design.declares == "template" and design.infra_resource == kinds.INFRA_TEMPLATES:
+        if design.declares == "template" and design.infra_resource != kinds.INFRA_POOLS:
             await self.patch(design.infra_resource, design.infra_name, status=design.published())
 
     async def scale_group(self, group: str, replicas: int) -> None:

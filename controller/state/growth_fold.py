@@ -27,7 +27,7 @@ from controller.model.events.scale_up import (
     ScaleUpDeclined,
 )
 from controller.model.facts.groups import Group, InfraTemplate
-from controller.model.facts.machines import Machine
+from controller.model.facts.machines import Machine, Refusal
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import FIELD_MANAGER
@@ -65,7 +65,10 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
         case Group() as group:
             _group_changed(growth, view, group, entry.time, settings)
         case Machine() as machine:
-            _machine_changed(growth, machine, entry.time)
+            _machine_changed(growth, view.with_refusal(machine), entry.time)
+        case Refusal() as refusal if refused := view.machines.get(refusal.machine):
+            if not (refused.node or refused.provider_id):
+                growth.troubled.setdefault(refused.key, entry.time)
         case InfraTemplate() as template if before := view.all(InfraTemplate).get(template.key):
             for group in view.groups.values():
                 if group.infrastructure == template.key:

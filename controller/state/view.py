@@ -9,12 +9,13 @@ A pod's shape must be put before the pod, and removed only after the last pod th
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
 
 from controller.model.event import Fact
 from controller.model.facts.devices import DeviceClass, DeviceSlice
 from controller.model.facts.groups import Cluster, Group, Unreadable
-from controller.model.facts.machines import Machine, MachineSet
+from controller.model.facts.machines import Machine, MachineSet, Refusal
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.facts.selectors import Amounts
@@ -61,6 +62,7 @@ class View:
         self.pods_by_shape = Index[Pod]()
         self.sets_by_group = Index[MachineSet]()
         self.machines_by_owner = Index[Machine]()
+        self.refusals_by_machine = Index[Refusal]()
         self.pods_by_claim = Index[Pod]()
         self.unreadable_by_node = Index[Unreadable]()
         self.attachments_by_node = Index[Attachment]()
@@ -93,6 +95,13 @@ class View:
     def requested(self, node: str) -> Amounts:
         """The sum of the requests of the pods bound to a node, in no particular order."""
         return self._requested.get(node, {})
+
+    def with_refusal(self, machine: Machine) -> Machine:
+        """Adds what its provider has said only in an Event. That outlasts a later success."""
+        if machine.node or machine.provider_id or not self.refusals_by_machine[machine.key]:
+            return machine
+        *_, latest = self.refusals_by_machine[machine.key].values()
+        return replace(machine, refusal=latest.message)
 
     def put(self, fact: Fact, seq: int) -> None:
         facts = self._facts[type(fact).__name__]
@@ -146,6 +155,8 @@ class View:
                 return self.sets_by_group, fact.group
             case Machine():
                 return self.machines_by_owner, fact.owner
+            case Refusal():
+                return self.refusals_by_machine, fact.machine
             case Unreadable():
                 return self.unreadable_by_node, fact.node
             case Attachment():

@@ -53,6 +53,9 @@ rbac:
   # To drain the nodes that Cluster API would delete undrained. Without it they stay, unless they are
   # empty. Implied by the flag drain-by=autoscaler.
   evictPods: true
+  # To read the management cluster's Events, where alone GCP's provider reports a stock-out. No
+  # other provider needs it.
+  readEvents: true
   # The infrastructure templates that may be read. RBAC cannot match "*machinetemplates", so name
   # your provider's to narrow this.
   templates:

@@ -110,6 +110,14 @@ async def test_a_mistake_is_found_once_with_object_value_and_remedy(
     assert [word for word in words if word not in finding["summary"] + finding["remedy"]] == []
 
 
+@pytest.mark.parametrize(("provider", "rules"), [("gcp", 1), ("aws", 0)])
+async def test_only_gcp_needs_to_read_events(world, check, provider, rules):
+    await world.add_group("workers", provider=provider)
+    check.management.refuse(403, verb="list", kind="Event")
+    await check()
+    assert [each.resource for each in check.report.missing] == ["events"] * rules
+
+
 async def test_values_as_people_type_them_work(world, check):
     typed = {
         names.MAX_SIZE: "3 ",

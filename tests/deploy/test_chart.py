@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.checking.permissions import for_templates, needed
+from controller.checking.permissions import for_refusals, for_templates, needed
 from controller.cli.flags import parse_flags
 from controller.model.quantities import parse_quantity
 from controller.observing.feeds import watched_namespaces
@@ -56,7 +56,11 @@ def wanted(settings):
     ]
     return {
         (each.side, each.namespace, each.group, each.resource, each.name, verb)
-        for each in (*needed(settings), *templates)
+        for each in (
+            *needed(settings),
+            *templates,
+            *map(for_refusals, watched_namespaces(settings)),
+        )
         for verb in each.verbs
     }
 

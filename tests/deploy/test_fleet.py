@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.checking.permissions import for_templates, needed_by_fleet
+from controller.checking.permissions import for_refusals, for_templates, needed_by_fleet
 from controller.cli.flags import parse_flags
 from controller.observing.feeds import watched_namespaces
 from tests.deploy.test_chart import SELECTORS, granted, pod_of, secrets
@@ -31,7 +31,11 @@ async def test_the_roles_grant_exactly_what_a_fleet_needs(helm, values):
     ]
     assert {row[1:] for row in granted(objects, "capstan")} == {
         (each.namespace, each.group, each.resource, each.name, verb)
-        for each in (*needed_by_fleet(settings), *templates)
+        for each in (
+            *needed_by_fleet(settings),
+            *templates,
+            *map(for_refusals, watched_namespaces(settings)),
+        )
         for verb in each.verbs
     }
 

@@ -10,8 +10,9 @@ from controller.fleet.share import Share
 from controller.fleet.watches import HISTORY_LENGTH, SharedWatches
 from controller.kube.api import Expired, NotFound, Query, Ref, Refused, Unreachable
 from controller.kube.follow import SILENCE_SECONDS
-from controller.kube.resources import NAMESPACES, SECRETS
+from controller.kube.resources import EVENTS, NAMESPACES, SECRETS
 from controller.model.settings import Settings
+from controller.observing.management import gcp
 from controller.simulation import kinds, names
 from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
@@ -93,6 +94,25 @@ async def test_lists_watches_and_gets_show_only_what_is_ours(rig, resource, fiel
     if not is_shown:
         with pytest.raises(NotFound):
             await rig.share.get(Ref(resource, "team", "x"))
+
+
+async def test_only_the_selected_events_of_our_own_machines_are_shown(rig):
+    await rig.add(kinds.MACHINES, "ours")
+    await rig.add(kinds.MACHINES, "theirs", label="bank", spec="bank")
+    await rig.listed()
+    query = Query(EVENTS, "team", field_selector=gcp.WARNINGS)
+    _, version = await rig.listed(query)
+
+    for name, machine, kind in (
+        ("a", "ours", "Warning"),
+        ("b", "ours", "Normal"),
+        ("c", "theirs", "Warning"),
+    ):
+        about = {"involvedObject": {"kind": "GCPMachine", "name": machine}, "type": kind}
+        await rig.admin.create(EVENTS, {"metadata": {"namespace": "team", "name": name}, **about})
+
+    assert await rig.changes(version, query) == [("ADDED", "a")]
+    assert (await rig.listed(query))[0] == ["a"]
 
 
 async def test_an_object_that_is_ours_no_longer_counts_as_deleted(rig):

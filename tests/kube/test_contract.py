@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from controller.kube.api import Conflict, NotFound, Query, Ref, Refused
-from controller.kube.resources import BUDGETS, CONFIG_MAPS, LEASES, NODES, PODS
+from controller.kube.resources import BUDGETS, CONFIG_MAPS, EVENTS, LEASES, NODES, PODS
+from controller.observing.management import gcp
 from controller.simulation.kinds import CLUSTER_API, INFRA_MACHINES, MACHINES
 from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
@@ -227,6 +228,17 @@ async def test_selectors_narrow_a_list(api, selectors, expected):
         await add(api, CONFIG_MAPS, name, metadata={"labels": labels})
     assert names(await items(api, CONFIG_MAPS, "default", **selectors)) == expected
     assert not await items(api, CONFIG_MAPS, "kube-public", **selectors)
+
+
+async def test_events_are_selected_by_their_type_and_the_kind_of_their_object(api):
+    for name, kind, level in (
+        ("a", "GCPMachine", "Warning"),
+        ("b", "GCPMachine", "Normal"),
+        ("c", "Pod", "Warning"),
+    ):
+        about = {"kind": kind, "namespace": "default", "name": "m"}
+        await add(api, EVENTS, name, involvedObject=about, type=level)
+    assert names(await items(api, EVENTS, "default", field_selector=gcp.WARNINGS)) == ["a"]
 
 
 async def test_the_pages_of_a_list_show_one_moment(api):

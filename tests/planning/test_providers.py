@@ -6,6 +6,8 @@ from controller.kube.resources import NODES, PODS
 from controller.model.events.promises import MachineAwaited, PromiseBroken
 from controller.model.events.removal import RemovalDecided, VictimSpared
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
+from controller.model.facts.groups import Unwatched
+from controller.model.facts.machines import Refusal
 from controller.simulation.dialects import DIALECTS
 from controller.simulation.provider import BootFault
 from tests.planning.scale_down.stories import until_machines, victims
@@ -30,7 +32,7 @@ async def order_from_an_empty_shelf(world, autoscaler, provider="aws", fallback=
     await world.add_workload("web", cpu="3")
 
 
-@pytest.mark.parametrize("provider", sorted(DIALECTS.keys() - {"gcp"}))
+@pytest.mark.parametrize("provider", sorted(DIALECTS))
 async def test_a_stock_out_falls_back_within_30_seconds_and_buys_once(world, autoscaler, provider):
     await order_from_an_empty_shelf(world, autoscaler, provider)
     await until_size(world, "on-demand", 1, within=30)
@@ -42,11 +44,32 @@ async def test_a_stock_out_falls_back_within_30_seconds_and_buys_once(world, aut
     assert bought(autoscaler) == [("spot", 1), ("on-demand", 1)]
 
 
-async def test_a_provider_that_says_nothing_gets_the_provision_time(world, autoscaler):
+async def test_gcp_gets_the_provision_time_if_events_may_not_be_read(world, autoscaler):
+    autoscaler.management.refuse(403, verb="list", kind="Event")
     await order_from_an_empty_shelf(world, autoscaler, "gcp")
     await autoscaler.run_for(minutes(14.9))
+    [unwatched] = autoscaler.events(Unwatched)
+    assert "resources: [events]" in unwatched.error
     assert await world.replicas("on-demand") == 0
     await until_size(world, "on-demand", 1, within=30)
+
+
+async def test_events_are_not_read_for_other_providers(world, autoscaler):
+    autoscaler.management.refuse(403, verb="list", kind="Event")
+    await order_from_an_empty_shelf(world, autoscaler, "aws")
+    await until_size(world, "on-demand", 1, within=30)
+    assert not autoscaler.events(Unwatched)
+
+
+async def test_an_event_says_nothing_of_a_machine_that_has_its_instance(world, autoscaler):
+    await world.add_group("a", replicas=1, provider="gcp", fault=BootFault.OUT_OF_STOCK)
+    await autoscaler.run_for(minutes(0.1))
+    await world.break_machine(*await world.machine_names("a"), BootFault.NO_NODE)
+    await autoscaler.run_for(minutes(2))
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(2))
+    assert autoscaler.events(Refusal)
+    assert not autoscaler.events(PromiseBroken)
 
 
 @pytest.mark.parametrize("provider", sorted(DIALECTS))
@@ -66,8 +89,11 @@ async def test_an_error_that_passes_at_once_changes_nothing(world, autoscaler):
     assert bought(autoscaler) == [("spot", 1)]
 
 
-async def test_without_a_fallback_the_provider_keeps_trying_for_one_machine(world, autoscaler):
-    await order_from_an_empty_shelf(world, autoscaler, fallback=False)
+@pytest.mark.parametrize("provider", ["aws", "gcp"])
+async def test_without_a_fallback_the_provider_keeps_trying_for_one_machine(
+    world, autoscaler, provider
+):
+    await order_from_an_empty_shelf(world, autoscaler, provider, fallback=False)
     await autoscaler.run_for(minutes(11))
     await autoscaler.restart()
     await world.repair_group("spot")

@@ -17,7 +17,7 @@ _CODES = {
     """,
     "GCP": """
         ZONE_RESOURCE_POOL_EXHAUSTED ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS QUOTA_EXCEEDED
-        IP_SPACE_EXHAUSTED
+        RESOURCE_POOL_EXHAUSTED IP_SPACE_EXHAUSTED IP_SPACE_EXHAUSTED_WITH_DETAILS
     """,
     "OpenStack": "NoValidHost InstanceCreateFailed InstanceStateError PortCreateFailed",
     "vSphere": """

@@ -92,6 +92,20 @@ class Machine(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class Refusal(Fact):
+    """A Kubernetes Event in which a provider says that it could not create an instance."""
+
+    machine: str
+    message: str
+
+    def subjects(self) -> tuple[str, ...]:
+        return (f"machine/{self.machine}",)
+
+    def describe(self) -> str:
+        return f"Machine {self.machine} got no instance: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
 class ScopedSelector:
     """Selects by an object's own labels and by those of its Cluster or Namespace."""
 

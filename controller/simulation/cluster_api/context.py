@@ -38,7 +38,10 @@ class Context:
         self.random = random
         self.clusters = model.cache(management, Query(kinds.CLUSTERS))
         self.control_planes = model.cache(management, Query(kinds.CONTROL_PLANES))
-        self.templates = model.cache(management, Query(kinds.INFRA_TEMPLATES))
+        self.templates = {
+            each.kind: model.cache(management, Query(each))
+            for each in (kinds.INFRA_TEMPLATES, kinds.GCP_TEMPLATES)
+        }
         self.drain_rules = model.cache(management, Query(kinds.DRAIN_RULES))
         self.health_checks = model.cache(management, Query(kinds.HEALTH_CHECKS))
         self.deployments = model.cache(management, Query(kinds.MACHINE_DEPLOYMENTS, None, selector))

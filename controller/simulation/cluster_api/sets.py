@@ -40,7 +40,7 @@ class Sets:
         self._context = context
         queue = context.controller(context.sets, self._reconcile)
         queue.follow(context.machines, lambda machine: owner_keys(machine, "MachineSet"))
-        for cache in (context.control_planes, context.templates):
+        for cache in (context.control_planes, *context.templates.values()):
             queue.follow(cache, self._sets_beside)
 
     def _sets_beside(self, document: Json) -> list[Key]:
@@ -81,7 +81,8 @@ class Sets:
 
     def _template(self, machine_set: Json) -> Json | None:
         name = dig(machine_set, "spec.template.spec.infrastructureRef.name")
-        return self._context.templates.get(beside(machine_set, name))
+        found = (each.get(beside(machine_set, name)) for each in self._context.templates.values())
+        return next(filter(None, found), None)
 
     def _obstacle(self, machine_set: Json) -> str:
         name = dig(self._context.cluster_of(machine_set), "spec.controlPlaneRef.name", "")

@@ -100,6 +100,11 @@
   resources: [secrets]
   verbs: [get]
 {{- end }}
+{{- if dig "readEvents" true .Values.rbac }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [get, list, watch]
+{{- end }}
 {{- range .Values.rbac.templates }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: {{ toJson .resources }}

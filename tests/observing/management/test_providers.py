@@ -1,7 +1,11 @@
 """The words of real providers, as each release of Cluster API shows them on the Machine."""
 
+import json
+
 import pytest
 
+from controller.audit.redaction.error_codes import codes_in
+from controller.observing.management.gcp import refusal_facts
 from tests.observing.documents import DECODE, RELEASES, condition, document, status_in
 
 STEPS = "0 of 2 completed"
@@ -51,3 +55,41 @@ def test_cluster_api_says_whether_the_node_is_gone(release, reason, legacy_reaso
     status = status_in(release, new, legacy, nodeRef={"name": "n1"})
 
     assert DECODE.machine(document("Machine", **status)).node_deleted == deleted
+
+
+def gcp_refusals(error):
+    event = {
+        "metadata": {"namespace": "ns", "name": "m.1"},
+        "involvedObject": {"kind": "GCPMachine", "name": "m"},
+        "message": f"Reconcile error - {error}",
+    }
+    return refusal_facts(json.dumps(event).encode())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "ZONE_RESOURCE_POOL_EXHAUSTED",
+        "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS",
+        "RESOURCE_POOL_EXHAUSTED",
+        "QUOTA_EXCEEDED",
+        "IP_SPACE_EXHAUSTED",
+        "IP_SPACE_EXHAUSTED_WITH_DETAILS",
+    ],
+)
+def test_a_failed_operation_on_gcp_is_a_refusal_whose_code_survives_redaction(code):
+    [refusal] = gcp_refusals(f"googleapi: Error 503: {code} - None left.")
+    assert (refusal.machine, codes_in(refusal.message)) == ("ns/m", [code])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "context deadline exceeded",
+        "googleapi: Error 403: Quota exceeded for quota metric 'Queries', rateLimitExceeded",
+        "googleapi: Error 503: Internal error. Please try again, backendError",
+        "failed to retrieve bootstrap data",
+    ],
+)
+def test_other_errors_on_gcp_are_no_refusal(error):
+    assert gcp_refusals(error) == ()
