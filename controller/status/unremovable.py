@@ -22,6 +22,9 @@ NUMBERS: Mapping[type[Reason], int] = {
     keeping.WellUsed: 11,
     keeping.RecentlyFailed: 13,
     keeping.NoPlaceForPod: 14,
+    keeping.MayBeCrowdedOut: 14,
+    keeping.MayBeStranded: 14,
+    keeping.DrainWouldStall: 15,
     blockers.PodBlocks: 15,
     blockers.RunsToCompletion: 18,
 }
