@@ -1,7 +1,6 @@
 """An error in Capstan itself, as a reason."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from traceback import walk_tb
 from typing import Literal, Self
 
@@ -21,7 +20,7 @@ class InternalError(Reason):
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         *_, (frame, line) = walk_tb(error.__traceback__)
-        file = PurePath(frame.f_code.co_filename).name
+        file = frame.f_code.co_filename.rpartition("/")[2]
         return cls(stage, f"{type(error).__name__} at {file}:{line}")
 
     def explain(self) -> str:
