@@ -87,7 +87,7 @@ class Service:
 
     async def _ask_standbys(self) -> None:
         if (lease := self._lease) and not self._settings.standby:
-            await ask_standbys_to_hand_back(self._apis.workload, self._settings, lease)
+            await ask_standbys_to_hand_back(self._apis.workload, self._settings, self._clock, lease)
 
     async def _lead(self, stop: asyncio.Event) -> None:
         if not isinstance(self._journal, Journal):

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 STANDBY_MARK = "_standby_"
 """In the identity of a standby."""
 ASKED_TO_HAND_BACK = "capstan.cluster.x-k8s.io/hand-back"
-"""An annotation of the Lease. Its value is the standby that a regular replica waits for."""
+"""An annotation of the Lease. A regular replica that waits for a standby puts the time there."""
 
 Signs = Callable[[], Awaitable[set[str]]]
 """Each text that was not there at the last call shows that a regular replica lives."""
@@ -111,18 +111,21 @@ async def signs_on_the_lease(workload: Api, settings: Settings) -> set[str]:
     return renewal_by_regular(lease) | ({request} if request else set())
 
 
-async def ask_standbys_to_hand_back(workload: Api, settings: Settings, lease: Term) -> None:
-    """Until we lead. Each is asked once, since that can cost it a renewal."""
-    asked = ""
+async def ask_standbys_to_hand_back(
+    workload: Api, settings: Settings, clock: Clock, lease: Term
+) -> None:
+    """Until we lead."""
     while not lease.held:
-        await asyncio.sleep(settings.leader_elect_retry_period.total_seconds() / 2)
-        if STANDBY_MARK in (standby := lease.holder) and standby != asked:
-            patch = {"metadata": {"annotations": {ASKED_TO_HAND_BACK: standby}}}
+        pause = settings.leader_elect_retry_period / 2
+        if STANDBY_MARK in lease.holder:
+            patch = {"metadata": {"annotations": {ASKED_TO_HAND_BACK: clock.now().isoformat()}}}
             try:
                 await workload.patch(_lease_of(settings), patch)
-                asked = standby
+                # Seldom, since each request makes one of its renewals conflict.
+                pause = settings.leader_elect_lease_duration
             except ApiError as error:
-                logger.warning("Cannot ask %s to hand back: %s", standby, error)
+                logger.warning("Cannot ask %s to hand back: %s", lease.holder, error)
+        await asyncio.sleep(pause.total_seconds())
 
 
 def _lease_of(settings: Settings) -> Ref:

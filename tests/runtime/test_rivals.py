@@ -150,7 +150,7 @@ async def standby(world, tmp_path):
                 journal,
                 settings=settings,
                 clock=world.clock,
-                identity=f"host{STANDBY_MARK}{len(entries)}",
+                identity=f"host{STANDBY_MARK}1",
                 panel=Meters().panel(),
                 send_span=None,
             )
