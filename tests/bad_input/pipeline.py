@@ -15,6 +15,7 @@ from controller.observing.batch import Batch
 from controller.observing.discovery import Discovery
 from controller.observing.feeds import cluster_api_feeds, template_feed, workload_feeds
 from controller.observing.malformed import Malformed
+from controller.observing.management.salvage import salvage
 from controller.planning.plan import plan
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.simulation.kinds import INFRA_TEMPLATES
@@ -32,21 +33,24 @@ SETTINGS = Settings(
 )
 _TEMPLATE_KIND = f"{INFRA_TEMPLATES.kind}.{INFRA_TEMPLATES.group}"
 _NO_SERVER = Discovery(None, SETTINGS.capi_group)
-DECODERS = {
-    feed.kind.partition(".")[0]: feed.decode
+_FEEDS = {
+    feed.kind.partition(".")[0]: feed
     for feed in (
         *workload_feeds(SETTINGS),
         *cluster_api_feeds(_NO_SERVER, SETTINGS),
         template_feed(_NO_SERVER, _TEMPLATE_KIND, "default"),
     )
 }
+DECODERS = {kind: feed.decode for kind, feed in _FEEDS.items()}
 
 
 def facts_of(kind, text: bytes):
     """A decoder may refuse an object, but only as Malformed."""
     with suppress(Malformed):
         return DECODERS[kind](msgspec.Raw(text))
-    return ()
+    decode = _FEEDS[kind].salvage
+    rest = salvage(msgspec.Raw(text), decode) if decode else None
+    return (rest,) if rest else ()
 
 
 class Pipeline:

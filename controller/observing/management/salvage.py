@@ -12,7 +12,6 @@ import msgspec
 
 from controller.kube.api import Json
 from controller.model.event import Fact
-from controller.observing.malformed import Malformed
 
 _PATHS = """
     apiVersion kind metadata.namespace metadata.uid metadata.ownerReferences
@@ -35,10 +34,11 @@ def salvage(raw: msgspec.Raw, decode: Callable[[bytes], Fact]) -> Fact | None:
     kept: Json = {"apiVersion": "", "kind": "", "metadata": metadata, "spec": {}}
     fact = None
     for path in _PATHS:
-        trial = _with_field(kept, whole, path)
         try:
+            trial = _with_field(kept, whole, path)
             fact, kept = decode(msgspec.json.encode(trial)), trial
-        except (Malformed, ValueError, RecursionError):
+        except Exception:
+            # It may be a fault of ours that made the object unreadable, and here it is again.
             if path in _ESSENTIAL:
                 return None
     return fact
