@@ -26,6 +26,7 @@ class Design:
     budgeted: list
     has_daemon_set: bool
     has_neighbour: bool
+    is_scraped: bool
     flags: dict
     api_latency_seconds: float
     disk_latency_seconds: float
@@ -73,6 +74,7 @@ def design(random):
         budgeted=[name for name in workloads if random.random() < 0.3],
         has_daemon_set=random.random() < 0.15,
         has_neighbour=random.random() < 0.05,
+        is_scraped=random.random() < 0.2,
         flags={} if random.random() < 0.2 else _flags(random),
         api_latency_seconds=random.choice((0.001, 0.001, 0.02, 0.3)),
         disk_latency_seconds=random.choice((0, 0, 0.005, 0.2)),

@@ -53,7 +53,8 @@ class Replica:
         self._downtime_seconds = None
         self._backup = None
         self._next_log = None
-        self.autoscaler = ServingAutoscaler(world.cluster, world.folder / f"{name[-1]}.db", name)
+        store, is_scraped = world.folder / f"{name[-1]}.db", world.design.is_scraped
+        self.autoscaler = ServingAutoscaler(world.cluster, store, name, is_scraped=is_scraped)
         self.autoscaler.driver = self.volume = Volume(world.design.disk_latency_seconds)
         self.autoscaler.clock = self.clock = VirtualClock()
         self.connections = list(

@@ -112,9 +112,10 @@ async def _trouble(world):
         *random.sample(MEDDLING, random.randint(2, 5)),
     ]
     async with asyncio.timeout(LONGEST_TROUBLE_SECONDS), asyncio.TaskGroup() as troubles:
-        for kind in faults.CHORES:
-            if random.random() < 0.3:
-                troubles.create_task(_strike(world, kind, patience=1800))
+        if random.random() < 0.3:
+            troubles.create_task(_strike(world, faults.checkpoint, patience=900))
+        if world.design.is_scraped:
+            troubles.create_task(_strike(world, faults.scrape, patience=900))
         for burst in range(random.choice((2, 2, 2, 2, 3, 4))):
             upward = (burst % 2 == 0) == (random.random() < 0.9)
             await world.shift_demand(upward=upward)

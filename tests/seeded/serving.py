@@ -12,16 +12,19 @@ from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost
 from controller.runtime.service import Service
 from controller.simulation.autoscaler import LOG_ID_PREFIX, Autoscaler
-from controller.telemetry.meters import Meters
+from controller.telemetry.catalog import METRICS
+from controller.telemetry.meters import Meters, Panel
 from store.errors import LogFullError
 from store.writer import LogWriter
 
+_UNCOUNTED = {metric.name: lambda value, labels: None for metric in METRICS}
+
 
 class ServingAutoscaler(Autoscaler):
-    def __init__(self, cluster, store, name):
+    def __init__(self, cluster, store, name, *, is_scraped):
         super().__init__(cluster, store, name)
         self.settings = Settings()
-        self.meters = Meters()
+        self.meters = Meters() if is_scraped else None
         self.journal = None
         self.stop = asyncio.Event()
         """As SIGTERM sets it."""
@@ -50,7 +53,7 @@ class ServingAutoscaler(Autoscaler):
                     settings=self.settings,
                     clock=self.clock,
                     identity=self.identity,
-                    panel=self.meters.panel(),
+                    panel=self.meters.panel() if self.meters else Panel(_UNCOUNTED, [], {}),
                     send_span=None,
                 )
             finally:

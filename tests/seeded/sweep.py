@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 from controller.acting import status
 from controller.runtime import problem_reporter
+from controller.simulation.server import server
 from tests.seeded.run import run_seed
 
 MEMORY = Path("/dev/shm")
@@ -36,8 +37,12 @@ def report(result, without=None):
 
 @contextmanager
 def _slow_reports():
-    """At their own pace, the status and the list of problems take a third of a run's CPU time."""
+    """At their own pace, the status and the list of problems take a third of a run's CPU time.
+
+    Bookmarks come as seldom as a real server sends them.
+    """
     with (
+        patch.object(server, "BOOKMARK_SECONDS", 60),
         patch.object(status, "INTERVAL_SECONDS", REPORT_SECONDS),
         patch.object(problem_reporter, "INTERVAL_SECONDS", REPORT_SECONDS),
     ):
