@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from controller.audit.deadlines import OtherDeadlines
 from controller.audit.passes import Step, plan_again
@@ -23,6 +24,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.events.traces import SoftTaintsDecided
 from controller.model.reason import Reason
 from controller.model.settings import Settings
+from controller.runtime.diagnosis import culprits
 from controller.runtime.records import numbered
 from controller.state.state import State
 
@@ -158,8 +160,15 @@ class Comparison:
     ) -> dict[Essence, Decision]:
         """Stops early if the first pass decides just what is `settled`."""
         state, decided = given, dict[Essence, Decision]()
+        attempt = partial(plan_again, settings=settings, marker=marker)
         for _ in range(MOST_PASSES):
-            result = plan_again(state, settings, marker)
+            try:
+                result = attempt(state)
+            except Exception as error:
+                # The controller would have set an object aside, and planned around it.
+                aside = culprits(error, state, marker.now, attempt)
+                state = _after(state, aside, marker.now, copy=state is given)
+                continue
             if state is given and (deadline := result.next_deadline):
                 self._deadline = min(deadline, self._deadline or deadline)
             if state is given and marker.scope is Scope.ALL:
@@ -168,12 +177,7 @@ class Comparison:
             acts = any(isinstance(event, INTENTS) for event in result.decisions)
             if acts or not result.decisions or decided.keys() == settled:
                 break
-            if state is given:
-                # Decisions change the ledger alone, so the view can be shared.
-                state = State(deepcopy(state.ledger))
-                state.view = self._state.view
-            for entry in numbered([marker, *result.decisions], state.ledger.position, marker.now):
-                fold(state, entry)
+            state = _after(state, [marker, *result.decisions], marker.now, copy=state is given)
         return decided
 
     def _was_foreseen(self, key: Essence, entry: Entry) -> bool:
@@ -240,3 +244,13 @@ def _counterpart(recorded: Event, others: Sequence[Event]) -> Event | None:
         related = [event for event in related if not isinstance(event, INTENTS)]
     # Of several verdicts on one subject, the last is the one that would have stood.
     return max(reversed(related), key=lambda event: type(event) is type(recorded), default=None)
+
+
+def _after(state: State, events: Sequence[Event], now: datetime, *, copy: bool) -> State:
+    if copy:
+        # These events change the ledger alone, so the view can be shared.
+        view, state = state.view, State(deepcopy(state.ledger))
+        state.view = view
+    for entry in numbered(events, state.ledger.position, now):
+        fold(state, entry)
+    return state

@@ -9,6 +9,7 @@ import msgspec
 
 from controller.kube import follow
 from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource
+from controller.model.codec import encode
 from controller.model.event import Fact
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
 from controller.observing.batch import Batch
@@ -56,6 +57,7 @@ class Source:
         self._given_up = False
         self._failures = 0
         self._objects = 0
+        self._encoded: Facts = ()
 
     @property
     def drained(self) -> bool:
@@ -157,6 +159,7 @@ class Source:
     def _decode(self, raw: msgspec.Raw) -> tuple[str, Facts]:
         try:
             facts = self.feed.decode(raw)
+            self._try_encoding(facts)
         except Malformed as error:
             problem = str(error)
         except Exception as error:
@@ -172,6 +175,14 @@ class Source:
         unreadable = Unreadable(self.feed.unreadable.prefix + name, cut(problem), bound_to)
         rest = salvage(raw, self.feed.salvage) if self.feed.salvage else None
         return name, (rest, unreadable) if rest else (unreadable,)
+
+    def _try_encoding(self, facts: Facts) -> None:
+        """In the journal, one that fails would fail its whole batch, again after every start."""
+        for fact in facts:
+            # In a list, the pods that share a shape come together.
+            if not (self._encoded and fact is self._encoded[-1]):
+                encode(fact)
+        self._encoded = facts
 
     def _recover(self) -> None:
         self._has_listed = True

@@ -100,7 +100,14 @@ class Upkeep:
         return worthwhile or gap_seconds >= LONGEST_CHECKPOINT_GAP_SECONDS
 
     async def _checkpoint(self) -> None:
-        await self._journal.checkpoint()
+        try:
+            await self._journal.checkpoint()
+        except StoreError:
+            raise
+        except Exception as error:
+            # Scaling needs no checkpoint, so an error of our own here must not end the process.
+            logger.exception("Making a checkpoint failed")
+            raise StoreError("Capstan failed to make a checkpoint. Please report this.") from error
         self._checkpointed_at = self._clock.monotonic()
 
     async def _retain(self) -> None:

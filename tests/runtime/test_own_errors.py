@@ -4,29 +4,35 @@ Each test plants one. The `autoscaler` fixture then holds the log to an exact re
 """
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from controller.acting import actors
 from controller.acting.announcer import Announcer
 from controller.acting.removal import lowering, nodes
+from controller.audit.replay import replay
+from controller.model import codec
 from controller.model.events.faults import SetAside
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.events.traces import ChoreFinished, SoftTaintsDecided
-from controller.model.facts.groups import Group
+from controller.model.facts.groups import Group, Unreadable
 from controller.model.reasons.faults import InternalError
 from controller.planning import census
 from controller.planning.roster import Roster
 from controller.planning.scale_down.utilization import Utilization
 from controller.planning.scale_up import demand
 from controller.planning.templates import Template
+from controller.runtime import journal, upkeep
 from controller.scheduling.checklist import Checklists
 from controller.simulation import kinds
 from controller.simulation.documents import dig
 from controller.state import growth_fold
+from controller.state.checkpoint import dump_state, load_state
 from controller.status import groups
+from store.reader import LogReader
 from tests.planning.scale_down.sketch import Sketch
 from tests.planning.scale_up.outcomes import refusal
 from tests.service import Replica, kubernetes_events
@@ -108,6 +114,87 @@ async def test_a_group_that_planning_fails_on_leaves_its_pods_to_another(
     assert set_aside(autoscaler) == {("group", "bad")}
     [told, *_] = autoscaler.events(GroupAssessed)
     assert "ZeroDivisionError at test_own_errors.py" in told.describe()
+
+
+@virtual
+@pytest.mark.parametrize(("boot_seconds", "second"), [(300, 0), (3000, 1)], ids=["kept", "broken"])
+async def test_the_promise_of_a_group_that_is_set_aside_holds_until_its_deadline(
+    world, autoscaler, plant, boot_seconds, second
+):
+    await world.add_group("bad", boot_seconds=boot_seconds)
+    await world.add_group("good", node_cpu="5")
+    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad") and roster.record.raised)
+    await autoscaler.start()
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(2))
+    assert autoscaler.events(SetAside)[0].ignored
+    assert await sizes(world) == {"bad": 1, "good": 0}
+
+    await world.scale_workload("web", 2)
+    await autoscaler.run_for(minutes(2))
+    assert await sizes(world) == {"bad": 1, "good": 1}
+
+    await autoscaler.run_for(minutes(14))
+    assert await sizes(world) == {"bad": 1, "good": 1 + second}
+    assert len(await world.running_pods("web")) == 2
+
+
+@virtual
+async def test_a_what_if_and_a_checkpoint_take_the_error_as_the_controller_did(
+    world, autoscaler, plant
+):
+    await two_groups(world)
+    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad"))
+    await autoscaler.start()
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(4))
+    state = autoscaler.state
+    assert load_state(dump_state(state)).ledger == state.ledger
+
+    await autoscaler.kill()
+    longer = {"max_node_startup_time": timedelta(hours=1)}
+    with LogReader(autoscaler.store) as log:
+        result = replay(log, amend=lambda recorded: recorded.model_copy(update=longer))
+    assert result.probes
+    assert not result.differences
+
+
+@virtual
+@pytest.mark.parametrize("kind", ["Pod", "Shape"])
+async def test_a_fact_that_cannot_be_encoded_makes_only_its_object_unreadable(
+    world, autoscaler, plant, kind
+):
+    await world.add_group("workers")
+    await autoscaler.start()
+    name = f"unencodable-{kind.lower()}"
+    plant(codec._adapter(kind), "dump_json", lambda fact: name in repr(fact))
+    await world.add_pod(name)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(2))
+
+    assert await world.running_pods("web")
+    found = autoscaler.events(Unreadable)[0]
+    assert name_of(found.key) == name
+    assert "ZeroDivisionError" in found.problem
+
+
+@virtual
+async def test_a_checkpoint_that_cannot_be_made_is_tried_again(
+    world, autoscaler, plant, monkeypatch, caplog
+):
+    monkeypatch.setattr(upkeep, "FEWEST_EVENTS_PER_CHECKPOINT", 1)
+    cure = plant(journal, "dump_in_pieces", lambda _: True)
+    await world.add_group("workers")
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(2))
+    await world.add_workload("web", cpu="3")
+    await autoscaler.until(ScaleUpDecided)
+    assert "Upkeep of the log failed" in caplog.text
+    assert not autoscaler.controller.journal.checkpointed
+
+    cure()
+    await autoscaler.run_for(minutes(2))
+    assert autoscaler.controller.journal.checkpointed
 
 
 @virtual

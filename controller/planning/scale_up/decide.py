@@ -16,6 +16,7 @@ from controller.model.reasons.demand import (
 )
 from controller.model.reasons.groups import ForGroup
 from controller.planning.census import Census
+from controller.planning.scale_up.aside import await_ignored_groups
 from controller.planning.scale_up.demand import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.freed_room import await_freed_room
 from controller.planning.scale_up.give_back import give_back
@@ -50,6 +51,7 @@ def _meet_demand(census: Census) -> list[Decision]:
         verdicts.cover(placed.pop(name, []), arrival)
     suspects = judge_fitting(census, supply, placed, verdicts)
 
+    uncovered = await_ignored_groups(census, uncovered, verdicts)
     uncovered = await_freed_room(census, supply, uncovered, verdicts)
 
     intents: list[Decision] = []
