@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 
@@ -16,6 +17,9 @@ from controller.runtime.schedule import Schedule
 from controller.state.state import State
 
 logger = logging.getLogger(__name__)
+
+_THREADS = ThreadPoolExecutor(4, thread_name_prefix="planning")
+"""Not the loop's own, which resolve host names. Few, since each takes turns with the loop."""
 
 
 class Passes:
@@ -35,11 +39,13 @@ class Passes:
         if state.ledger.set_aside.unlogged:
             return []
         attempt = partial(self._attempt, now, scope, cursor, scanned)
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, _THREADS)
         try:
-            result = await asyncio.to_thread(attempt, state)
+            result: Plan = await in_thread(attempt, state)
         except Exception as error:
             logger.exception("A planning pass failed. Looking for the object that it fails on")
-            return await asyncio.to_thread(culprits, error, state, now, attempt)
+            found: Sequence[Event] = await in_thread(culprits, error, state, now, attempt)
+            return found
         self._schedule.planned(scope, now, result)
         if not result.decisions:
             return []
