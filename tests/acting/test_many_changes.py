@@ -10,6 +10,7 @@ from controller.model.events.scale_down import NodeUnneeded
 from controller.model.events.scale_up import ReplicasWritten
 from controller.model.events.traces import GroupLeftoversFound
 from controller.simulation.kinds import MACHINES
+from tests.planning.scale_down.stories import victims
 
 pytestmark = pytest.mark.virtual_time
 
@@ -82,6 +83,34 @@ async def test_a_scale_up_does_not_queue_behind_removals(world, autoscaler, rate
     await asyncio.sleep(6)
     took = await seconds_to_grow(world, autoscaler, ["other"])
     assert took < 2
+
+
+@pytest.mark.parametrize("groups", [1, 10])
+async def test_a_scale_up_elsewhere_leaves_none_of_the_thirty_behind(world, autoscaler, groups):
+    await start_removing_thirty(world, autoscaler, groups)
+    began = world.clock.now()
+    await asyncio.sleep(1)
+    assert await seconds_to_grow(world, autoscaler, ["other"]) < 2
+    await autoscaler.until(MachineRemoved, 30)
+    assert (world.clock.now() - began).total_seconds() < 60
+
+
+async def test_the_pause_after_a_scale_up_spares_only_the_empty_nodes_of_a_wave(world, autoscaler):
+    await world.add_group("other", labels={"for": "other"})
+    await world.add_group("roomy", replicas=1, minimum=1)
+    first, straggler, used, late = await world.add_group("a", replicas=4)
+    await world.add_workload("small", cpu="100m", on=[used])
+    for node in (straggler, late):
+        await world.add_workload(node, cpu="4", on=[node])
+    await start(autoscaler, max_scale_down_parallelism=1)
+    for node, seconds in ((straggler, 3), (late, 60)):
+        await asyncio.sleep(seconds)
+        await world.scale_workload(node, 0)
+    await autoscaler.until(RemovalDecided)
+    await seconds_to_grow(world, autoscaler, ["other"])
+    await asyncio.sleep(300)
+
+    assert victims(autoscaler) == [first, straggler]
 
 
 async def test_ten_of_fifty_groups_grow_within_two_seconds(world, autoscaler):

@@ -32,8 +32,10 @@ class ScaleDownSettings(Section):
     scale_down_gpu_utilization_threshold: values.Ratio = same(
         0.5, "A GPU node stays if more than this share of its GPUs is requested."
     )
-    scale_down_delay_after_add: values.Duration = same(
-        timedelta(minutes=10), "Pause in scale-down after a scale-up."
+    scale_down_delay_after_add: values.Duration = different(
+        timedelta(minutes=10),
+        "Pause in scale-down after a scale-up.",
+        "A removal of other groups' empty nodes that has begun goes on to its end.",
     )
     scale_down_delay_after_delete: values.Duration = same(
         timedelta(0), "Pause in scale-down after a removal."

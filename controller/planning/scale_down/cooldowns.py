@@ -21,9 +21,14 @@ class Cooldowns:
     def hold_every_group(self) -> bool:
         return any(map(self._binds_all, self._running))
 
-    def of(self, group: str) -> CoolingDown | None:
-        """The longest that holds this group."""
-        pauses = (each for each in self._running if each.group == group or self._binds_all(each))
+    def of(self, group: str, *, in_wave: bool = False) -> CoolingDown | None:
+        """The longest that holds this group. Another group's scale-up does not break off a wave."""
+        pauses = (
+            each
+            for each in self._running
+            if each.group == group
+            or (self._binds_all(each) and not (in_wave and each.after == "add"))
+        )
         return max(pauses, key=lambda pause: pause.until, default=None)
 
     def _binds_all(self, pause: CoolingDown) -> bool:

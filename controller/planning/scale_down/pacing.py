@@ -1,11 +1,15 @@
 """How many removals may run at once, and when: cooldowns, parallelism and disruption budgets."""
 
 from collections import Counter, defaultdict
+from datetime import timedelta
+from functools import cached_property
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
-from controller.model.reasons.keeping import BudgetInUse, ParallelismReached
+from controller.model.reasons.groups import WriteUnfinished
+from controller.model.reasons.keeping import BudgetInUse, ItsGroup, ParallelismReached
+from controller.model.reasons.removal import DecrementUnconfirmed
 from controller.planning.census import Census
 from controller.planning.members import Standing
 from controller.planning.scale_down.blockers import Blockers, pods_on
@@ -14,6 +18,8 @@ from controller.planning.scale_down.eligibility import Candidate
 
 NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
 EVERY_GROUP = ""
+WAVE_GAP = timedelta(seconds=30)
+"""Nodes that fall idle together may be found by different scans."""
 
 
 class Pace:
@@ -32,7 +38,7 @@ class Pace:
 
     def refusal(self, candidate: Candidate) -> Reason | None:
         settings, group = self._census.settings, candidate.roster.key
-        if pause := self._cooldowns.of(group):
+        if pause := self._cooldowns.of(group, in_wave=self._is_in_wave(candidate)):
             return pause
         limits = {
             NODES: settings.max_scale_down_parallelism,
@@ -47,6 +53,20 @@ class Pace:
     def take(self, candidate: Candidate) -> None:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
+
+    def _is_in_wave(self, candidate: Candidate) -> bool:
+        """It is empty, and has only waited for its turn, or comes due while others go."""
+        wait = self._census.state.ledger.idleness.timers[candidate.node.key].deferred
+        wait = wait.reason if isinstance(wait, ItsGroup) else wait
+        is_queued = isinstance(wait, ParallelismReached | WriteUnfinished | DecrementUnconfirmed)
+        return candidate.empty and (is_queued if wait else self._is_wave_running)
+
+    @cached_property
+    def _is_wave_running(self) -> bool:
+        removals, since = self._census.state.ledger.removals, self._census.now - WAVE_GAP
+        return any(each.step for each in removals.under_way.values()) or any(
+            each.succeeded and each.succeeded > since for each in removals.groups.values()
+        )
 
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""
