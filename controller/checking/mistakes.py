@@ -16,6 +16,7 @@ _NO_MISTAKE = (
     groups.GroupUnhealthy,
     groups.NoReadyNodes,
     groups.Paused,
+    groups.PoolNotFilled,
     reasons.KindUnwatched,
     reasons.NoPrice,
     reasons.NoPriority,

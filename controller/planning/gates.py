@@ -13,6 +13,7 @@ from controller.model.reasons.groups import (
     GroupUnhealthy,
     NoReadyNodes,
     Paused,
+    PoolNotFilled,
     RolloutStalled,
     TopologyOwnsReplicas,
     WriteUnfinished,
@@ -63,6 +64,8 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
     backoff = roster.record.backoff
     if backoff and not census.agenda.has_passed(backoff.until):
         return BackingOff(backoff.until, backoff.cause)
+    if unfilled := _unfilled_pool(roster):
+        return unfilled
     if (write := roster.write_under_way) and census.agenda.has_passed(write.since + WRITE_PATIENCE):
         return WriteUnfinished(write.decision)
     nodes = census.view.nodes.values()
@@ -75,9 +78,18 @@ def growth_blocker(census: Census, group: Group) -> Reason | None:
 def _still_retrying(census: Census, roster: Roster) -> BackingOff | None:
     """A second Machine for the same pods would come at the same moment as the first."""
     for promise in reversed(roster.record.promises):
-        if promise.broken and promise.is_retried and not census.agenda.has_passed(promise.deadline):
-            return BackingOff(promise.deadline, promise.broken)
+        if promise.broken and (until := roster.may_come_until(promise)):
+            return BackingOff(until, promise.broken)
     return None
+
+
+def _unfilled_pool(roster: Roster) -> PoolNotFilled | None:
+    """Its overdue slots stay. More of them would all be filled once the stock returns."""
+    instances = len(roster.group.provider_ids)
+    if roster.group.kind != "MachinePool" or instances >= roster.replicas:
+        return None
+    is_overdue = any(promise.broken and promise.vacancies for promise in roster.record.promises)
+    return PoolNotFilled(instances, roster.replicas) if is_overdue else None
 
 
 def ill_health(roster: Roster, *, excuse_unreachable: bool = False) -> GroupUnhealthy | None:

@@ -18,7 +18,7 @@ from controller.planning import contest
 from controller.planning.agenda import Agenda
 from controller.planning.floor import floor_breach
 from controller.planning.members import Expectations, Member, NodeFinder, Standing
-from controller.state.growth import GroupRecord
+from controller.state.growth import GroupRecord, Promise
 from controller.state.state import State
 from controller.state.view import View
 
@@ -180,11 +180,26 @@ class Roster:
     def _staying(self) -> int:
         """A victim fills its slot until the decrement takes that away: nothing will come of it."""
         awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
-        return len(self.members) - len(self.having(Standing.LEAVING)) + awaiting_decrement
+        gone = len(self.having(Standing.LEAVING))
+        if self.group.kind == "MachinePool" and not self.group.honours_marks:
+            # The cloud replaces a reclaimed instance minutes before its provider tells us so.
+            gone += len(self.having(Standing.LOST))
+        return len(self.members) - gone + awaiting_decrement
 
     @cached_property
     def _victim_uids(self) -> frozenset[str]:
         return frozenset(victim.uid for removal in self.removals for victim in removal.victims)
+
+    def may_come_until(self, promise: Promise) -> datetime | None:
+        """Of a broken promise: its provider retries, or a pool's late instance is booting."""
+        supplied = self.record.supplied
+        if self.group.kind == "MachinePool" and supplied and supplied > promise.deadline:
+            until = supplied + self.settings.max_node_provision_time
+        elif promise.is_retried:
+            until = promise.deadline
+        else:
+            return None
+        return None if self._agenda.has_passed(until) else until
 
     def slots(self, replicas: int) -> Slots:
         owed = max(0, replicas - self._staying)

@@ -101,6 +101,8 @@ class GroupDesign(NodeDesign):
     pool_honours_marks: bool = True
     pool_poll_seconds: float = 0
     """How often the provider looks at the cloud's instances. See `POOL_PROVIDERS`."""
+    pool_capacity: int | None = None
+    """The most instances that the cloud can supply. It keeps trying for the others, in silence."""
 
     @property
     def resource(self) -> Resource:
@@ -129,6 +131,8 @@ class GroupDesign(NodeDesign):
         if self.kind == "MachinePool":
             pool = {"hasMachines": self.pool_has_machines, "honoursMarks": self.pool_honours_marks}
             spec = {"template": instance, "pollSeconds": self.pool_poll_seconds, **pool}
+            if self.pool_capacity is not None:
+                spec["capacity"] = self.pool_capacity
         return {"metadata": self._metadata(self.infra_name), "spec": spec}
 
     def published(self) -> Json:

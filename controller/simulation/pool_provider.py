@@ -65,8 +65,14 @@ class PoolProvider:
         replicas = pool["spec"]["replicas"]
         labels = {names.CLUSTER_NAME: pool["spec"]["clusterName"], names.CLOUD_POOL: key[1]}
         metadata = {"generateName": f"{key[1]}-", "namespace": key[0], "labels": labels}
+        if not infra["spec"].get("honoursMarks"):
+            # Such a cloud also replaces what it has reclaimed.
+            for instance in self._instances_of(key):
+                if instance["spec"].get("reclaimed") and not is_deleting(instance):
+                    await self._instances.delete(instance)
+        supply = min(replicas, infra["spec"].get("capacity", replicas))
         # An instance counts until it has ended, however long its Machine has been deleting.
-        for _ in range(len(self._instances_of(key)), replicas):
+        for _ in range(len(self._instances_of(key)), supply):
             await self._instances.create({"metadata": metadata, "spec": infra["spec"]["template"]})
         running = sorted((i for i in self._instances_of(key) if not is_deleting(i)), key=by_age)
         surplus = running[: max(len(running) - replicas, 0)]

@@ -155,6 +155,8 @@ class GroupRecord:
     """When the node that `learned` comes from went."""
     edited: AwareDatetime | None = None
     """A pool's template was edited, and nodes created up to this time do not show how."""
+    supplied: AwareDatetime | None = None
+    """When a pool last listed more instances, or an overdue slot last got a Machine."""
     boot_taints: tuple[str, ...] = ()
     """The keys of taints that its new nodes have been seen to lose."""
     enriched: list[str] = field(default_factory=list)

@@ -149,6 +149,8 @@ def _group_changed(
     if (previous.revision, previous.declaration) != (group.revision, group.declaration):
         _template_edited(record, view, group)
         record.forget_template()
+    if len(group.provider_ids) > len(previous.provider_ids):
+        record.supplied = time
     if record.unseen_write and group.generation < record.unseen_write.generation:
         return
     record.unseen_write = None
@@ -384,6 +386,8 @@ def _promise_updated(record: GroupRecord, event: PromiseUpdate, time: datetime) 
     if promise := record.promise(event.decision):
         if isinstance(event, NodeArrived) and promise.is_retried:
             record.backoff = None
+        if isinstance(event, MachineAwaited) and promise.broken:
+            record.supplied = time
         _update(promise, event, time)
         if isinstance(event, NodeArrived) and promise.nodes:
             shapes = dict.fromkeys(load.shape for node in promise.nodes for load in node)

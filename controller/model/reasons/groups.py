@@ -171,6 +171,21 @@ class RolloutStalled(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class PoolNotFilled(Reason):
+    instances: int
+    replicas: int
+
+    def explain(self) -> str:
+        return (
+            f"its cloud has supplied {counted(self.instances, 'instance')} for "
+            f"{counted(self.replicas, 'replica')}, and the rest are overdue"
+        )
+
+    def remedy(self) -> str:
+        return "Check the cloud's stock and quota. Lower the pool's replicas to cancel the order."
+
+
+@dataclass(frozen=True, slots=True)
 class WriteUnfinished(Reason):
     decision: int
 

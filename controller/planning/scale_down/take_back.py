@@ -40,7 +40,7 @@ def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
         broken = [
             (promise, NeverBecameNode(promise.id, promise.broken))
             for promise in roster.record.promises
-            if promise.broken and promise.id > done and not _may_yet_serve(census, promise)
+            if promise.broken and promise.id > done and not _may_yet_serve(census, roster, promise)
         ]
         broken += [
             (promise, NeverBecameNode(promise.id, SlotOvertaken()))
@@ -57,12 +57,12 @@ def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
             yield decision
 
 
-def _may_yet_serve(census: Census, promise: Promise) -> bool:
-    """While the provider retries, a Machine stays for pods that have no other node coming.
+def _may_yet_serve(census: Census, roster: Roster, promise: Promise) -> bool:
+    """While it may yet get a node, a Machine stays for pods that have no other node coming.
 
     One that someone else asked for gets all of its time.
     """
-    if not promise.is_retried or census.agenda.has_passed(promise.deadline):
+    if not roster.may_come_until(promise):
         return False
     verdicts = census.state.ledger.growth.verdicts
     shapes = {load.shape for node in promise.nodes for load in node}

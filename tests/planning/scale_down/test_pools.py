@@ -170,3 +170,34 @@ async def test_an_empty_pool_gives_its_slots_back_unless_a_node_came(
     await autoscaler.run_for(minutes(2))
 
     assert await world.replicas("p") == left
+
+
+@pytest.mark.parametrize("provider", sorted(POOL_PROVIDERS))
+async def test_a_pool_without_stock_is_asked_once_for_a_pod(world, autoscaler, provider):
+    [busy] = await add_pool(world, provider, 1, boot_seconds=420)
+    await world.add_workload("web", on=[busy], cpu="3")
+    await world.change_group("p", pool_capacity=1)
+    await autoscaler.start()
+    await world.scale_workload("web", 2)
+    await autoscaler.run_for(minutes(25))
+    await world.change_group("p", pool_capacity=10)
+    await world.until_running("web", 2)
+    await autoscaler.run_for(minutes(4))
+    assert resizes(world, "MachinePool") == [(1, 2)]
+
+    await world.scale_workload("web", 3)
+    await autoscaler.run_for(minutes(0.1))
+    assert resizes(world, "MachinePool") == [(1, 2), (2, 3)]
+
+
+@pytest.mark.parametrize("provider", ["aws", "gcp"])
+async def test_an_instance_that_the_cloud_replaces_is_not_bought_too(world, autoscaler, provider):
+    nodes = await add_pool(world, provider, 2, boot_seconds=120)
+    await world.add_workload("web", on=nodes, cpu="3")
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(20))
+    await world.reclaim(nodes[0])
+    await autoscaler.run_for(minutes(6))
+
+    assert len(await world.running_pods("web")) == 2
+    assert resizes(world, "MachinePool") == []
