@@ -147,11 +147,7 @@ class Blockers:
         self, pod: Pod, shape: Shape, rules: list[DrainRule], doubt: RulesUnknown | None
     ) -> Treatment:
         refusal = NotSafeToEvict() if shape.safe_to_evict == "false" else None
-        if daemon_set := self._daemon_sets.get(shape.controller):
-            # In the template it says nothing of this node, and would keep them all for ever.
-            is_on_all = daemon_set.shape.safe_to_evict == "false"
-            return Treatment(drained=False, objection=None if is_on_all else refusal)
-        if shape.mirror:
+        if shape.mirror or shape.controller in self._daemon_sets:
             return Treatment(drained=False, objection=refusal)
         labels = labels_of(pod, shape)
         behavior, source, order = self._behavior(shape.namespace, labels, rules)

@@ -79,11 +79,11 @@ def test_not_safe_to_evict_always_keeps_the_node(shape):
     assert one_pod(safe_to_evict="false", **shape).settle().verdict("a0") == "NotSafeToEvict"
 
 
-def test_not_safe_to_evict_in_the_template_of_a_daemon_set_keeps_no_node():
+def test_not_safe_to_evict_in_the_template_of_a_daemon_set_keeps_its_nodes():
     sketch = one_pod(safe_to_evict="false", **DAEMON)
     template = Shape("agent", "ns", daemon=True, safe_to_evict="false")
     sketch.change(DaemonSet, "DaemonSet/ns/agent", shape=template)
-    assert sketch.settle().verdict("a0") == "unneeded"
+    assert sketch.settle().verdict("a0") == "NotSafeToEvict"
 
 
 def test_a_system_pod_without_a_budget_keeps_its_node_until_it_is_old_enough():
