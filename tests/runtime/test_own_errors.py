@@ -34,7 +34,7 @@ from controller.state.checkpoint import dump_state, load_state
 from controller.status import groups
 from store.reader import LogReader
 from tests.planning.scale_down.sketch import Sketch
-from tests.planning.scale_up.outcomes import refusal
+from tests.planning.scale_up.outcomes import obstacles, refusal
 from tests.service import Replica, kubernetes_events
 from tests.world import minutes, name_of, sizes
 
@@ -137,6 +137,17 @@ async def test_the_promise_of_a_group_that_is_set_aside_holds_until_its_deadline
     await autoscaler.run_for(minutes(14))
     assert await sizes(world) == {"bad": 1, "good": 1 + second}
     assert len(await world.running_pods("web")) == 2
+
+
+@virtual
+async def test_a_pod_that_needs_a_group_which_is_set_aside_is_told_so(world, autoscaler, plant):
+    await world.add_group("bad", node_cpu="16")
+    await world.add_group("good")
+    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad"))
+    await autoscaler.start()
+    await world.add_workload("huge", cpu="9")
+    await autoscaler.run_for(minutes(0.5))
+    assert obstacles(autoscaler, "huge")["bad"].code == "InternalError"
 
 
 @virtual

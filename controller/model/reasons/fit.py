@@ -151,6 +151,11 @@ class HostPortTaken(Reason):
         return "Use another host port, or none."
 
 
+def _place(key: str, domain: str) -> str:
+    """No label's value has a colon, but the name of a node that exists only on paper does."""
+    return "a new node" if ":" in domain else f"{key}={domain}"
+
+
 def _pods(term: PodTerm) -> str:
     return f"with {term.selector}" if term.selector else "that a missing selector matches"
 
@@ -161,7 +166,7 @@ class NoAffinityPeer(Reason):
     domain: str
 
     def explain(self) -> str:
-        place = f"{self.term.topology_key}={self.domain}"
+        place = _place(self.term.topology_key, self.domain)
         return f"the pod must run near a pod {_pods(self.term)}, and {place} has no suitable one"
 
     def remedy(self) -> str:
@@ -177,7 +182,7 @@ class AntiAffinityConflict(Reason):
     """False when the term is that of the pods already there."""
 
     def explain(self) -> str:
-        place = f"{self.term.topology_key}={self.domain}"
+        place = _place(self.term.topology_key, self.domain)
         if self.own_rule:
             return f"the pod avoids pods {_pods(self.term)}, and {place} has {self.pods}"
         return f"{place} has {self.pods} whose anti-affinity keeps out pods {_pods(self.term)}"
@@ -202,8 +207,9 @@ class SkewTooHigh(Reason):
             floor = f"0, as only {self.domains} of the {self.min_domains} required domains exist"
         else:
             floor = f"{self.least} in the emptiest domain"
+        place = _place(self.topology_key, self.domain)
         return (
-            f"{self.topology_key}={self.domain} would have {self.pods} matching pods against "
+            f"{place} would have {self.pods} matching pods against "
             f"{floor}, and maxSkew is {self.max_skew}"
         )
 

@@ -71,7 +71,7 @@ class Purchase:
         for key, group in sorted(census.view.groups.items()):
             if blocker := growth_blocker(census, group):
                 # Other clusters' groups are worth a mention only when none is ours.
-                if key in census.rosters or not census.rosters:
+                if group.cluster == census.pairing.cluster or not census.rosters:
                     self._blockers[key] = blocker
             elif isinstance(template := census.templates.of(census.rosters[key]), Template):
                 roster = census.rosters[key]

@@ -136,6 +136,18 @@ async def test_spare_room_on_a_big_node_saves_a_small_one(world, autoscaler, spr
     assert not await world.pending_pods()
 
 
+async def test_a_follower_that_comes_after_the_order_buys_nothing_in_vain(world, autoscaler):
+    await small_and_big(world)
+    await autoscaler.start()
+    await world.add_pod("first", cpu="3")
+    await autoscaler.until(ScaleUpDecided)
+    await world.add_pod("second", cpu="2", spec=beside("first"))
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"small": 1, "big": 0}
+    assert "a new node has no suitable one" in refusal(autoscaler, "second").explain()
+
+
 async def test_a_chain_of_followers_counts_whole(world, autoscaler):
     await small_and_big(world)
     await world.add_pod("first", cpu="2")
