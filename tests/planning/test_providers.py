@@ -248,13 +248,14 @@ async def test_a_lost_machine_is_replaced_at_the_minimum(world, autoscaler):
     assert not autoscaler.events(ReplicasWritten)
 
 
-async def test_a_node_that_registers_again_at_the_last_moment_is_spared(world, autoscaler):
+@pytest.mark.parametrize("suffix", ["", "-renamed"])
+async def test_a_node_that_registers_again_at_the_last_moment_is_spared(world, autoscaler, suffix):
     node, _ = await world.add_group("a", replicas=2, minimum=2)
     document = await world.get(NODES, node)
     await autoscaler.start()
     await world.delete(NODES, node)
     await autoscaler.until(RemovalDecided, within=minutes(16))
-    await world.create(NODES, node, spec=document["spec"], status=document["status"])
+    await world.create(NODES, node + suffix, spec=document["spec"], status=document["status"])
     await autoscaler.until(VictimSpared)
     await autoscaler.run_for(minutes(20))
     assert node in await world.machine_names("a")

@@ -22,6 +22,7 @@ from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
 from controller.planning import taints
 from controller.planning.agenda import Agenda
+from controller.planning.members import NodeFinder
 from controller.planning.pairing import is_same_instance
 from controller.planning.scale_down.blockers import Blockers, needs_room
 
@@ -54,6 +55,10 @@ def blockers(work: Work) -> Blockers:
 async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | None:
     node = await live_node(work, victim.node)
     if node is None:
+        # An instance that has changed its host name registers anew, and nobody would drain it.
+        for twin in NodeFinder(work.context.state.view).with_id(machine.provider_id):
+            if twin.key != victim.node:
+                raise Spare(victim, VictimChanged(f"its instance has come back as {twin.key}"))
         return None
     if not is_same_instance(machine, node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))

@@ -112,7 +112,7 @@ class Machines:
         status = status | {"phase": _phase(machine, has_node), "deprecated": {"v1beta1": legacy}}
         if dig(machine, "spec.providerID"):
             status["initialization"] = {"infrastructureProvisioned": True}
-        if node and not is_deleting(machine):
+        if node and not (is_deleting(machine) or dig(machine, "status.nodeRef")):
             status["nodeRef"] = {"name": node["metadata"]["name"]}
         await self._context.report(
             self._context.machines,
