@@ -139,7 +139,9 @@ class Service:
 
     def _gauges(self) -> Iterator[Reading]:
         yield catalog.INFO, 1, release(), build(), str(self._settings.dry_run).lower()
-        yield catalog.LEADER, int(self._controller is not None)
+        leads = self._controller is not None
+        yield catalog.LEADER, int(leads)
+        yield catalog.STANDING_IN, int(leads and self._settings.standby)
         if not isinstance(self._journal, Journal):
             return
         log = self._journal.log

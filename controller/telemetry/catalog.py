@@ -164,6 +164,7 @@ GROUP_BACKOFF = _gauge(
 
 INFO = _gauge("capstan_info", "Always 1.", "version", "build", "dry_run")
 LEADER = _gauge("capstan_leader", "1 while this process decides, 0 while it waits for the Lease.")
+STANDING_IN = _gauge("capstan_standing_in", "1 while a process with --standby decides, else 0.")
 VIEW_STALE = _gauge(
     "capstan_view_stale_seconds", "For how long the view has been stale; 0 while it is current."
 )

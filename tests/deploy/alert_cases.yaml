@@ -99,6 +99,21 @@ tests:
             exp_annotations:
               summary: No Capstan replica is running and holding the Lease.
 
+  # One standby bridges a slow restart. Another keeps handing back to a controller that crashes.
+  - interval: 1m
+    input_series:
+      - {series: 'capstan_standing_in{job="capstan", namespace="a"}', values: 1+0x3 stale}
+      - series: capstan_standing_in{job="capstan", namespace="b"}
+        values: 1+0x4 stale 1+0x4 stale 1+0x4 stale 1+0x4
+    alert_rule_test:
+      - {alertname: CapstanStandbyLeading, eval_time: 14m}
+      - alertname: CapstanStandbyLeading
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: capstan, namespace: b}
+            exp_annotations:
+              summary: Capstan's controller is down, and its standby does the scaling.
+
   # In a fleet, one Cluster has no controller and another stands by, while a third is served.
   - interval: 1m
     input_series:

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import count
 
 import pytest
 
@@ -10,6 +11,7 @@ from controller.kube.api import Ref
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import LEASES
+from controller.model.events.removal import RemovalAbandoned
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
@@ -136,7 +138,12 @@ async def test_roles_that_allow_no_list_do_not_stop_scaling(world, stand, caplog
 
 
 @pytest.fixture
-async def standby(world, tmp_path):
+def standby_meters():
+    return Meters()
+
+
+@pytest.fixture
+async def standby(world, tmp_path, standby_meters):
     """Running. The value is the list of what it has logged."""
     api, settings, entries = world.workload_server.client("standby"), Settings(standby=True), []
 
@@ -151,7 +158,7 @@ async def standby(world, tmp_path):
                 settings=settings,
                 clock=world.clock,
                 identity=f"host{STANDBY_MARK}1",
-                panel=Meters().panel(),
+                panel=standby_meters.panel(),
                 send_span=None,
             )
 
@@ -192,3 +199,55 @@ async def test_a_standby_scales_within_a_minute_and_hands_back_each_time(world, 
         assert await world.replicas("workers") == turn
 
     assert (scale_ups(replica.entries), await world.pending_pods()) == (0, [])
+
+
+async def test_the_metrics_say_when_a_standby_leads(replica, standby, standby_meters):
+    await replica.start()
+    assert replica.metrics()["capstan_standing_in"] == 0
+
+    await replica.kill()
+    await asyncio.sleep(60)
+    assert b"capstan_standing_in 1" in standby_meters.scrape()
+
+    await replica.start()
+    assert b"capstan_standing_in 1" not in standby_meters.scrape()
+
+
+def hang_after_a_write(api, patch, number):
+    """Counts the writes to Cluster API's objects. The event is set once that one has been made."""
+    hangs, numbers = asyncio.Event(), count(1)
+
+    async def write(send, ref, *args, **options):
+        answer = await send(ref, *args, **options)
+        if ref.resource.kind.startswith("Machine") and next(numbers) == number:
+            hangs.set()
+            await asyncio.Event().wait()
+        return answer
+
+    for verb in ("patch", "delete"):
+        patch.setattr(api, verb, partial(write, getattr(api, verb)))
+    return hangs
+
+
+@pytest.mark.parametrize("number", [1, 2, 3], ids=["hook", "delete", "decrement"])
+async def test_a_removal_that_a_standby_has_overtaken_takes_no_other_machine(
+    world, replica, standby, monkeypatch, number
+):
+    await world.add_group("workers", replicas=3)
+    await world.add_workload("web", replicas=2, cpu="3")
+    with monkeypatch.context() as patch:
+        hangs = hang_after_a_write(replica.api, patch, number)
+        await replica.start(scale_down_unneeded_time="30s")
+        await world.until(hangs.is_set, within=120)
+        await replica.kill()
+    await asyncio.sleep(120)
+    # Replicas are then as the old log remembers them.
+    await world.scale_workload("web", 3)
+    await world.until_running("web", 3, within=300)
+    machines = await world.machine_names("workers")
+
+    await replica.start()
+    await asyncio.sleep(120)
+
+    assert (await world.replicas("workers"), await world.machine_names("workers")) == (3, machines)
+    assert replica.logged(RemovalAbandoned)

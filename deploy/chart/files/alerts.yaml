@@ -131,6 +131,18 @@ groups:
         annotations:
           summary: No Capstan replica is running and holding the Lease.
 
+      # The range bridges the restarts of a controller that keeps crashing.
+      - alert: CapstanStandbyLeading
+        expr: |
+          max by (namespace, job) (
+            max_over_time(capstan_standing_in{job=~".*capstan.*"}[5m])
+          ) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Capstan's controller is down, and its standby does the scaling.
+
       # A new Cluster has no Secret until its control plane is up, which takes a while.
       - alert: CapstanClusterNotAutoscaled
         expr: capstan_fleet_cluster_up{job=~".*capstan.*"} == 0
