@@ -1,10 +1,15 @@
+import gc
 import json
 import re
 from datetime import UTC, datetime
 
 import pytest
 
+from controller.audit.lives import PodLife
+from controller.audit.report.content import content_of
+from controller.audit.states import span_of, unobserved
 from controller.simulation.virtual_time import EPOCH
+from store.reader import LogReader
 
 
 def content(page):
@@ -96,3 +101,18 @@ def test_a_mistake_gets_one_line_and_leaves_no_file(
     result = ask("report", *args)
     assert (result.code, len(result.err.splitlines()), [*tmp_path.iterdir()]) == (code, 1, [])
     assert message in result.err
+
+
+def test_pods_that_are_gone_count_but_are_not_kept(day, monkeypatch):
+    def pods_that_are_gone():
+        gc.collect()
+        return sum(type(each) is PodLife and bool(each.gone) for each in gc.get_objects())
+
+    with LogReader(day.store) as log:
+        whole = content_of(log, span_of(log), (None, None), unobserved)
+        kept = pods_that_are_gone()
+        monkeypatch.setattr("controller.audit.report.content._EVENTS_BETWEEN_SWEEPS", 1)
+        swept = content_of(log, span_of(log), (None, None), unobserved)
+
+    assert pods_that_are_gone() == kept > 0
+    assert (swept["pending"], swept["longestWait"]) == (whole["pending"], whole["longestWait"])

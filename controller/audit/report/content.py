@@ -11,7 +11,7 @@ from typing import Any
 from controller.audit.history import OBSERVED, kind_of
 from controller.audit.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.audit.lookup import Lookup
-from controller.audit.report.curves import Curve, GroupCurves, Stretches, overlap
+from controller.audit.report.curves import Curve, GroupCurves, Overlap, Stretches, Waits
 from controller.audit.states import Progress, Span, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
@@ -56,7 +56,7 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
     """
     state = state_at(log, span.after, progress)
     start, end = window = covered_window(log, span, asked, state)
-    lives, curves, blind = Lives(), GroupCurves(), Stretches()
+    lives, curves, blind, waits = Lives(), GroupCurves(), Stretches(), Waits(window)
     for fact in state.view.facts():
         lives.see(fact, start)
         curves.see(fact, start)
@@ -71,10 +71,12 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
         rollouts.see(entry.event, time)
         blind.set(not state.ledger.synced, time)
         if entry.seq % _EVENTS_BETWEEN_SWEEPS == 0:
-            lives.pods[:] = (pod for pod in lives.pods if pod.was_refused or not pod.gone)
+            waits.add(pod for pod in lives.pods if pod.gone)
+            lives.pods[:] = (pod for pod in lives.pods if not pod.gone)
+            lives.machines.clear()
+    waits.add(lives.pods)
 
     writer = _Writer(log, Lookup(log, span.through, end), span)
-    waits = [wait for pod in lives.pods if (wait := pod.wait(end))]
     nodes = (writer.node(life, lives.group_of_node(life)) for life in lives.nodes)
     return {
         "start": _seconds(start),
@@ -82,23 +84,12 @@ def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> 
         "cluster": inert(pair(state.view).cluster or ""),
         "build": inert(state.ledger.build),
         "blind": _intervals(blind.until(end)),
-        "pending": _curve(overlap(waits, start, end)),
-        "longestWait": _longest_wait(lives, window),
+        "pending": _curve(waits.pending.curve()),
+        "longestWait": waits.longest.total_seconds(),
         "groups": _groups(writer, curves, rollouts, lives, window),
         "nodes": nodes,
         "events": writer.events(),
     }
-
-
-def _longest_wait(lives: Lives, window: Interval) -> float:
-    """A pod that was waiting already at the start has waited since it was created."""
-    start, end = window
-    waits = ((life, wait) for life in lives.pods if (wait := life.wait(end)))
-    lengths = (
-        until - (min(life.pod.created, since) if since == start else since)
-        for life, (since, until) in waits
-    )
-    return max(lengths, default=timedelta(0)).total_seconds()
 
 
 def _groups(
@@ -118,7 +109,7 @@ def _groups(
                 else f"{group.minimum} to {group.maximum} nodes"
             ),
             "replicas": _curve(curves.replicas[key]),
-            "ready": _curve(overlap(ready[key], start, end)),
+            "ready": _curve(Overlap(window, ready[key]).curve()),
             "rollouts": _intervals(
                 [(r.began or start, r.ended or end) for r in rollouts.all if r.group == key]
             ),

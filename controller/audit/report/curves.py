@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from controller.audit.lives import Interval
+from controller.audit.lives import Interval, PodLife
 from controller.model.event import Event, Gone
 from controller.model.facts.groups import Group
 
@@ -12,17 +12,44 @@ Curve = list[tuple[datetime, int]]
 """Each value holds until the next."""
 
 
-def overlap(intervals: Iterable[Interval], start: datetime, end: datetime) -> Curve:
-    """How many of the intervals hold at each moment. One that lasts to the end stays open."""
-    changes = Counter({start: 0})
-    for since, until in intervals:
-        changes[since] += 1
-        changes[until] -= until < end
-    curve: Curve = []
-    for time in sorted(changes):
-        if changes[time] or not curve:
-            curve.append((time, changes[time] + (curve[-1][1] if curve else 0)))
-    return curve
+class Overlap:
+    """How many intervals hold at each moment. One that lasts to the end stays open."""
+
+    def __init__(self, window: Interval, intervals: Iterable[Interval] = ()) -> None:
+        start, self._end = window
+        self._changes = Counter({start: 0})
+        for interval in intervals:
+            self.add(interval)
+
+    def add(self, interval: Interval) -> None:
+        since, until = interval
+        self._changes[since] += 1
+        self._changes[until] -= until < self._end
+
+    def curve(self) -> Curve:
+        curve: Curve = []
+        for time, change in sorted(self._changes.items()):
+            if change or not curve:
+                curve.append((time, change + (curve[-1][1] if curve else 0)))
+        return curve
+
+
+class Waits:
+    """Sums up the waits of pods, so that the pods need not be kept."""
+
+    def __init__(self, window: Interval) -> None:
+        self._start, self._end = window
+        self.pending = Overlap(window)
+        self.longest = timedelta(0)
+
+    def add(self, lives: Iterable[PodLife]) -> None:
+        for life in lives:
+            if wait := life.wait(self._end):
+                self.pending.add(wait)
+                since, until = wait
+                # A pod that was waiting already at the start has waited since it was created.
+                since = min(life.pod.created, since) if since == self._start else since
+                self.longest = max(self.longest, until - since)
 
 
 class Stretches:
