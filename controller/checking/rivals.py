@@ -35,19 +35,24 @@ async def report_leases(report: Report, workload: Api, settings: Settings, now: 
     # That is found as a missing permission.
     with suppress(Forbidden):
         leases = await list_objects(workload, namesakes(settings.leader_elect_resource_name))
-    for lease in leases:
-        if (holder := live_holder(lease, now)) and not is_capstan(holder):
-            namespace = lease["metadata"]["namespace"]
-            subject = f"Lease/{namespace}/{settings.leader_elect_resource_name}"
-            is_honoured = settings.any_namespace or namespace == settings.namespace
-            if settings.dry_run:
-                report.notes.append(f"{holder} holds {subject}. A dry run can work beside it.")
-                continue
-            waits = settings.leader_elect and is_honoured
-            effect = "Capstan would wait for it" if waits else "the two would act at once"
-            remedy = "Stop that autoscaler, or run beside it with --dry-run."
-            summary = f"{holder} holds it, so {effect}"
-            report.findings.append(Finding("RivalLease", subject, summary, remedy))
+    holders = {lease["metadata"]["namespace"]: live_holder(lease, now) for lease in leases}
+    for namespace, holder in holders.items():
+        is_honoured = settings.any_namespace or namespace == settings.namespace
+        # Our own leader holds the Lease in --namespace too. Any other Capstan is another install.
+        is_ours = is_capstan(holder) and holder == holders.get(settings.namespace)
+        if not holder or is_ours or (is_capstan(holder) and not is_honoured):
+            continue
+        subject = f"Lease/{namespace}/{settings.leader_elect_resource_name}"
+        if settings.dry_run:
+            report.notes.append(f"{holder} holds {subject}. A dry run can work beside it.")
+            continue
+        waits = settings.leader_elect and is_honoured
+        effect = "Capstan would wait for it" if waits else "the two would act at once"
+        remedy = "Stop that autoscaler, or run beside it with --dry-run."
+        if is_capstan(holder):
+            remedy = "Stop that Capstan. If it has other groups, give both --any-namespace=false."
+        summary = f"{holder} holds it, so {effect}"
+        report.findings.append(Finding("RivalLease", subject, summary, remedy))
 
 
 async def owners_of_replicas(

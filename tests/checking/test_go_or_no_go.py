@@ -21,8 +21,8 @@ async def check(world):
     return Check(world)
 
 
-async def take_lease(world, identity):
-    where = {"namespace": "autoscaling", "name": "cluster-autoscaler"}
+async def take_lease(world, identity, namespace="autoscaling"):
+    where = {"namespace": namespace, "name": "cluster-autoscaler"}
     lease = Lease(world.workload, world.clock, **where, identity=identity, timing=LeaseTiming())
     await lease.acquire()
 
@@ -48,9 +48,20 @@ async def test_a_rival_lease_is_a_finding_while_it_is_renewed(world, check, sett
 
 
 async def test_our_own_leader_is_no_rival(world, check):
-    await take_lease(world, "capstan-0_1234")
+    for namespace in ("kube-system", "autoscaling"):
+        await take_lease(world, "capstan-0_1234", namespace)
 
     assert (await check())["ok"]
+
+
+async def test_a_second_install_is_a_rival_unless_they_keep_to_their_namespaces(world, check):
+    await take_lease(world, "capstan-0_1234", "kube-system")
+    await take_lease(world, "capstan-0_5678")
+
+    [finding] = (await check())["findings"]
+    assert finding["subject"] == "Lease/autoscaling/cluster-autoscaler"
+    assert "--any-namespace=false" in finding["remedy"]
+    assert (await check(any_namespace=False))["ok"]
 
 
 async def test_a_tool_that_syncs_replicas_from_git_is_a_finding(world, check):
