@@ -113,6 +113,21 @@ async def test_the_pause_after_a_scale_up_spares_only_the_empty_nodes_of_a_wave(
     assert victims(autoscaler) == [first, straggler]
 
 
+@pytest.mark.parametrize("shutdown_seconds", [20])
+async def test_a_pod_that_comes_between_two_batches_gets_one_machine(
+    world, autoscaler, shutdown_seconds
+):
+    options = {"replicas": 12, "maximum": 40, "shutdown_seconds": shutdown_seconds}
+    old = set(await world.add_group("a", **options))
+    await start(autoscaler)
+    await autoscaler.until(RemovalDecided, 2)
+    await asyncio.sleep(0.5)
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1)
+
+    assert len(set(await world.machine_names("a")) - old) == await world.replicas("a") == 1
+
+
 async def test_ten_of_fifty_groups_grow_within_two_seconds(world, autoscaler):
     names = [f"g{number}" for number in range(50)]
     await asyncio.gather(*(world.add_group(name, labels={"for": name}) for name in names))

@@ -11,7 +11,7 @@ from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
 from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
-from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
+from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, NodeLongUnneeded
 from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
 from controller.model.reasons.removal import ProviderWouldChoose, WouldUndercutMinimum
 from controller.planning.census import Census
@@ -26,35 +26,61 @@ from controller.planning.scale_down.eligibility import (
 )
 from controller.planning.scale_down.selection import removal_of
 from controller.state.growth import Promise
+from controller.state.removals import Removal
 
 _Doomed = tuple[Member, Machine, Reason]
 
 
 def take_back(census: Census) -> Iterator[RemovalDecided | TakeBackDeferred]:
-    memory = census.state.ledger.idleness
     for roster in census.node_groups:
         # One at a time, since until its decrement a removal's slots still look unfilled.
         if roster.write_under_way or any(each.step for each in roster.removals):
             continue
-        done = memory.rehearsed_remains.get(roster.key, 0) if census.settings.dry_run else 0
         broken = [
             (promise, NeverBecameNode(promise.id, promise.broken))
             for promise in roster.record.promises
-            if promise.broken and promise.id > done and not _may_yet_serve(census, roster, promise)
+            if promise.broken
+            and not _is_rehearsed(census, roster, promise)
+            and not _may_yet_serve(census, roster, promise)
         ]
-        broken += [
-            (promise, NeverBecameNode(promise.id, SlotOvertaken()))
-            for promise in _overtaken(census, roster)
-            if promise.id > done
-        ]
+        broken += _unwanted(census, roster)
         lost = [*_long_lost(census, roster)]
         decision = _Remains(census, roster, broken, lost).decision() if broken or lost else None
         if isinstance(decision, TakeBackDeferred):
-            logged = memory.remains.get(roster.key)
+            logged = census.state.ledger.idleness.remains.get(roster.key)
             if not logged or logged.gist() != decision.reason.gist():
                 yield decision
         elif decision:
             yield decision
+
+
+def take_back_overtaken(census: Census) -> Iterator[RemovalDecided]:
+    """Such a slot is filled the moment that a deletion ends, so it cannot wait for a scan."""
+    for roster in census.node_groups:
+        running = (each for each in roster.removals if each.step)
+        if roster.write_under_way or not all(map(_is_of_idle_nodes, running)):
+            continue
+        if unwanted := _unwanted(census, roster):
+            decision = _Remains(census, roster, unwanted, []).decision()
+            if isinstance(decision, RemovalDecided):
+                yield decision
+
+
+def _unwanted(census: Census, roster: Roster) -> list[tuple[Promise, NeverBecameNode]]:
+    return [
+        (promise, NeverBecameNode(promise.id, SlotOvertaken()))
+        for promise in _overtaken(census, roster)
+        if not _is_rehearsed(census, roster, promise)
+    ]
+
+
+def _is_rehearsed(census: Census, roster: Roster, promise: Promise) -> bool:
+    last = census.state.ledger.idleness.rehearsed_remains.get(roster.key, 0)
+    return census.settings.dry_run and promise.id <= last
+
+
+def _is_of_idle_nodes(removal: Removal) -> bool:
+    return any(isinstance(victim.motive, NodeLongUnneeded) for victim in removal.intent.victims)
 
 
 def _may_yet_serve(census: Census, roster: Roster, promise: Promise) -> bool:
@@ -83,10 +109,13 @@ def _overtaken(census: Census, roster: Roster) -> list[Promise]:
         return []
     if roster.slots(roster.replicas).open:
         return []
+    # A victim of ours takes its slot with it. Any other that leaves later needs one.
+    ours = {v.machine for each in roster.removals if not each.intent.replace for v in each.victims}
     for member in roster.having(Standing.LEAVING):
         began = member.machine and member.machine.deleting
         pods = pods_on(census.view, member.node.key) if member.node else []
-        if not began or began > grown or any(needs_room(*each, census.settings) for each in pods):
+        is_later = member.key not in ours and (not began or began > grown)
+        if is_later or any(needs_room(*each, census.settings) for each in pods):
             return []
     counted_on = {verdict.gist[0] for verdict in census.state.ledger.growth.verdicts.values()}
     return [each for each in blocked if not each.broken and f"#{each.id}" not in counted_on]
