@@ -15,7 +15,7 @@ from tests.seeded.replaying import Replayer
 from tests.seeded.safeguards import SAFEGUARDS, without
 from tests.seeded.sweep import report, try_seed
 
-BATCH = 250
+BATCH = 100
 
 
 def seeds(text):

@@ -10,6 +10,9 @@ from controller.simulation.virtual_time import VirtualLoop
 
 _PROCESS = ContextVar("process", default=None)
 
+MOST_STEPS = 2_000_000
+"""A run takes a hundredth of that. One that spins must fail, and not hang its sweep."""
+
 
 class Process:
     """The tasks of one controller. A step is what a task does from one await to the next."""
@@ -107,7 +110,9 @@ class ProcessLoop(VirtualLoop):
 
     def _run_once(self):
         ready, timers = self._ready, self._timers
-        while not self._stopping:
+        for _ in range(MOST_STEPS):
+            if self._stopping:
+                return
             if ready:
                 call = ready.popleft()
             elif timers:
@@ -118,3 +123,4 @@ class ProcessLoop(VirtualLoop):
                 self.select(None)
             if call.callback:
                 call.context.run(call.callback, *call.args)
+        raise RuntimeError(f"The run has not ended after {MOST_STEPS:,} steps, at {self._now:g} s.")

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from controller.runtime import reporting
+from tests.seeded import loop
 from tests.seeded.faults import FAULTS
 from tests.seeded.meddling import MEDDLING
 from tests.seeded.replaying import ROOT, Replayer, another_hash_seed
@@ -61,3 +62,9 @@ def test_an_error_that_the_controller_outlives_fails_its_seed(replayer, monkeypa
     monkeypatch.setattr(reporting, "narrate", lambda *arguments: 1 / 0)
 
     assert "ZeroDivisionError" in try_seed(1, replayer).failures[0]
+
+
+def test_a_run_that_does_not_end_fails_its_seed(replayer, monkeypatch):
+    monkeypatch.setattr(loop, "MOST_STEPS", 2000)
+
+    assert "has not ended" in try_seed(1, replayer).failures[0]
