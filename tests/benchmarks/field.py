@@ -22,11 +22,11 @@ EMPTY_NODES = 30
 PATIENCE_SECONDS = 1200
 
 
-def run(folder: Path):
-    asyncio.run(_run(folder))
+def run(folder: Path, *flags):
+    asyncio.run(_run(folder, flags))
 
 
-async def _run(folder):
+async def _run(folder, flags):
     manager, capstan = real_cluster_api_from_environment(folder), Capstan(folder)
     heading(f"Default flags, with {'the real' if manager else 'the model of'} Cluster API")
     kinds = manager.definitions() if manager else definitions()
@@ -41,13 +41,13 @@ async def _run(folder):
         await cluster.add_group("on-demand", node_cpu="8", maximum=1, **_only("a"))
         user = {"token": plane.token}
         kubeconfig = plane.certificates.write_kubeconfig(folder / "via", proxy.url, user)
-        process = capstan.run(f"--kubeconfig={kubeconfig}")
+        process = capstan.run(f"--kubeconfig={kubeconfig}", *flags)
         try:
-            await _remove_while_growing(cluster)
+            await _remove_while_growing(cluster, process)
             await _fall_back(cluster)
             await _replace_reclaimed(cluster)
             row("Connections cut for being idle", proxy.idle_cuts)
-            row("Warnings of a stale view", process.output.count("stale"))
+            row("Times that the view was lost", process.output.count("event=ViewLost"))
             row("Exit status of verify and replay", *await _audit(capstan))
         finally:
             process.kill()
@@ -71,28 +71,21 @@ def _has_replicas(cluster, group):
     return grown
 
 
-async def _remove_while_growing(cluster):
-    async def fenced():
-        taints = (
-            t["key"] for node in await cluster.nodes() for t in node["spec"].get("taints", ())
-        )
-        return "ToBeDeletedByClusterAutoscaler" in taints
-
+async def _remove_while_growing(cluster, process):
     async def deleting():
         return any(map(is_deleting, await cluster.machines("idle")))
 
     async def gone():
         return not await cluster.machines("idle") and not await cluster.nodes("idle")
 
-    await asyncio.sleep(590)
-    await _seconds_until(fenced, time.monotonic())
+    await process.until(lambda: "RemovalDecided" in process.output, seconds=PATIENCE_SECONDS)
     began = time.monotonic()
     await _seconds_until(deleting, began)
     created = time.monotonic()
     await cluster.add_pod("unrelated", node_selector={"pool": "other"})
     grown = await _seconds_until(_has_replicas(cluster, "other"), created)
     row(
-        f"{EMPTY_NODES} empty nodes, first taint to last Machine gone",
+        f"{EMPTY_NODES} empty nodes, decision to last Machine gone",
         await _seconds_until(gone, began),
     )
     row("Meanwhile, a pod created to replicas written", grown)
