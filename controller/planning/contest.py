@@ -3,8 +3,9 @@
 Nothing shows that such a writer has been told to stop: it often keeps its claim on the field. So
 we have to try. After a short hold we risk one node, and go on in full if that change stands.
 
-Pods wait for an increase, so its hold stays short. Nothing waits for the removal of a working node,
-and each try drains one, so there the hold doubles and the trial outlasts a slow writer's period.
+Pods wait for an increase, so its hold stays short while the writer is faster than a boot. Where
+each try costs a working node, as with a slower writer or a decrement, the hold doubles and the
+trial outlasts that writer's period.
 """
 
 from datetime import datetime, timedelta
@@ -28,6 +29,11 @@ def hold(reverts: Reverts | None, agenda: Agenda) -> ReplicasContested | None:
     if reverts and warning(reverts, agenda) and not agenda.has_passed(_end_of_hold(reverts)):
         return ReplicasContested(reverts.manager, reverts.count, _end_of_hold(reverts))
     return None
+
+
+def short_hold(reverts: Reverts | None, agenda: Agenda) -> ReplicasContested | None:
+    """For a change that puts no working node at the writer's mercy."""
+    return hold(reverts and reverts.without_pause(), agenda)
 
 
 def trial(reverts: Reverts | None, agenda: Agenda) -> ReplicasUndone | None:

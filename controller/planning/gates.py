@@ -14,6 +14,7 @@ from controller.model.reasons.groups import (
     NoReadyNodes,
     Paused,
     PoolNotFilled,
+    ReplicasContested,
     RolloutStalled,
     TopologyOwnsReplicas,
     WriteUnfinished,
@@ -47,13 +48,16 @@ def write_blocker(census: Census, group: Group) -> Reason | None:
         return paused
     if group.topology_entry and group.topology_entry in cluster.fixed_replicas:
         return TopologyOwnsReplicas(cluster.key, group.topology_entry)
-    return contest.hold(census.rosters[group.key].record.reverts, census.agenda)
+    return contest.short_hold(census.rosters[group.key].record.reverts, census.agenda)
 
 
 def growth_blocker(census: Census, group: Group) -> Reason | None:
-    if blocker := write_blocker(census, group):
+    blocker = write_blocker(census, group)
+    if blocker and not isinstance(blocker, ReplicasContested):
         return blocker
     roster = census.rosters[group.key]
+    if blocker := contest.hold(roster.record.reverts, census.agenda):
+        return blocker
     if blocker := _stalled_rollout(roster) or _still_retrying(census, roster):
         return blocker
     # If new nodes fail as well, their promises break and the group backs off.

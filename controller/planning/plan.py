@@ -10,6 +10,7 @@ from datetime import datetime
 
 from controller.model.event import Decision
 from controller.model.events.lifecycle import Scope
+from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.planning import gates, promises
@@ -50,7 +51,8 @@ def plan(
     decisions = _foldable(census, _settle_ledger(census))
     if not decisions:
         decisions = _foldable(census, [*gates.assess(census), *scale_up(census)])
-        if scope is Scope.ALL and not any(isinstance(d, ScaleUpDecided) for d in decisions):
+        resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
+        if scope is Scope.ALL and not resizes:
             judged = scale_down(census, cursor, scanned)
             decisions += _foldable(census, judged.decisions)
             return Plan(tuple(decisions), census.agenda.next_deadline, judged.next_cursor)

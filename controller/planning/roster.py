@@ -1,8 +1,8 @@
 """One group as the planner sees it: its size, its members and its open slots."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, fields
+from datetime import datetime
 from functools import cached_property
 
 from controller.model.facts.devices import DeviceClass
@@ -268,7 +268,7 @@ class Roster:
         chosen, undone = {victim.key for victim in victims}, self.record.restorations
         if undone and chosen.isdisjoint(each.key for each in self.having(Standing.USABLE)):
             # What does not work may stand in the way of pods, or come as a second node.
-            undone = replace(undone, pause=timedelta(0))
+            undone = undone.without_pause()
         # Here and not among the reasons to keep a node, which would restart its idle timer.
         if held := contest.hold(undone, self._agenda):
             return held

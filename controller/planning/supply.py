@@ -35,6 +35,8 @@ class Arrival:
     promise: int
     held: Reason | None
     planned: tuple[Load, ...]
+    machine: str = ""
+    """Empty for a slot that has none yet."""
 
 
 class Supply:
@@ -83,7 +85,8 @@ class Supply:
             else:
                 name = f"promised:{promise.id}:{index}"
                 template.add_to(self.sandbox, name)
-            self.promised[name] = Arrival(roster.key, promise.id, promise.held, planned)
+            machine = member.key if member else ""
+            self.promised[name] = Arrival(roster.key, promise.id, promise.held, planned, machine)
 
     def _start(self, node: Node, member: Member, roster: Roster, template: Template) -> None:
         """Shows a node that is starting as it will be when it has started."""

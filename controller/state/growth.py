@@ -87,6 +87,8 @@ class Backoff:
 class Resized:
     time: AwareDatetime
     replicas_before: int
+    delivered: bool = False
+    """A node that we ordered has arrived since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +99,9 @@ class Reverts:
     retried: AwareDatetime | None = None
     """When we first made such a change again."""
     pause: timedelta = timedelta(0)
-    """Only for decrements: how long after `last` no working node is given up."""
+    """How long after `last` no working node is put at stake."""
+    losses: int = 0
+    """Only for increases: how many of the reverts cost a working node."""
 
     def retry(self, time: datetime) -> "Reverts":
         return replace(self, retried=self.retried or time)
@@ -109,12 +113,21 @@ class Reverts:
         memory = settings.node_group_backoff_reset_timeout
         if earlier is None or time - earlier.last >= earlier.pause + memory:
             return Reverts(1, time, manager)
-        return Reverts(earlier.count + 1, time, manager, pause=earlier.pause)
+        return Reverts(earlier.count + 1, time, manager, pause=earlier.pause, losses=earlier.losses)
 
     def with_longer_pause(self) -> "Reverts":
         if self.count < TOLERATED_REVERTS:
             return self
         return replace(self, pause=min(2 * self.pause or REVERT_WINDOW, LONGEST_PAUSE))
+
+    def with_loss(self) -> "Reverts":
+        doublings = self.losses + 1 - TOLERATED_REVERTS
+        pause = REVERT_WINDOW * 2 ** min(doublings, 16) if doublings >= 0 else timedelta(0)
+        return replace(self, losses=self.losses + 1, pause=min(pause, LONGEST_PAUSE))
+
+    def without_pause(self) -> "Reverts":
+        """The losses are remembered, so the next one earns a longer pause than the last."""
+        return replace(self, pause=timedelta(0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,6 +210,8 @@ class Growth:
     """By shape: the probe made for it, until one of its pods is scheduled."""
     misjudged: dict[str, SchedulerDisagrees] = field(default_factory=dict)
     """By pod: those that a probe was made for. Our word that they fit elsewhere is worthless."""
+    reordered: dict[str, int] = field(default_factory=dict)
+    """By pending pod: the removal that withdrew an order for its sake. It gets no second."""
     last_arrival: AwareDatetime | None = None
     appeared: dict[str, AwareDatetime] = field(default_factory=dict)
     """By node: when we saw it register."""

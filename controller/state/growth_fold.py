@@ -32,7 +32,9 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import FIELD_MANAGER
 from controller.model.reasons.demand import SchedulerDisagrees
+from controller.model.reasons.motives import NeverBecameNode
 from controller.model.reasons.promises import ProviderRefused, WriteRejected
+from controller.model.reasons.room import NoRoomForCompanion
 from controller.model.settings import Settings
 from controller.state.growth import (
     REVERT_WINDOW,
@@ -114,6 +116,7 @@ def _doubt_vacancies(growth: Growth, time: datetime, settings: Settings) -> None
 def _pod_changed(growth: Growth, previous: Pod | None, pod: Pod) -> None:
     if pod.node or (previous and previous.uid != pod.uid):
         growth.verdicts.pop(pod.key, None)
+        growth.reordered.pop(pod.key, None)
     if pod.node and previous and not previous.node:
         growth.probes.pop(pod.shape, None)
         if (doubt := growth.misjudged.get(pod.key)) and doubt.node == pod.node:
@@ -151,10 +154,12 @@ def _group_changed(
         record.forget_template()
     if len(group.provider_ids) > len(previous.provider_ids):
         record.supplied = time
+    if record.reverts and _may_be_settled(record.reverts, previous, group):
+        record.reverts = record.reverts.without_pause()
     if record.unseen_write and group.generation < record.unseen_write.generation:
         return
     record.unseen_write = None
-    _notice_revert(record, group, time, settings)
+    _notice_revert(record, view, group, time, settings)
 
 
 def _template_edited(record: GroupRecord, view: View, group: Group) -> None:
@@ -164,11 +169,30 @@ def _template_edited(record: GroupRecord, view: View, group: Group) -> None:
         record.edited = max([taught, *(node.created for node in view.nodes.values())])
 
 
-def _notice_revert(record: GroupRecord, group: Group, time: datetime, settings: Settings) -> None:
+def _may_be_settled(reverts: Reverts, before: Group, after: Group) -> bool:
+    """Someone has seen to the group: it has other bounds, or replicas have another owner."""
+    contestants = (before.replicas_manager, reverts.manager, FIELD_MANAGER)
+    has_new_bounds = (before.minimum, before.maximum) != (after.minimum, after.maximum)
+    return has_new_bounds or after.replicas_manager not in contestants
+
+
+def _working_nodes(view: View, group: Group) -> int:
+    owners = dict.fromkeys((group.key, *view.sets_by_group[group.key]))
+    machines = (each for key in owners for each in view.machines_by_owner[key].values())
+    return sum(each.node in view.nodes and not each.deleting for each in machines)
+
+
+def _notice_revert(
+    record: GroupRecord, view: View, group: Group, time: datetime, settings: Settings
+) -> None:
     manager = group.replicas_manager
     if record.raised and group.replicas <= record.raised.replicas_before:
         if manager != FIELD_MANAGER and time - record.raised.time < REVERT_WINDOW:
-            record.reverts = Reverts.after(record.reverts, manager, time, settings)
+            undone = Reverts.after(record.reverts, manager, time, settings)
+            # A Machine without a node goes first, and is no loss. The view may show the loss of
+            # another before it shows the cause, so counting alone would miss it.
+            is_loss = record.raised.delivered or _working_nodes(view, group) > group.replicas
+            record.reverts = undone.with_loss() if is_loss else undone.without_pause()
         record.raised = None
     if record.lowered and group.replicas >= record.lowered.replicas_before:
         if manager != FIELD_MANAGER and time - record.lowered.time < REVERT_WINDOW:
@@ -206,6 +230,7 @@ def _object_gone(
         case "Pod":
             growth.verdicts.pop(gone.key, None)
             growth.misjudged.pop(gone.key, None)
+            growth.reordered.pop(gone.key, None)
         case "Machine":
             _reopen_slot(growth, gone.key)
             growth.troubled.pop(gone.key, None)
@@ -277,10 +302,20 @@ def _group_concluded(growth: Growth, view: View, event: Event, entry: Entry) -> 
             for promise in record.promises:
                 promise.machines = [key for key in promise.machines if key not in victims]
             record.promises = [promise for promise in record.promises if promise.outstanding > 0]
+        case RemovalDecided():
+            _note_withdrawal(growth, view, event, entry.seq)
         case ShapeLearned():
             _shape_learned(growth.of(event.group), event)
         case GroupAssessed():
             growth.of(event.group).assessment = event
+
+
+def _note_withdrawal(growth: Growth, view: View, event: RemovalDecided, seq: int) -> None:
+    for motive in (event.vacancy_motive, *(victim.motive for victim in event.victims[:1])):
+        if isinstance(motive, NeverBecameNode) and isinstance(motive.cause, NoRoomForCompanion):
+            follower = view.pods.get(motive.cause.companion)
+            alike = view.pods_by_shape[follower.shape].values() if follower else ()
+            growth.reordered.update({pod.key: seq for pod in alike if not pod.node})
 
 
 def _shape_learned(record: GroupRecord, event: ShapeLearned) -> None:
@@ -339,7 +374,7 @@ def _replicas_written(
     if group and group.generation < event.generation:
         record.unseen_write = UnseenWrite(event.replicas, event.generation)
     elif group:
-        _notice_revert(record, group, time, settings)
+        _notice_revert(record, view, group, time, settings)
 
 
 def _scale_up_abandoned(
@@ -392,6 +427,7 @@ def _promise_updated(record: GroupRecord, event: PromiseUpdate, time: datetime) 
         if isinstance(event, NodeArrived) and promise.nodes:
             shapes = dict.fromkeys(load.shape for node in promise.nodes for load in node)
             record.last_delivery = Delivery(promise.id, event.node, tuple(shapes))
+            record.raised = record.raised and replace(record.raised, delivered=True)
         if promise.outstanding <= 0:
             record.promises.remove(promise)
     if isinstance(event, NodeArrived):

@@ -66,6 +66,19 @@ def take_back_overtaken(census: Census) -> Iterator[RemovalDecided]:
                 yield decision
 
 
+def withdraw(
+    census: Census, roster: Roster, parts: list[tuple[Promise, NeverBecameNode]]
+) -> RemovalDecided | None:
+    """Takes back these parts of promises that still stand: all of them, or none."""
+    if roster.write_under_way or any(each.step for each in roster.removals):
+        return None
+    decision = _Remains(census, roster, parts, []).decision()
+    if not isinstance(decision, RemovalDecided) or decision.replace:
+        return None
+    wanted = sum(promise.outstanding for promise, _ in parts)
+    return decision if len(decision.victims) + decision.vacancies == wanted else None
+
+
 def _unwanted(census: Census, roster: Roster) -> list[tuple[Promise, NeverBecameNode]]:
     return [
         (promise, NeverBecameNode(promise.id, SlotOvertaken()))

@@ -24,6 +24,7 @@ from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.probes import Suspects, judge_fitting
 from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.verdicts import Verdicts
+from controller.planning.scale_up.withdrawal import withdrawal
 from controller.planning.supply import Supply
 
 MOST_OBSTACLES_TOLD = 10_000
@@ -62,6 +63,8 @@ def _meet_demand(census: Census) -> list[Decision]:
         intents += _intents(census, purchase, NoRoomForPods())
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
         if not purchase.basket.nodes:
+            if withdrawn := withdrawal(census, supply, demand.batches, refused):
+                return [withdrawn]
             _refuse(purchase, refused, verdicts)
     if suspects and not intents:
         intents += _probe(census, supply, suspects)

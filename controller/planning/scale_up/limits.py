@@ -107,6 +107,11 @@ class Allowance:
     def take(self, template: Template, machines: int) -> None:
         self._used.update(self._cost(template, machines))
 
+    def release(self, template: Template, nodes: int) -> None:
+        """For nodes that were on their way."""
+        for flag, amount in {**footprint(template.node), BOOTING: 1}.items():
+            self._used[flag] -= amount * nodes
+
     @staticmethod
     def _cost(template: Template, machines: int) -> dict[str, int]:
         """One node can cost more Machines: those that follow when blocked slots open."""

@@ -14,7 +14,7 @@ from controller.model.events.scale_up import (
 )
 from controller.model.reasons.groups import GroupUnhealthy, Paused, ReplicasContested
 from controller.model.reasons.promises import HeldByPreflight, SlotBlocked, Superseded
-from controller.simulation import kinds
+from controller.simulation import kinds, names
 from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import assessment, obstacles
 from tests.world import minutes, name_of, sizes
@@ -283,11 +283,11 @@ async def test_replicas_in_a_topology_are_named_before_the_first_write(world, au
     await world.until_running("web", 2)
 
 
-async def reset_replicas(world, autoscaler, times, every):
+async def reset_replicas(world, autoscaler, times, every, to=0):
     gitops = world.management_server.client("argocd-controller")
     for _ in range(times):
         await autoscaler.run_for(minutes(every / 60))
-        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": 0}})
+        await gitops.patch(world.group_ref("a"), {"spec": {"replicas": to}})
 
 
 @pytest.mark.parametrize(("resets", "every"), [(3, 3), (200, 3), (10, 60)])
@@ -315,6 +315,47 @@ async def test_a_writer_that_keeps_reverting_is_named_and_costs_a_machine_a_try(
 
     await autoscaler.run_for(minutes(31))
     assert (assessment(autoscaler, "a").blocker, assessment(autoscaler, "a").warnings) == (None, ())
+
+
+@pytest.mark.parametrize("kind", ["MachineDeployment", "MachinePool"])
+async def test_resets_that_cost_nodes_hold_growth_for_longer_each_time(world, autoscaler, kind):
+    await world.add_group("a", kind=kind, shutdown_seconds=1)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await reset_replicas(world, autoscaler, 4, every=420)
+    await autoscaler.restart()
+    await reset_replicas(world, autoscaler, 13, every=420)
+
+    gaps = [later - earlier for earlier, later in pairwise(times(autoscaler, ScaleUpDecided))]
+    assert [round(gap / minutes(1)) for gap in gaps] == [7, 7, 7 + 30, 5 + 60]
+    assert isinstance(assessment(autoscaler, "a").blocker, ReplicasContested)
+
+
+@pytest.mark.parametrize("sign", ["bounds", "owner"])
+async def test_a_long_hold_ends_when_the_group_shows_a_change(world, autoscaler, sign):
+    await world.add_group("a", shutdown_seconds=1)
+    await world.add_workload("web", replicas=3, cpu="3")
+    await autoscaler.start()
+    await reset_replicas(world, autoscaler, 3, every=300)
+    await autoscaler.run_for(minutes(5))
+    assert await world.replicas("a") == 0
+
+    change = {"metadata": {"annotations": {names.MAX_SIZE: "7"}}}
+    person = world.management_server.client("kubectl")
+    await person.patch(
+        world.group_ref("a"), change if sign == "bounds" else {"spec": {"replicas": 1}}
+    )
+    await world.until(lambda: world.replicas("a"), equals=3, within=60)
+
+
+async def test_a_long_hold_on_growth_keeps_no_idle_node(world, autoscaler):
+    nodes = await world.add_group("a", replicas=1, shutdown_seconds=1)
+    await world.add_workload("web", on=nodes, replicas=2, cpu="3")
+    await autoscaler.start(scale_down_enabled=True)
+    await reset_replicas(world, autoscaler, 3, every=300, to=1)
+    await world.scale_workload("web", 0)
+    await world.until(lambda: world.replicas("a"), equals=0, within=minutes(15))
+    assert isinstance(assessment(autoscaler, "a").blocker, ReplicasContested)
 
 
 async def test_pods_go_to_a_group_that_nobody_resets(world, autoscaler, preferred_and_fallback):

@@ -5,11 +5,13 @@ from datetime import timedelta
 import pytest
 
 from controller.kube.resources import PODS, PRIORITY_CLASSES
+from controller.model.events.groups import GroupAssessed
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
 from controller.simulation import kinds
 from controller.simulation.documents import dig
+from controller.simulation.names import PAUSED
 from tests.planning.scale_up.next_moves import await_volume, beside, preempt, small_and_big
 from tests.planning.scale_up.outcomes import refusal
 from tests.world import minutes, sizes
@@ -136,16 +138,76 @@ async def test_spare_room_on_a_big_node_saves_a_small_one(world, autoscaler, spr
     assert not await world.pending_pods()
 
 
-async def test_a_follower_that_comes_after_the_order_buys_nothing_in_vain(world, autoscaler):
-    await small_and_big(world)
-    await autoscaler.start()
+async def follow_late(world, autoscaler, gap=0.3, cpu="2"):
     await world.add_pod("first", cpu="3")
     await autoscaler.until(ScaleUpDecided)
-    await world.add_pod("second", cpu="2", spec=beside("first"))
+    await autoscaler.run_for(seconds(gap))
+    await world.add_pod("second", cpu=cpu, spec=beside("first"))
+
+
+@pytest.mark.parametrize("gap", [0, 0.3, 20])
+@pytest.mark.parametrize("flags", [{}, {"max_nodes_total": 1}], ids=["default", "at the limit"])
+async def test_a_late_follower_has_the_order_changed(world, autoscaler, gap, flags):
+    await small_and_big(world)
+    await autoscaler.start(**flags)
+    await follow_late(world, autoscaler, gap)
+    await autoscaler.run_for(minutes(3))
+
+    assert await sizes(world) == {"small": 0, "big": 1}
+    assert not await world.pending_pods()
+    assert len(autoscaler.events(ScaleUpDecided)) == 2
+    assert not any(each.blocker for each in autoscaler.events(GroupAssessed))
+
+
+@pytest.mark.parametrize("kind", ["MachineSet", "MachinePool"])
+async def test_an_order_is_changed_in_any_kind_of_group(world, autoscaler, kind):
+    await world.add_group("small", node_cpu="4", kind=kind)
+    await world.add_group("big", node_cpu="8")
+    await autoscaler.start()
+    await follow_late(world, autoscaler)
+    await autoscaler.run_for(minutes(3))
+    assert await sizes(world) == {"small": 0, "big": 1}
+    assert not await world.pending_pods()
+
+
+async def test_only_the_part_of_an_order_that_strands_a_follower_goes(world, autoscaler):
+    await world.add_group("small", node_cpu="4", labels={"size": "small"})
+    await world.add_group("big", node_cpu="8")
+    selector = {"nodeSelector": {"size": "small"}}
+    await world.add_pod("other", cpu="4", spec=selector)
+    await autoscaler.start()
+    await follow_late(world, autoscaler, gap=5)
+    await autoscaler.run_for(seconds(15))
+
+    [removal] = autoscaler.events(RemovalDecided)
+    assert len(removal.victims) == 1
+    assert [await world.replicas(name) for name in ("small", "big")] == [1, 1]
+
+
+async def test_an_order_stands_if_no_group_could_hold_the_late_follower(world, autoscaler):
+    await small_and_big(world)
+    await autoscaler.start()
+    await follow_late(world, autoscaler, cpu="6")
     await autoscaler.run_for(minutes(3))
 
     assert await sizes(world) == {"small": 1, "big": 0}
+    assert not autoscaler.events(RemovalDecided)
     assert "a new node has no suitable one" in refusal(autoscaler, "second").explain()
+
+
+async def test_an_order_is_changed_once_for_the_same_pods(world, autoscaler):
+    await small_and_big(world)
+    await world.add_group("medium", node_cpu="4500m", boot_seconds=120)
+    await autoscaler.start()
+    await follow_late(world, autoscaler)
+    await autoscaler.until(RemovalDecided)
+    await world.patch(kinds.MACHINE_DEPLOYMENTS, "big", metadata={"annotations": {PAUSED: ""}})
+    await autoscaler.until(ScaleUpDecided, 2)
+    await autoscaler.run_for(seconds(30))
+    await autoscaler.restart()
+    await world.patch(kinds.MACHINE_DEPLOYMENTS, "big", metadata={"annotations": {PAUSED: None}})
+    await world.until_running("first", 1, within=minutes(3))
+    assert len(autoscaler.events(RemovalDecided)) == 1
 
 
 async def test_a_chain_of_followers_counts_whole(world, autoscaler):
