@@ -64,8 +64,8 @@ def _has_expired(work: Work, step: Step) -> bool:
 async def _take(work: Work, step: Step) -> None:
     context, removal = work.context, work.removal
     pacing = Pacing(_patience(work, step), work.elapsed)
-    while not await _attempt(work, step, pacing):
-        await pacing.rest()
+    while obstacle := await _attempt(work, step, pacing):
+        await pacing.rest(obstacle)
     # CLAIM logs itself.
     if removal.step is step:
         logging = Pacing(LOGGING_PATIENCE)
@@ -74,7 +74,8 @@ async def _take(work: Work, step: Step) -> None:
             raise Halt(LogWasUnwritable())
 
 
-async def _attempt(work: Work, step: Step, pacing: Pacing) -> bool:
+async def _attempt(work: Work, step: Step, pacing: Pacing) -> Exception | None:
+    """Returns what stood in the way, if another attempt is due."""
     if work.context.journal.failure:
         raise Halt(LogWasUnwritable())
     if work.context.stopping.is_set() and STEPS[step].reversible and not work.maybe_deleted:
@@ -90,8 +91,8 @@ async def _attempt(work: Work, step: Step, pacing: Pacing) -> bool:
             raise Halt(WriteRejected(obstacle.status, obstacle.message)) from None
         if pacing.is_overdue:
             raise Halt(pacing.verdict(obstacle)) from None
-        return False
-    return True
+        return obstacle
+    return None
 
 
 async def _spare(work: Work, step: Step, spare: Spare) -> None:
@@ -139,7 +140,7 @@ async def _release_group(work: Work) -> list[Outcome]:
                 stuck = RemovalStuck(removal.id, removal.group, pacing.verdict(obstacle))
                 with suppress(StoreError):
                     await context.journal.record([stuck])
-            await pacing.rest()
+            await pacing.rest(obstacle)
         else:
             group = release.restored
             if group is None:

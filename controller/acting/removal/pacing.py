@@ -4,11 +4,13 @@ import asyncio
 from datetime import timedelta
 
 from controller.acting.removal.work import NotYet
+from controller.kube.api import Conflict
 from controller.model.reason import Reason
 from controller.model.reasons.removal import WaitedInVain
 
 FAIR_CHANCE = timedelta(seconds=30)
 FIRST_REST_SECONDS = 0.05
+CONFLICT_REST_SECONDS = 0.2
 LONGEST_REST_SECONDS = 3.0
 
 
@@ -29,9 +31,13 @@ class Pacing:
     def is_overdue(self) -> bool:
         return self.waited >= self._patience
 
-    async def rest(self) -> None:
-        await asyncio.sleep(self._rest_seconds)
-        self._rest_seconds = min(2 * self._rest_seconds, LONGEST_REST_SECONDS)
+    async def rest(self, obstacle: Exception | None = None) -> None:
+        # Each Machine of a batch can conflict with a status update, which is no sign of slowness.
+        if isinstance(obstacle, Conflict) and self.waited < FAIR_CHANCE:
+            await asyncio.sleep(min(self._rest_seconds, CONFLICT_REST_SECONDS))
+        else:
+            await asyncio.sleep(self._rest_seconds)
+        self._rest_seconds = min(1.5 * self._rest_seconds, LONGEST_REST_SECONDS)
 
     def verdict(self, obstacle: Exception) -> Reason:
         seconds = int(self.waited.total_seconds())
