@@ -40,6 +40,8 @@ def standard_output(*, needs_reader: bool) -> Iterator[None]:
     A closed pipe raises only if `needs_reader`. Otherwise the command runs on to its true status.
     """
     given = sys.__stdout__
+    if given is None and needs_reader:
+        raise CommandError("standard output is closed. Redirect it to a file or /dev/null.")
     if given is None or given is not sys.stdout:
         yield
         return

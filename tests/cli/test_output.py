@@ -88,3 +88,9 @@ def test_each_event_is_printed_before_the_next_is_read(capsys):
         assert "first" in capsys.readouterr().out
 
     print_event_list(events(), more=False)
+
+
+def test_a_closed_standard_output_is_named():
+    command = [sys.executable, "-m", "controller", "export"]
+    result = subprocess.run(command, stderr=subprocess.PIPE, preexec_fn=lambda: os.close(1))
+    assert (result.returncode, result.stderr[:34]) == (1, b"capstan: standard output is closed")
