@@ -90,13 +90,13 @@ def _idle_nodes(history, groups, settings):
 
 
 def may_be_unneeded(history, node, settings):
-    """It is unready or below the threshold, and no pod pins it."""
+    """It is unready or not above the threshold, and no pod pins it."""
     residents = _residents(history, node)
     whole, left = Room.of(history, node, ()).left, Room.of(history, node, residents).left
     resource, threshold = "cpu", settings.scale_down_utilization_threshold
     if whole[GPU]:
         resource, threshold = GPU, settings.scale_down_gpu_utilization_threshold
-    is_underused = whole[resource] - left[resource] < threshold * whole[resource]
+    is_underused = whole[resource] - left[resource] <= threshold * whole[resource]
     is_pinned = any(annotations_of(pod).get(PINNED) == "false" for pod in residents)
     return (is_underused or not is_true(node, "Ready")) and not is_pinned
 

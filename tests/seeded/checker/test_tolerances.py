@@ -90,7 +90,7 @@ async def test_a_pod_has_room_only_in_the_zone_of_its_volume(world, us, zone, is
     assert bool(us.findings(2)) == is_twice
 
 
-@pytest.mark.parametrize(("cpu", "is_overdue"), [("1", False), ("3", True)])
+@pytest.mark.parametrize(("cpu", "is_overdue"), [("2", False), ("2100m", True)])
 async def test_a_soft_taint_may_stay_only_on_an_underused_node(world, us, cpu, is_overdue):
     node = name_of(us.machines[0])
     await us.soft_taint(node)
