@@ -11,6 +11,7 @@ from datetime import timedelta
 from http import HTTPStatus
 
 from controller.acting.context import RETRY_SECONDS, Context
+from controller.acting.guard import WritesSuspended
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.kube.rate_limit import urgently
 from controller.model.event import Outcome
@@ -42,9 +43,10 @@ async def raise_replicas(context: Context, resize: Resize) -> None:
 
 async def _settle(context: Context, resize: Resize) -> Outcome:
     too_late: Reason = IntentTooOld()
+    was_suspended = False
     while True:
         try:
-            return await _attempt(context, resize, too_late)
+            return await _attempt(context, resize, too_late, was_suspended=was_suspended)
         except Conflict:
             # Usually only the status changed, which is no failure of the group.
             await asyncio.sleep(CONFLICT_PAUSE_SECONDS)
@@ -58,7 +60,8 @@ async def _settle(context: Context, resize: Resize) -> Outcome:
             if not may_pass(refusal):
                 return ScaleUpAbandoned(resize.id, resize.intent.group, too_late)
             await asyncio.sleep(refusal.retry_after_seconds or RETRY_SECONDS)
-        except ApiError:
+        except ApiError as error:
+            was_suspended |= isinstance(error, WritesSuspended)
             await asyncio.sleep(RETRY_SECONDS)
 
 
@@ -67,7 +70,9 @@ def may_pass(refusal: Refused) -> bool:
     return refusal.status in passing or refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-async def _attempt(context: Context, resize: Resize, too_late: Reason) -> Outcome:
+async def _attempt(
+    context: Context, resize: Resize, too_late: Reason, *, was_suspended: bool
+) -> Outcome:
     intent, cluster_api = resize.intent, context.cluster_api
     ref = cluster_api.ref(intent.group)
     live = await context.management.get(ref)
@@ -81,6 +86,10 @@ async def _attempt(context: Context, resize: Resize, too_late: Reason) -> Outcom
             return ScaleUpAbandoned(resize.id, intent.group, objection)
         if abs(context.journal.now() - resize.decided) > INTENT_LIFETIME:
             return ScaleUpAbandoned(resize.id, intent.group, too_late)
+        # The view that it was decided from may have been stale already, unnoticed.
+        pending = context.state.view.unbound_pods
+        if was_suspended and any(pod.key not in pending for pod in intent.pods):
+            return ScaleUpAbandoned(resize.id, intent.group, IntentTooOld())
         patch = {
             "metadata": {"resourceVersion": cluster_api.standing(live).resource_version},
             "spec": {"replicas": intent.replicas_after},

@@ -1,10 +1,13 @@
 """What happened while the controller was not looking, or what its view does not show yet."""
 
+import asyncio
+
 import pytest
 
 from controller.model.events.promises import CapacityAdopted, MachineAwaited, PromiseBroken
 from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
 from controller.model.reasons.groups import Paused
+from controller.model.reasons.promises import IntentTooOld
 from controller.simulation.provider import BootFault
 from tests.seeded.replica import copy_log
 from tests.world import minutes
@@ -73,3 +76,20 @@ async def test_machines_that_went_with_their_set_in_our_absence_are_not_awaited(
 
     assert not autoscaler.events(PromiseBroken)
     assert autoscaler.state.ledger.growth.of("MachineDeployment/default/a").promises == []
+
+
+async def test_a_scale_up_that_waited_for_the_view_is_dropped_with_its_pods(world, autoscaler):
+    async def go_blind(request):
+        autoscaler.workload.disconnect()
+        await world.scale_workload("web", 0)
+        await asyncio.sleep(5)
+        autoscaler.workload.reconnect()
+
+    await world.add_group("a")
+    await autoscaler.start()
+    autoscaler.management.before_write(go_blind, verb="get", kind="Cluster")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(2))
+
+    assert await world.replicas("a") == 0
+    assert autoscaler.events(ScaleUpAbandoned)[0].reason == IntentTooOld()
