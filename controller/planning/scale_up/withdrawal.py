@@ -18,16 +18,16 @@ from controller.planning.census import Census
 from controller.planning.roster import Roster
 from controller.planning.scale_down.take_back import withdraw
 from controller.planning.scale_up.demand import Batch
-from controller.planning.scale_up.packing import Placements, cover
+from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.purchase import Purchase
 from controller.planning.supply import Arrival, Supply
 from controller.planning.templates import Template
 from controller.scheduling.sandbox import Sandbox
 
 MOST_FOLLOWERS_TRIED = 4
-"""Kinds of pod in one pass. Each costs a packing of all pending pods, or several."""
-MOST_ROUNDS = 4
-"""A leader that has still more ordered nodes to go to is not worth starting them all again."""
+"""Kinds of pod in one pass. Each costs a packing of all pending pods."""
+MOST_BYSTANDERS = 3
+"""Ordered nodes without a leader, whose pods must wait for another boot."""
 
 
 def withdrawal(
@@ -36,7 +36,12 @@ def withdrawal(
     """`supply` holds the `batches` as they were packed, which left the `refused` without a node."""
     stranded = _stranded(census, supply, refused)
     for roster, leader, follower in islice(stranded, MOST_FOLLOWERS_TRIED):
-        if arrivals := _in_the_way(census, roster, follower, batches, refused):
+        if not (names := _in_the_way(census, supply, roster, follower)):
+            continue
+        left = _left_without(census, roster, names, batches)
+        before, after = _by_kind(supply.sandbox, refused), _by_kind(supply.sandbox, left)
+        if after <= before and supply.sandbox.likeness(follower) in before - after:
+            arrivals = [supply.promised[name] for name in names]
             cause = NoRoomForCompanion(leader.key, follower.key)
             parts = [
                 (
@@ -82,42 +87,31 @@ def _is_revocable(census: Census, name: str, arrival: Arrival) -> bool:
     return is_ours and is_named and name not in census.view.nodes
 
 
-def _in_the_way(
-    census: Census, roster: Roster, follower: Pod, batches: list[Batch], refused: list[Batch]
-) -> list[Arrival]:
-    """The group's nodes without which more such followers would run, and no other pod less."""
-    template = census.templates.of(roster)
-    if not isinstance(template, Template):
-        return []
-    supply, withdrawn = Supply(census), list[Arrival]()
+def _in_the_way(census: Census, supply: Supply, roster: Roster, follower: Pod) -> list[str]:
+    """All that are ordered from the group: any that stayed would come first and get the leader."""
     sandbox = supply.sandbox
-    for _ in range(MOST_ROUNDS + 1):
-        start = sandbox.mark()
-        placed, uncovered = cover(supply, batches)
-        if not (hosts := _hosts_of_leaders(census, supply, roster, follower, placed)):
-            break
-        sandbox.rollback(start)
-        for name in hosts:
-            sandbox.remove_node(name)
-            withdrawn.append(supply.promised.pop(name))
-    else:
-        return []
-    purchase = Purchase(census, supply)
-    purchase.basket.allowance.release(template, len(withdrawn))
-    before, after = _by_kind(sandbox, refused), _by_kind(sandbox, purchase.buy(uncovered))
-    kind = sandbox.likeness(follower)
-    return withdrawn if after <= before and after[kind] < before[kind] else []
-
-
-def _hosts_of_leaders(
-    census: Census, supply: Supply, roster: Roster, follower: Pod, placed: Placements
-) -> list[str]:
-    return [
+    names = [
         name
         for name, arrival in supply.promised.items()
         if arrival.group == roster.key and _is_revocable(census, name, arrival)
-        if any(supply.sandbox.is_peer(follower, pod) for pod in placed.get(name, ()))
     ]
+    hosts = sum(any(sandbox.is_peer(follower, p) for p in sandbox.pods_on(name)) for name in names)
+    return names if len(names) - hosts <= MOST_BYSTANDERS else []
+
+
+def _left_without(
+    census: Census, roster: Roster, names: list[str], batches: list[Batch]
+) -> list[Batch]:
+    """The pods that would get no node if these were withdrawn, and we bought again."""
+    supply, template = Supply(census), census.templates.of(roster)
+    for name in names:
+        supply.sandbox.remove_node(name)
+        del supply.promised[name]
+    _, uncovered = cover(supply, batches)
+    purchase = Purchase(census, supply)
+    if isinstance(template, Template):
+        purchase.basket.allowance.release(template, len(names))
+    return purchase.buy(uncovered)
 
 
 def _by_kind(sandbox: Sandbox, batches: list[Batch]) -> Counter[Hashable]:

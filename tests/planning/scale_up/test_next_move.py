@@ -171,17 +171,31 @@ async def test_an_order_is_changed_in_any_kind_of_group(world, autoscaler, kind)
 
 
 async def test_only_the_part_of_an_order_that_strands_a_follower_goes(world, autoscaler):
-    await world.add_group("small", node_cpu="4", labels={"size": "small"})
-    await world.add_group("big", node_cpu="8")
-    selector = {"nodeSelector": {"size": "small"}}
-    await world.add_pod("other", cpu="4", spec=selector)
+    await world.add_group("small", node_cpu="4")
+    await world.add_group("tiny", node_cpu="1")
+    await world.add_pod("other", cpu="1")
+    await world.add_pod("first", cpu="3500m")
     await autoscaler.start()
-    await follow_late(world, autoscaler, gap=5)
-    await autoscaler.run_for(seconds(15))
+    await autoscaler.run_for(seconds(5))
+    await world.add_group("big", node_cpu="8")
+    await world.add_pod("second", cpu="2", spec=beside("first"))
+    await autoscaler.run_for(minutes(3))
+    assert await sizes(world) == {"tiny": 1, "small": 0, "big": 1}
 
-    [removal] = autoscaler.events(RemovalDecided)
-    assert len(removal.victims) == 1
-    assert [await world.replicas(name) for name in ("small", "big")] == [1, 1]
+
+@pytest.mark.parametrize(("others", "withdrawn"), [(2, [3]), (4, [])])
+async def test_a_few_nodes_that_the_leader_could_take_first_go_too(
+    world, autoscaler, others, withdrawn
+):
+    await world.add_group("small", node_cpu="4")
+    await world.add_pod("first", cpu="3")
+    await world.add_workload("web", replicas=others, cpu="3500m")
+    await autoscaler.start()
+    await autoscaler.run_for(seconds(1))
+    await world.add_group("big", node_cpu="8")
+    await world.add_pod("second", cpu="2", spec=beside("first"))
+    await autoscaler.run_for(seconds(30))
+    assert [len(each.victims) for each in autoscaler.events(RemovalDecided)] == withdrawn
 
 
 async def test_an_order_stands_if_no_group_could_hold_the_late_follower(world, autoscaler):
