@@ -19,6 +19,7 @@ from controller.planning.deletions import follow_deletions
 from controller.planning.learning import lesson
 from controller.planning.leftovers import leftovers
 from controller.planning.scale_down.decide import scale_down
+from controller.planning.scale_down.take_back import take_back_overtaken
 from controller.planning.scale_up.decide import scale_up
 from controller.planning.scale_up.futility import futile
 from controller.state.set_aside import subject_of
@@ -51,6 +52,7 @@ def plan(
     decisions = _foldable(census, _settle_ledger(census))
     if not decisions:
         decisions = _foldable(census, [*gates.assess(census), *scale_up(census)])
+        decisions = decisions or _foldable(census, take_back_overtaken(census))
         resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
         if scope is Scope.ALL and not resizes:
             judged = scale_down(census, cursor, scanned)

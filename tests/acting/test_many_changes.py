@@ -113,7 +113,7 @@ async def test_the_pause_after_a_scale_up_spares_only_the_empty_nodes_of_a_wave(
     assert victims(autoscaler) == [first, straggler]
 
 
-@pytest.mark.parametrize("shutdown_seconds", [20])
+@pytest.mark.parametrize("shutdown_seconds", [9, 20])
 async def test_a_pod_that_comes_between_two_batches_gets_one_machine(
     world, autoscaler, shutdown_seconds
 ):
