@@ -3,6 +3,7 @@
 import argparse
 import gc
 import math
+import multiprocessing
 import os
 import sys
 from collections import Counter
@@ -35,7 +36,7 @@ def main():
     size = min(BATCH, math.ceil(len(wanted) / jobs))
     batches = [wanted[start : start + size] for start in range(0, len(wanted), size)]
     totals = Totals()
-    with ProcessPoolExecutor(jobs) as pool:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
         for found in pool.map(partial(_sweep, arguments), batches):
             totals.add(found)
             if totals.seeds < len(wanted):
