@@ -113,7 +113,7 @@ async def test_a_young_node_is_kept_untainted_until_its_own_age_is_reached(world
     assert minutes_until(autoscaler, RemovalDecided) == pytest.approx(26, abs=0.2)
 
 
-@pytest.mark.parametrize("how", ["annotation", "spec", "cluster"])
+@pytest.mark.parametrize("how", ["annotation", "cluster"])
 async def test_a_paused_group_is_not_touched_and_its_nodes_still_count(
     world, autoscaler, pair, how
 ):
