@@ -39,6 +39,7 @@ async def busy_cluster():
             *(row.resource for row in WORKLOAD_KINDS),
             *kinds.CORE_KINDS,
             kinds.INFRA_TEMPLATES,
+            kinds.INFRA_POOLS,
             CONFIG_MAPS,
         )
         found = [item for each in resources for item in world.workload_server.objects(each)]
@@ -54,6 +55,8 @@ async def _add_groups(world):
     await world.scale_workload("slow", 0)
     await world.add_group("annotated", annotations=_OPTIONS, zone="b")
     await world.add_group("empty", zone="c")
+    await world.add_device_class("gpu.nvidia.com")
+    await world.add_group("dra", replicas=1, node_cpu="2", gpus=1, gpu_driver="gpu.nvidia.com")
     await world.add_group("pool", replicas=1, node_cpu="2", kind="MachinePool")
     [leaving] = await world.add_group("set", replicas=1, node_cpu="2", kind="MachineSet")
     await world.hook(leaving, "pre-drain")

@@ -18,7 +18,7 @@ from controller.observing.malformed import Malformed
 from controller.observing.management.salvage import salvage
 from controller.planning.plan import plan
 from controller.runtime.records import numbered, to_entry, to_records
-from controller.simulation.kinds import INFRA_TEMPLATES
+from controller.simulation.kinds import INFRA_POOLS, INFRA_TEMPLATES
 from controller.state.checkpoint import dump_state, load_state
 from controller.state.state import State
 from store.export import write_export
@@ -31,14 +31,14 @@ SETTINGS = Settings(
     scale_down_unneeded_time="0s",
     dry_run=True,
 )
-_TEMPLATE_KIND = f"{INFRA_TEMPLATES.kind}.{INFRA_TEMPLATES.group}"
+_TEMPLATE_KINDS = [f"{each.kind}.{each.group}" for each in (INFRA_TEMPLATES, INFRA_POOLS)]
 _NO_SERVER = Discovery(None, SETTINGS.capi_group)
 _FEEDS = {
     feed.kind.partition(".")[0]: feed
     for feed in (
         *workload_feeds(SETTINGS),
         *cluster_api_feeds(_NO_SERVER, SETTINGS),
-        template_feed(_NO_SERVER, _TEMPLATE_KIND, "default"),
+        *(template_feed(_NO_SERVER, kind, "default") for kind in _TEMPLATE_KINDS),
     )
 }
 DECODERS = {kind: feed.decode for kind, feed in _FEEDS.items()}
@@ -59,7 +59,8 @@ class Pipeline:
         self.state = State()
         self.records = []
         self._settings = settings
-        self.commit([ControllerStarted("test", settings), InfraKind(f"{_TEMPLATE_KIND}/default")])
+        kinds = [InfraKind(f"{kind}/default") for kind in _TEMPLATE_KINDS]
+        self.commit([ControllerStarted("test", settings), *kinds])
 
     def commit(self, events):
         entries = numbered(events, self.state.ledger.position, self.now)

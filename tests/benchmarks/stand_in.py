@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 from aiohttp import web
 
+from controller.kube.client import WATCH_SECONDS
 from controller.simulation import kinds
 from controller.simulation.documents import merge
 from tests.testbed.credentials import Certificates
@@ -78,7 +79,7 @@ class StandIn:
         if request.method != "POST" and known is None:
             raise web.HTTPNotFound
         document = msgspec.json.decode(known or b"{}")
-        if request.method in ("POST", "PATCH"):
+        if request.method in ("POST", "PATCH", "PUT"):
             document = merge(document, await request.json())
             document["metadata"]["generation"] = document["metadata"].get("generation", 0) + 1
             self._keep(parts[0], document)
@@ -91,7 +92,7 @@ class StandIn:
         if not start:
             self._listings[plural] = [*self._objects[plural].values()]
         listing = self._listings[plural]
-        end = start + int(request.query["limit"])
+        end = start + int(request.query.get("limit", len(listing)))
         metadata = {"resourceVersion": "1", "continue": str(end) if end < len(listing) else ""}
         page = {"metadata": metadata, "items": [*map(msgspec.Raw, listing[start:end])]}
         return web.Response(body=msgspec.json.encode(page))
@@ -106,7 +107,7 @@ class StandIn:
                 await answer.prepare(request)
                 while True:
                     try:
-                        await answer.write(await asyncio.wait_for(changes.get(), 30))
+                        await answer.write(await asyncio.wait_for(changes.get(), WATCH_SECONDS))
                     except TimeoutError:
                         await answer.write(bookmark)
         finally:

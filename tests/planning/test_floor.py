@@ -21,6 +21,7 @@ KINDS = {
     "N": replace(BROKEN, owner="new", available=True),
     "x": BROKEN,
 }
+POOL = {"key": "MachinePool/default/a", "provider_ids": ("a", "b", "c"), "honours_marks": True}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ KINDS = {
         (3, False, "A", "x_", {}, None),
         (4, False, "AAA", "A", {"minimum": 4}, WouldUndercutMinimum(3, 4)),
         (3, False, "AAx", "_", {}, BelowFloor(2, 3)),
-        (3, False, "AA", "_", {"provider_ids": ("a", "b", "c")}, ProviderWouldChoose()),
+        (3, False, "AA", "_", POOL, ProviderWouldChoose()),
         (4, True, "AAAx", "A", {}, None),
         (4, True, "ANNn", "A", {}, None),
         (4, True, "NNNn", "A", {}, BelowFloor(3, 4)),
@@ -58,9 +59,9 @@ KINDS = {
     ],
 )
 def test_the_floor(replicas, rolling, staying, going, options, breach):
-    group = Group("MachineDeployment/default/a", "uid", "default/demo", 1, replicas, **options)
+    group = Group("MachineDeployment/default/a", "uid", "default/demo", 1, replicas)
     found = floor_breach(
-        group,
+        replace(group, **options),
         replicas=replicas,
         rolling=rolling,
         current_set="new",
