@@ -32,8 +32,7 @@ async def out_of_stock(world):
 
 
 async def instance_reclaimed(world):
-    groups = [name for name, each in world.design.groups.items() if each["kind"] != "MachinePool"]
-    if not (node := dig(world.any_machine(*groups), "status.nodeRef.name")):
+    if not (node := dig(world.any_machine(*world.design.groups), "status.nodeRef.name")):
         return False
     with suppress(NotFound):
         await world.cluster.reclaim(node)
