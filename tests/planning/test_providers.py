@@ -236,6 +236,17 @@ async def test_a_health_check_that_replaces_a_lost_machine_is_left_to_it(world, 
     assert (bought(autoscaler), victims(autoscaler)) == ([], [])
 
 
+async def test_a_pool_that_keeps_a_lost_machine_gets_another_at_its_minimum(world, autoscaler):
+    [lost] = await world.add_group("a", kind="MachinePool", replicas=1, minimum=1)
+    await autoscaler.start()
+    await world.reclaim(lost)
+    await autoscaler.run_for(minutes(25))
+
+    assert victims(autoscaler) == [lost]
+    assert len(await world.node_names("a")) == 1
+    assert not autoscaler.events(ReplicasWritten)
+
+
 async def test_a_lost_machine_is_replaced_at_the_minimum(world, autoscaler):
     lost, kept = await world.add_group("a", replicas=2, minimum=2)
     await autoscaler.start()

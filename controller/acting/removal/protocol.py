@@ -84,7 +84,7 @@ STEPS: Mapping[Step, Rule] = {
 
 
 def step_after(step: Step, intent: RemovalDecided) -> Step:
-    if intent.replace and step is Step.DELETE:
+    if intent.replace and step in (Step.DELETE, Step.MARK):
         return Step.RELEASE
     traits = Trait.POOL if intent.group.startswith("MachinePool/") else Trait.SETS
     if intent.victims:

@@ -199,13 +199,10 @@ class _Remains:
         return self._deferred(reason) if reason else None
 
     def _is_replaceable(self, machine: Machine) -> bool:
-        """Nothing will come of it, and it is time to try another. A pool replaces its own."""
+        """Nothing will come of it, and it is time to try another."""
         backoff = self._roster.record.backoff
-        return (
-            bool(machine.node_deleted or machine.failure)
-            and self._roster.group.kind != "MachinePool"
-            and not (backoff and not self._census.agenda.has_passed(backoff.until))
-        )
+        is_dead = bool(machine.node_deleted or machine.failure)
+        return is_dead and (not backoff or self._census.agenda.has_passed(backoff.until))
 
     def _most_vacancies(self, machines: list[Machine]) -> int:
         """By bisection, since someone may have set replicas to billions."""
