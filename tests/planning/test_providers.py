@@ -247,6 +247,22 @@ async def test_a_pool_that_keeps_a_lost_machine_gets_another_at_its_minimum(worl
     assert not autoscaler.events(ReplicasWritten)
 
 
+async def test_a_lost_machine_that_stalls_a_rollout_is_replaced(world, autoscaler):
+    """It has no replica of its own to give back, since it is the surge."""
+    [old] = await world.add_group("a", replicas=1)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await world.start_rollout("a", not_ready_seconds=60)
+    await autoscaler.run_for(minutes(1.5))
+    [lost] = set(await world.machine_names("a")) - {old}
+    await world.reclaim(lost)
+    await autoscaler.run_for(minutes(30))
+
+    assert victims(autoscaler) == [lost]
+    assert {old, lost}.isdisjoint(await world.machine_names("a"))
+    assert len(await world.running_pods("web")) == 1
+
+
 async def test_a_lost_machine_is_replaced_at_the_minimum(world, autoscaler):
     lost, kept = await world.add_group("a", replicas=2, minimum=2)
     await autoscaler.start()

@@ -13,7 +13,12 @@ from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
 from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, NodeLongUnneeded
 from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
-from controller.model.reasons.removal import ProviderWouldChoose, WouldUndercutMinimum
+from controller.model.reasons.removal import (
+    BelowFloor,
+    ProviderWouldChoose,
+    RolloutWouldSpendSlack,
+    WouldUndercutMinimum,
+)
 from controller.planning.census import Census
 from controller.planning.members import Member, Standing
 from controller.planning.promises import REFUSAL_PATIENCE
@@ -185,7 +190,7 @@ class _Remains:
             if not refusal:
                 machines.append(machine)
                 victims.append(victim)
-            elif isinstance(refusal, WouldUndercutMinimum) and self._is_replaceable(machine):
+            elif self._is_replaceable(machine, refusal):
                 replaced.append(victim)
         vacancies = 0
         if self._slots:
@@ -198,10 +203,15 @@ class _Remains:
             return replace(removal_of(roster, replaced), replace=True)
         return self._deferred(reason) if reason else None
 
-    def _is_replaceable(self, machine: Machine) -> bool:
+    def _is_replaceable(self, machine: Machine, refusal: Reason) -> bool:
         """Nothing will come of it, and it is time to try another."""
         backoff = self._roster.record.backoff
-        is_dead = bool(machine.node_deleted or machine.failure)
+        if isinstance(refusal, WouldUndercutMinimum):
+            is_dead = bool(machine.node_deleted or machine.failure)
+        else:
+            # A rollout waits for a lost Machine for ever, and keeps the floor where it is.
+            is_floor = isinstance(refusal, BelowFloor | RolloutWouldSpendSlack)
+            is_dead = is_floor and self._roster.is_rolling and bool(machine.node_deleted)
         return is_dead and (not backoff or self._census.agenda.has_passed(backoff.until))
 
     def _most_vacancies(self, machines: list[Machine]) -> int:
