@@ -60,12 +60,13 @@ def match(census: Census, roster: Roster) -> Iterator[Decision]:
         if member.key in awaited:
             if member.standing is Standing.USABLE and member.node:
                 yield NodeArrived(awaited[member.key].id, roster.key, member.key, member.node.key)
-        elif member.standing is Standing.STARTING:
-            promise = _promise_for(member, promises, vacancies)
-            if promise:
+        elif member.standing in (Standing.STARTING, Standing.UNREADY):
+            is_starting = member.standing is Standing.STARTING
+            promise = _promise_for(member, promises, vacancies) if is_starting else None
+            if promise := promise or _seen_to_fill(census, roster, member, vacancies):
                 vacancies[promise.id] -= 1
                 yield MachineAwaited(promise.id, roster.key, member.key)
-            else:
+            elif is_starting:
                 strays.append(member)
     yield from _adopt(census, roster, strays)
 
@@ -90,6 +91,19 @@ def _promise_for(
         (item for item in promises if vacancies[item.id] and _is_newer(member, item)),
         None,
     )
+
+
+def _seen_to_fill(
+    census: Census, roster: Roster, member: Member, vacancies: dict[int, int]
+) -> Promise | None:
+    """With our clock ahead a new Machine looks old. But we saw its node come and a slot close."""
+    if not (member.machine and member.node) or member.node.key in roster.record.delivered:
+        return None
+    appeared = census.state.ledger.growth.appeared.get(member.node.key)
+    real = [item for item in roster.record.promises if vacancies[item.id] and not item.dry_run]
+    has_closed = sum(vacancies[item.id] for item in real) > roster.slots(roster.replicas).total
+    earlier = (item for item in by_precedence(real) if appeared and appeared >= item.made)
+    return next(earlier, None) if has_closed else None
 
 
 def _is_newer(member: Member, promise: Promise) -> bool:

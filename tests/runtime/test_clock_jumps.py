@@ -98,3 +98,16 @@ async def test_a_wrong_clock_gives_a_new_node_its_usual_time(
     await world.add_workload("web", cpu="3")
     await world.until_running("web", 1, within=minutes(18))
     assert await world.replicas("b") == fallbacks
+
+
+async def test_a_machine_first_seen_with_its_node_is_the_promised_one(world, autoscaler, clock):
+    await world.add_group("a", boot_seconds=20, not_ready_seconds=60)
+    clock.jump(DAY)
+    await autoscaler.start()
+    autoscaler.management.silence("Machine")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.run_for(minutes(0.5))
+    autoscaler.management.heal()
+    await world.until_running("web", 1)
+
+    assert await world.replicas("a") == 1
