@@ -8,7 +8,6 @@ import pytest
 from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseHeld
 from controller.model.events.scale_up import (
     DuplicateSuppressed,
-    ReplicasWritten,
     ScaleUpAbandoned,
     ScaleUpDecided,
 )
@@ -307,8 +306,8 @@ async def test_a_writer_that_keeps_reverting_is_named_and_costs_a_machine_a_try(
     await autoscaler.start()
     await reset_replicas(world, autoscaler, 200, every=3)
 
-    written = [each.replicas for each in autoscaler.events(ReplicasWritten)]
-    assert written[3:] == [1] * 12
+    raised_to = [each.replicas_after for each in autoscaler.events(ScaleUpDecided)]
+    assert raised_to[3:] == [1] * 12
     found = assessment(autoscaler, "a")
     assert isinstance(found.blocker, ReplicasContested)
     assert [each.manager for each in (found.blocker, *found.warnings)] == ["argocd-controller"] * 2
