@@ -103,6 +103,11 @@ async def _fall_back(cluster):
         await _seconds_until(_has_replicas(cluster, "on-demand"), created),
     )
     await cluster.until_running("web", 1)
+    await cluster.until(lambda: _has_ready_machine(cluster, "on-demand"))
+
+
+async def _has_ready_machine(cluster, group):
+    return (await cluster.group(group))["status"].get("readyReplicas")
 
 
 async def _replace_reclaimed(cluster):
