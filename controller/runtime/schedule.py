@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from controller.model.event import Entry, Event, Gone
 from controller.model.events.lifecycle import EventsDropped, Scope, StillWatching
+from controller.model.events.removal import RemovalStepTaken, Step
 from controller.model.facts.pods import Pod, PodController, Shape
 from controller.planning.plan import Plan
 from controller.planning.scale_up.demand import pending_pods
@@ -13,6 +14,8 @@ from controller.state.state import State
 
 CHURN_INTERVAL = timedelta(seconds=1)
 """In a large cluster some pod always comes or goes, and some other always waits."""
+NEXT_BATCH_INTERVAL = timedelta(seconds=3)
+"""Nodes that wait for their turn need not wait for the scan interval too."""
 
 
 class Schedule:
@@ -47,6 +50,9 @@ class Schedule:
         self._bring_forward(
             Scope.ALL, self._last_scan + self._scan_interval if self._last_scan else now
         )
+        timers = self._state.ledger.idleness.timers.values()
+        if any(map(_ends_a_removal, events)) and any(timer.deferred for timer in timers):
+            self._bring_forward(Scope.ALL, (self._last_scan or now) + NEXT_BATCH_INTERVAL)
         view = self._state.view
         waiting = pending_pods(view, self._state.ledger.settings)
         new_demand = any(view.unbound_at[pod.key] >= entries[0].seq for pod in waiting)
@@ -102,6 +108,10 @@ class Schedule:
 
     def _bring_forward(self, scope: Scope, time: datetime) -> None:
         self._due[scope] = min(time, self._due.get(scope, time))
+
+
+def _ends_a_removal(event: Event) -> bool:
+    return isinstance(event, RemovalStepTaken) and event.step is Step.RELEASE
 
 
 def _is_pod_churn(event: Event) -> bool:

@@ -77,6 +77,14 @@ async def test_thirty_empty_nodes_go_within_a_minute(world, autoscaler, groups):
     assert max(lists) == 30 // groups
 
 
+async def test_the_next_batch_does_not_wait_for_the_scan_interval(world, autoscaler):
+    await world.add_group("a", replicas=2)
+    await start(autoscaler, max_scale_down_parallelism=1, scan_interval="1m")
+    await autoscaler.until(RemovalDecided, 2)
+    first, second = logged(autoscaler, RemovalDecided)
+    assert (second.time - first.time).total_seconds() < 10
+
+
 @pytest.mark.parametrize("rate", [{}, CLUSTER_AUTOSCALERS_RATE], ids=["default", "low"])
 async def test_a_scale_up_does_not_queue_behind_removals(world, autoscaler, rate):
     await start_removing_thirty(world, autoscaler, 10, **rate)
