@@ -147,6 +147,23 @@ async def test_a_machine_that_failed_for_good_at_the_minimum_is_replaced(world, 
     assert not autoscaler.events(ReplicasWritten)
 
 
+async def test_a_machine_that_failed_for_good_and_stalls_a_rollout_is_replaced(world, autoscaler):
+    [old] = await world.add_group("a", replicas=1, provider="hetzner")
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    await world.start_rollout("a", fault=BootFault.OUT_OF_STOCK)
+    await autoscaler.run_for(minutes(20))
+    assert len(victims(autoscaler)) == 2, "after a backoff of 5 minutes, and one of 10"
+    assert old in await world.machine_names("a")
+
+    await world.repair_group("a")
+    await autoscaler.run_for(minutes(25))
+    [new] = await world.machine_names("a")
+    assert new != old
+    assert len(await world.running_pods("web")) == 1
+    assert not autoscaler.events(ReplicasWritten)
+
+
 async def full_group(world, autoscaler, replicas, age, **options):
     nodes = await world.add_group("a", replicas=replicas, provider="aws", **options)
     await world.add_workload("web", cpu="3", on=nodes)

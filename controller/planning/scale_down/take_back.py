@@ -206,13 +206,13 @@ class _Remains:
     def _is_replaceable(self, machine: Machine, refusal: Reason) -> bool:
         """Nothing will come of it, and it is time to try another."""
         backoff = self._roster.record.backoff
-        if isinstance(refusal, WouldUndercutMinimum):
-            is_dead = bool(machine.node_deleted or machine.failure)
-        else:
-            # A rollout waits for a lost Machine for ever, and keeps the floor where it is.
-            is_floor = isinstance(refusal, BelowFloor | RolloutWouldSpendSlack)
-            is_dead = is_floor and self._roster.is_rolling and bool(machine.node_deleted)
-        return is_dead and (not backoff or self._census.agenda.has_passed(backoff.until))
+        # A rollout waits for a dead Machine for ever, and keeps the floor where it is.
+        is_stuck = isinstance(refusal, WouldUndercutMinimum) or (
+            self._roster.is_rolling and isinstance(refusal, BelowFloor | RolloutWouldSpendSlack)
+        )
+        if not (is_stuck and (machine.node_deleted or machine.failure)):
+            return False
+        return not backoff or self._census.agenda.has_passed(backoff.until)
 
     def _most_vacancies(self, machines: list[Machine]) -> int:
         """By bisection, since someone may have set replicas to billions."""
