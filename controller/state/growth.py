@@ -37,6 +37,8 @@ class Promise:
     held_since: AwareDatetime | None = None
     broken: Reason | None = None
     """A broken promise covers no pod. It stays so that its remains are not adopted anew."""
+    taken_back: tuple[str, ...] = ()
+    """The Machines of a broken promise that we chose to remove together with their replicas."""
 
     @property
     def outstanding(self) -> int:

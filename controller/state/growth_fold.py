@@ -219,7 +219,8 @@ def _reopen_slot(growth: Growth, machine_key: str) -> None:
             if machine_key in promise.machines:
                 promise.machines.remove(machine_key)
                 # The replacement of one that has served is adopted anew, with all of its time.
-                promise.vacancies += machine_key not in promise.registered
+                # So is a Machine that comes after one that we took back, whose slot has gone.
+                promise.vacancies += machine_key not in (*promise.registered, *promise.taken_back)
         record.promises = [promise for promise in record.promises if promise.outstanding > 0]
 
 
@@ -303,11 +304,19 @@ def _group_concluded(growth: Growth, view: View, event: Event, entry: Entry) -> 
                 promise.machines = [key for key in promise.machines if key not in victims]
             record.promises = [promise for promise in record.promises if promise.outstanding > 0]
         case RemovalDecided():
+            _note_take_back(growth.of(event.group), event)
             _note_withdrawal(growth, view, event, entry.seq)
         case ShapeLearned():
             _shape_learned(growth.of(event.group), event)
         case GroupAssessed():
             growth.of(event.group).assessment = event
+
+
+def _note_take_back(record: GroupRecord, event: RemovalDecided) -> None:
+    victims = {each.machine for each in event.victims}
+    for promise in record.promises:
+        if promise.broken and not event.dry_run:
+            promise.taken_back = tuple(key for key in promise.machines if key in victims)
 
 
 def _note_withdrawal(growth: Growth, view: View, event: RemovalDecided, seq: int) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseHeld
+from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import (
     DuplicateSuppressed,
     ScaleUpAbandoned,
@@ -407,3 +408,20 @@ async def test_the_replacement_of_a_young_node_that_broke_gets_all_of_its_time(w
 
     assert len(autoscaler.events(NodeArrived)) == 1
     assert not autoscaler.events(PromiseBroken)
+
+
+async def test_a_machine_that_comes_during_a_take_back_is_not_written_off_with_it(
+    world, autoscaler
+):
+    await world.add_group("a", fault=BootFault.NEVER_BOOTS, boot_seconds=400)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    autoscaler.management.latency_seconds = 2
+    await autoscaler.until(PromiseBroken)
+    await world.until(lambda: world.replicas("a"), equals=0)
+    await world.change_group("a", fault=None)
+    await world.scale_group("a", 2)
+    await world.until_running("web", 1, within=minutes(10))
+
+    assert grown(autoscaler) == ["a"]
+    assert len(autoscaler.events(RemovalDecided)) == 1
