@@ -65,7 +65,7 @@ class GroupLeftoversFound(Decision):
 
 @dataclass(frozen=True, slots=True)
 class ChoreFinished(Outcome):
-    """The end of any intent of this module."""
+    """The end of an intent to set or lift soft taints, or to clear leftovers."""
 
     changes: tuple[str, ...]
     """One for each write, as `Kind/[namespace/]name: what was done`."""

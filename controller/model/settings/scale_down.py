@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from controller.model.settings import values
 from controller.model.settings.section import Section, different, new, same
 
-_OWN_DRAIN_ONLY = "Applies only with --drain-by=autoscaler."
+_OWN_DRAIN_ONLY = "Applies only when Capstan drains: see --drain-by."
 
 
 class ScaleDownSettings(Section):
@@ -76,7 +76,8 @@ class DrainSettings(Section):
     drain_by: Literal["cluster-api", "autoscaler"] = new(
         "cluster-api",
         "Who drains a node. With cluster-api, its hooks, MachineDrainRules and timeouts apply; "
-        "with autoscaler, Capstan cordons and evicts first.",
+        "with autoscaler, or where Cluster API would skip its drain, Capstan cordons and evicts "
+        "first.",
     )
     max_scale_down_parallelism: values.Count = same(10, "Most nodes being removed at once.")
     max_drain_parallelism: values.Count = same(1, "Most nodes with pods being removed at once.")

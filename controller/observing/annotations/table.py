@@ -151,7 +151,7 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         "Cluster API removes this Machine first. Capstan sets it only in MachinePools."),
     "skip_drain": Annotation(
         Topic.MACHINE, "machine.cluster.x-k8s.io/exclude-node-draining", "true",
-        "Cluster API deletes this Machine without a drain."),
+        "Cluster API deletes this Machine without a drain, so Capstan drains it first."),
 
     "safe_to_evict": Annotation(
         Topic.POD, f"{_AUTOSCALER}safe-to-evict", "false",
@@ -162,7 +162,7 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         "The hostPath and emptyDir volumes whose loss does not keep the node."),
     "evict_daemon": Annotation(
         Topic.POD, f"{_AUTOSCALER}enable-ds-eviction", "true",
-        "Whether `--drain-by=autoscaler` evicts this DaemonSet pod, whatever the flags say."),
+        "Whether Capstan's own drain evicts this DaemonSet pod, whatever the flags say."),
     "daemon": Annotation(
         Topic.POD, f"{_AUTOSCALER}daemonset-pod", "true", "Treat the pod as a DaemonSet's."),
     "scale_up_delay": Annotation(
