@@ -40,7 +40,7 @@ async def report_leases(report: Report, workload: Api, settings: Settings, now: 
         is_honoured = settings.any_namespace or namespace == settings.namespace
         # Our own leader holds the Lease in --namespace too. Any other Capstan is another install.
         is_ours = is_capstan(holder) and holder == holders.get(settings.namespace)
-        if not holder or is_ours or (is_capstan(holder) and not is_honoured):
+        if not holder or is_ours:
             continue
         subject = f"Lease/{namespace}/{settings.leader_elect_resource_name}"
         if settings.dry_run:
@@ -50,7 +50,7 @@ async def report_leases(report: Report, workload: Api, settings: Settings, now: 
         effect = "Capstan would wait for it" if waits else "the two would act at once"
         remedy = "Stop that autoscaler, or run beside it with --dry-run."
         if is_capstan(holder):
-            remedy = "Stop that Capstan. If it has other groups, give both --any-namespace=false."
+            remedy = "Stop that Capstan. Two would release each other's hooks."
         summary = f"{holder} holds it, so {effect}"
         report.findings.append(Finding("RivalLease", subject, summary, remedy))
 

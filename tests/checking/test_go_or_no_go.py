@@ -60,8 +60,8 @@ async def test_a_second_install_is_a_rival_unless_they_keep_to_their_namespaces(
 
     [finding] = (await check())["findings"]
     assert finding["subject"] == "Lease/autoscaling/cluster-autoscaler"
-    assert "--any-namespace=false" in finding["remedy"]
-    assert (await check(any_namespace=False))["ok"]
+    assert "Stop that Capstan" in finding["remedy"]
+    assert not (await check(any_namespace=False))["ok"]
 
 
 async def test_a_tool_that_syncs_replicas_from_git_is_a_finding(world, check):
