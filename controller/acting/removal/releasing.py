@@ -6,11 +6,11 @@ receipts show such a decrement, so we wait for it. If the wait is in vain, becau
 paused the group or the manager is down, the decrement is taken back before the hooks come off.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from controller.acting.removal.live import Family, Live
 from controller.acting.removal.work import NotYet
-from controller.kube.api import Api, NotFound
+from controller.kube.api import Api, Forbidden, NotFound
 from controller.model.names import FIELD_MANAGER, OUR_MARK, OUR_PAUSE
 from controller.observing.annotations.reading import Names
 from controller.observing.cluster_api import ClusterApi
@@ -83,10 +83,23 @@ class Release:
             group = self.restored = await group.amend(self._api, prune, group.replicas + excess)
             self.changes.append(f"{group.ref}: restored replicas to {group.replicas}")
         # The pause goes before the hooks, since the drain that they hold back may evict us.
-        if group and names.paused in traces_on(group, names):
-            group = await self._strip(group, [names.paused])
+        try:
+            if group and names.paused in traces_on(group, names):
+                group = await self._strip(group, [names.paused])
+        except Forbidden:
+            await self._strip_all(names, [*family.machines, *_sets_below(family)])
+            raise
         # Receipts go last: a hook without its receipt would look like a decrement yet to be made.
-        for live in _in_order(family, group):
+        await self._strip_all(names, family.machines)
+        try:
+            await self._strip_all(names, [group] if group else [])
+        except Forbidden:
+            await self._strip_all(names, _sets_below(family))
+            raise
+        await self._strip_all(names, _sets_below(family))
+
+    async def _strip_all(self, names: Names, objects: Iterable[Live]) -> None:
+        for live in objects:
             if keys := traces_on(live, names):
                 await self._strip(live, keys)
 
@@ -99,10 +112,9 @@ class Release:
         return stripped
 
 
-def _in_order(family: Family, group: Live | None) -> Iterator[Live]:
-    yield from family.machines
-    yield from [group] if group else []
-    yield from (found for found in family.sets if not group or found.key != group.key)
+def _sets_below(family: Family) -> list[Live]:
+    """These and the Machines are released even if we may no longer patch their group."""
+    return [found for found in family.sets if not family.group or found.key != family.group.key]
 
 
 def _is_our_number(cluster_api: ClusterApi, group: Live) -> bool:

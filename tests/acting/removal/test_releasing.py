@@ -320,3 +320,13 @@ async def test_soft_taints_are_lifted_only_if_ours(world, autoscaler):
     # With scale-down off, ours is a leftover.
     await autoscaler.run_for(minutes(2))
     assert await traces(world) == [f"{theirs}: {SOFT_TAINT}"]
+
+
+async def test_a_group_that_we_may_no_longer_patch_keeps_no_machine_held(world, autoscaler):
+    await interrupted(world, autoscaler, "group-lowered")
+    autoscaler.management.refuse(403, verb="patch", kind="MachineDeployment")
+    findings = await run_release(autoscaler)
+
+    assert findings.problems
+    assert not any(OUR_HOOK in annotations_of(each) for each in await world.machines(GROUP))
+    assert annotations_of(await world.group(GROUP))[names.PAUSED] == "capstan"
