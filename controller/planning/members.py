@@ -128,7 +128,10 @@ class Expectations:
             return self._judge_nodeless(machine, awaited)
 
         fault = self._fault(node)
-        newcomer_fault = self._missing_resource(node) if current else None
+        newcomer_fault = self._missing_resource(node)
+        # A node that a rollout has overtaken most likely gets what its successors get.
+        if newcomer_fault and not (current or self._is_within(node, DOUBT)):
+            newcomer_fault = None
         if awaited:
             newcomer_fault = self._unfinished(node, current) or newcomer_fault
         if (fault or newcomer_fault) and (awaited or self._is_new(node)):
@@ -156,8 +159,7 @@ class Expectations:
         missing = next((key for key in self.labels if key not in node.labels), None)
         if missing and not self.agenda.has_passed(self.birth(node) + LABEL_PATIENCE):
             return LabelNotSetYet(node.key, missing)
-        # A node that a rollout has overtaken most likely gets what its successors get.
-        for resource in self.former_resources if current else self.resources:
+        for resource in self.former_resources if current else ():
             if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
                 return ResourceNotAdvertised(node.key, resource)
         for taint in taints.lasting(node.taints, self.settings):

@@ -126,6 +126,30 @@ async def test_a_rollout_does_not_end_the_wait_for_a_new_nodes_gpu(world, autosc
     assert await world.replicas("g") == 1
 
 
+async def test_an_overtaken_node_that_we_first_see_ready_is_given_time_for_its_gpu(
+    world, autoscaler
+):
+    await world.add_group("g", gpus=1, gpu_delay_seconds=120, strategy="OnDelete")
+    await world.scale_group("g", 1)
+    await world.until_nodes("g", 1)
+    await world.start_rollout("g")
+    await world.add_workload("train", resources=GPU)
+    await autoscaler.start()
+    await world.until_running("train", 1)
+    assert await world.replicas("g") == 1
+
+
+async def test_a_young_node_from_before_the_gpus_is_not_waited_for_long(world, autoscaler):
+    await world.add_group("g", replicas=1, strategy="OnDelete", declares="annotations")
+    await world.change_group("g", gpus=1)
+    await world.start_rollout("g")
+    await world.add_workload("train", resources=GPU)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(6))
+    assert await world.replicas("g") == 2
+    assert not autoscaler.events(PromiseBroken)
+
+
 async def test_only_the_current_devices_of_the_class_count(world, autoscaler):
     await world.add_device_class(DRIVER)
     await world.add_node("n")
