@@ -31,8 +31,8 @@ from controller.model.reasons.groups import LimitReached
 from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
 from controller.model.reasons.promises import TimedOut, WriteRejected
 from controller.model.reasons.removal import EvictionFailed
+from controller.planning.limits.totals import NODES
 from controller.planning.scale_up.expanders import priority_of
-from controller.planning.scale_up.limits import NODES
 from controller.state.view import View
 from controller.status.problems import Effect, Problem
 from controller.telemetry.stories import Story

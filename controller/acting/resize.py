@@ -25,7 +25,7 @@ from controller.model.reasons.promises import (
     WriteRejected,
 )
 from controller.observing.malformed import Malformed
-from controller.planning.gates import pause_of
+from controller.planning.limits.group_blockers import pause_of
 from controller.state.growth import Resize
 
 INTENT_LIFETIME = timedelta(seconds=30)

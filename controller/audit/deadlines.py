@@ -12,7 +12,7 @@ from controller.model.event import Entry, Fact, Gone
 from controller.model.events.promises import CapacityAdopted, PromiseResumed
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
-from controller.planning.promises import SHORTEST_TRIAL
+from controller.planning.scale_up.promises import SHORTEST_TRIAL
 from controller.state import growth_fold
 from controller.state.growth import Growth
 from controller.state.state import State

@@ -10,7 +10,7 @@ from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
-from controller.planning.taints import is_fenced, is_ready
+from controller.planning.snapshot.taints import is_fenced, is_ready
 
 SIMULTANEOUS = timedelta(seconds=2)
 """Watches are independent, so an effect can be logged this much before its cause."""

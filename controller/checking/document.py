@@ -7,7 +7,7 @@ from controller.checking.permissions import Permission
 from controller.checking.report import Report
 from controller.model.facts.selectors import Amounts
 from controller.model.quantities import format_amount
-from controller.planning.templates import Template
+from controller.planning.templates.template import Template
 from controller.status.groups import GroupStatus
 
 

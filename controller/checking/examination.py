@@ -22,8 +22,8 @@ from controller.model.settings import Settings
 from controller.observing.feeds import watched_namespaces
 from controller.observing.management import gcp
 from controller.observing.versions import version_warnings
-from controller.planning.census import Census
-from controller.planning.declared import declared_warning
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.declared import declared_warning
 from controller.status.cluster import cluster_status
 from controller.status.demand import demand_status
 
@@ -76,27 +76,27 @@ async def _look(report: Report, apis: Mapping[Side, Api], settings: Settings, cl
     report.notes += await version_warnings(
         apis["workload"], apis["management"], settings.capi_group
     )
-    census = await survey(apis["workload"], apis["management"], settings, clock)
-    status, demand = cluster_status(census), demand_status(census.state, settings, census.now)
+    snapshot = await survey(apis["workload"], apis["management"], settings, clock)
+    status, demand = cluster_status(snapshot), demand_status(snapshot.state, settings, snapshot.now)
     every = sorted([*status.groups, *status.others], key=lambda group: group.key)
     report.cluster = status.cluster
     report.groups = [group for group in every if not group.skipped]
     report.skipped = [SkippedGroup(group.key, group.skipped) for group in every if group.skipped]
-    if warning := declared_warning([each.group for each in report.groups], census.view, settings):
+    if warning := declared_warning([each.group for each in report.groups], snapshot.view, settings):
         report.notes.append(warning)
-    report.missing += await denied(apis, await _templates(apis["management"], census))
+    report.missing += await denied(apis, await _templates(apis["management"], snapshot))
     report.findings += mistakes(status, [*status.problems, *demand.problems])
     groups = {each.key for each in report.groups}
     report.findings += await owners_of_replicas(apis["management"], settings, groups)
-    report.findings += await lacking_features(apis["workload"], census.view, report.notes)
+    report.findings += await lacking_features(apis["workload"], snapshot.view, report.notes)
     await report_leases(report, apis["workload"], settings, clock.now())
     await report_traces(report, apis["workload"], apis["management"], settings, clock.now())
 
 
-async def _templates(management: Api, census: Census) -> list[Permission]:
-    is_cluster_wide = watched_namespaces(census.settings) == [None]
+async def _templates(management: Api, snapshot: ClusterSnapshot) -> list[Permission]:
+    is_cluster_wide = watched_namespaces(snapshot.settings) == [None]
     permissions = []
-    for key in sorted(census.view.all(InfraKind)):
+    for key in sorted(snapshot.view.all(InfraKind)):
         qualified_kind, _, namespace = key.rpartition("/")
         kind, _, group = qualified_kind.partition(".")
         permissions += [

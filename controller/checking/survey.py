@@ -12,9 +12,9 @@ from controller.model.events.lifecycle import ControllerStarted, ViewSynced
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
 from controller.observing.source import BACKLOG, LISTING
-from controller.planning.census import Census
-from controller.planning.declared import awaits_template
-from controller.planning.learning import lesson
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.declared import awaits_template
+from controller.planning.templates.learned import lesson
 from controller.runtime.records import numbered
 from controller.state.state import State
 
@@ -27,7 +27,9 @@ class Blind(Exception):
     """Part of the cluster cannot be seen, and conclusions from the rest would mislead."""
 
 
-async def survey(workload: Api, management: Api, settings: Settings, clock: Clock) -> Census:
+async def survey(
+    workload: Api, management: Api, settings: Settings, clock: Clock
+) -> ClusterSnapshot:
     """What a controller with an empty log would plan from. Raises `Blind`."""
     state = State()
     _fold(state, [ControllerStarted("", settings)], clock)
@@ -40,10 +42,10 @@ async def survey(workload: Api, management: Api, settings: Settings, clock: Cloc
         with suppress(asyncio.CancelledError):
             await observing
     _fold(state, [ViewSynced()], clock)
-    first = Census(state, settings, clock.now())
-    lessons = [lesson(roster, state.view, first.agenda) for roster in first.node_groups]
+    first = ClusterSnapshot(state, settings, clock.now())
+    lessons = [lesson(group, state.view, first.clock) for group in first.node_groups]
     _fold(state, [learned for learned in lessons if learned], clock)
-    return Census(state, settings, clock.now())
+    return ClusterSnapshot(state, settings, clock.now())
 
 
 async def _until_complete(observer: Observer, state: State, clock: Clock) -> None:

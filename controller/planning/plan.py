@@ -13,15 +13,16 @@ from controller.model.events.lifecycle import Scope
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
-from controller.planning import gates, promises
-from controller.planning.census import Census
-from controller.planning.deletions import follow_deletions
-from controller.planning.learning import lesson
-from controller.planning.leftovers import leftovers
-from controller.planning.scale_down.decide import scale_down
-from controller.planning.scale_down.take_back import take_back_overtaken
+from controller.planning.disruption.cleanup import leftovers
+from controller.planning.disruption.decide import scale_down
+from controller.planning.disruption.deletions import follow_deletions
+from controller.planning.disruption.methods.failed_machines import take_back_overtaken
+from controller.planning.limits import group_blockers
+from controller.planning.scale_up import promises
 from controller.planning.scale_up.decide import scale_up
-from controller.planning.scale_up.futility import futile
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.learned import lesson
+from controller.planning.templates.unhelpful_nodes import futile
 from controller.state.set_aside import subject_of
 from controller.state.state import State
 
@@ -46,39 +47,39 @@ def plan(
     """The arguments after `settings` are those that a PassPlanned records."""
     if not state.ledger.synced:
         return Plan((), None)
-    census = Census(state, settings, now)
-    if census.set_aside("cluster"):
-        return Plan((), census.agenda.next_deadline, 0 if scope is Scope.ALL else None)
-    decisions = _foldable(census, _settle_ledger(census))
+    snapshot = ClusterSnapshot(state, settings, now)
+    if snapshot.set_aside("cluster"):
+        return Plan((), snapshot.clock.next_deadline, 0 if scope is Scope.ALL else None)
+    decisions = _foldable(snapshot, _settle_ledger(snapshot))
     if not decisions:
-        decisions = _foldable(census, [*gates.assess(census), *scale_up(census)])
-        decisions = decisions or _foldable(census, take_back_overtaken(census))
+        decisions = _foldable(snapshot, [*group_blockers.assess(snapshot), *scale_up(snapshot)])
+        decisions = decisions or _foldable(snapshot, take_back_overtaken(snapshot))
         resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
         if scope is Scope.ALL and not resizes:
-            judged = scale_down(census, cursor, scanned)
-            decisions += _foldable(census, judged.decisions)
-            return Plan(tuple(decisions), census.agenda.next_deadline, judged.next_cursor)
-    return Plan(tuple(decisions), census.agenda.next_deadline)
+            judged = scale_down(snapshot, cursor, scanned)
+            decisions += _foldable(snapshot, judged.decisions)
+            return Plan(tuple(decisions), snapshot.clock.next_deadline, judged.next_cursor)
+    return Plan(tuple(decisions), snapshot.clock.next_deadline)
 
 
-def _foldable(census: Census, decisions: Iterable[Decision]) -> list[Decision]:
+def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> list[Decision]:
     """One that the ledger has just failed to take would be made again in every pass."""
 
     def has_failed(decision: Decision) -> bool:
-        aside = census.set_aside(*subject_of(decision, census.view))
+        aside = snapshot.set_aside(*subject_of(decision, snapshot.view))
         return aside is not None and aside.unfolded == type(decision).__name__
 
     return [decision for decision in decisions if not has_failed(decision)]
 
 
-def _settle_ledger(census: Census) -> Iterator[Decision]:
-    yield from follow_deletions(census)
-    yield from leftovers(census)
-    for roster in census.node_groups:
-        if learned := lesson(roster, census.view, census.agenda):
+def _settle_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
+    yield from follow_deletions(snapshot)
+    yield from leftovers(snapshot)
+    for group in snapshot.node_groups:
+        if learned := lesson(group, snapshot.view, snapshot.clock):
             yield learned
-        matched = [*promises.match(census, roster)]
+        matched = [*promises.match(snapshot, group)]
         yield from matched
         if not matched:
-            yield from futile(census, roster)
-            yield from promises.time(census, roster)
+            yield from futile(snapshot, group)
+            yield from promises.time(snapshot, group)

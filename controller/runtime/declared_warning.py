@@ -8,7 +8,7 @@ from controller.model.events.lifecycle import ViewSynced
 from controller.model.facts.groups import Group, InfraKind
 from controller.model.settings import Settings
 from controller.model.terminal import inert
-from controller.planning.declared import awaits_template, declared_warning
+from controller.planning.templates.declared import awaits_template, declared_warning
 from controller.state.state import State
 
 logger = logging.getLogger(__name__)

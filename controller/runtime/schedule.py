@@ -7,8 +7,8 @@ from controller.model.event import Entry, Event, Gone
 from controller.model.events.lifecycle import EventsDropped, Scope, StillWatching
 from controller.model.events.removal import RemovalStepTaken, Step
 from controller.model.facts.pods import Pod, PodController, Shape
+from controller.planning.demand.pending_pods import pending_pods
 from controller.planning.plan import Plan
-from controller.planning.scale_up.demand import pending_pods
 from controller.state.idleness import HEARTBEAT
 from controller.state.state import State
 

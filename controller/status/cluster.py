@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from controller.model.reasons.faults import InternalError
-from controller.planning.census import Census
-from controller.planning.scale_down.cooldowns import Cooldowns
+from controller.planning.disruption.cooldowns import Cooldowns
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.status.groups import GroupStatus, group_statuses
 from controller.status.nodes import WITHOUT_NODE, Condition, NodeCounts, condition_of, taint_type
 from controller.status.problems import Effect, Problem, cluster_problems, too_many_unready
@@ -36,9 +36,9 @@ class ClusterStatus:
         return next((each for each in (*self.groups, *self.others) if each.key == key), None)
 
 
-def cluster_status(census: Census) -> ClusterStatus:
+def cluster_status(snapshot: ClusterSnapshot) -> ClusterStatus:
     try:
-        return _status_of(census)
+        return _status_of(snapshot)
     except Exception as error:
         # No figures are better than wrong ones, but there must be something to alert on.
         reason = InternalError.of(error, "reporting")
@@ -59,34 +59,34 @@ def cluster_status(census: Census) -> ClusterStatus:
     )
 
 
-def _status_of(census: Census) -> ClusterStatus:
-    every = [*group_statuses(census)]
+def _status_of(snapshot: ClusterSnapshot) -> ClusterStatus:
+    every = [*group_statuses(snapshot)]
     groups = [group for group in every if group.is_ours]
     nodes = NodeCounts({c: sum(group.nodes[c] for group in groups) for c in WITHOUT_NODE})
     taints, cpu_millis, memory_bytes = Counter[str](), 0, 0
-    for name, node in census.view.nodes.items():
-        _, member = census.membership.get(name, (None, None))
+    for name, node in snapshot.view.nodes.items():
+        _, member = snapshot.membership.get(name, (None, None))
         nodes[condition := condition_of(node, member)] += 1
         for taint in node.taints:
-            taints[taint_type(taint, census.settings)] += 1
+            taints[taint_type(taint, snapshot.settings)] += 1
         if condition is not Condition.BEING_DELETED:
             cpu_millis += node.capacity.get("cpu", 0)
             memory_bytes += node.capacity.get("memory", 0)
-    is_paired = census.pairing.cluster is not None or not groups
-    idleness = census.state.ledger.idleness
+    is_paired = snapshot.pairing.cluster is not None or not groups
+    idleness = snapshot.state.ledger.idleness
     return ClusterStatus(
-        cluster=census.pairing.cluster,
+        cluster=snapshot.pairing.cluster,
         groups=groups,
         others=[group for group in every if not group.is_ours],
         nodes=nodes,
         taints=taints,
-        healthy=is_paired and not too_many_unready(nodes, census.settings),
+        healthy=is_paired and not too_many_unready(nodes, snapshot.settings),
         cpu_millis=cpu_millis,
         memory_bytes=memory_bytes,
         unneeded=len(idleness.timers),
         unremovable=count_unremovable(idleness),
-        cooling_down=Cooldowns(census).hold_every_group,
-        problems=[*cluster_problems(census, every, nodes)],
+        cooling_down=Cooldowns(snapshot).hold_every_group,
+        problems=[*cluster_problems(snapshot, every, nodes)],
         # Last, since all of the above may set a deadline.
-        expires=census.agenda.next_deadline,
+        expires=snapshot.clock.next_deadline,
     )

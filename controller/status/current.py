@@ -15,7 +15,7 @@ from controller.model.events.lifecycle import (
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDeclined
 from controller.model.reasons.problems import UnsupportedVersion
 from controller.model.settings import Settings
-from controller.planning.census import Census
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.state import State
 from controller.status.cluster import ClusterStatus, cluster_status
 from controller.status.demand import DemandStatus, demand_status
@@ -49,7 +49,7 @@ class CurrentStatus:
         """None until the view has been current once."""
         known = self._cluster
         if self._has_seen_cluster and (known is None or (known.expires and known.expires <= now)):
-            self._cluster = cluster_status(Census(self._state, self._settings, now))
+            self._cluster = cluster_status(ClusterSnapshot(self._state, self._settings, now))
         return self._cluster
 
     def demand(self, now: datetime) -> DemandStatus:

@@ -10,7 +10,7 @@ from controller.model.facts.pods import Pod
 from controller.model.reasons import demand
 from controller.model.reasons.problems import MalformedPodAnnotation, PendingTooLong
 from controller.model.settings import Settings
-from controller.planning.scale_up.demand import pending_pods
+from controller.planning.demand.pending_pods import pending_pods
 from controller.state.state import State
 from controller.state.view import View
 from controller.status.problems import Effect, Problem

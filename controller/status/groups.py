@@ -14,13 +14,13 @@ from controller.model.reasons.groups import BackingOff, OtherCluster
 from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout, ItsGroup
 from controller.model.reasons.problems import RemovalsFailing
 from controller.model.reasons.removal import WouldUndercutMinimum
-from controller.planning import gates
-from controller.planning.census import Census
-from controller.planning.members import Member
-from controller.planning.roster import Roster
-from controller.planning.scale_down.eligibility import keeps_its_nodes
+from controller.planning.disruption.candidates import keeps_its_nodes
+from controller.planning.limits import group_blockers
 from controller.planning.scale_up.expanders import priority_of
-from controller.planning.templates import Template
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Member
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import Template
 from controller.state.growth import Promise
 from controller.state.removals import Removal
 from controller.status.nodes import NodeCounts, count_members
@@ -86,45 +86,45 @@ class GroupStatus:
         return min(draining, default=None)
 
 
-def group_statuses(census: Census) -> Iterator[GroupStatus]:
-    timers = census.state.ledger.idleness.timers
+def group_statuses(snapshot: ClusterSnapshot) -> Iterator[GroupStatus]:
+    timers = snapshot.state.ledger.idleness.timers
     unneeded = Counter(timer.finding.group for timer in timers.values())
-    for key, group in sorted(census.view.groups.items()):
+    for key, group in sorted(snapshot.view.groups.items()):
         try:
-            yield _status_of(census, group, unneeded[key])
+            yield _status_of(snapshot, group, unneeded[key])
         except Exception as error:
             # The other groups are still reported, and this one has a problem that says so.
             warnings = (InternalError.of(error, "reporting"),)
-            blocker = census.error_on_group(key)
+            blocker = snapshot.error_on_group(key)
             yield GroupStatus(group, group.replicas, None, blocker, warnings, is_ours=True)
 
 
-def _status_of(census: Census, group: Group, unneeded: int) -> GroupStatus:
-    status = _assessed(census, group)
-    if (roster := census.rosters.get(group.key)) and status.is_ours:
-        status.replicas, status.unneeded = roster.replicas, unneeded
-        status.members = roster.members
-        status.nodes = count_members(roster, census.agenda)
-        _add_changes(status, census, roster)
-    if roster and not status.skipped:
-        if isinstance(template := census.templates.of(roster), Template):
+def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupStatus:
+    status = _assessed(snapshot, group)
+    if (node_group := snapshot.groups.get(group.key)) and status.is_ours:
+        status.replicas, status.unneeded = node_group.replicas, unneeded
+        status.members = node_group.members
+        status.nodes = count_members(node_group, snapshot.clock)
+        _add_changes(status, snapshot, node_group)
+    if node_group and not status.skipped:
+        if isinstance(template := snapshot.templates.of(node_group), Template):
             status.template = template
         else:
             status.no_template = template
-        status.priority = priority_of(group.key, priorities_of(census))
-        status.shrink_blocker = _shrink_blocker(census, roster)
+        status.priority = priority_of(group.key, priorities_of(snapshot))
+        status.shrink_blocker = _shrink_blocker(snapshot, node_group)
     return status
 
 
-def priorities_of(census: Census) -> Priorities | None:
-    return next(iter(census.view.all(Priorities).values()), None)
+def priorities_of(snapshot: ClusterSnapshot) -> Priorities | None:
+    return next(iter(snapshot.view.all(Priorities).values()), None)
 
 
-def _assessed(census: Census, group: Group) -> GroupStatus:
-    objection = census.pairing.objection(group.cluster)
-    assessment = gates.assessment_of(census, group)
+def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
+    objection = snapshot.pairing.objection(group.cluster)
+    assessment = group_blockers.assessment_of(snapshot, group)
     # Until its infrastructure template is listed, the planner passes no verdict either.
-    is_loading = census.templates.is_loading(group)
+    is_loading = snapshot.templates.is_loading(group)
     return GroupStatus(
         group,
         group.replicas,
@@ -135,41 +135,41 @@ def _assessed(census: Census, group: Group) -> GroupStatus:
     )
 
 
-def _add_changes(status: GroupStatus, census: Census, roster: Roster) -> None:
-    status.promises = tuple(each for each in roster.record.promises if not each.broken)
-    status.removals = tuple(each for each in roster.removals if not each.intent.dry_run)
-    blocker, backoff = status.growth_blocker, roster.record.backoff
+def _add_changes(status: GroupStatus, snapshot: ClusterSnapshot, group: NodeGroup) -> None:
+    status.promises = tuple(each for each in group.record.promises if not each.broken)
+    status.removals = tuple(each for each in group.removals if not each.intent.dry_run)
+    blocker, backoff = status.growth_blocker, group.record.backoff
     if isinstance(blocker, BackingOff):
         status.backoff = blocker
-    elif backoff and not census.agenda.has_passed(backoff.until):
+    elif backoff and not snapshot.clock.has_passed(backoff.until):
         status.backoff = BackingOff(backoff.until, backoff.cause)
-    status.healthy = blocker in (None, status.backoff) and not gates.ill_health(roster)
+    status.healthy = blocker in (None, status.backoff) and not group_blockers.ill_health(group)
 
 
-def _shrink_blocker(census: Census, roster: Roster) -> Reason | None:
-    if not roster.settings.scale_down_enabled:
+def _shrink_blocker(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
+    if not group.settings.scale_down_enabled:
         return None
-    blocker = keeps_its_nodes(census, roster)
+    blocker = keeps_its_nodes(snapshot, group)
     if blocker and not isinstance(blocker, AS_CONFIGURED):
         return blocker
-    return _long_deferral(census, roster) or _repeated_failure(census, roster)
+    return _long_deferral(snapshot, group) or _repeated_failure(snapshot, group)
 
 
-def _long_deferral(census: Census, roster: Roster) -> Reason | None:
+def _long_deferral(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
     """What has long kept the group from giving up a node that is due."""
-    timers = census.state.ledger.idleness.timers
-    for member in roster.members:
+    timers = snapshot.state.ledger.idleness.timers
+    for member in group.members:
         timer = timers.get(member.node.key) if member.node else None
         if timer and isinstance(wait := timer.deferred, ItsGroup):
             is_routine = isinstance(wait.reason, AS_CONFIGURED)
-            if not is_routine and census.agenda.has_passed(timer.due + DEFERRAL_TOLERATED):
+            if not is_routine and snapshot.clock.has_passed(timer.due + DEFERRAL_TOLERATED):
                 return wait.reason
     return None
 
 
-def _repeated_failure(census: Census, roster: Roster) -> Reason | None:
-    record = census.state.ledger.removals.of(roster.key)
+def _repeated_failure(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
+    record = snapshot.state.ledger.removals.of(group.key)
     if not (record.is_failing and record.failed_again and record.failed and record.failure):
         return None
-    is_over = census.agenda.has_passed(record.failed + FAILURE_REMEMBERED)
+    is_over = snapshot.clock.has_passed(record.failed + FAILURE_REMEMBERED)
     return None if is_over else RemovalsFailing(record.failure)

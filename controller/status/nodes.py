@@ -8,10 +8,10 @@ from controller.model.facts.selectors import Taint
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
 from controller.model.reasons.promises import ResourceNotAdvertised
 from controller.model.settings import Settings
-from controller.planning import taints
-from controller.planning.agenda import Agenda
-from controller.planning.members import Member, Standing
-from controller.planning.roster import Roster
+from controller.planning.snapshot import taints
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.node_group import NodeGroup
 
 _IGNORE_PREFIX = "ignore-taint.cluster-autoscaler.kubernetes.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
@@ -53,15 +53,15 @@ class NodeCounts(Counter[Condition]):
         return self.total() - sum(self[condition] for condition in WITHOUT_NODE)
 
 
-def count_members(roster: Roster, agenda: Agenda) -> NodeCounts:
+def count_members(group: NodeGroup, clock: PassClock) -> NodeCounts:
     counts = NodeCounts()
-    for member in roster.members:
+    for member in group.members:
         if member.node:
             counts[condition_of(member.node, member)] += 1
         elif member.standing is Standing.LOST:
             counts[Condition.LONG_UNREGISTERED] += 1
         elif member.standing is not Standing.LEAVING:
-            late = agenda.has_passed(member.created + roster.settings.max_node_provision_time)
+            late = clock.has_passed(member.created + group.settings.max_node_provision_time)
             counts[Condition.LONG_UNREGISTERED if late else Condition.UNREGISTERED] += 1
     return counts
 

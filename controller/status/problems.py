@@ -16,7 +16,7 @@ from controller.model.reasons import problems as reasons
 from controller.model.reasons.discovery import NoBounds, ZeroMaximum
 from controller.model.reasons.keeping import ObjectUnreadable
 from controller.model.settings import Settings
-from controller.planning.census import Census
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.status.groups import GroupStatus, priorities_of
 from controller.status.nodes import NodeCounts
 
@@ -55,37 +55,37 @@ class Problem:
 
 
 def cluster_problems(
-    census: Census, groups: Sequence[GroupStatus], nodes: NodeCounts
+    snapshot: ClusterSnapshot, groups: Sequence[GroupStatus], nodes: NodeCounts
 ) -> Iterator[Problem]:
     for group in groups:
-        yield from _of_group(census, group)
-    if unready := too_many_unready(nodes, census.settings):
+        yield from _of_group(snapshot, group)
+    if unready := too_many_unready(nodes, snapshot.settings):
         yield Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", unready)
-    yield from _set_aside(census)
-    if not census.node_groups and not any(census.error_on_group(group.key) for group in groups):
+    yield from _set_aside(snapshot)
+    if not snapshot.node_groups and not any(snapshot.error_on_group(group.key) for group in groups):
         yield Problem(Effect.MISCONFIGURED, "management cluster", reasons.NoNodeGroups())
-    yield from _of_expanders(census, [group for group in groups if not group.skipped])
-    for name in sorted(name for name, node in census.view.nodes.items() if node.mistakes):
-        for mistake in map(reasons.MalformedNodeAnnotation, census.view.nodes[name].mistakes):
+    yield from _of_expanders(snapshot, [group for group in groups if not group.skipped])
+    for name in sorted(name for name, node in snapshot.view.nodes.items() if node.mistakes):
+        for mistake in map(reasons.MalformedNodeAnnotation, snapshot.view.nodes[name].mistakes):
             yield Problem(Effect.MISCONFIGURED, f"node/{name}", mistake, "node", name)
-    for key, unreadable in sorted(census.view.all(Unreadable).items()):
+    for key, unreadable in sorted(snapshot.view.all(Unreadable).items()):
         yield Problem(Effect.MISCONFIGURED, key, ObjectUnreadable("it", unreadable.problem))
-    for key, kind in sorted(census.view.all(InfraKind).items()):
+    for key, kind in sorted(snapshot.view.all(InfraKind).items()):
         if kind.error:
             yield Problem(Effect.MISCONFIGURED, key, reasons.TemplatesUnread(kind.error))
-    for key, unwatched in sorted(census.view.all(Unwatched).items()):
+    for key, unwatched in sorted(snapshot.view.all(Unwatched).items()):
         yield Problem(Effect.MISCONFIGURED, key, reasons.KindUnwatched(unwatched.error))
 
 
-def _set_aside(census: Census) -> Iterator[Problem]:
+def _set_aside(snapshot: ClusterSnapshot) -> Iterator[Problem]:
     """A group that is set aside has that as its blocker."""
-    spells, view = census.state.ledger.set_aside, census.view
+    spells, view = snapshot.state.ledger.set_aside, snapshot.view
     for name in sorted(spells.nodes):
-        if aside := census.set_aside("node", name):
+        if aside := snapshot.set_aside("node", name):
             yield Problem(Effect.MISCONFIGURED, f"node/{name}", aside.reason, "node", name)
     by_shape: dict[str, tuple[Reason, list[str]]] = {}
     for pod in view.unbound_pods.values() if spells.pods or spells.shapes else ():
-        if error := census.error_on_pod(pod):
+        if error := snapshot.error_on_pod(pod):
             by_shape.setdefault(pod.shape, (error, []))[1].append(pod.key)
     for shape, (error, pods) in by_shape.items():
         subject = view.shapes[shape].workload or f"pod/{pods[0]}"
@@ -102,7 +102,7 @@ def _about(group: GroupStatus, effect: Effect, reason: Reason) -> Problem:
     return Problem(effect, group.key, reason, "group", group.key)
 
 
-def _of_group(census: Census, group: GroupStatus) -> Iterator[Problem]:
+def _of_group(snapshot: ClusterSnapshot, group: GroupStatus) -> Iterator[Problem]:
     growth, shrink = group.growth_blocker, group.shrink_blocker
     if growth and group.is_ours:
         yield _about(group, Effect.CANNOT_GROW, growth)
@@ -110,29 +110,29 @@ def _of_group(census: Census, group: GroupStatus) -> Iterator[Problem]:
         yield _about(group, Effect.CANNOT_SHRINK, shrink)
     # A misspelt annotation may be the very cause of its having no bounds.
     is_unbounded = isinstance(group.skipped, NoBounds | ZeroMaximum)
-    if group.is_ours or (is_unbounded and census.pairing.cluster in (None, group.group.cluster)):
+    if group.is_ours or (is_unbounded and snapshot.pairing.cluster in (None, group.group.cluster)):
         for warning in group.warnings:
             if warning != growth:
                 yield _about(group, Effect.MISCONFIGURED, warning)
 
 
-def _of_expanders(census: Census, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
+def _of_expanders(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
     rivals = groups if len(groups) > 1 else ()
-    if "price" in census.settings.expander:
+    if "price" in snapshot.settings.expander:
         for group in (group for group in rivals if group.group.price is None):
             yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPrice())
-    if "priority" not in census.settings.expander:
+    if "priority" not in snapshot.settings.expander:
         return
-    if fault := _fault_of_priorities(census, groups):
-        key = f"{census.settings.namespace}/{PRIORITY_CONFIG_MAP}"
+    if fault := _fault_of_priorities(snapshot, groups):
+        key = f"{snapshot.settings.namespace}/{PRIORITY_CONFIG_MAP}"
         yield Problem(Effect.CHOICE_CHANGED, f"ConfigMap/{key}", fault, "priorities", key)
         return
     for group in (group for group in rivals if group.priority is None):
         yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPriority())
 
 
-def _fault_of_priorities(census: Census, groups: Sequence[GroupStatus]) -> Reason | None:
-    priorities = priorities_of(census)
+def _fault_of_priorities(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Reason | None:
+    priorities = priorities_of(snapshot)
     if priorities is None:
         return reasons.PrioritiesMissing()
     if not priorities.problem and groups and all(group.priority is None for group in groups):

@@ -7,9 +7,9 @@ from controller.model.event import Event, Gone
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.prose import counted, listed, moment
-from controller.planning.agenda import Agenda
-from controller.planning.members import NodeFinder
-from controller.planning.roster import Roster
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.members import NodeFinder
+from controller.planning.snapshot.node_group import NodeGroup
 from controller.state.state import State
 
 
@@ -50,23 +50,23 @@ class Rollouts:
             case MachineSet():
                 self._check(event.group, time)
             case Machine() if owner := self._state.view.sets.get(event.owner):
-                roster = self._check(owner.group, time)
+                group = self._check(owner.group, time)
                 rollout = self._open.get(owner.group)
-                is_going = roster and owner is not roster.current_set and event.deleting
+                is_going = group and owner is not group.current_set and event.deleting
                 if rollout and is_going and event.node and event.node not in rollout.replaced:
                     rollout.replaced.append(event.node)
             case Gone(kind="Group" | "MachineSet" | "Machine"):
                 for key in [*self._open]:
                     self._check(key, time)
 
-    def _check(self, key: str, time: datetime) -> Roster | None:
+    def _check(self, key: str, time: datetime) -> NodeGroup | None:
         state, group = self._state, self._state.view.groups.get(key)
         settings, nodes = state.ledger.settings, NodeFinder(state.view)
-        roster = Roster(group, state, settings, Agenda(time), nodes) if group else None
-        if not (roster and roster.is_split):
+        node_group = NodeGroup(group, state, settings, PassClock(time), nodes) if group else None
+        if not (node_group and node_group.is_split):
             if rollout := self._open.pop(key, None):
                 rollout.ended = time
         elif key not in self._open:
             self._open[key] = Rollout(key, time)
             self.all.append(self._open[key])
-        return roster
+        return node_group

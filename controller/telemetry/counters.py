@@ -18,8 +18,8 @@ from controller.model.reasons.keeping import TotalAtMinimum
 from controller.model.reasons.motives import NodeLongGone, NodeLongUnready
 from controller.model.reasons.promises import WriteRejected
 from controller.model.reasons.removal import EvictionFailed
-from controller.planning.roster import declared_capacity
-from controller.planning.scale_up.limits import CORES, MEMORY
+from controller.planning.limits.totals import CORES, MEMORY
+from controller.planning.snapshot.node_group import declared_capacity
 from controller.state.state import State
 from controller.telemetry import catalog
 from controller.telemetry.failures import (

@@ -10,7 +10,7 @@ from controller.model.events.scale_down import NodeUnneeded
 from controller.model.events.scale_up import ReplicasWritten
 from controller.model.events.traces import GroupLeftoversFound
 from controller.simulation.kinds import MACHINES
-from tests.planning.scale_down.stories import victims
+from tests.planning.disruption.stories import victims
 
 pytestmark = pytest.mark.virtual_time
 

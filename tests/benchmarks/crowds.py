@@ -7,7 +7,7 @@ from controller.model.facts.selectors import PodTerm, Spread
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
 from controller.planning.plan import plan
 from tests.benchmarks.measuring import Stopwatch, heading, row
-from tests.planning.scale_down.sketch import GIB, LONG_AGO, Sketch, selecting
+from tests.planning.disruption.sketch import GIB, LONG_AGO, Sketch, selecting
 
 CROWD = {"app": "crowd"}
 BY_HOST = PodTerm(HOSTNAME_LABEL, selecting(**CROWD), ("ns",))

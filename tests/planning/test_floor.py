@@ -11,7 +11,7 @@ from controller.model.reasons.removal import (
     RolloutWouldSpendSlack,
     WouldUndercutMinimum,
 )
-from controller.planning.floor import floor_breach
+from controller.planning.limits.floor import floor_breach
 
 BROKEN = Machine("default/m", "uid", "default/demo", datetime(2026, 1, 1, tzinfo=UTC))
 KINDS = {

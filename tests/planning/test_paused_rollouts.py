@@ -8,7 +8,7 @@ from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import MachineRemoved
 from controller.model.reasons.groups import Paused
 from tests.acting.removal.rig import resizes, traces
-from tests.planning.scale_down.stories import BRISK, victims, why_kept
+from tests.planning.disruption.stories import BRISK, victims, why_kept
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time

@@ -10,7 +10,7 @@ from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import Refusal
 from controller.simulation.dialects import DIALECTS
 from controller.simulation.provider import BootFault
-from tests.planning.scale_down.stories import until_machines, victims
+from tests.planning.disruption.stories import until_machines, victims
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time

@@ -5,7 +5,7 @@ import pytest
 from controller.model.events.removal import MachineRemoved
 from controller.simulation.documents import name_of
 from controller.simulation.kinds import MACHINE_SETS, MACHINES
-from tests.planning.scale_down.stories import BRISK, why_kept
+from tests.planning.disruption.stories import BRISK, why_kept
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time

@@ -20,11 +20,11 @@ from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.events.traces import ChoreFinished, SoftTaintsDecided
 from controller.model.facts.groups import Group, Unreadable
 from controller.model.reasons.faults import InternalError
-from controller.planning import census
-from controller.planning.roster import Roster
-from controller.planning.scale_down.utilization import Utilization
-from controller.planning.scale_up import demand
-from controller.planning.templates import Template
+from controller.planning.demand import pending_pods
+from controller.planning.disruption.utilization import Utilization
+from controller.planning.snapshot import cluster
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import Template
 from controller.runtime import journal, upkeep
 from controller.scheduling.checklist import Checklists
 from controller.simulation import kinds
@@ -33,7 +33,7 @@ from controller.state import growth_fold
 from controller.state.checkpoint import dump_state, load_state
 from controller.status import groups
 from store.reader import LogReader
-from tests.planning.scale_down.sketch import Sketch
+from tests.planning.disruption.sketch import Sketch
 from tests.planning.scale_up.outcomes import obstacles, refusal
 from tests.service import Replica, kubernetes_events
 from tests.world import minutes, name_of, sizes
@@ -95,7 +95,7 @@ async def two_groups(world, replicas=0):
 @pytest.mark.parametrize(
     ("owner", "function", "condition"),
     [
-        (Roster, "slots", lambda roster, _: roster.key.endswith("bad")),
+        (NodeGroup, "slots", lambda group, _: group.key.endswith("bad")),
         (Template, "named", lambda template, _: template.node.key.endswith("bad")),
     ],
     ids=["always", "only for a pod"],
@@ -123,7 +123,7 @@ async def test_the_promise_of_a_group_that_is_set_aside_holds_until_its_deadline
 ):
     await world.add_group("bad", boot_seconds=boot_seconds)
     await world.add_group("good", node_cpu="5")
-    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad") and roster.record.raised)
+    plant(NodeGroup, "slots", lambda group, _: group.key.endswith("bad") and group.record.raised)
     await autoscaler.start()
     await world.add_workload("web", cpu="3")
     await autoscaler.run_for(minutes(2))
@@ -143,7 +143,7 @@ async def test_the_promise_of_a_group_that_is_set_aside_holds_until_its_deadline
 async def test_a_pod_that_needs_a_group_which_is_set_aside_is_told_so(world, autoscaler, plant):
     await world.add_group("bad", node_cpu="16")
     await world.add_group("good")
-    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad"))
+    plant(NodeGroup, "slots", lambda group, _: group.key.endswith("bad"))
     await autoscaler.start()
     await world.add_workload("huge", cpu="9")
     await autoscaler.run_for(minutes(0.5))
@@ -155,7 +155,7 @@ async def test_a_what_if_and_a_checkpoint_take_the_error_as_the_controller_did(
     world, autoscaler, plant
 ):
     await two_groups(world)
-    plant(Roster, "slots", lambda roster, _: roster.key.endswith("bad"))
+    plant(NodeGroup, "slots", lambda group, _: group.key.endswith("bad"))
     await autoscaler.start()
     await world.add_workload("web", cpu="3")
     await autoscaler.run_for(minutes(4))
@@ -213,7 +213,7 @@ async def test_a_checkpoint_that_cannot_be_made_is_tried_again(
 async def test_pods_that_planning_fails_on_hold_up_no_others(world, autoscaler, plant, replicas):
     await world.add_group("workers")
     await autoscaler.start()
-    plant(demand, "_rank", lambda shape: shape.labels["app"] == "odd")
+    plant(pending_pods, "_rank", lambda shape: shape.labels["app"] == "odd")
     await world.add_workload("odd", replicas=replicas, cpu="9")
     await world.add_workload("web", cpu="4")
     await autoscaler.run_for(minutes(3))
@@ -281,9 +281,9 @@ async def test_what_a_crash_left_comes_off_though_planning_fails(world, autoscal
     await world.until(is_hooked)
     await autoscaler.kill()
     if culprit == "group":
-        plant(Roster, "slots", lambda *_: True)
+        plant(NodeGroup, "slots", lambda *_: True)
     else:
-        plant(census, "pair", lambda _: True)
+        plant(cluster, "pair", lambda _: True)
     await autoscaler.restart(lose_log=True)
     await autoscaler.run_for(minutes(4))
 
@@ -383,11 +383,11 @@ def problems(service):
 @pytest.mark.parametrize(
     ("owner", "function", "condition", "effect"),
     [
-        (Roster, "slots", lambda roster, _: roster.key.endswith("bad"), "CannotGrow"),
-        (demand, "_rank", lambda _: True, "PodWaiting"),
+        (NodeGroup, "slots", lambda group, _: group.key.endswith("bad"), "CannotGrow"),
+        (pending_pods, "_rank", lambda _: True, "PodWaiting"),
         (Utilization, "of", lambda _, node: node.key.startswith("bad"), "Misconfigured"),
-        (census, "pair", lambda _: True, "ClusterUnhealthy"),
-        (groups, "count_members", lambda roster, _: roster.key.endswith("bad"), "Misconfigured"),
+        (cluster, "pair", lambda _: True, "ClusterUnhealthy"),
+        (groups, "count_members", lambda group, _: group.key.endswith("bad"), "Misconfigured"),
     ],
     ids=["group", "pod", "node", "cluster", "report"],
 )

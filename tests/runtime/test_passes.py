@@ -6,7 +6,7 @@ from controller.model.events.lifecycle import Scope
 from controller.planning import plan
 from controller.runtime import passes
 from controller.runtime.schedule import Schedule
-from tests.planning.scale_down.sketch import START, Sketch
+from tests.planning.disruption.sketch import START, Sketch
 
 
 async def test_the_event_loop_turns_while_a_pass_is_planned(monkeypatch):

@@ -10,7 +10,7 @@ from controller.model.facts.selectors import PodTerm, Spread, Taint, Toleration
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
 from controller.scheduling.pool import Pool
 from controller.scheduling.sandbox import Sandbox
-from tests.planning.scale_down.sketch import LONG_AGO, Sketch, selecting
+from tests.planning.disruption.sketch import LONG_AGO, Sketch, selecting
 
 
 def some_node(rng, name):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from controller.kube.resources import BUDGETS, PRIORITY_CLASSES
+from controller.runtime.build import build
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of, name_of
 from controller.simulation.embedded import embedded_cluster
@@ -42,8 +43,9 @@ class Result:
 
     @property
     def digest(self):
-        """Equal for two runs only if every fault, write and event was, and their times."""
-        return hashlib.blake2b(repr(self.story).encode(), digest_size=8).hexdigest()
+        """Equal for two runs, by any builds, if every fault, write and event was, and its time."""
+        story = repr(self.story).replace(build(), "")
+        return hashlib.blake2b(story.encode(), digest_size=8).hexdigest()
 
 
 def run_seed(seed, folder):

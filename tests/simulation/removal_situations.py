@@ -37,7 +37,7 @@ class Trial:
     before: dict
 
     async def outcome(self):
-        after = await _census(self.cluster)
+        after = await _snapshot(self.cluster)
         gone = [n for n, was in self.before.items() if was != "gone" == after.get(n, "gone")]
         updating = [n for n, now in after.items() if now == "updating" != self.before.get(n)]
         return Outcome(
@@ -51,10 +51,10 @@ class Trial:
 async def prepare(cluster, situation, **group_options):
     """`group_options` go to `add_group`."""
     victim = await situation(cluster, group_options)
-    return Trial(cluster, victim, await _census(cluster))
+    return Trial(cluster, victim, await _snapshot(cluster))
 
 
-async def _census(cluster):
+async def _snapshot(cluster):
     def state(machine):
         if is_deleting(machine):
             return "gone"

@@ -176,8 +176,10 @@ async def test_nodes_are_not_counted_again_for_a_scrape_or_for_pod_churn(
     [node] = await world.add_group("a", replicas=1, minimum=1)
     await replica.start(scale_down_enabled=False)
     await asyncio.sleep(1200)
-    counts, census = [], current.Census
-    monkeypatch.setattr(current, "Census", lambda *given: counts.append(1) or census(*given))
+    counts, snapshot = [], current.ClusterSnapshot
+    monkeypatch.setattr(
+        current, "ClusterSnapshot", lambda *given: counts.append(1) or snapshot(*given)
+    )
     await world.add_pod("web", on=node)
     for _ in range(5):
         await asyncio.sleep(15)

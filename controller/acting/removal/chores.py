@@ -24,8 +24,8 @@ from controller.model.events.traces import (
 from controller.model.names import SOFT_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.promises import IntentTooOld
-from controller.planning.leftovers import stale_traces
-from controller.planning.taints import is_fenced
+from controller.planning.disruption.cleanup import stale_traces
+from controller.planning.snapshot.taints import is_fenced
 from controller.state.removals import Chore
 
 NODE_PATIENCE = timedelta(minutes=1)

@@ -20,11 +20,11 @@ from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, Node
 from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
-from controller.planning import taints
-from controller.planning.agenda import Agenda
-from controller.planning.members import NodeFinder
-from controller.planning.pairing import is_same_instance
-from controller.planning.scale_down.blockers import Blockers, needs_room
+from controller.planning.disruption.blockers import Blockers, needs_room
+from controller.planning.snapshot import taints
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.members import NodeFinder
+from controller.planning.snapshot.pairing import is_same_instance
 
 Residents = list[tuple[Pod, Shape]]
 
@@ -49,7 +49,7 @@ async def live_pods(work: Work, node: str) -> Residents:
 def blockers(work: Work) -> Blockers:
     """Valid until the next await, when the view may change."""
     context = work.context
-    return Blockers(context.state.view, context.settings, Agenda(context.journal.now()))
+    return Blockers(context.state.view, context.settings, PassClock(context.journal.now()))
 
 
 async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | None:

@@ -22,11 +22,11 @@ from controller.model.reasons.removal import (
     VictimChanged,
 )
 from controller.observing.malformed import Malformed
-from controller.planning import paused_rollout
-from controller.planning.agenda import Agenda
-from controller.planning.floor import floor_breach, loose_ranking
-from controller.planning.gates import pause_of
-from controller.planning.roster import current_set
+from controller.planning.limits import paused_rollout
+from controller.planning.limits.floor import floor_breach, loose_ranking
+from controller.planning.limits.group_blockers import pause_of
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.node_group import current_set
 
 T = TypeVar("T")
 
@@ -68,8 +68,8 @@ class Survey:
         self.sets = {each.key: understood(decoders.machine_set, each) for each in family.sets}
         self.machines = {each.key: understood(decoders.machine, each) for each in family.machines}
         self.live = {each.key: each for each in (*family.sets, *family.machines)}
-        agenda = Agenda(work.context.journal.now())
-        self.current_set = current_set(self.group, tuple(self.sets.values()), agenda)
+        clock = PassClock(work.context.journal.now())
+        self.current_set = current_set(self.group, tuple(self.sets.values()), clock)
         owners = {machine.owner for machine in self.machines.values()}
         self.is_split = self.group.kind == "MachineDeployment" and any(
             found is not self.current_set and (found.replicas or found.key in owners)

@@ -22,7 +22,7 @@ from controller.observing.discovery import Discovery, NotServed
 from controller.observing.feeds import cluster_api_feeds
 from controller.observing.malformed import Malformed
 from controller.observing.workload.nodes import decode_node
-from controller.planning.pairing import pair
+from controller.planning.snapshot.pairing import pair
 from controller.state.view import View
 
 RETRYING = timedelta(seconds=10)

@@ -10,9 +10,9 @@ from controller.model.facts.selectors import NODE_NAME_FIELD
 from controller.model.facts.storage import ZONE_LABELS
 from controller.model.names import SYSTEM_NAMESPACE
 from controller.model.reason import Reason
-from controller.planning import taints
 from controller.planning.scale_up.balance import TRIVIAL_LABELS
-from controller.planning.templates import is_zone_label
+from controller.planning.snapshot import taints
+from controller.planning.templates.template import is_zone_label
 
 USUAL_API_GROUP = "cluster.x-k8s.io"
 _HOOK_DOMAINS = tuple(

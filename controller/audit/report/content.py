@@ -21,7 +21,7 @@ from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
-from controller.planning.pairing import pair
+from controller.planning.snapshot.pairing import pair
 from controller.runtime.records import decision_of, to_entry
 from controller.status.groups import NOT_OURS
 from controller.status.rollouts import Rollouts

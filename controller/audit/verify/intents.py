@@ -11,7 +11,7 @@ from controller.model.events.removal import (
 )
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.events.traces import ChoreFinished
-from controller.planning.gates import pause_of
+from controller.planning.limits.group_blockers import pause_of
 from controller.state.state import State
 
 Breach = tuple[str, str]

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar, overload
 
 from controller.model.event import Entry, Event
 from controller.model.reason import Reason
-from controller.planning.templates import Template
+from controller.planning.templates.template import Template
 
 E = TypeVar("E", bound=Event)
 F = TypeVar("F", bound=Event)

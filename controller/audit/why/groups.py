@@ -24,8 +24,8 @@ from controller.model.prose import counted, listed, moment
 from controller.model.reasons.demand import NoGroupCanHelp
 from controller.model.reasons.groups import AtMaximum
 from controller.model.reasons.promises import NoMachineYet
-from controller.planning.census import Census
-from controller.planning.templates import Template
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.template import Template
 from controller.state.idleness import Idleness
 from controller.status.cluster import cluster_status
 from controller.status.groups import GroupStatus
@@ -75,7 +75,7 @@ def _explain_from_decisions(answer: Answer, lookup: Lookup, key: str) -> None:
 def _explain_status(answer: Answer, lookup: Lookup, key: str) -> None:
     """The trouble comes first."""
     state = group_state_at(lookup.log, lookup.position)
-    cluster = cluster_status(Census(state, state.ledger.settings, lookup.time))
+    cluster = cluster_status(ClusterSnapshot(state, state.ledger.settings, lookup.time))
     if (status := cluster.group(key)) is None:
         answer.say(f"The log holds no observation of group {key} up to {moment(lookup.time)}.")
         return

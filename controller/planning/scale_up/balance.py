@@ -6,7 +6,7 @@ from controller.model.facts.selectors import Amounts, Labels
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reasons.templates import FromDeclaration
 from controller.model.settings import Settings
-from controller.planning.templates import TOLERATED_SHORTFALL, Template, is_zone_label
+from controller.planning.templates.template import TOLERATED_SHORTFALL, Template, is_zone_label
 
 TRIVIAL_LABELS = frozenset(
     {

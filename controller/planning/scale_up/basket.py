@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 from controller.model.reason import Reason
 from controller.model.reasons.groups import AtMaximum
-from controller.planning.roster import Roster
-from controller.planning.scale_up.limits import Allowance
+from controller.planning.limits.totals import Allowance
 from controller.planning.scale_up.packing import Placements
-from controller.planning.templates import Template
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import Template
 
 
 @dataclass(frozen=True, slots=True)
 class Seller:
     """A group that is free to grow."""
 
-    roster: Roster
+    group: NodeGroup
     template: Template
     overshoot: int
     """The replicas beyond the first node's that deleting Machines make necessary."""
@@ -30,19 +30,19 @@ class Basket:
     placed: Placements = field(default_factory=dict)
 
     def machines_for_next(self, seller: Seller) -> int:
-        return 1 if self.counts[seller.roster.key] else 1 + seller.overshoot
+        return 1 if self.counts[seller.group.key] else 1 + seller.overshoot
 
     def refusal(self, seller: Seller) -> Reason | None:
-        if self.counts[seller.roster.key] >= seller.roster.headroom:
-            return seller.roster.slot_blocker or AtMaximum(seller.roster.group.maximum)
+        if self.counts[seller.group.key] >= seller.group.headroom:
+            return seller.group.slot_blocker or AtMaximum(seller.group.spec.maximum)
         return self.allowance.refusal(seller.template, self.machines_for_next(seller))
 
     def room(self, seller: Seller) -> int:
         """For how many more nodes of a group that has no refusal."""
-        headroom = seller.roster.headroom - self.counts[seller.roster.key]
+        headroom = seller.group.headroom - self.counts[seller.group.key]
         return self.allowance.room(seller.template, at_most=headroom)
 
     def add(self, seller: Seller, name: str) -> None:
         self.allowance.take(seller.template, self.machines_for_next(seller))
-        self.nodes[name] = seller.roster.key
-        self.counts[seller.roster.key] += 1
+        self.nodes[name] = seller.group.key
+        self.counts[seller.group.key] += 1

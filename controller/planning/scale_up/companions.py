@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from controller.model.facts.pods import Pod
 from controller.model.names import HOSTNAME_LABEL
-from controller.planning.scale_up.demand import Batch
+from controller.planning.demand.pending_pods import Batch
 from controller.scheduling.sandbox import Sandbox, labels_of
 from controller.state.shape_index import SelectorIndex
 from controller.state.view import View

@@ -15,59 +15,59 @@ from controller.model.reasons.demand import (
     SchedulerDisagrees,
 )
 from controller.model.reasons.groups import ForGroup
-from controller.planning.census import Census
+from controller.planning.demand.pending_pods import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.aside import await_ignored_groups
-from controller.planning.scale_up.demand import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.freed_room import await_freed_room
 from controller.planning.scale_up.give_back import give_back
 from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.probes import Suspects, judge_fitting
 from controller.planning.scale_up.purchase import Purchase
+from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.scale_up.withdrawal import withdrawal
-from controller.planning.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
 
 MOST_OBSTACLES_TOLD = 10_000
 """In one pass, with one for each group and kind of pod. The next pass goes on."""
 _MOST_REASON_CHARACTERS = 2**20
 
 
-def scale_up(census: Census) -> list[Decision]:
-    if any(census.templates.is_loading(roster.group) for roster in census.node_groups):
+def scale_up(snapshot: ClusterSnapshot) -> list[Decision]:
+    if any(snapshot.templates.is_loading(group.spec) for group in snapshot.node_groups):
         return []
-    decisions = _meet_demand(census) if pending_pods(census.view, census.settings) else []
-    if census.settings.enforce_node_group_min_size and not decisions:
-        decisions = [*_enforce_minimum(census)]
-    return decisions or [*_sample_edited_pool(census)]
+    decisions = _meet_demand(snapshot) if pending_pods(snapshot.view, snapshot.settings) else []
+    if snapshot.settings.enforce_node_group_min_size and not decisions:
+        decisions = [*_enforce_minimum(snapshot)]
+    return decisions or [*_sample_edited_pool(snapshot)]
 
 
-def _meet_demand(census: Census) -> list[Decision]:
-    supply, verdicts = Supply(census), Verdicts(census)
-    demand = gather(census, supply)
+def _meet_demand(snapshot: ClusterSnapshot) -> list[Decision]:
+    supply, verdicts = Supply(snapshot), Verdicts(snapshot)
+    demand = gather(snapshot, supply)
     for pod, reason in demand.dismissed:
         verdicts.decline([pod], reason)
 
     placed, uncovered = cover(supply, demand.batches)
     for name, arrival in supply.promised.items():
         verdicts.cover(placed.pop(name, []), arrival)
-    suspects = judge_fitting(census, supply, placed, verdicts)
+    suspects = judge_fitting(snapshot, supply, placed, verdicts)
 
-    uncovered = await_ignored_groups(census, uncovered, verdicts)
-    uncovered = await_freed_room(census, supply, uncovered, verdicts)
+    uncovered = await_ignored_groups(snapshot, uncovered, verdicts)
+    uncovered = await_freed_room(snapshot, supply, uncovered, verdicts)
 
     intents: list[Decision] = []
     if uncovered:
-        purchase = Purchase(census, supply)
+        purchase = Purchase(snapshot, supply)
         refused = purchase.buy(uncovered)
-        give_back(census.view, supply.sandbox, purchase.basket, uncovered)
-        intents += _intents(census, purchase, NoRoomForPods())
+        give_back(snapshot.view, supply.sandbox, purchase.basket, uncovered)
+        intents += _intents(snapshot, purchase, NoRoomForPods())
         # A refusal beside a purchase may be its side effect; the next pass sees what is left.
         if not purchase.basket.nodes:
-            if withdrawn := withdrawal(census, supply, demand.batches, refused):
+            if withdrawn := withdrawal(snapshot, supply, demand.batches, refused):
                 return [withdrawn]
             _refuse(purchase, refused, verdicts)
     if suspects and not intents:
-        intents += _probe(census, supply, suspects)
+        intents += _probe(snapshot, supply, suspects)
     return [*intents, *verdicts.decisions()]
 
 
@@ -82,9 +82,9 @@ def _refuse(purchase: Purchase, refused: list[Batch], verdicts: Verdicts) -> Non
             verdicts.decline(batch, reason)
 
 
-def _probe(census: Census, supply: Supply, due: list[Suspects]) -> list[ScaleUpDecided]:
+def _probe(snapshot: ClusterSnapshot, supply: Supply, due: list[Suspects]) -> list[ScaleUpDecided]:
     """For the first pods that some group can take."""
-    purchase = Purchase(census, supply)
+    purchase = Purchase(snapshot, supply)
     for suspects in due:
         start = supply.sandbox.mark()
         for pod, _ in suspects:
@@ -92,75 +92,79 @@ def _probe(census: Census, supply: Supply, due: list[Suspects]) -> list[ScaleUpD
         purchase.buy([[pod for pod, _ in suspects]])
         if purchase.basket.nodes:
             pod, node = suspects[0]
-            return [*_intents(census, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))]
+            return [
+                *_intents(snapshot, purchase, SchedulerDisagrees(node, pod.unschedulable or ""))
+            ]
         supply.sandbox.rollback(start)
     return []
 
 
-def _enforce_minimum(census: Census) -> Iterator[ScaleUpDecided]:
-    short = [roster for roster in census.node_groups if roster.size < roster.group.minimum]
+def _enforce_minimum(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
+    short = [group for group in snapshot.node_groups if group.size < group.spec.minimum]
     if not short:
         return
-    purchase = Purchase(census, Supply(census))
-    for roster in short:
-        seller = purchase.sellers.get(roster.key)
+    purchase = Purchase(snapshot, Supply(snapshot))
+    for group in short:
+        seller = purchase.sellers.get(group.key)
         added = 0
-        while seller and roster.size + added < roster.group.minimum:
+        while seller and group.size + added < group.spec.minimum:
             if purchase.basket.refusal(seller):
                 break
-            purchase.basket.add(seller, f"{roster.key}:{added}")
+            purchase.basket.add(seller, f"{group.key}:{added}")
             added += 1
-        if added and not roster.write_under_way:
-            motive = BelowMinimum(roster.group.minimum)
-            yield _intent(census, purchase, roster.key, motive, roster.size + added)
+        if added and not group.write_under_way:
+            motive = BelowMinimum(group.spec.minimum)
+            yield _intent(snapshot, purchase, group.key, motive, group.size + added)
 
 
-def _sample_edited_pool(census: Census) -> Iterator[ScaleUpDecided]:
+def _sample_edited_pool(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
     """One node for each edit, and in one pool at a time."""
-    edited = [roster for roster in census.node_groups if roster.record.edited]
-    verdicts = census.state.ledger.growth.verdicts.values() if edited else ()
+    edited = [group for group in snapshot.node_groups if group.record.edited]
+    verdicts = snapshot.state.ledger.growth.verdicts.values() if edited else ()
     if not any(verdict.gist[0] == NoGroupCanHelp.__name__ for verdict in verdicts):
         return
-    if any(not promise.broken for roster in edited for promise in roster.record.promises):
+    if any(not promise.broken for group in edited for promise in group.record.promises):
         return
-    purchase = Purchase(census, Supply(census))
-    for roster in edited:
-        seller = purchase.sellers.get(roster.key)
-        learns = roster.settings.template_source == "auto"
-        if seller and learns and not (roster.write_under_way or purchase.basket.refusal(seller)):
-            purchase.basket.add(seller, f"{roster.key}:0")
-            yield _intent(census, purchase, roster.key, PoolWasEdited(), roster.replicas_for(1))
+    purchase = Purchase(snapshot, Supply(snapshot))
+    for group in edited:
+        seller = purchase.sellers.get(group.key)
+        learns = group.settings.template_source == "auto"
+        if seller and learns and not (group.write_under_way or purchase.basket.refusal(seller)):
+            purchase.basket.add(seller, f"{group.key}:0")
+            yield _intent(snapshot, purchase, group.key, PoolWasEdited(), group.replicas_for(1))
             return
 
 
-def _intents(census: Census, purchase: Purchase, motive: Reason) -> Iterator[ScaleUpDecided]:
+def _intents(
+    snapshot: ClusterSnapshot, purchase: Purchase, motive: Reason
+) -> Iterator[ScaleUpDecided]:
     for key, count in purchase.basket.counts.items():
-        roster = census.rosters[key]
+        group = snapshot.groups[key]
         # Its pods wait the moment that the earlier write takes, rather than go to a worse group.
-        if count and not roster.write_under_way:
-            yield _intent(census, purchase, key, motive, roster.replicas_for(count))
+        if count and not group.write_under_way:
+            yield _intent(snapshot, purchase, key, motive, group.replicas_for(count))
 
 
 def _intent(
-    census: Census, purchase: Purchase, key: str, motive: Reason, replicas: int
+    snapshot: ClusterSnapshot, purchase: Purchase, key: str, motive: Reason, replicas: int
 ) -> ScaleUpDecided:
     seller, basket = purchase.sellers[key], purchase.basket
-    roster = seller.roster
+    node_group = seller.group
     nodes = [basket.placed.get(name, []) for name, group in basket.nodes.items() if group == key]
     rejected = purchase.rejected.get(key, ())
     return ScaleUpDecided(
         group=key,
-        group_uid=roster.group.uid,
-        group_generation=roster.generation,
-        replicas_before=roster.size,
+        group_uid=node_group.spec.uid,
+        group_generation=node_group.generation,
+        replicas_before=node_group.size,
         replicas_after=replicas,
         nodes=tuple(_loads(pods) for pods in nodes),
-        pods=evidence([pod for pods in nodes for pod in pods][:MOST_PODS_NAMED], census.view),
+        pods=evidence([pod for pods in nodes for pod in pods][:MOST_PODS_NAMED], snapshot.view),
         motive=motive,
         template_source=seller.template.source,
         rejected=_abridged(other for other in rejected if other.group != key),
-        deadline=census.now + roster.settings.max_node_provision_time,
-        dry_run=census.settings.dry_run,
+        deadline=snapshot.now + node_group.settings.max_node_provision_time,
+        dry_run=snapshot.settings.dry_run,
     )
 
 

@@ -5,26 +5,26 @@ from collections.abc import Callable
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.reasons.room import RoomBeingFreed, WillPreempt
-from controller.planning.census import Census
-from controller.planning.reservations import departing
-from controller.planning.scale_down.blockers import expendable_shapes
-from controller.planning.scale_up.demand import Batch
+from controller.planning.demand.pending_pods import Batch
+from controller.planning.disruption.blockers import expendable_shapes
 from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.scale_up.reservations import departing
+from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
-from controller.planning.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
 
 
 def await_freed_room(
-    census: Census, supply: Supply, batches: list[Batch], verdicts: Verdicts
+    snapshot: ClusterSnapshot, supply: Supply, batches: list[Batch], verdicts: Verdicts
 ) -> list[Batch]:
     """Returns the pods that still have no room."""
-    view, sandbox = census.view, supply.sandbox
+    view, sandbox = snapshot.view, supply.sandbox
 
     def seat(waiting: list[Batch], going: list[Pod], reason: Callable[[str], Reason]) -> None:
         # A grace period can last for hours, and other pods can keep getting there first.
-        patience = census.settings.max_node_provision_time
+        patience = snapshot.settings.max_node_provision_time
         patient = [
-            [pod for pod in batch if not census.agenda.has_passed(pod.created + patience)]
+            [pod for pod in batch if not snapshot.clock.has_passed(pod.created + patience)]
             for batch in _unplaced(supply, waiting if going else [])
         ]
         placed: Placements = {}
@@ -35,12 +35,12 @@ def await_freed_room(
             verdicts.decline(pods, reason(name))
 
     if batches:
-        seat(batches, departing(census), RoomBeingFreed)
+        seat(batches, departing(snapshot), RoomBeingFreed)
     if batches and supply.leaving:
         # A node that is leaving is still a spread domain, and no preemption helps until it is gone.
         shapes = view.shapes
         held_up = [b for b in batches if shapes[b[0].shape].spread and shapes[b[0].shape].preempts]
-        keys = expendable_shapes(view, census.settings) if held_up else ()
+        keys = expendable_shapes(view, snapshot.settings) if held_up else ()
         seat(
             held_up, [pod for key in keys for pod in view.pods_by_shape[key].values()], WillPreempt
         )

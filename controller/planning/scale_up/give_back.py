@@ -8,9 +8,9 @@ from collections.abc import Hashable
 
 from controller.model.facts.pods import Pod, Shape
 from controller.model.names import HOSTNAME_LABEL
+from controller.planning.demand.pending_pods import Batch
 from controller.planning.scale_up.basket import Basket
 from controller.planning.scale_up.companions import parties
-from controller.planning.scale_up.demand import Batch
 from controller.scheduling.sandbox import Sandbox
 from controller.state.view import View
 

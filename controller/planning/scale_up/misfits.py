@@ -10,8 +10,8 @@ from functools import cached_property
 
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reason import Reason
-from controller.planning.census import Census
-from controller.planning.templates import Template
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.template import Template
 from controller.scheduling.sandbox import Sandbox
 
 NEW_NODE = "new:"
@@ -37,16 +37,18 @@ class _Memo:
 class Misfits:
     """Rules between pods are left out: these answers hold wherever other pods go."""
 
-    def __init__(self, census: Census, sandbox: Sandbox, templates: Mapping[str, Template]) -> None:
-        self._census = census
+    def __init__(
+        self, snapshot: ClusterSnapshot, sandbox: Sandbox, templates: Mapping[str, Template]
+    ) -> None:
+        self._snapshot = snapshot
         self._sandbox = sandbox
         self._templates = templates
         self._known: dict[Hashable, Mapping[str, Reason | None]] = {}
-        self._memo = memo = census.state.memo(_Memo)
+        self._memo = memo = snapshot.state.memo(_Memo)
         offers = {key: _offer(template) for key, template in templates.items()}
         changed = [key for key, offer in memo.templates.items() if offers.get(key) != offer]
         for key, row in [*memo.rows.items()]:
-            if census.view.shapes.get(key[0]) is not row.shape:
+            if snapshot.view.shapes.get(key[0]) is not row.shape:
                 del memo.rows[key]
             for group in changed:
                 row.answers.pop(group, None)
@@ -73,7 +75,7 @@ class Misfits:
         return reason
 
     def _without_claims(self, pod: Pod) -> Mapping[str, Reason | None]:
-        fresh = _Row(self._census.view.shapes[pod.shape])
+        fresh = _Row(self._snapshot.view.shapes[pod.shape])
         answers = self._memo.rows.setdefault((pod.shape, pod.pinned), fresh).answers
         if len(answers) < len(self._templates):
             bare, examples = replace(pod, claims=(), ephemeral_claims=()), self._memo.examples
@@ -85,7 +87,7 @@ class Misfits:
     @cached_property
     def _showroom(self) -> Sandbox:
         """An empty node of each group."""
-        sandbox = Sandbox(self._census.view)
+        sandbox = Sandbox(self._snapshot.view)
         for key, template in self._templates.items():
             template.add_to(sandbox, NEW_NODE + key)
         return sandbox

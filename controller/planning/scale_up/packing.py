@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from controller.model.facts.pods import Pod
-from controller.planning.scale_up.demand import Batch
-from controller.planning.supply import Supply
+from controller.planning.demand.pending_pods import Batch
+from controller.planning.scale_up.supply import Supply
 from controller.scheduling.pool import Pool
 from controller.scheduling.sandbox import Sandbox
 

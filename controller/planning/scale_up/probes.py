@@ -9,10 +9,10 @@ from datetime import timedelta
 
 from controller.model.facts.pods import Pod
 from controller.model.reasons.demand import FitsExistingNode, ProbeSpent
-from controller.planning.census import Census
 from controller.planning.scale_up.packing import Placements
+from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
-from controller.planning.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.scheduling.sandbox import Sandbox
 
 BINDING_TIME = timedelta(seconds=30)
@@ -27,53 +27,53 @@ Suspects = list[tuple[Pod, str]]
 
 
 def judge_fitting(
-    census: Census, supply: Supply, placed: Placements, verdicts: Verdicts
+    snapshot: ClusterSnapshot, supply: Supply, placed: Placements, verdicts: Verdicts
 ) -> list[Suspects]:
     """Gives verdicts on the pods that fit on free nodes. Returns those due a probe.
 
     That is one pod of each kind, or all of them once a probe has helped their workload.
     """
-    growth, view = census.state.ledger.growth, census.view
+    growth, view = snapshot.state.ledger.growth, snapshot.view
     arrivals = {arrival.promise: arrival for arrival in supply.promised.values()}
     helped = {pod.shape for key in growth.misjudged if (pod := view.pods.get(key)) and pod.node}
-    probes = _fair_probes(census, placed)
+    probes = _fair_probes(snapshot, placed)
     due: dict[Hashable, Suspects] = {}
     for name, pods in placed.items():
         for pod in pods:
             message, probe = pod.unschedulable or "", probes.get(pod.shape)
-            if probe is None and _is_about_to_bind(census, pod):
+            if probe is None and _is_about_to_bind(snapshot, pod):
                 continue
             if probe is None:
                 verdicts.decline([pod], FitsExistingNode(name, message))
                 kind = supply.sandbox.likeness(pod)
-                if (kind not in due or pod.shape in helped) and _has_waited(census, supply, pod):
+                if (kind not in due or pod.shape in helped) and _has_waited(snapshot, supply, pod):
                     due.setdefault(kind, []).append((pod, name))
             elif probe in arrivals:
                 verdicts.cover([pod], arrivals[probe])
             else:
                 verdicts.decline([pod], ProbeSpent(probe, message))
-    standing = {*arrivals, *_delivered(census)} if probes else set()
+    standing = {*arrivals, *_delivered(snapshot)} if probes else set()
     is_spent = len(probes) >= MOST_SPENT_PROBES and not standing.isdisjoint(probes.values())
     return [] if is_spent else [*due.values()]
 
 
-def _delivered(census: Census) -> dict[int, str]:
+def _delivered(snapshot: ClusterSnapshot) -> dict[int, str]:
     """By promise: each group's newest node, while it is there."""
-    deliveries = (record.last_delivery for record in census.state.ledger.growth.groups.values())
+    deliveries = (record.last_delivery for record in snapshot.state.ledger.growth.groups.values())
     return {
-        each.promise: each.node for each in deliveries if each and each.node in census.view.nodes
+        each.promise: each.node for each in deliveries if each and each.node in snapshot.view.nodes
     }
 
 
-def _fair_probes(census: Census, placed: Placements) -> dict[str, int]:
+def _fair_probes(snapshot: ClusterSnapshot, placed: Placements) -> dict[str, int]:
     """By shape. A probe whose node other pods have filled has shown nothing."""
-    growth, view = census.state.ledger.growth, census.view
+    growth, view = snapshot.state.ledger.growth, snapshot.view
     probed = {
         pod.shape: pod for pods in placed.values() for pod in pods if pod.shape in growth.probes
     }
     if not probed:
         return {}
-    nodes, sandbox = _delivered(census), Sandbox(view)
+    nodes, sandbox = _delivered(snapshot), Sandbox(view)
     return {
         shape: growth.probes[shape]
         for shape, pod in probed.items()
@@ -81,22 +81,24 @@ def _fair_probes(census: Census, placed: Placements) -> dict[str, int]:
     }
 
 
-def _is_about_to_bind(census: Census, pod: Pod) -> bool:
+def _is_about_to_bind(snapshot: ClusterSnapshot, pod: Pod) -> bool:
     """That a pod fits on the node which has just arrived for it is not news."""
-    growth = census.state.ledger.growth
+    growth = snapshot.state.ledger.growth
     verdict = growth.verdicts.get(pod.key)
     if not verdict or not verdict.is_covered or not growth.last_arrival:
         return False
-    return not census.agenda.has_passed(growth.last_arrival + BINDING_TIME)
+    return not snapshot.clock.has_passed(growth.last_arrival + BINDING_TIME)
 
 
-def _has_waited(census: Census, supply: Supply, pod: Pod) -> bool:
-    verdict = census.state.ledger.growth.verdicts.get(pod.key)
+def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
+    verdict = snapshot.state.ledger.growth.verdicts.get(pod.key)
     if pod.unschedulable is None or not verdict or verdict.gist != (FitsExistingNode.__name__,):
         return False
-    if not census.agenda.has_passed(verdict.since + PATIENCE):
+    if not snapshot.clock.has_passed(verdict.since + PATIENCE):
         return False
-    if census.agenda.has_passed(verdict.since + PATIENCE + census.settings.max_node_provision_time):
+    if snapshot.clock.has_passed(
+        verdict.since + PATIENCE + snapshot.settings.max_node_provision_time
+    ):
         # A drain can be stuck, and a promise held, for ever.
         return True
     if supply.sandbox.is_relational(pod) and (supply.promised or supply.leaving):

@@ -20,19 +20,19 @@ from controller.model.reasons.demand import NoGroupCanHelp
 from controller.model.reasons.groups import ForGroup
 from controller.model.reasons.room import NoRoomForCompanion
 from controller.model.reasons.templates import NewNodeDidNotHelp
-from controller.planning.census import Census
-from controller.planning.gates import growth_blocker
+from controller.planning.demand.pending_pods import Batch
+from controller.planning.limits.group_blockers import growth_blocker
+from controller.planning.limits.totals import Allowance, bounds, totals
 from controller.planning.scale_up import expanders
 from controller.planning.scale_up.balance import are_similar
 from controller.planning.scale_up.basket import Basket, Seller
 from controller.planning.scale_up.companions import LARGEST_TABLE, Party, Table, parties
-from controller.planning.scale_up.demand import Batch
 from controller.planning.scale_up.estimate import Estimate, estimate
-from controller.planning.scale_up.limits import Allowance, bounds, totals
 from controller.planning.scale_up.misfits import NEW_NODE, Misfits
 from controller.planning.scale_up.packing import pack, pack_batch
-from controller.planning.supply import Supply
-from controller.planning.templates import Template
+from controller.planning.scale_up.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.template import Template
 from controller.scheduling.pool import Pool
 
 MOST_PODS_TRIED = 3000
@@ -48,44 +48,44 @@ Tiers = Sequence[Sequence[Seller]]
 def _in_turn(tiers: Tiers, basket: Basket) -> Iterator[Seller]:
     """Among similar groups the smallest goes first."""
     for tier in tiers:
-        yield from sorted(tier, key=lambda item: item.roster.size + basket.counts[item.roster.key])
+        yield from sorted(tier, key=lambda item: item.group.size + basket.counts[item.group.key])
 
 
 class Purchase:
-    def __init__(self, census: Census, supply: Supply) -> None:
-        self._census = census
+    def __init__(self, snapshot: ClusterSnapshot, supply: Supply) -> None:
+        self._snapshot = snapshot
         self._supply = supply
         self._sandbox = supply.sandbox
-        self._lots = Random(census.state.ledger.position)
+        self._lots = Random(snapshot.state.ledger.position)
         self._pods_tried = 0
         self._estimates: dict[Hashable, Estimate] = {}
         self._pairs_weighed = 0
         self._known_takers: dict[Hashable, dict[str, Seller]] = {}
         self._refusals: dict[tuple[str, int], Reason | None] = {}
         self._stranding: dict[Hashable, Mapping[str, Reason]] = {}
-        self.basket = Basket(Allowance(bounds(census.settings), totals(census)))
+        self.basket = Basket(Allowance(bounds(snapshot.settings), totals(snapshot)))
         self.rejected: dict[str, list[ForGroup]] = {}
         """For each group that grows, why the others did not take its pods."""
         self.sellers: dict[str, Seller] = {}
         self._blockers: dict[str, Reason] = {}
-        for key, group in sorted(census.view.groups.items()):
-            if blocker := growth_blocker(census, group):
+        for key, group in sorted(snapshot.view.groups.items()):
+            if blocker := growth_blocker(snapshot, group):
                 # Other clusters' groups are worth a mention only when none is ours.
-                if group.cluster == census.pairing.cluster or not census.rosters:
+                if group.cluster == snapshot.pairing.cluster or not snapshot.groups:
                     self._blockers[key] = blocker
-            elif isinstance(template := census.templates.of(census.rosters[key]), Template):
-                roster = census.rosters[key]
-                overshoot = roster.replicas_for(1) - roster.size - 1
-                self.sellers[key] = Seller(roster, template, overshoot)
+            elif isinstance(template := snapshot.templates.of(snapshot.groups[key]), Template):
+                node_group = snapshot.groups[key]
+                overshoot = node_group.replicas_for(1) - node_group.size - 1
+                self.sellers[key] = Seller(node_group, template, overshoot)
 
         templates = {key: seller.template for key, seller in self.sellers.items()}
-        self._misfits = Misfits(census, self._sandbox, templates)
+        self._misfits = Misfits(snapshot, self._sandbox, templates)
 
     def buy(self, batches: list[Batch]) -> list[Batch]:
         """Returns the pods that are left. No group can take them, unless some node was bought."""
         winners: dict[str, list[Seller]] = {}
         while batches and self._pairs_weighed <= MOST_PAIRS_WEIGHED:
-            waiting = parties(self._census.view, self._sandbox, batches)
+            waiting = parties(self._snapshot.view, self._sandbox, batches)
             options = self._options(wanted := self._by_taker(waiting))
             if not options and len(waiting) < len(batches):
                 # A follower whose leader gets no node may have other peers, which run already.
@@ -94,13 +94,13 @@ class Purchase:
             if not options:
                 break
             winner, losers = expanders.choose(
-                options, self._census.settings.expander, self._priorities(), self._lots
+                options, self._snapshot.settings.expander, self._priorities(), self._lots
             )
             seller = self.sellers[winner.group.key]
             rivals = {item.group.key for item in options}
-            others = self.obstacles(wanted[seller.roster.key][0].leaders[0], besides=rivals)
+            others = self.obstacles(wanted[seller.group.key][0].leaders[0], besides=rivals)
             known = len(self.basket.nodes)
-            similar = winners.setdefault(seller.roster.key, self._with_similar(seller))
+            similar = winners.setdefault(seller.group.key, self._with_similar(seller))
             tiers = [similar] if self._affords_trials else [*winners.values()]
             batches = self._fill(tiers, waiting, self.basket, self._everywhere())
             for group in list(self.basket.nodes.values())[known:]:
@@ -135,7 +135,7 @@ class Purchase:
 
     def _hindrance(self, seller: Seller, pod: Pod) -> Reason | None:
         """Why a group gives no node to a pod that an empty one could run."""
-        key = seller.roster.key
+        key = seller.group.key
         if (key, len(self.basket.nodes)) not in self._refusals:
             refusal = self.basket.refusal(seller)
             self._refusals[key, len(self.basket.nodes)] = refusal
@@ -155,7 +155,7 @@ class Purchase:
         return self._known_takers[likeness]
 
     def _takes(self, seller: Seller, pod: Pod) -> bool:
-        key = seller.roster.key
+        key = seller.group.key
         return key in self._takers(pod) and key not in self._outdone(pod)
 
     def _by_taker(self, waiting: list[Party]) -> dict[str, list[Party]]:
@@ -228,9 +228,9 @@ class Purchase:
             return None
         requested: Counter[str] = Counter()
         for shape, count in outcome.pods.items():
-            for name, amount in self._census.view.shapes[shape].requests.items():
+            for name, amount in self._snapshot.view.shapes[shape].requests.items():
                 requested[name] += amount * count
-        group, capacity = seller.roster.group, seller.template.node.capacity
+        group, capacity = seller.group.spec, seller.template.node.capacity
         return expanders.Option(group, capacity, outcome.nodes, outcome.pods.total(), requested)
 
     def _try(self, seller: Seller, waiting: list[Party]) -> Estimate:
@@ -254,7 +254,7 @@ class Purchase:
         # Most clusters have each type of machine in several groups.
         key = tuple(free.items()), room, wanted
         if key not in self._estimates:
-            shapes = self._census.view.shapes
+            shapes = self._snapshot.view.shapes
             self._estimates[key] = estimate(free, room, [(shapes[s], n) for s, n in wanted])
         return self._estimates[key]
 
@@ -320,7 +320,7 @@ class Purchase:
         return None
 
     def _with_similar(self, seller: Seller) -> list[Seller]:
-        settings = self._census.settings
+        settings = self._snapshot.settings
         return [seller] + [
             other
             for other in self.sellers.values()
@@ -332,9 +332,9 @@ class Purchase:
 
     @staticmethod
     def _futility(seller: Seller, pod: Pod) -> Reason | None:
-        past = seller.roster.record.unhelpful.get(pod.shape)
+        past = seller.group.record.unhelpful.get(pod.shape)
         # With another template source, what was learned from that node says the same.
-        if past and seller.roster.settings.template_source == "declared":
+        if past and seller.group.settings.template_source == "declared":
             return NewNodeDidNotHelp(past.node, past.cause)
         return None
 
@@ -345,4 +345,4 @@ class Purchase:
         return reason
 
     def _priorities(self) -> Priorities | None:
-        return next(iter(self._census.view.all(Priorities).values()), None)
+        return next(iter(self._snapshot.view.all(Priorities).values()), None)

@@ -11,18 +11,18 @@ from controller.model.events.scale_up import (
 )
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.planning.census import Census
-from controller.planning.scale_up.demand import evidence
-from controller.planning.supply import Arrival
+from controller.planning.demand.pending_pods import evidence
+from controller.planning.scale_up.supply import Arrival
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.growth import covered_gist
 
 
 class Verdicts:
     """Pods of one shape with one answer share a decision."""
 
-    def __init__(self, census: Census) -> None:
-        self._view = census.view
-        self._logged = census.state.ledger.growth.verdicts
+    def __init__(self, snapshot: ClusterSnapshot) -> None:
+        self._view = snapshot.view
+        self._logged = snapshot.state.ledger.growth.verdicts
         self._covered: dict[int, tuple[Arrival, list[Pod]]] = {}
         self._declined: dict[tuple[str, ...], tuple[Reason, list[Pod]]] = {}
 

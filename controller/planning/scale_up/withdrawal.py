@@ -14,14 +14,14 @@ from controller.model.events.removal import RemovalDecided
 from controller.model.facts.pods import Pod
 from controller.model.reasons.motives import NeverBecameNode
 from controller.model.reasons.room import NoRoomForCompanion
-from controller.planning.census import Census
-from controller.planning.roster import Roster
-from controller.planning.scale_down.take_back import withdraw
-from controller.planning.scale_up.demand import Batch
+from controller.planning.demand.pending_pods import Batch
+from controller.planning.disruption.methods.failed_machines import withdraw
 from controller.planning.scale_up.packing import cover
 from controller.planning.scale_up.purchase import Purchase
-from controller.planning.supply import Arrival, Supply
-from controller.planning.templates import Template
+from controller.planning.scale_up.supply import Arrival, Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import Template
 from controller.scheduling.sandbox import Sandbox
 
 MOST_FOLLOWERS_TRIED = 4
@@ -31,14 +31,14 @@ MOST_BYSTANDERS = 3
 
 
 def withdrawal(
-    census: Census, supply: Supply, batches: list[Batch], refused: list[Batch]
+    snapshot: ClusterSnapshot, supply: Supply, batches: list[Batch], refused: list[Batch]
 ) -> RemovalDecided | None:
     """`supply` holds the `batches` as they were packed, which left the `refused` without a node."""
-    stranded = _stranded(census, supply, refused)
-    for roster, leader, follower in islice(stranded, MOST_FOLLOWERS_TRIED):
-        if not (names := _in_the_way(census, supply, roster, follower)):
+    stranded = _stranded(snapshot, supply, refused)
+    for group, leader, follower in islice(stranded, MOST_FOLLOWERS_TRIED):
+        if not (names := _in_the_way(snapshot, supply, group, follower)):
             continue
-        left = _left_without(census, roster, names, batches)
+        left = _left_without(snapshot, group, names, batches)
         before, after = _by_kind(supply.sandbox, refused), _by_kind(supply.sandbox, left)
         if after <= before and supply.sandbox.likeness(follower) in before - after:
             arrivals = [supply.promised[name] for name in names]
@@ -48,67 +48,69 @@ def withdrawal(
                     replace(promise, machines=[*filter(None, own)], vacancies=own.count("")),
                     NeverBecameNode(promise.id, cause),
                 )
-                for promise in roster.record.promises
+                for promise in group.record.promises
                 if (own := [each.machine for each in arrivals if each.promise == promise.id])
             ]
-            if decision := withdraw(census, roster, parts):
+            if decision := withdraw(snapshot, group, parts):
                 return decision
     return None
 
 
 def _stranded(
-    census: Census, supply: Supply, refused: list[Batch]
-) -> Iterator[tuple[Roster, Pod, Pod]]:
+    snapshot: ClusterSnapshot, supply: Supply, refused: list[Batch]
+) -> Iterator[tuple[NodeGroup, Pod, Pod]]:
     """Each follower with a leader that waits for a node which we can still withdraw."""
-    sandbox, served = supply.sandbox, census.state.ledger.growth.reordered
+    sandbox, served = supply.sandbox, snapshot.state.ledger.growth.reordered
     followers = [
         pod
         for batch in refused
-        if census.view.shapes[batch[0].shape].affinity
+        if snapshot.view.shapes[batch[0].shape].affinity
         for pod in islice((pod for pod in batch if pod.key not in served), 1)
     ]
     leaders = {
         (arrival.group, sandbox.likeness(pod)): pod
         for name, arrival in (supply.promised.items() if followers else ())
-        if _is_revocable(census, name, arrival)
+        if _is_revocable(snapshot, name, arrival)
         for pod in sandbox.pods_on(name)
     }
     for follower in followers:
         peers = {key: pod for (key, _), pod in leaders.items() if sandbox.is_peer(follower, pod)}
-        yield from ((census.rosters[key], leader, follower) for key, leader in peers.items())
+        yield from ((snapshot.groups[key], leader, follower) for key, leader in peers.items())
 
 
-def _is_revocable(census: Census, name: str, arrival: Arrival) -> bool:
+def _is_revocable(snapshot: ClusterSnapshot, name: str, arrival: Arrival) -> bool:
     """A set is about to fill an empty slot, so we wait for the Machine and name it."""
-    roster = census.rosters[arrival.group]
-    promise = roster.record.promise(arrival.promise)
+    group = snapshot.groups[arrival.group]
+    promise = group.record.promise(arrival.promise)
     is_ours = bool(promise and promise.nodes and not promise.dry_run)
-    is_named = bool(arrival.machine) or roster.group.kind == "MachinePool"
-    return is_ours and is_named and name not in census.view.nodes
+    is_named = bool(arrival.machine) or group.spec.kind == "MachinePool"
+    return is_ours and is_named and name not in snapshot.view.nodes
 
 
-def _in_the_way(census: Census, supply: Supply, roster: Roster, follower: Pod) -> list[str]:
+def _in_the_way(
+    snapshot: ClusterSnapshot, supply: Supply, group: NodeGroup, follower: Pod
+) -> list[str]:
     """All that are ordered from the group: any that stayed would come first and get the leader."""
     sandbox = supply.sandbox
     names = [
         name
         for name, arrival in supply.promised.items()
-        if arrival.group == roster.key and _is_revocable(census, name, arrival)
+        if arrival.group == group.key and _is_revocable(snapshot, name, arrival)
     ]
     hosts = sum(any(sandbox.is_peer(follower, p) for p in sandbox.pods_on(name)) for name in names)
     return names if len(names) - hosts <= MOST_BYSTANDERS else []
 
 
 def _left_without(
-    census: Census, roster: Roster, names: list[str], batches: list[Batch]
+    snapshot: ClusterSnapshot, group: NodeGroup, names: list[str], batches: list[Batch]
 ) -> list[Batch]:
     """The pods that would get no node if these were withdrawn, and we bought again."""
-    supply, template = Supply(census), census.templates.of(roster)
+    supply, template = Supply(snapshot), snapshot.templates.of(group)
     for name in names:
         supply.sandbox.remove_node(name)
         del supply.promised[name]
     _, uncovered = cover(supply, batches)
-    purchase = Purchase(census, supply)
+    purchase = Purchase(snapshot, supply)
     if isinstance(template, Template):
         purchase.basket.allowance.release(template, len(names))
     return purchase.buy(uncovered)

@@ -19,8 +19,8 @@ from controller.model.names import (
     ZONE_LABEL,
 )
 from controller.observing.annotations.table import ANNOTATIONS, Topic
-from controller.planning.taints import lasting
-from controller.planning.templates import DEFAULT_POD_LIMIT
+from controller.planning.snapshot.taints import lasting
+from controller.planning.templates.template import DEFAULT_POD_LIMIT
 from controller.simulation.rerun.manifests import quantities, taint_document
 from controller.simulation.rerun.recording import Recording, Revision
 

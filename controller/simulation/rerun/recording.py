@@ -16,7 +16,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController, Shape
 from controller.model.facts.storage import Claim, Volume
 from controller.model.settings import Settings
-from controller.planning.pairing import pair
+from controller.planning.snapshot.pairing import pair
 from controller.state.state import State
 from store.reader import LogReader
 

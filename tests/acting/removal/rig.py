@@ -8,7 +8,7 @@ from controller.kube.resources import NODES
 from controller.model.events.removal import Move, RemovalDecided, Victim
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
 from controller.model.reasons.motives import NodeLongUnneeded
-from controller.planning.scale_down.blockers import needs_room
+from controller.planning.disruption.blockers import needs_room
 from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.documents import annotations_of, dig, is_deleting, name_of
 from controller.simulation.embedded import embedded_cluster

@@ -6,7 +6,7 @@ from controller.model.events.removal import RemovalAbandoned
 from controller.simulation import names
 from tests.acting.removal.rig import NO_CHOOSING, order_removal, rigged
 from tests.acting.removal.test_protocol import before_1_9  # noqa: F401 - a fixture
-from tests.planning.scale_down.stories import BRISK, why_kept
+from tests.planning.disruption.stories import BRISK, why_kept
 from tests.simulation.removal_situations import GROUP
 from tests.world import minutes
 

@@ -14,7 +14,7 @@ from controller.planning.scale_up import purchase
 from controller.planning.scale_up.estimate import estimate
 from tests.benchmarks import blueprint
 from tests.benchmarks.folding import Folded
-from tests.planning.scale_down.sketch import LONG_AGO, Sketch
+from tests.planning.disruption.sketch import LONG_AGO, Sketch
 
 
 def first_fit(free, most_nodes, wanted):

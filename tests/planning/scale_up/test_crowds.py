@@ -17,7 +17,7 @@ from tests.benchmarks.crowds import (
     misfits,
     one_pass,
 )
-from tests.planning.scale_down.sketch import GIB, Sketch
+from tests.planning.disruption.sketch import GIB, Sketch
 from tests.world import name_of
 
 

@@ -1,0 +1,1 @@
+"""What needs room, with one source to a file."""

@@ -1,0 +1,1 @@
+"""Which Machines go, and when."""

@@ -1,0 +1,108 @@
+"""How many removals may run at once, and when: cooldowns, parallelism and disruption budgets."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+from functools import cached_property
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.pods import Budget
+from controller.model.reason import Reason
+from controller.model.reasons.groups import WriteUnfinished
+from controller.model.reasons.keeping import BudgetInUse, ItsGroup, ParallelismReached
+from controller.model.reasons.removal import DecrementUnconfirmed
+from controller.planning.disruption.blockers import Blockers, pods_on
+from controller.planning.disruption.candidates import Candidate
+from controller.planning.disruption.cooldowns import Cooldowns
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Standing
+
+NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
+EVERY_GROUP = ""
+WAVE_GAP = timedelta(seconds=30)
+"""Nodes that fall idle together may be found by different scans."""
+
+
+class Pace:
+    def __init__(self, snapshot: ClusterSnapshot, blockers: Blockers) -> None:
+        self._snapshot = snapshot
+        self._blockers = blockers
+        self._cooldowns = Cooldowns(snapshot)
+        self._running = Counter[tuple[str, str]]()
+        """By flag, and by the group that they count against."""
+        self._drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By budget and node: the pods that drains in progress evict."""
+        rehearsed = self._count_removals()
+        for name, (_, member) in snapshot.membership.items():
+            if member.standing is Standing.LEAVING and member.machine and name not in rehearsed:
+                self._draw(member.machine, name)
+
+    def refusal(self, candidate: Candidate) -> Reason | None:
+        settings, group = self._snapshot.settings, candidate.group.key
+        if pause := self._cooldowns.of(group, in_wave=self._is_in_wave(candidate)):
+            return pause
+        limits = {
+            NODES: settings.max_scale_down_parallelism,
+            DRAINS: settings.max_drain_parallelism,
+        }
+        for flag in _flags(drains=not candidate.empty):
+            if self._running[flag, EVERY_GROUP] + self._running[flag, group] >= limits[flag]:
+                return ParallelismReached(flag, limits[flag])
+        pods = pods_on(self._snapshot.view, candidate.node.key)
+        return self._budget_in_use(candidate) or self._blockers.blocker(candidate.machine, pods)
+
+    def take(self, candidate: Candidate) -> None:
+        self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
+        self._draw(candidate.machine, candidate.node.key)
+
+    def _is_in_wave(self, candidate: Candidate) -> bool:
+        """It is empty, and has only waited for its turn, or comes due while others go."""
+        wait = self._snapshot.state.ledger.idleness.timers[candidate.node.key].deferred
+        wait = wait.reason if isinstance(wait, ItsGroup) else wait
+        is_queued = isinstance(wait, ParallelismReached | WriteUnfinished | DecrementUnconfirmed)
+        return candidate.empty and (is_queued if wait else self._is_wave_running)
+
+    @cached_property
+    def _is_wave_running(self) -> bool:
+        removals, since = self._snapshot.state.ledger.removals, self._snapshot.now - WAVE_GAP
+        return any(each.step for each in removals.under_way.values()) or any(
+            each.succeeded and each.succeeded > since for each in removals.groups.values()
+        )
+
+    def _count_removals(self) -> set[str]:
+        """Returns the nodes that only a dry run has removed, which hold up nothing."""
+        view, rehearsed = self._snapshot.view, set[str]()
+        for removal in self._snapshot.state.ledger.removals.under_way.values():
+            if removal.intent.dry_run:
+                rehearsed.update(victim.node for victim in removal.victims)
+                continue
+            for victim in (victim for victim in removal.victims if victim.node):
+                wait = removal.waits.get(victim.machine)
+                # A deletion can hang for ever, and must not stop the other groups when it does.
+                against = removal.group if removal.stuck or (wait and wait.stuck) else EVERY_GROUP
+                drains = any(move.pod in view.pods_by_node[victim.node] for move in victim.moves)
+                # As in Cluster Autoscaler, how long the provider takes holds up no other node.
+                if removal.step or drains or (wait and wait.stuck):
+                    self._running.update((flag, against) for flag in _flags(drains))
+        return rehearsed
+
+    def _budget_in_use(self, candidate: Candidate) -> BudgetInUse | None:
+        """A drain alone can evict one pod after another. Two must fit in the budget together."""
+        budgets = self._snapshot.view.all(Budget)
+        for key, wanted in self._demands(candidate.machine, candidate.node.key).items():
+            drawn, allowed = self._drawn.get(key), budgets[key].allowed
+            if drawn and drawn.total() + wanted > allowed:
+                return BudgetInUse(key, allowed, wanted, tuple(drawn))
+        return None
+
+    def _draw(self, machine: Machine, node: str) -> None:
+        for key, count in self._demands(machine, node).items():
+            self._drawn[key][node] += count
+
+    def _demands(self, machine: Machine, node: str) -> Counter[str]:
+        """Terminating pods count too, since the budget's status may not show them yet."""
+        treated = self._blockers.treatments(machine, pods_on(self._snapshot.view, node))
+        return Counter(budget.key for pod, how in treated for budget in how.charges(pod))
+
+
+def _flags(drains: bool) -> tuple[str, ...]:
+    return (NODES, DRAINS) if drains else (NODES,)

@@ -1,0 +1,89 @@
+"""Follows each victim from the end of the protocol until its Machine is gone."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from controller.model.event import Decision
+from controller.model.events.removal import (
+    DeletionProgressed,
+    DeletionStuck,
+    MachineRemoved,
+    RemovalLapsed,
+    Victim,
+)
+from controller.model.facts.groups import Unreadable
+from controller.model.facts.machines import Machine
+from controller.model.names import OUR_HOOK_SUFFIX
+from controller.model.reason import Reason
+from controller.model.reasons.removal import InDeletionPhase, WaitingForDrain, WaitingForHooks
+from controller.planning.disruption.blockers import Blockers
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.state.removals import Removal
+
+STUCK_AFTER = timedelta(minutes=10)
+REHEARSAL = timedelta(minutes=30)
+"""A dry run pretends for this long that its victims are on their way out."""
+MOST_PODS_NAMED = 10
+
+_HOOKS_BY_PHASE = {
+    "WaitingForPreDrainHook": "pre-drain.",
+    "WaitingForPreTerminateHook": "pre-terminate.",
+}
+
+
+def follow_deletions(snapshot: ClusterSnapshot) -> Iterator[Decision]:
+    for removal in snapshot.state.ledger.removals.under_way.values():
+        if removal.intent.dry_run:
+            all_there = all(_machine_of(snapshot, victim) for victim in removal.victims)
+            if not all_there or snapshot.clock.has_passed(removal.since + REHEARSAL):
+                yield RemovalLapsed(removal.id, removal.group)
+        elif removal.step is None and not snapshot.ignores("group", removal.group):
+            for victim in removal.victims:
+                yield from _follow(snapshot, removal, victim)
+
+
+def _machine_of(snapshot: ClusterSnapshot, victim: Victim) -> Machine | None:
+    machine = snapshot.view.machines.get(victim.machine)
+    return machine if machine and machine.uid == victim.uid else None
+
+
+def _follow(snapshot: ClusterSnapshot, removal: Removal, victim: Victim) -> Iterator[Decision]:
+    about = removal.id, removal.group, victim.machine, victim.node
+    machine = _machine_of(snapshot, victim)
+    if machine is None:
+        if f"Machine/{victim.machine}" not in snapshot.view.all(Unreadable):
+            yield MachineRemoved(*about, victim.motive, len(victim.moves))
+        return
+    waiting_for = _waiting_for(snapshot, machine)
+    known = removal.waits.get(victim.machine)
+    if known is None or known.gist != waiting_for.gist():
+        # That we have only just let go is not worth a line.
+        if _is_news(waiting_for) or snapshot.clock.has_passed(removal.since + timedelta(minutes=1)):
+            yield DeletionProgressed(*about, waiting_for)
+    elif not known.stuck and snapshot.clock.has_passed(known.since + STUCK_AFTER):
+        yield DeletionStuck(*about, waiting_for, int((snapshot.now - known.since).total_seconds()))
+
+
+def _is_news(waiting_for: Reason) -> bool:
+    return not isinstance(waiting_for, InDeletionPhase) or not (
+        waiting_for.phase in _HOOKS_BY_PHASE or not waiting_for.phase
+    )
+
+
+def _waiting_for(snapshot: ClusterSnapshot, machine: Machine) -> Reason:
+    phase = machine.deletion_phase
+    if prefix := _HOOKS_BY_PHASE.get(phase):
+        hooks = [
+            h for h in machine.hooks if h.startswith(prefix) and not h.endswith(OUR_HOOK_SUFFIX)
+        ]
+        if hooks:
+            return WaitingForHooks(phase, tuple(hooks))
+    if phase != "DrainingNode" or not machine.node:
+        return InDeletionPhase(phase, machine.deletion_message)
+    view = snapshot.view
+    residents = [(pod, view.shapes[pod.shape]) for pod in view.pods_by_node[machine.node].values()]
+    treatments = Blockers(view, snapshot.settings, snapshot.clock).treatments(machine, residents)
+    awaited = [(pod, how.charges(pod)) for pod, how in treatments if how.drained]
+    budgets = {b.key for pod, bs in awaited for b in bs if b.allowed < 1 and not pod.deleting}
+    pods = sorted(pod.key for pod, _ in awaited)[:MOST_PODS_NAMED]
+    return WaitingForDrain(tuple(pods), tuple(sorted(budgets)), machine.deletion_message)

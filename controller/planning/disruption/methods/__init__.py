@@ -1,0 +1,1 @@
+"""The causes for which a Machine is removed, one to a file."""

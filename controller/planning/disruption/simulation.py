@@ -1,0 +1,354 @@
+"""Finds room for the pods of nodes that might go, on nodes that stay."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from itertools import chain, islice
+
+from controller.model.events.scale_down import Relocation
+from controller.model.facts.pods import Pod
+from controller.model.names import HOSTNAME_LABEL
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import (
+    MayBeCrowdedOut,
+    MayBeStranded,
+    NoPlaceForPod,
+    RoomNeeded,
+)
+from controller.planning.disruption.blockers import (
+    Blockers,
+    expendable_shapes,
+    is_expendable,
+    is_recreated,
+    needs_room,
+)
+from controller.planning.disruption.crowding import Crowding, is_intricate
+from controller.planning.disruption.stalling import Drains
+from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.scale_up.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.scheduling.sandbox import admits
+
+WORK_PER_MOVE = 30
+WORK_PER_FULL_CHECK = 10
+"""Work is counted in nodes whose free resources are looked at."""
+SAMPLED_MISFITS = 8
+MOST_RIVALS = 50
+WARY_AFTER_STRANDING = timedelta(hours=3)
+
+
+@dataclass(frozen=True, slots=True)
+class _FailedSearch:
+    untried: str
+    """The one node that it left out: the pod's own."""
+    refusal: NoPlaceForPod
+
+
+class RemovalSimulation:
+    """One simulation, in which each node that is vacated stays so for all that follow.
+
+    `doubtful` are the nodes that might go, those that had best go first. They are filled last.
+    `unneeded` are those among them that are filled only once they have been `spare`d.
+    """
+
+    def __init__(
+        self,
+        snapshot: ClusterSnapshot,
+        blockers: Blockers,
+        doubtful: Sequence[str],
+        unneeded: Collection[str],
+    ) -> None:
+        self._snapshot = snapshot
+        self._supply = Supply(snapshot)
+        self._sandbox = self._supply.sandbox
+        free, in_doubt = dict.fromkeys(self._supply.free), set(doubtful)
+        self._free = free
+        self._staying = sorted(name for name in free if name not in in_doubt)
+        self._known_to_stay = set(self._staying)
+        last_first = [name for name in reversed(doubtful) if name in free]
+        self._undecided = dict.fromkeys(name for name in last_first if name not in unneeded)
+        self._turn = 0
+        """Where in `_staying` the last pod found room."""
+        self._failed: dict[Hashable, _FailedSearch] = {}
+        """By kind of pod."""
+        self._kinds: dict[str, Hashable] = {}
+        self._first_of_kind: dict[Hashable, str] = {}
+        self.work = 0
+        self.needed: dict[str, RoomNeeded] = {}
+        """The nodes that have been given a pod."""
+        self._drains = Drains(snapshot, blockers, self._sandbox)
+        self._moving: list[tuple[Pod, str]] = []
+        """The pods that the scheduler will be placing meanwhile, each with the node it has here."""
+        self._is_final = False
+        self._discount_expendable_pods()
+        self._seat_the_homeless([name for name in last_first if name in unneeded])
+        self._start = self._sandbox.mark()
+
+    def spare(self, name: str) -> None:
+        """The node stays, so it is among the first to be filled."""
+        if name in self._free and name not in self._known_to_stay:
+            self._undecided.pop(name, None)
+            self._known_to_stay.add(name)
+            self._staying.append(name)
+
+    def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | Reason:
+        """`hints` name a node to try first for each pod, so that a packing once found is kept."""
+        if refusal := self.foregone(name):
+            return refusal
+        sandbox, mark = self._sandbox, self._sandbox.mark()
+        pods = self._movers(name)
+        sandbox.remove_node(name)
+        self.work += WORK_PER_MOVE
+        if doubt := self._doubt_about_order(pods):
+            if not (home := self._home_for_all(pods)):
+                sandbox.rollback(mark)
+                return doubt
+            hints = {pod.key: home for pod in pods}
+        moves: list[Relocation] = []
+        for pod in pods:
+            target = self._find(pod, hints.get(pod.key, ""))
+            if target is None:
+                refusal = self._refusal(pod, name)
+                sandbox.rollback(mark)
+                self._learn_from(pod, name, refusal, alone=not moves)
+                return refusal
+            sandbox.place(pod, target)
+            moves.append(Relocation(pod.key, target))
+        sandbox.rollback(mark)
+        if hazard := self._hazard(name, pods, moves):
+            return hazard
+        sandbox.remove_node(name)
+        self._strike(name)
+        for pod, move in zip(pods, moves, strict=True):
+            sandbox.place(pod, move.node)
+            self._moving += [(pod, move.node)] if self._is_final else []
+            if move.node not in self.needed:
+                self._need(move.node, move.pod, name)
+        return tuple(moves)
+
+    def foregone(self, name: str) -> NoPlaceForPod | None:
+        """The refusal, if the node has a kind of pod for which the search has failed before."""
+        view, sandbox = self._snapshot.view, self._sandbox
+        for pod in view.pods_by_node[name].values() if self._failed else ():
+            failed = self._failed.get(self._kind(pod))
+            if failed and needs_room(pod, view.shapes[pod.shape], self._snapshot.settings):
+                mark = sandbox.mark()
+                sandbox.unplace(pod)
+                left = [failed.untried] if self._is_target(failed.untried) else []
+                found = sandbox.first_fit(pod, left)
+                sandbox.rollback(mark)
+                if not found:
+                    example = "" if failed.refusal.example == name else failed.refusal.example
+                    return replace(failed.refusal, pod=pod.key, example=example)
+        return None
+
+    def rewind(self) -> None:
+        """Brings back every vacated node, to try those that go now without those that go later."""
+        self._sandbox.rollback(self._start)
+        self._failed.clear()
+        self._is_final = True
+
+    def _hazard(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
+        """What can go wrong between now and the packing that was found."""
+        homes = {move.pod: move.node for move in moves}
+
+        def home_for(pod: Pod) -> str | None:
+            # No room is kept for an expendable pod, so its replacement is not counted on.
+            is_replaced = pod.key in homes and is_recreated(self._snapshot.view.shapes[pod.shape])
+            return self._find(pod, homes[pod.key]) if is_replaced else None
+
+        return self._drains.stall(name, home_for) or self._stranding(name, pods, moves)
+
+    def _stranding(
+        self, name: str, pods: list[Pod], moves: list[Relocation]
+    ) -> MayBeStranded | None:
+        view, sandbox = self._snapshot.view, self._sandbox
+        rivals = self._rivals(pods)
+        is_relational = any(map(sandbox.is_relational, pods))
+        if len({move.node for move in moves}) < 2 and not (rivals or is_relational):
+            return None
+        mark = sandbox.mark()
+        sandbox.remove_node(name)
+        for pod in rivals:
+            sandbox.unplace(pod)
+        crowding = Crowding(
+            view, sandbox, lambda: self._counted(chain(self._staying, self._undecided), cost=1)
+        )
+        loser = crowding.loser([*pods, *rivals])
+        sandbox.rollback(mark)
+        self.work += crowding.work
+        return MayBeStranded(loser.key) if loser else None
+
+    def _rivals(self, pods: list[Pod]) -> list[Pod]:
+        """Other pods on the move that count on a node which one of these could take."""
+        view = self._snapshot.view
+        shapes = [view.shapes[key] for key in {pod.shape for pod in pods}]
+        rivals = (
+            pod
+            for pod, home in (self._moving if self._is_final and pods else ())
+            if any(admits(shape, view.nodes[home]) for shape in shapes)
+        )
+        return [*islice(rivals, MOST_RIVALS)]
+
+    def _doubt_about_order(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
+        """The scheduler takes pods as they come, and small ones can use up a large one's room."""
+        stranded = self._snapshot.state.ledger.removals.stranded
+        for pod in pods if stranded and len({pod.shape for pod in pods}) > 1 else ():
+            if pod.shape in stranded:
+                until = stranded[pod.shape] + WARY_AFTER_STRANDING
+                if not self._snapshot.clock.has_passed(until):
+                    return MayBeCrowdedOut(pod.key, until)
+        return None
+
+    def _home_for_all(self, pods: list[Pod]) -> str | None:
+        """With such a node, each pod has room in whatever order they come."""
+        sandbox, mark = self._sandbox, self._sandbox.mark()
+        targets = self._counted(chain(self._staying, self._undecided), cost=1)
+        for name in sandbox.with_room(pods[0], targets):
+            takes_all = all(sandbox.fill([pod], name) for pod in pods)
+            self.work += WORK_PER_MOVE * (sandbox.mark() - mark)
+            sandbox.rollback(mark)
+            if takes_all:
+                return name
+        return None
+
+    def _strike(self, name: str) -> None:
+        """It takes no pod from now on, even after a rewind."""
+        self._undecided.pop(name, None)
+        if name in self._known_to_stay:
+            self._known_to_stay.remove(name)
+            self._staying.remove(name)
+            self._turn = 0
+
+    def _need(self, name: str, pod: str, source: str) -> None:
+        self.needed[name] = RoomNeeded(pod, source)
+        self.spare(name)
+
+    def _movers(self, name: str) -> list[Pod]:
+        """Hardest first, which packs tightest and fails soonest."""
+        shapes, settings = self._snapshot.view.shapes, self._snapshot.settings
+
+        def ease(pod: Pod) -> tuple[bool, bool, int, int]:
+            shape = shapes[pod.shape]
+            cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+            # A pod that seeks neighbours must not come before them.
+            return bool(shape.affinity), not is_intricate(pod, shape), -cpu, -memory
+
+        pods = self._sandbox.pods_on(name)
+        return sorted(
+            (pod for pod in pods if needs_room(pod, shapes[pod.shape], settings)), key=ease
+        )
+
+    def _find(self, pod: Pod, hint: str) -> str | None:
+        self.work += WORK_PER_MOVE
+        sandbox = self._sandbox
+        if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
+            return hint
+        intricate = is_intricate(pod, self._snapshot.view.shapes[pod.shape])
+        turn, cost = self._turn, WORK_PER_FULL_CHECK if intricate else 1
+        if found := sandbox.first_fit(pod, self._counted(self._in_turn(), cost)):
+            return found
+        self._turn = turn
+        return sandbox.first_fit(pod, self._counted(self._undecided, cost))
+
+    def _is_target(self, name: str) -> bool:
+        return name in self._known_to_stay or name in self._undecided
+
+    def _in_turn(self) -> Iterator[str]:
+        """Goes on where the last pod found room, so that full nodes are not passed every time."""
+        start = self._turn
+        for index in chain(range(start, len(self._staying)), range(start)):
+            self._turn = index
+            yield self._staying[index]
+
+    def _counted(self, names: Iterable[str], cost: int) -> Iterator[str]:
+        for name in names:
+            self.work += cost
+            yield name
+
+    def _learn_from(self, pod: Pod, name: str, refusal: NoPlaceForPod, alone: bool) -> None:
+        """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
+        sandbox, shape = self._sandbox, self._snapshot.view.shapes[pod.shape]
+        kind = self._kind(pod)
+        reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
+        if kind in self._failed or sandbox.is_relational(pod) or reaches_out:
+            return
+        mark = sandbox.mark()
+        sandbox.remove_node(name)
+        if alone or self._find(pod, "") is None:
+            self._failed[kind] = _FailedSearch(name, refusal)
+        sandbox.rollback(mark)
+
+    def _kind(self, pod: Pod) -> Hashable:
+        """Equal for pods that fit in the same places, though they be of different workloads."""
+        if pod.claims or pod.pinned or pod.own_labels:
+            return self._sandbox.likeness(pod)
+        if pod.shape not in self._kinds:
+            view = self._snapshot.view
+            shape = view.shapes[pod.shape]
+            repelled = any(view.shape_index.anti_affinities.candidates(shape.labels))
+            apart = shape.key if repelled or shape.pod_terms() or shape.uses_dra else ""
+            rules = (shape.tolerations, shape.node_selector, shape.node_affinity)
+            needs = (*sorted(shape.requests.items()), shape.host_ports, shape.disks)
+            # The first such shape stands for them all, since its key is quick to hash.
+            self._kinds[pod.shape] = self._first_of_kind.setdefault(
+                (apart, rules, needs), pod.shape
+            )
+        return self._kinds[pod.shape]
+
+    def _refusal(self, pod: Pod, source: str) -> NoPlaceForPod:
+        others = (name for name in chain(self._staying, self._undecided) if name != source)
+        count = len(self._staying) + len(self._undecided) - self._is_target(source)
+        if obstacle := self._sandbox.obstacle(pod):
+            return NoPlaceForPod(pod.key, count, cause=obstacle)
+        sample = (
+            (name, self._sandbox.misfit(pod, name)) for name in islice(others, SAMPLED_MISFITS)
+        )
+        misfits = [(name, cause) for name, cause in sample if cause]
+        self.work += WORK_PER_MOVE * len(misfits)
+        codes = Counter(cause.code for _, cause in misfits)
+        example, cause = max(misfits, key=lambda found: codes[found[1].code], default=("", None))
+        return NoPlaceForPod(pod.key, count, example, cause)
+
+    def _discount_expendable_pods(self) -> None:
+        """Any other pod takes their room by preemption, unless it has renounced that."""
+        view, settings = self._snapshot.view, self._snapshot.settings
+        expendable = expendable_shapes(view, settings)
+        others = (shape for shape in view.shapes.values() if not is_expendable(shape, settings))
+        if expendable and all(shape.preempts for shape in others):
+            for key in expendable:
+                for pod in view.pods_by_shape[key].values():
+                    self._sandbox.unplace(pod)
+
+    def _seat_the_homeless(self, unneeded: list[str]) -> None:
+        """Pods that are pending, or on a node that is leaving, come before any that might move."""
+        placed: Placements = {}
+        batches: dict[Hashable, list[Pod]] = {}
+        for pod in self._homeless:
+            if held := self._supply.reserved.get(pod.key):
+                placed.setdefault(held.node, []).append(pod)
+            else:
+                batches.setdefault(self._sandbox.likeness(pod), []).append(pod)
+        # A promised node comes last: the scheduler does not wait for it, and it may never come.
+        nodes = [*self._staying, *self._undecided, *unneeded, *self._supply.promised]
+        pack(self._sandbox, batches.values(), nodes, placed)
+        for name, pods in placed.items():
+            self._need(name, pods[0].key, pods[0].node)
+            self._moving += [(pod, name) for pod in pods if name in self._free]
+
+    @cached_property
+    def _homeless(self) -> list[Pod]:
+        """Largest first."""
+        view, settings = self._snapshot.view, self._snapshot.settings
+        displaced = (
+            pod for name in self._supply.leaving for pod in view.pods_by_node[name].values()
+        )
+        pods = [
+            pod
+            for pod in chain(view.unbound_pods.values(), displaced)
+            if needs_room(pod, view.shapes[pod.shape], settings) and not pod.gated
+            if pod.node or not self._snapshot.error_on_pod(pod)
+        ]
+        return sorted(pods, key=lambda pod: -view.shapes[pod.shape].requests.get("cpu", 0))

@@ -1,0 +1,49 @@
+"""Keeps the soft taint on the nodes that are unneeded, and on no others."""
+
+from collections.abc import Container, Iterable
+from datetime import timedelta
+
+from controller.model.events.traces import SoftTaintsDecided
+from controller.model.facts.nodes import Node
+from controller.model.names import SOFT_TAINT
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Standing
+
+RETRY_AFTER = timedelta(minutes=3)
+"""The same writes are due again only if they failed, or the watch has not shown them yet."""
+
+
+def soft_taints(
+    snapshot: ClusterSnapshot, unneeded: Iterable[str], kept: Container[str]
+) -> SoftTaintsDecided | None:
+    ledger, settings = snapshot.state.ledger, snapshot.settings
+    most = settings.max_bulk_soft_taint_count
+    if settings.dry_run or not (most and settings.scale_down_enabled):
+        return None
+    if ledger.removals.is_soft_tainting:
+        return None
+    nodes, memory = snapshot.view.nodes, ledger.idleness
+    # Lifting comes first: a taint on a needed node does harm, a missing one only delays.
+    lift = sorted(
+        name
+        for name, node in nodes.items()
+        if SOFT_TAINT in node.our_traces and name in kept and not _is_leaving(snapshot, name)
+    )[:most]
+    add = [name for name in unneeded if not _is_tainted(nodes[name])]
+    intent = SoftTaintsDecided(tuple(add[: most - len(lift)]), tuple(lift))
+    if not (intent.add or intent.lift):
+        return None
+    if last := memory.soft_tainting:
+        pause = RETRY_AFTER if last.intent == intent else settings.scan_interval
+        if not snapshot.clock.has_passed(last.decided + pause):
+            return None
+    return intent
+
+
+def _is_tainted(node: Node) -> bool:
+    return any(taint.key == SOFT_TAINT for taint in node.taints)
+
+
+def _is_leaving(snapshot: ClusterSnapshot, name: str) -> bool:
+    _, member = snapshot.membership.get(name, (None, None))
+    return bool(member and member.standing is Standing.LEAVING)

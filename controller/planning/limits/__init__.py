@@ -1,0 +1,1 @@
+"""What holds a group at its size."""

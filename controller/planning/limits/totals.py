@@ -1,0 +1,119 @@
+"""Totals over the whole cluster, counting what is on its way."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from controller.model.facts.nodes import Node
+from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
+from controller.model.reasons.groups import LimitReached
+from controller.model.settings import Settings
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Standing
+from controller.planning.templates.template import Template
+
+GIB = 2**30
+NODES, CORES, MEMORY = "max-nodes-total", "cores-total", "memory-total"
+BOOTING, PER_SCALE_UP = "max-booting-machines", "max-nodes-per-scaleup"
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    least: int
+    most: int
+    unit: int = 1
+    """How many of the counted amount make one of what the flag counts."""
+
+
+def bounds(settings: Settings) -> dict[str, Bound]:
+    """By flag."""
+    cores, memory = settings.cores_total, settings.memory_total
+    found = {
+        CORES: Bound(cores.minimum * 1000, cores.maximum * 1000, 1000),
+        MEMORY: Bound(memory.minimum * GIB, memory.maximum * GIB, GIB),
+    }
+    for gpu in settings.gpu_total:
+        found[f"gpu-total={gpu.gpu_type}"] = Bound(gpu.minimum, gpu.maximum)
+    for flag, most in (
+        (NODES, settings.max_nodes_total),
+        (BOOTING, settings.max_booting_machines),
+        (PER_SCALE_UP, settings.max_nodes_per_scaleup),
+    ):
+        if most:
+            found[flag] = Bound(0, most)
+    return found
+
+
+def footprint(node: Node) -> dict[str, int]:
+    """What a node counts against, by flag. A GPU's type is its label or its resource name."""
+    capacity = node.capacity or node.allocatable
+    used = {NODES: 1, CORES: capacity.get("cpu", 0), MEMORY: capacity.get("memory", 0)}
+    for resource in GPU_RESOURCES:
+        if count := capacity.get(resource):
+            for gpu_type in dict.fromkeys((resource, node.labels.get(ACCELERATOR_LABEL, resource))):
+                flag = f"gpu-total={gpu_type}"
+                used[flag] = used.get(flag, 0) + count
+    return used
+
+
+def totals(snapshot: ClusterSnapshot) -> Counter[str]:
+    """Every node that stays, plus every Machine and slot that may yet become one."""
+    used: Counter[str] = Counter()
+    counted: set[str] = set()
+    for group in snapshot.node_groups:
+        template = snapshot.templates.of(group)
+        each = footprint(template.node) if isinstance(template, Template) else {NODES: 1}
+        # A node that is starting may not advertise its GPUs yet, so its template stands for it.
+        starting = [member for member in group.having(Standing.STARTING) if member.current]
+        counted.update(member.node.key for member in starting if member.node)
+        coming = len(starting) + group.slots(group.size).total
+        used.update({flag: amount * coming for flag, amount in each.items()})
+        live = [item for item in group.record.promises if not item.broken and not item.held]
+        used[BOOTING] += sum(promise.outstanding for promise in live)
+    for name, node in snapshot.view.nodes.items():
+        _, member = snapshot.membership.get(name, (None, None))
+        if name not in counted and not (member and member.standing is Standing.LEAVING):
+            for flag, amount in footprint(node).items():
+                used[flag] += amount
+    return used
+
+
+class Allowance:
+    """What the limits leave for this pass to add."""
+
+    def __init__(self, limits: dict[str, Bound], used: Counter[str]) -> None:
+        self._limits = limits
+        self._used = used
+
+    def copy(self) -> "Allowance":
+        return Allowance(self._limits, self._used.copy())
+
+    def refusal(self, template: Template, machines: int) -> LimitReached | None:
+        for flag, amount in self._cost(template, machines).items():
+            bound = self._limits.get(flag)
+            if bound and amount and self._used[flag] + amount > bound.most:
+                used, needed = self._used[flag] // bound.unit, -(-amount // bound.unit)
+                return LimitReached(flag, bound.most // bound.unit, used, needed)
+        return None
+
+    def room(self, template: Template, at_most: int) -> int:
+        """For how many nodes."""
+        room = (
+            (self._limits[flag].most - self._used[flag]) // amount
+            for flag, amount in self._cost(template, 1).items()
+            if amount and flag in self._limits
+        )
+        return min([at_most, *room])
+
+    def take(self, template: Template, machines: int) -> None:
+        self._used.update(self._cost(template, machines))
+
+    def release(self, template: Template, nodes: int) -> None:
+        """For nodes that were on their way."""
+        for flag, amount in {**footprint(template.node), BOOTING: 1}.items():
+            self._used[flag] -= amount * nodes
+
+    @staticmethod
+    def _cost(template: Template, machines: int) -> dict[str, int]:
+        """One node can cost more Machines: those that follow when blocked slots open."""
+        cost = {flag: amount * machines for flag, amount in footprint(template.node).items()}
+        return {**cost, BOOTING: 1, PER_SCALE_UP: 1}

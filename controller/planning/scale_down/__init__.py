@@ -1,1 +1,0 @@
-"""Which nodes may go, and which go next."""

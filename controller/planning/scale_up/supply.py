@@ -1,0 +1,149 @@
+"""The cluster as it will be once what is under way has finished."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from controller.model.events.scale_up import Load
+from controller.model.events.traces import NodeLeftoversFound
+from controller.model.facts.nodes import Node
+from controller.model.names import FENCE_TAINT
+from controller.model.reason import Reason
+from controller.model.reasons.groups import Paused
+from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
+from controller.planning.scale_up.reservations import reserve
+from controller.planning.snapshot import taints
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import Template
+from controller.scheduling.sandbox import Sandbox
+from controller.state.growth import Promise
+
+DRAIN_PATIENCE = timedelta(minutes=2)
+"""A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
+CLEARING_PATIENCE = timedelta(seconds=15)
+"""A leftover fence counts as lifted for this long after that was decided. The write may fail."""
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """One promised node."""
+
+    group: str
+    promise: int
+    held: Reason | None
+    planned: tuple[Load, ...]
+    machine: str = ""
+    """Empty for a slot that has none yet."""
+
+
+class Supply:
+    """A sandbox without the nodes that are leaving, and with those that are promised."""
+
+    def __init__(self, snapshot: ClusterSnapshot) -> None:
+        self._snapshot = snapshot
+        self.sandbox = Sandbox(snapshot.view)
+        self.promised: dict[str, Arrival] = {}
+        self.leaving = _leaving_nodes(snapshot)
+        self._homeless = len(snapshot.view.unbound_pods)
+        for name in self.leaving:
+            self._homeless += len(snapshot.view.pods_by_node[name])
+            self.sandbox.remove_node(name)
+        for node in _being_cleared(snapshot):
+            if node.key not in self.leaving:
+                self.sandbox.replace_node(node)
+        for group in snapshot.node_groups:
+            template = snapshot.templates.of(group)
+            for promise in group.record.promises:
+                if isinstance(template, Template) and not promise.broken:
+                    self._add(group, promise, template)
+        self.free = [
+            name
+            for name, node in snapshot.view.nodes.items()
+            if taints.is_ready(node) and name not in self.promised and name not in self.leaving
+            if not snapshot.ignores("node", name)
+        ]
+        self.reserved = reserve(snapshot, self.sandbox, self.leaving)
+        """By pod: those that have no node yet, and are in the sandbox on the one held for them."""
+
+    def _add(self, group: NodeGroup, promise: Promise, template: Template) -> None:
+        members = [group.by_key[key] for key in promise.machines if key in group.by_key]
+        coming: list[Member | None] = [*members]
+        if self._vacancies_will_fill(group, promise):
+            # Replicas can be set to billions. No pod can use more than one of those nodes.
+            coming += [None] * min(promise.vacancies, max(len(promise.nodes), self._homeless))
+        # The nodes that have arrived took the first plans; an adopted promise has none.
+        plans = [*[()] * len(coming), *promise.nodes][-len(coming) :]
+        for index, (member, planned) in enumerate(zip(coming, plans, strict=False)):
+            if member and member.node:
+                name = member.node.key
+                self._start(member.node, member, group, template)
+            elif member and member.machine and member.machine.failure:
+                continue
+            else:
+                name = f"promised:{promise.id}:{index}"
+                template.add_to(self.sandbox, name)
+            machine = member.key if member else ""
+            self.promised[name] = Arrival(group.key, promise.id, promise.held, planned, machine)
+
+    def _start(self, node: Node, member: Member, group: NodeGroup, template: Template) -> None:
+        """Shows a node that is starting as it will be when it has started."""
+        if not member.current or isinstance(member.waiting_for, UpdatingInPlace):
+            lasting = taints.lasting(node.taints, group.settings)
+            if not isinstance(member.waiting_for, UpdatingInPlace):
+                promised = template.node.allocatable.items()
+                late = {k: v for k, v in promised if "/" in k and not node.allocatable.get(k)}
+                node = replace(node, allocatable={**node.allocatable, **late})
+            self.sandbox.replace_node(replace(node, taints=lasting, cordoned=False))
+            return
+        # Until it has arrived and corrected the template, a new node is taken at the template's
+        # word. If it fell short here, its pods would buy the same node again.
+        shapes = self._snapshot.view.shapes
+        bound = self.sandbox.pods_on(node.key)
+        guests = [
+            pod for pod in bound if not (shapes[pod.shape].daemon or shapes[pod.shape].mirror)
+        ]
+        self.sandbox.remove_node(node.key)
+        template.add_to(self.sandbox, node.key)
+        for pod in guests:
+            self.sandbox.place(pod, node.key)
+
+    def _vacancies_will_fill(self, group: NodeGroup, promise: Promise) -> bool:
+        if isinstance(promise.held, Paused):
+            return False
+        if not isinstance(promise.held, SlotBlocked):
+            return True
+        # Pods that a rollout displaces wait for the replacement, however slow the drain.
+        patience = group.settings.max_node_provision_time if group.is_split else DRAIN_PATIENCE
+        deletions = [
+            member.machine.deleting
+            for member in group.having(Standing.LEAVING)
+            if member.machine and member.machine.deleting
+        ]
+        return bool(deletions) and not self._snapshot.clock.has_passed(max(deletions) + patience)
+
+
+def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:
+    """The nodes that are about to lose a leftover fence, as they will be then."""
+    for chore in snapshot.state.ledger.removals.chores.values():
+        intent = chore.intent
+        if not isinstance(intent, NodeLeftoversFound):
+            continue
+        if snapshot.clock.has_passed(chore.decided + CLEARING_PATIENCE):
+            continue
+        for name in (*intent.ours, *intent.inherited):
+            if (node := snapshot.view.nodes.get(name)) and taints.is_fenced(node):
+                # A cordon that turns out to be a person's stays, and the next pass sees that.
+                kept = tuple(t for t in node.taints if t.key not in (FENCE_TAINT, CORDON_TAINT))
+                yield replace(node, taints=kept, cordoned=False)
+
+
+def _leaving_nodes(snapshot: ClusterSnapshot) -> dict[str, None]:
+    """An ordered set. A node being drained stops being a spread domain only once it is gone."""
+    return dict.fromkeys(
+        name
+        for name, (_, member) in snapshot.membership.items()
+        if member.standing is Standing.LEAVING
+    )

@@ -1,0 +1,1 @@
+"""The cluster and its node groups, as one pass sees them."""

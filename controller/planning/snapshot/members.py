@@ -1,0 +1,195 @@
+"""The members of a group: each Machine joined with its Node, and how far along it is."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
+from controller.model.reason import Reason
+from controller.model.reasons.promises import (
+    LabelNotSetYet,
+    MachineFailed,
+    NodeLost,
+    NodeNotReady,
+    NodeStartedCordoned,
+    NoNodeYet,
+    ProviderRefused,
+    ResourceNotAdvertised,
+    StartupTaintPresent,
+    UpdatingInPlace,
+)
+from controller.model.settings import Settings
+from controller.planning.snapshot import taints
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.pairing import is_same_instance
+from controller.state.view import View
+
+LABEL_PATIENCE = timedelta(minutes=3)
+"""Cluster API, CSI drivers and feature discovery label a node only after it has registered."""
+DOUBT = 1 / 3
+"""For this share of the startup time, a surprise on a new node may be a stage of its boot."""
+KNOWN_BOOT_TAINT = 4 / 5
+"""Less than all of it: a taint that does stay must be learned before the promise breaks."""
+
+
+class Standing(Enum):
+    STARTING = auto()
+    """Capacity on its way, which a promise must account for. Includes an in-place update."""
+    USABLE = auto()
+    UNREADY = auto()
+    LOST = auto()
+    """Its Node is gone, as after a spot instance is reclaimed, and Cluster API agrees."""
+    LEAVING = auto()
+
+
+class Member(NamedTuple):
+    """A tuple, because every pass makes one for each Machine."""
+
+    key: str
+    """The Machine's key. Only in a MachinePool without Machines is it the node's name."""
+    machine: Machine | None
+    node: Node | None
+    created: datetime
+    current: bool
+    """It was made from, or updated to, the group's present template."""
+    standing: Standing
+    waiting_for: Reason | None
+    ambiguous: bool = False
+    """Its Node may be another Machine's."""
+
+
+class NodeFinder:
+    """Joins on the nodeRef first and on the whole providerID second, never on a part of it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @cached_property
+    def _by_provider_id(self) -> dict[str, list[Node]]:
+        found = defaultdict(list)
+        for node in self._view.nodes.values():
+            if node.provider_id:
+                found[node.provider_id.casefold()].append(node)
+        return found
+
+    @cached_property
+    def _claims(self) -> dict[tuple[str, str], int]:
+        claims: dict[tuple[str, str], int] = defaultdict(int)
+        for machine in self._view.machines.values():
+            claims[machine.cluster, machine.node] += 1
+        return claims
+
+    def with_id(self, provider_id: str) -> list[Node]:
+        return self._by_provider_id.get(provider_id.casefold(), [])
+
+    def of(self, machine: Machine) -> tuple[Node | None, bool]:
+        """The Machine's Node, and whether that is in doubt."""
+        same_id = self.with_id(machine.provider_id)
+        if node := self._view.nodes.get(machine.node):
+            shared = len(same_id) > 1 or self._claims[machine.cluster, machine.node] > 1
+            return node, shared or not is_same_instance(machine, node)
+        if len(same_id) == 1:
+            return same_id[0], bool(machine.node)
+        return None, bool(same_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Expectations:
+    """What the members of one group are held to."""
+
+    settings: Settings
+    resources: tuple[str, ...]
+    """The extended resources that a node of the current template must advertise."""
+    former_resources: tuple[str, ...]
+    """Those that it had before an edit of the template, and may still get."""
+    labels: tuple[str, ...]
+    taints: frozenset[str]
+    """The keys of those that are known to stay."""
+    boot_taints: tuple[str, ...]
+    awaited: frozenset[str]
+    birth: Callable[[Node], datetime]
+    clock: PassClock
+
+    def judge(
+        self, machine: Machine | None, node: Node | None, current: bool
+    ) -> tuple[Standing, Reason | None]:
+        if (machine and machine.deleting) or (node and node.deleting):
+            return Standing.LEAVING, None
+        if machine and machine.updating:
+            return Standing.STARTING, UpdatingInPlace(machine.key)
+        awaited = machine is not None and machine.key in self.awaited
+        if node is None:
+            return self._judge_nodeless(machine, awaited)
+
+        fault = self._fault(node)
+        newcomer_fault = self._missing_resource(node)
+        # A node that a rollout has overtaken most likely gets what its successors get.
+        if newcomer_fault and not (current or self._is_within(node, DOUBT)):
+            newcomer_fault = None
+        if awaited:
+            newcomer_fault = self._unfinished(node, current) or newcomer_fault
+        if (fault or newcomer_fault) and (awaited or self._is_new(node)):
+            return Standing.STARTING, fault or newcomer_fault
+        return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
+
+    def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[Standing, Reason]:
+        if machine and machine.node_deleted:
+            return Standing.LOST, NodeLost(machine.node)
+        if machine and machine.node:
+            # It did register. Either our watch of Nodes lags, or Cluster API's does.
+            deadline = machine.created + self.settings.max_node_provision_time
+            starting = awaited or not self.clock.has_passed(deadline)
+            return (Standing.STARTING if starting else Standing.UNREADY), NodeNotReady(machine.node)
+        if machine and machine.failure:
+            return Standing.STARTING, MachineFailed(machine.failure)
+        if machine and machine.refusal:
+            return Standing.STARTING, ProviderRefused(machine.refusal)
+        return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
+
+    def _unfinished(self, node: Node, current: bool) -> Reason | None:
+        """Faults in a node that was promised, which in any other are someone's choice."""
+        if node.cordoned:
+            return NodeStartedCordoned(node.key)
+        missing = next((key for key in self.labels if key not in node.labels), None)
+        if missing and not self.clock.has_passed(self.birth(node) + LABEL_PATIENCE):
+            return LabelNotSetYet(node.key, missing)
+        for resource in self.former_resources if current else ():
+            if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
+                return ResourceNotAdvertised(node.key, resource)
+        for taint in taints.lasting(node.taints, self.settings):
+            is_news = taint.key not in self.taints and taint.effect != "PreferNoSchedule"
+            patience = KNOWN_BOOT_TAINT if taint.key in self.boot_taints else DOUBT
+            if is_news and self._is_within(node, patience):
+                return StartupTaintPresent(node.key, taint.key)
+        return None
+
+    def _is_within(self, node: Node, share: float) -> bool:
+        deadline = self.birth(node) + share * self.settings.max_node_startup_time
+        return not self.clock.has_passed(deadline)
+
+    def _is_new(self, node: Node) -> bool:
+        """For a node that no promise waits for. It has to be new by both clocks."""
+        deadline = min(node.created, self.birth(node)) + self.settings.max_node_startup_time
+        return not node.cordoned and not self.clock.has_passed(deadline)
+
+    def _fault(self, node: Node) -> Reason | None:
+        if not taints.is_ready(node):
+            return NodeNotReady(node.key)
+        for taint in node.taints:
+            if taints.is_startup(taint, self.settings):
+                return StartupTaintPresent(node.key, taint.key)
+        if ACCELERATOR_LABEL in node.labels and not any(map(node.allocatable.get, GPU_RESOURCES)):
+            return self._missing_resource(node) or ResourceNotAdvertised(node.key, "a GPU")
+        return None
+
+    def _missing_resource(self, node: Node) -> Reason | None:
+        for resource in self.resources:
+            if not node.allocatable.get(resource):
+                return ResourceNotAdvertised(node.key, resource)
+        return None

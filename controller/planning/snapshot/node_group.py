@@ -1,0 +1,345 @@
+"""One group as the planner sees it: its size, its members and its open slots."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from functools import cached_property
+
+from controller.model.facts.devices import DeviceClass
+from controller.model.facts.groups import Group, InfraTemplate, Unreadable
+from controller.model.facts.machines import Machine, MachineSet
+from controller.model.facts.selectors import Amounts
+from controller.model.names import GPU_RESOURCES
+from controller.model.reason import Reason
+from controller.model.reasons.keeping import ObjectUnreadable
+from controller.model.reasons.promises import SlotBlocked
+from controller.model.settings import Settings
+from controller.planning.limits import reverts
+from controller.planning.limits.floor import floor_breach
+from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.members import Expectations, Member, NodeFinder, Standing
+from controller.state.growth import GroupRecord, Promise
+from controller.state.state import State
+from controller.state.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """Replicas that have no Machine."""
+
+    open: int
+    """Cluster API is free to create these now."""
+    blocked: int
+    """These wait until a deleting Machine, which still counts against replicas, is gone."""
+
+    @property
+    def total(self) -> int:
+        return self.open + self.blocked
+
+
+@dataclass(frozen=True, slots=True)
+class WriteUnderWay:
+    decision: int
+    since: datetime
+
+
+def declared_capacity(group: Group, view: View) -> Amounts:
+    infrastructure = view.all(InfraTemplate).get(group.infrastructure)
+    published = infrastructure.capacity if infrastructure else {}
+    return {**published, **_declared_devices(group, view), **group.declaration.capacity}
+
+
+def _declared_devices(group: Group, view: View) -> Amounts:
+    """Of a driver's several classes, the one with its name has the whole GPUs."""
+    classes = view.all(DeviceClass)
+    found: dict[str, int] = {}
+    for driver, count in group.declaration.devices.items():
+        others = (each for _, each in sorted(classes.items()) if each.driver == driver)
+        if main := classes.get(driver) or next(others, None):
+            found |= dict.fromkeys(main.resources, count)
+    return found
+
+
+def current_set(group: Group, sets: Sequence[MachineSet], clock: PassClock) -> MachineSet | None:
+    """None between an edit of the template and the creation of its set."""
+    forced = group.rollout_after
+    outdated_before = forced if forced and clock.has_passed(forced) else None
+    matching = [
+        found
+        for found in sets
+        if found.revision == group.revision
+        and not (outdated_before and found.created and found.created < outdated_before)
+    ]
+    return max(matching, key=lambda found: found.ordinal, default=None)
+
+
+def _with_options(settings: Settings, group: Group) -> Settings:
+    options = {item.name: getattr(group.options, item.name) for item in fields(group.options)}
+    overrides = {name: value for name, value in options.items() if value is not None}
+    return settings.model_copy(update=overrides) if overrides else settings
+
+
+class NodeGroup:
+    def __init__(
+        self, group: Group, state: State, settings: Settings, clock: PassClock, nodes: NodeFinder
+    ) -> None:
+        self.key = group.key
+        self.spec = group
+        self.settings = _with_options(settings, group)
+        self.record: GroupRecord = state.ledger.growth.of(group.key)
+        self.sets = tuple(state.view.sets_by_group[group.key].values())
+        self.removals = state.ledger.removals.in_group(group.key)
+        self._writer = state.ledger.removals.writer(group.key)
+        self._view = state.view
+        self._birth = state.ledger.growth.birth
+        self._clock = clock
+        self._nodes = nodes
+
+    @property
+    def replicas(self) -> int:
+        """As they stand after our own writes, which the watch may not have shown yet."""
+        if self.record.resize:
+            return self.record.resize.intent.replicas_after
+        if self.record.unseen_write:
+            return self.record.unseen_write.replicas
+        return self.spec.replicas
+
+    @property
+    def generation(self) -> int:
+        return (self.record.unseen_write or self.spec).generation
+
+    @property
+    def write_under_way(self) -> WriteUnderWay | None:
+        """One intent at a time writes to a group, and no other is made until it is done."""
+        resize = self.record.resize
+        if resize:
+            return WriteUnderWay(resize.id, resize.decided)
+        return WriteUnderWay(*self._writer) if self._writer else None
+
+    @property
+    def target(self) -> int:
+        """What replicas will be once the removals under way have lowered them."""
+        return self.size - sum(removal.owed for removal in self.removals)
+
+    @property
+    def size(self) -> int:
+        """What replicas would be if a dry run's decisions had been carried out."""
+        rehearsed = sum(item.vacancies for item in self.record.promises if item.dry_run)
+        return self.replicas + rehearsed
+
+    @cached_property
+    def current_set(self) -> MachineSet | None:
+        return current_set(self.spec, self.sets, self._clock)
+
+    @cached_property
+    def members(self) -> tuple[Member, ...]:
+        """Oldest first."""
+        awaited = frozenset(key for promise in self.record.promises for key in promise.machines)
+        resources, declared = self._extended_resources(), declared_capacity(self.spec, self._view)
+        former = tuple(name for name in resources if self.record.edited and name not in declared)
+        learned = self.record.learned.shape.taints if self.record.learned else ()
+        lasting = {taint.key for taint in learned}.difference(self.record.boot_taints)
+        expected = Expectations(
+            self.settings,
+            resources=tuple(name for name in resources if name not in former),
+            former_resources=former,
+            labels=self._label_keys(),
+            taints=frozenset(lasting.union(taint.key for taint in self.spec.declaration.taints)),
+            boot_taints=self.record.boot_taints,
+            awaited=awaited,
+            birth=self._birth,
+            clock=self._clock,
+        )
+        found = [*self._machines(expected)] or [*self._bare_instances(expected)]
+        return tuple(sorted(found, key=lambda member: (member.created, member.key)))
+
+    @cached_property
+    def by_key(self) -> dict[str, Member]:
+        return {member.key: member for member in self.members}
+
+    def having(self, standing: Standing) -> list[Member]:
+        return [member for member in self.members if member.standing is standing]
+
+    @cached_property
+    def is_split(self) -> bool:
+        """More than one set is in use, or the template has a change that no set shows yet."""
+        if self.spec.kind != "MachineDeployment":
+            return False
+        return any(
+            found is not self.current_set
+            and (found.replicas or self._view.machines_by_owner[found.key])
+            for found in self.sets
+        )
+
+    @property
+    def is_rolling(self) -> bool:
+        """A RollingUpdate is replacing or moving Machines."""
+        return self.is_split and not self.spec.on_delete
+
+    @cached_property
+    def _staying(self) -> int:
+        """A victim fills its slot until the decrement takes that away: nothing will come of it."""
+        awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
+        gone = len(self.having(Standing.LEAVING))
+        if self.spec.kind == "MachinePool" and not self.spec.honours_marks:
+            # The cloud replaces a reclaimed instance minutes before its provider tells us so.
+            gone += len(self.having(Standing.LOST))
+        return len(self.members) - gone + awaiting_decrement
+
+    @cached_property
+    def _victim_uids(self) -> frozenset[str]:
+        return frozenset(victim.uid for removal in self.removals for victim in removal.victims)
+
+    def may_come_until(self, promise: Promise) -> datetime | None:
+        """Of a broken promise: its provider retries, or a pool's late instance is booting."""
+        supplied = self.record.supplied
+        if self.spec.kind == "MachinePool" and supplied and supplied > promise.deadline:
+            until = supplied + self.settings.max_node_provision_time
+        elif promise.is_retried:
+            until = promise.deadline
+        else:
+            return None
+        return None if self._clock.has_passed(until) else until
+
+    def slots(self, replicas: int) -> Slots:
+        owed = max(0, replicas - self._staying)
+        if self.spec.kind == "MachinePool":
+            # Its provider refills a deleting Machine's slot by itself. An extra replica would only
+            # buy the node twice, and most pools could never give it back.
+            return Slots(open=owed, blocked=0)
+        creatable = replicas - len(self.members)
+        # A paused rollout surges only while several sets share the replicas.
+        is_idle = self.spec.rollout_paused and sum(found.replicas > 0 for found in self.sets) < 2
+        if self.is_rolling and not is_idle and not any(found.moves_machines for found in self.sets):
+            new = sum(member.current for member in self.members)
+            creatable = min(replicas - new, creatable + self._surge(replicas))
+        creatable = max(0, creatable)
+        return Slots(open=creatable, blocked=max(0, owed - creatable))
+
+    def replicas_for(self, nodes: int) -> int:
+        """The least replicas at which Cluster API creates this many more Machines at once."""
+        wanted = self.slots(self.size).open + nodes
+        replicas = self.size + nodes
+        while self.slots(replicas).open < wanted:
+            replicas += 1
+        return replicas
+
+    @cached_property
+    def headroom(self) -> int:
+        """How many nodes can be added without exceeding the maximum."""
+        gained = self.slots(self.spec.maximum).open - self.slots(self.size).open
+        room = max(0, min(gained, self.spec.maximum - self.size))
+        return min(room, 1) if reverts.trial(self.record.reverts, self._clock) else room
+
+    @property
+    def slot_blocker(self) -> SlotBlocked | None:
+        """Set if deleting Machines, and not the maximum, are what keeps the group from growing."""
+        leaving = tuple(member.key for member in self.having(Standing.LEAVING))
+        blocked = leaving and not self.headroom and self.size < self.spec.maximum
+        return SlotBlocked(leaving) if blocked else None
+
+    @property
+    def unreadable_kin(self) -> ObjectUnreadable | None:
+        """One of its Machines or sets that cannot be read whole, or one that may be."""
+        own = {self.key, *(found.key for found in self.sets)}
+        for found, owner in self._unreadable():
+            if owner is None or owner in own:
+                return ObjectUnreadable(found.key, found.problem)
+        return None
+
+    @property
+    def may_have_unseen_members(self) -> bool:
+        return any(owner is None for _, owner in self._unreadable())
+
+    def _unreadable(self) -> Iterator[tuple[Unreadable, str | None]]:
+        """Those of its namespace, each with its owner if that much could be read."""
+        view, namespace = self._view, self.spec.cluster.partition("/")[0]
+        for key, found in view.all(Unreadable).items():
+            if key.startswith(f"Machine/{namespace}/"):
+                machine = view.machines.get(key.removeprefix("Machine/"))
+                yield found, machine.owner if machine else None
+            elif key.startswith(f"MachineSet/{namespace}/"):
+                yield found, view.sets[key].group if key in view.sets else None
+
+    def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
+        """Why these may not go, on top of the removals under way."""
+        if unreadable := self.unreadable_kin:
+            return unreadable
+        chosen, undone = {victim.key for victim in victims}, self.record.restorations
+        if undone and chosen.isdisjoint(each.key for each in self.having(Standing.USABLE)):
+            # What does not work may stand in the way of pods, or come as a second node.
+            undone = undone.without_pause()
+        # Here and not among the reasons to keep a node, which would restart its idle timer.
+        if held := reverts.hold(undone, self._clock):
+            return held
+        trial = reverts.trial(undone, self._clock)
+        if trial and len(victims) + vacancies + self.size - self.target > 1:
+            return trial
+        staying = [
+            member.machine
+            for member in self.members
+            if member.machine and member.key not in chosen and not self._has_left(member.machine)
+        ]
+        return floor_breach(
+            self.spec,
+            replicas=self.target,
+            rolling=self.is_rolling,
+            current_set=self.current_set.key if self.current_set else "",
+            staying=staying,
+            victims=victims,
+            vacancies=vacancies,
+        )
+
+    def _has_left(self, machine: Machine) -> bool:
+        return machine.deleting is not None or machine.uid in self._victim_uids
+
+    def _surge(self, replicas: int) -> int:
+        surge = self.spec.max_surge
+        return surge if isinstance(surge, int) else -(-int(surge.rstrip("%")) * replicas // 100)
+
+    def _extended_resources(self) -> tuple[str, ...]:
+        declared = expected = declared_capacity(self.spec, self._view)
+        if self.record.learned and self.settings.template_source == "auto":
+            expected = {**declared, **self.record.learned.shape.allocatable}
+        extended = sorted(name for name, amount in expected.items() if "/" in name and amount)
+        # A device plug-in can be uninstalled. To wait for it then would fail every scale-up.
+        return tuple(name for name in extended if name in declared or self._is_in_use(name))
+
+    def _is_in_use(self, resource: str) -> bool:
+        shapes = self._view.shapes.values()
+        return resource in GPU_RESOURCES or any(resource in shape.requests for shape in shapes)
+
+    def _label_keys(self) -> tuple[str, ...]:
+        if self.record.learned and self.settings.template_source == "auto":
+            return tuple(self.record.learned.shape.labels)
+        return (*self.spec.declaration.labels, *self.spec.declaration.zone_labels)
+
+    def _machines(self, expected: Expectations) -> Iterator[Member]:
+        is_deployment = self.spec.kind == "MachineDeployment"
+        for owner in [found.key for found in self.sets] if is_deployment else [self.key]:
+            current = not is_deployment or bool(self.current_set and self.current_set.key == owner)
+            for machine in self._view.machines_by_owner[owner].values():
+                node, ambiguous = self._nodes.of(machine)
+                standing, waiting_for = expected.judge(
+                    self._view.with_refusal(machine), node, current
+                )
+                if machine.uid in self._victim_uids:
+                    standing, waiting_for = Standing.LEAVING, None
+                yield Member(
+                    machine.key,
+                    machine,
+                    node,
+                    machine.created,
+                    current,
+                    standing,
+                    waiting_for,
+                    ambiguous,
+                )
+
+    def _bare_instances(self, expected: Expectations) -> Iterator[Member]:
+        """In a pool without Machines, an instance that is still starting is an open slot."""
+        for provider_id in self.spec.provider_ids:
+            for node in self._nodes.with_id(provider_id)[:1]:
+                standing, waiting_for = expected.judge(None, node, current=True)
+                if standing is not Standing.STARTING:
+                    yield Member(node.key, None, node, node.created, True, standing, waiting_for)

@@ -1,0 +1,1 @@
+"""What a group's next node will be like."""
