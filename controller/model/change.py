@@ -1,0 +1,21 @@
+"""What the planner proposes: to add nodes, to remove nodes, or to do one and then the other."""
+
+from dataclasses import dataclass
+
+from controller.model.event import Decision
+from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.reason import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class CapacityChange:
+    """Each launch and each removal is about one group, and is the event that gets logged."""
+
+    motive: Reason
+    launches: tuple[ScaleUpDecided, ...] = ()
+    removals: tuple[RemovalDecided, ...] = ()
+
+    def decisions(self) -> list[Decision]:
+        """What to log, in this order."""
+        return [*self.launches, *self.removals]
