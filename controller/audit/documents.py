@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from controller.audit.history import kind_of
 from controller.model.codec import to_json
 from controller.model.event import Entry, Event
 from controller.model.reason import Reason
@@ -20,7 +19,7 @@ def time_document(time: datetime | None) -> str | None:
 
 def event_document(event: Event) -> Document:
     return {
-        "kind": kind_of(type(event)),
+        "kind": event.history_kind,
         "type": type(event).__name__,
         "subjects": list(event.subjects()),
         "summary": event.describe(),

@@ -7,52 +7,25 @@ from itertools import islice
 
 from controller.audit.errors import AuditError
 from controller.model.codec import EVENT_TYPES
-from controller.model.event import Event, Fact, Gone
 from store.query import Query
 from store.reader import LogReader
 from store.records import Record
 
 OBSERVED = "observed"
-_KIND_BY_TYPE = {
-    "MachineAwaited": "step",
-    "RemovalStepTaken": "step",
-    "DeletionProgressed": "step",
-    "SoftTaintsDecided": "step",
-    "ChoreFinished": "step",
-    "ReplicasWritten": "write",
-    "DuplicateSuppressed": "suppressed",
-    "ScaleUpDeclined": "declined",
-    "PassPlanned": OBSERVED,
-    "StillWatching": OBSERVED,
-}
-_KIND_BY_MODULE = {
-    "scale_up": "scale-up",
-    "promises": "promise",
-    "scale_down": "node",
-    "removal": "removal",
-    "traces": "upkeep",
-    "groups": "group",
-    "lifecycle": "controller",
-    "faults": "controller",
-}
-KINDS = tuple(dict.fromkeys([*_KIND_BY_MODULE.values(), *_KIND_BY_TYPE.values()]))
 ROUTINE_KINDS = ("step", "write")
-_ROUTINE_TYPES = {name for name, kind in _KIND_BY_TYPE.items() if kind in ROUTINE_KINDS}
-
-
-def kind_of(event_type: type[Event]) -> str:
-    """A word for a family of event types, short enough for a column."""
-    if issubclass(event_type, Fact | Gone):
-        return OBSERVED
-    module = event_type.__module__.rpartition(".")[2]
-    return _KIND_BY_TYPE.get(event_type.__name__) or _KIND_BY_MODULE.get(module, module)
+KINDS = (
+    *("scale-up", "promise", "node", "removal", "upkeep", "group", "controller"),
+    *ROUTINE_KINDS,
+    *("suppressed", "declined", OBSERVED),
+)
+_ROUTINE_TYPES = {name for name, each in EVENT_TYPES.items() if each.history_kind in ROUTINE_KINDS}
 
 
 def types_named(names: Iterable[str]) -> list[str]:
     """Each name is a kind or an event type, in either case."""
     types = []
     for name in names:
-        of_kind = [each for each in EVENT_TYPES if kind_of(EVENT_TYPES[each]) == name.lower()]
+        of_kind = [each for each in EVENT_TYPES if EVENT_TYPES[each].history_kind == name.lower()]
         found = [name] if name in EVENT_TYPES else of_kind
         found = found or [each for each in EVENT_TYPES if each.lower() == name.lower()]
         if not found:

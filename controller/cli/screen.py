@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from controller.audit.history import kind_of
 from controller.audit.states import Progress, Span, unobserved
 from controller.audit.subjects import Abbreviations
 from controller.model.event import Entry
@@ -78,7 +77,7 @@ class Screen:
         if self._is_terminal and entry.time.date() != self._day:
             self._day = entry.time.date()
             print(f"{self._day} (UTC)")
-        seq, kind = f"#{entry.seq}", kind_of(type(entry.event))
+        seq, kind = f"#{entry.seq}", entry.event.history_kind
         lead = f"{stamp}  {origin}{seq:<{id_width + 1}}  {kind:<10}  "
         self.say(entry.event.describe(), lead)
 

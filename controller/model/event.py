@@ -17,6 +17,8 @@ class Event:
     __pydantic_config__ = ConfigDict(extra="forbid", defer_build=True)
 
     version: ClassVar[int] = 1
+    history_kind: ClassVar[str]
+    """The `kind` that `capstan history` shows and filters by. It is released, like the name."""
 
     def subjects(self) -> tuple[str, ...]:
         """The objects to find this event by, as `kind/[namespace/]name`."""
@@ -34,6 +36,7 @@ class Fact(Event):
     A fact replaces the previous one of its class and key. Its mappings are never changed.
     """
 
+    history_kind = "observed"
     key: str
 
     def describe(self) -> str:
@@ -44,6 +47,7 @@ class Fact(Event):
 class Gone(Event):
     """The object behind a fact no longer exists. `kind` is the name of the fact's class."""
 
+    history_kind = "observed"
     kind: str
     key: str
 

@@ -8,7 +8,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from controller.audit.history import OBSERVED, kind_of
+from controller.audit.history import OBSERVED
 from controller.audit.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.audit.lookup import Lookup
 from controller.audit.report.curves import Curve, GroupCurves, Overlap, Stretches, Waits
@@ -162,12 +162,12 @@ class _Writer:
         yield from map(self._event, heapq.merge(others, self._listed(), key=attrgetter("seq")))
 
     def _listed(self) -> Iterator[Entry]:
-        span, told = self._span, [n for n, t in EVENT_TYPES.items() if kind_of(t) != OBSERVED]
+        span, told = self._span, [n for n, t in EVENT_TYPES.items() if t.history_kind != OBSERVED]
         query = Query(after=span.after, through=span.through, types=told)
         return map(to_entry, self._log.query(query))
 
     def _is_listed(self, entry: Entry) -> bool:
-        return entry.seq > self._span.after and kind_of(type(entry.event)) != OBSERVED
+        return entry.seq > self._span.after and entry.event.history_kind != OBSERVED
 
     def _fetched(self, seqs: Iterable[int]) -> Iterator[Entry]:
         return map(to_entry, filter(None, map(self._log.get, sorted(seqs))))
@@ -179,7 +179,7 @@ class _Writer:
         fields = {
             "seq": entry.seq,
             "time": _seconds(entry.time),
-            "kind": kind_of(type(event)),
+            "kind": event.history_kind,
             "text": self.text(event.describe()),
             "listed": is_listed,
             "mark": self._mark(entry),

@@ -16,6 +16,8 @@ from controller.model.reason import Reason
 class GroupAssessed(Decision):
     """Logged when what keeps a group from growing, or what is amiss with it, changes."""
 
+    history_kind = "group"
+
     group: str
     blocker: Reason | None
     warnings: tuple[Reason, ...]
@@ -49,6 +51,7 @@ class NodeShape:
 
 @dataclass(frozen=True, slots=True)
 class ShapeLearned(Decision):
+    history_kind = "group"
     group: str
     node: str
     node_created: AwareDatetime

@@ -13,6 +13,8 @@ from controller.model.settings import Settings
 class ControllerStarted(Event):
     """From here the view is stale until a ViewSynced."""
 
+    history_kind = "controller"
+
     build: str
     settings: Settings
 
@@ -22,6 +24,8 @@ class ControllerStarted(Event):
 
 @dataclass(frozen=True, slots=True)
 class ControllerStopped(Event):
+    history_kind = "controller"
+
     def describe(self) -> str:
         return "Capstan stopped"
 
@@ -30,12 +34,15 @@ class ControllerStopped(Event):
 class ViewSynced(Event):
     """Every watch is current, and the facts before this event are complete."""
 
+    history_kind = "controller"
+
     def describe(self) -> str:
         return "The view of the cluster is current"
 
 
 @dataclass(frozen=True, slots=True)
 class ViewLost(Event):
+    history_kind = "controller"
     source: str
     error: str
 
@@ -47,6 +54,8 @@ class ViewLost(Event):
 class StillWatching(Event):
     """Logged now and then while an idle timer runs, so that a crash shows when sight was lost."""
 
+    history_kind = "observed"
+
     def describe(self) -> str:
         return "Still watching"
 
@@ -54,6 +63,8 @@ class StillWatching(Event):
 @dataclass(frozen=True, slots=True)
 class ClockJumped(Event):
     """The log's time has skipped ahead. What it skipped counts towards no deadline."""
+
+    history_kind = "controller"
 
     seconds: float
 
@@ -72,6 +83,8 @@ class Scope(StrEnum):
 class PassPlanned(Event):
     """The planner saw the log up to `position`, at `now`, and made the next `decisions` events."""
 
+    history_kind = "observed"
+
     position: int
     now: AwareDatetime
     scope: Scope
@@ -88,6 +101,8 @@ class PassPlanned(Event):
 @dataclass(frozen=True, slots=True)
 class EventsDropped(Event):
     """Retention dropped the oldest events of each class, up to these sequence numbers."""
+
+    history_kind = "controller"
 
     observations: int
     observations_through: int

@@ -21,6 +21,8 @@ class CapacityAdopted(Decision):
     It comes of a rollout, a repair, someone else's scale-up, or one of ours whose log is lost.
     """
 
+    history_kind = "promise"
+
     group: str
     machines: tuple[str, ...]
     vacancies: int
@@ -36,6 +38,7 @@ class CapacityAdopted(Decision):
 
 @dataclass(frozen=True, slots=True)
 class PromiseUpdate(Sequel, Decision):
+    history_kind = "promise"
     group: str
 
     def subjects(self) -> tuple[str, ...]:
@@ -44,6 +47,7 @@ class PromiseUpdate(Sequel, Decision):
 
 @dataclass(frozen=True, slots=True)
 class MachineAwaited(PromiseUpdate):
+    history_kind = "step"
     machine: str
 
     def subjects(self) -> tuple[str, ...]:

@@ -48,6 +48,8 @@ def _all_subjects(group: str, victims: tuple[Victim, ...]) -> tuple[str, ...]:
 class RemovalDecided(Decision):
     """The intent to delete these Machines and to lower replicas by as many, plus `vacancies`."""
 
+    history_kind = "removal"
+
     group: str
     group_uid: str
     replicas_before: int
@@ -123,6 +125,7 @@ _DONE = {
 
 @dataclass(frozen=True, slots=True)
 class RemovalOutcome(Outcome):
+    history_kind = "removal"
     group: str
 
     def subjects(self) -> tuple[str, ...]:
@@ -131,6 +134,7 @@ class RemovalOutcome(Outcome):
 
 @dataclass(frozen=True, slots=True)
 class RemovalStepTaken(RemovalOutcome):
+    history_kind = "step"
     step: Step
     next_step: Step | None
     """None after the last. From then on the planner follows the deletions."""
@@ -196,6 +200,8 @@ class RemovalAbandoned(RemovalOutcome):
 class RemovalLapsed(Sequel, Decision):
     """A dry run stops pretending that it has removed these Machines."""
 
+    history_kind = "removal"
+
     group: str
 
     def subjects(self) -> tuple[str, ...]:
@@ -207,6 +213,7 @@ class RemovalLapsed(Sequel, Decision):
 
 @dataclass(frozen=True, slots=True)
 class DeletionUpdate(Sequel, Decision):
+    history_kind = "removal"
     group: str
     machine: str
     node: str
@@ -217,6 +224,7 @@ class DeletionUpdate(Sequel, Decision):
 
 @dataclass(frozen=True, slots=True)
 class DeletionProgressed(DeletionUpdate):
+    history_kind = "step"
     waiting_for: Reason
 
     def describe(self) -> str:

@@ -20,6 +20,7 @@ class Relocation:
 
 @dataclass(frozen=True, slots=True)
 class NodeJudged(Decision):
+    history_kind = "node"
     node: str
     group: str
     """Empty for a node that is in no group."""
@@ -73,6 +74,8 @@ class RemovalDeferred(NodeJudged):
 @dataclass(frozen=True, slots=True)
 class TakeBackDeferred(Decision):
     """What is left of a failed scale-up stays in the group for now."""
+
+    history_kind = "node"
 
     group: str
     machines: tuple[str, ...]

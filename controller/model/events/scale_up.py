@@ -42,6 +42,8 @@ class Load:
 class ScaleUpDecided(Decision):
     """The intent to raise replicas, and the promise of the nodes that will follow."""
 
+    history_kind = "scale-up"
+
     group: str
     group_uid: str
     group_generation: int
@@ -74,6 +76,8 @@ class ScaleUpDecided(Decision):
 class DuplicateSuppressed(Sequel, Decision):
     """These pods get no further node, because the promise in `decision` covers them."""
 
+    history_kind = "suppressed"
+
     group: str
     pods: tuple[PendingPod, ...]
     held: Reason | None
@@ -88,6 +92,7 @@ class DuplicateSuppressed(Sequel, Decision):
 
 @dataclass(frozen=True, slots=True)
 class ScaleUpDeclined(Decision):
+    history_kind = "declined"
     pods: tuple[PendingPod, ...]
     reason: Reason
 
@@ -100,6 +105,7 @@ class ScaleUpDeclined(Decision):
 
 @dataclass(frozen=True, slots=True)
 class ReplicasWritten(Outcome):
+    history_kind = "write"
     group: str
     replicas: int
     generation: int
@@ -115,6 +121,8 @@ class ReplicasWritten(Outcome):
 @dataclass(frozen=True, slots=True)
 class ScaleUpAbandoned(Outcome):
     """Replicas were not raised. Only a rejected write counts against the group."""
+
+    history_kind = "scale-up"
 
     group: str
     reason: Reason

@@ -16,6 +16,8 @@ def _node_subjects(*nodes: str) -> tuple[str, ...]:
 class SoftTaintsDecided(Decision):
     """The intent to steer pods away from unneeded nodes, and back to those needed again."""
 
+    history_kind = "step"
+
     add: tuple[str, ...]
     lift: tuple[str, ...]
 
@@ -31,6 +33,8 @@ class SoftTaintsDecided(Decision):
 @dataclass(frozen=True, slots=True)
 class NodeLeftoversFound(Decision):
     """The intent to clear nodes of taints and cordons that no removal accounts for."""
+
+    history_kind = "upkeep"
 
     ours: tuple[str, ...]
     inherited: tuple[str, ...]
@@ -49,6 +53,8 @@ class NodeLeftoversFound(Decision):
 class GroupLeftoversFound(Decision):
     """The intent to release a pause, hooks, marks or receipts that no removal accounts for."""
 
+    history_kind = "upkeep"
+
     group: str
     """Empty for Machines whose group is gone."""
     cluster: str
@@ -66,6 +72,8 @@ class GroupLeftoversFound(Decision):
 @dataclass(frozen=True, slots=True)
 class ChoreFinished(Outcome):
     """The end of an intent to set or lift soft taints, or to clear leftovers."""
+
+    history_kind = "step"
 
     changes: tuple[str, ...]
     """One for each write, as `Kind/[namespace/]name: what was done`."""
