@@ -8,7 +8,6 @@ from pydantic import TypeAdapter
 from controller.model.codec import to_json
 from controller.model.event import Entry, Event
 from controller.model.reason import Reason
-from controller.runtime.records import decision_of
 
 Document = dict[str, Any]
 
@@ -31,7 +30,7 @@ def entry_document(entry: Entry) -> Document:
     return {
         "seq": entry.seq,
         "time": time_document(entry.time),
-        "decision": decision_of(entry),
+        "decision": entry.decision,
         **event_document(entry.event),
     }
 

@@ -80,3 +80,10 @@ class Entry:
     seq: int
     time: datetime
     event: Event
+
+    @property
+    def decision(self) -> int | None:
+        """The id of the decision that the event is, or follows from."""
+        if isinstance(self.event, Sequel):
+            return self.event.decision
+        return self.seq if isinstance(self.event, Decision) else None

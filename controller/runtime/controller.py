@@ -19,13 +19,13 @@ from controller.model.events.lifecycle import ControllerStarted, Scope, StillWat
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
+from controller.reporting.declared_warning import DeclaredWarning
+from controller.reporting.health import LoopHealth
 from controller.runtime.build import build
-from controller.runtime.declared_warning import DeclaredWarning
 from controller.runtime.exceptions import reporting
 from controller.runtime.intake import Intake
 from controller.runtime.journal import Journal
 from controller.runtime.passes import Passes
-from controller.runtime.pulse import Pulse
 from controller.runtime.schedule import Schedule
 from controller.runtime.upkeep import Upkeep
 from store.errors import StoreError
@@ -56,7 +56,7 @@ class Controller:
         self.settings = settings
         self.observer = Observer(workload, management, settings, rng)
         self.context = Context(workload, management, journal, self.observer, lease, settings)
-        self.pulse = Pulse(clock)
+        self.health = LoopHealth(clock)
         self._actors = Actors(self.context)
         self._intake = Intake(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
@@ -76,9 +76,9 @@ class Controller:
             tasks.create_task(self.observer.run())
             while True:
                 # The journal keeps the error, and the upkeep reports it and tries to make room.
-                with self.pulse.timing("main"), suppress(StoreError):
+                with self.health.timing("main"), suppress(StoreError):
                     await self._step(tasks)
-                self.pulse.turned(self._trouble())
+                self.health.turned(self._trouble())
                 await (asyncio.sleep(RETRY_SECONDS) if self.journal.failure else self._rest())
 
     def _trouble(self) -> str:
@@ -99,7 +99,7 @@ class Controller:
             scope = self._schedule.due(self.journal.now())
             if scope is None or self.context.stopping.is_set():
                 break
-            with self.pulse.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
+            with self.health.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
                 decided = await self.journal.record_after(partial(self._passes.make, scope))
             await self._log_errors_of_fold()
             self._actors.dispatch(tasks)

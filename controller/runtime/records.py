@@ -1,27 +1,16 @@
 """Between the controller's events and the store's records."""
 
-import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 
 from controller.model.codec import UnreadableEvent, decode, encode
-from controller.model.event import Decision, Entry, Event, Fact, Gone, Sequel
+from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.lifecycle import PassPlanned, StillWatching
 from controller.model.facts.pods import Pod, Shape
 from controller.state.view import View
+from controller.telemetry.spans import trace_id
 from store.names import indexable
 from store.records import Record, Retention
-
-
-def decision_of(entry: Entry) -> int | None:
-    if isinstance(entry.event, Sequel):
-        return entry.event.decision
-    return entry.seq if isinstance(entry.event, Decision) else None
-
-
-def trace_id(log_id: str, decision: int) -> str:
-    """Derived, so that a story keeps its trace across restarts."""
-    return hashlib.blake2b(f"{log_id}/{decision}".encode(), digest_size=16).hexdigest()
 
 
 def retention_of(event: Event) -> Retention:
@@ -38,7 +27,7 @@ def to_records(entries: Sequence[Entry], view: View, log_id: str) -> list[Record
     new_shapes = {entry.event.key: entry.event for entry in entries if type(entry.event) is Shape}
     records = []
     for entry in entries:
-        event, decision = entry.event, decision_of(entry)
+        event, decision = entry.event, entry.decision
         about = (view.find(event.kind, event.key) or event) if isinstance(event, Gone) else event
         subjects = about.subjects()
         if isinstance(about, Pod):

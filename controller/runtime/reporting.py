@@ -6,9 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from controller.acting.announcer import Announcer, Involved
-from controller.acting.notices import About, Notice, notice_of, notices
-from controller.acting.status import StatusMap
 from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
 from controller.kube.resources import CONFIG_MAPS
@@ -16,12 +13,15 @@ from controller.kube.term import Term
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
+from controller.reporting.console import narrate
+from controller.reporting.event_recorder import Announcer, Involved
+from controller.reporting.notices import About, Notice, notice_of, notices
+from controller.reporting.problem_reporter import ProblemReporter
+from controller.reporting.status_config_map import StatusMap
 from controller.runtime.controller import Controller
 from controller.runtime.exceptions import reporting
 from controller.runtime.leadership import while_leading
-from controller.runtime.narration import narrate
-from controller.runtime.problem_reporter import ProblemReporter
-from controller.runtime.records import decision_of, to_entry, trace_id
+from controller.runtime.records import to_entry
 from controller.status.current import CurrentStatus
 from controller.status.problems import Problem
 from controller.telemetry import catalog
@@ -30,6 +30,7 @@ from controller.telemetry.gauges import status_gauges
 from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Panel, Reading
 from controller.telemetry.quantiles import RecentDurations
+from controller.telemetry.spans import trace_id
 from controller.telemetry.stories import Stories, open_decisions
 from controller.telemetry.story_spans import root_span, step_span
 from controller.telemetry.tracing import SendSpan
@@ -81,7 +82,7 @@ class Reporting:
                 for record in page:
                     self._stories.file(to_entry(record))
         self._journal.subscribe(self._notice)
-        self._controller.pulse.on_timed.append(self._timed)
+        self._controller.health.on_timed.append(self._timed)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -107,15 +108,19 @@ class Reporting:
                     await self._status.remove()
 
     def gauges(self) -> Iterator[Reading]:
-        journal, settings, pulse = self._journal, self._controller.settings, self._controller.pulse
+        journal, settings, health = (
+            self._journal,
+            self._controller.settings,
+            self._controller.health,
+        )
         with reporting("the gauges"):
             yield from status_gauges(self._current, settings, self._holds, journal.now())
         yield from self._durations.gauges()
         epoch = self._clock.now().timestamp() - self._clock.monotonic()
-        yield catalog.LAST_ACTIVITY, round(epoch + pulse.turned_at), "main"
-        if pulse.succeeded_at is not None:
+        yield catalog.LAST_ACTIVITY, round(epoch + health.turned_at), "main"
+        if health.succeeded_at is not None:
             for activity in ("autoscaling", "scaleUp", "scaleDown"):
-                yield catalog.LAST_ACTIVITY, round(epoch + pulse.succeeded_at), activity
+                yield catalog.LAST_ACTIVITY, round(epoch + health.succeeded_at), activity
 
     async def _check_versions(self) -> None:
         apis, group = self._apis, self._controller.settings.capi_group
@@ -157,7 +162,7 @@ class Reporting:
         if self._announcer:
             status = self._status.involved if self._status else None
             for notice in notices(entry.event, story, self._journal.state.view):
-                self._announce(notice, decision_of(entry), entry.time, status)
+                self._announce(notice, entry.decision, entry.time, status)
 
     def _announce_problem(self, problem: Problem, time: datetime) -> None:
         notice, status = notice_of(problem), self._status.involved if self._status else None

@@ -71,19 +71,19 @@ class Service:
         """One that waits for the Lease has none."""
         if self._controller is None:
             return ""
-        pulse, journal = self._controller.pulse, self._controller.journal
-        failing_seconds = self._clock.monotonic() - (pulse.succeeded_at or pulse.started_at)
+        health, journal = self._controller.health, self._controller.journal
+        failing_seconds = self._clock.monotonic() - (health.succeeded_at or health.started_at)
         # A database would fail a successor too.
         if journal.failure and journal.log.path and failing_seconds > BROKEN_VOLUME_SECONDS:
             return f"the log cannot be written: {journal.failure}"
-        return pulse.ailment(self._settings)
+        return health.liveness_failure(self._settings)
 
     def unreadiness(self) -> str:
         """A leader stays ready through later trouble, or it might no longer be scraped."""
         if self._controller is None:
             return "" if self._lease and self._lease.holder else "the Lease has not been read yet"
-        pulse = self._controller.pulse
-        return pulse.trouble if pulse.succeeded_at is None else ""
+        health = self._controller.health
+        return health.trouble if health.succeeded_at is None else ""
 
     async def _ask_standbys(self) -> None:
         if (lease := self._lease) and not self._settings.standby:

@@ -1,8 +1,14 @@
 """A finished span, as a value."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+
+
+def trace_id(log_id: str, decision: int) -> str:
+    """Derived from the log, so that a decision keeps its trace across restarts."""
+    return hashlib.blake2b(f"{log_id}/{decision}".encode(), digest_size=16).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ from datetime import timedelta
 import pytest
 
 from controller.acting import actors
-from controller.acting.announcer import Announcer
 from controller.acting.removal import lowering, nodes
 from controller.audit.replay import replay
 from controller.model import codec
@@ -25,6 +24,7 @@ from controller.planning.disruption.utilization import Utilization
 from controller.planning.snapshot import cluster
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
+from controller.reporting.event_recorder import Announcer
 from controller.runtime import journal, upkeep
 from controller.scheduling.checklist import Checklists
 from controller.simulation import kinds

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from controller.acting import status
-from controller.runtime import problem_reporter
+from controller.reporting import problem_reporter, status_config_map
 from controller.simulation.server import server
 from tests.seeded.run import run_seed
 
@@ -43,7 +42,7 @@ def _slow_reports():
     """
     with (
         patch.object(server, "BOOKMARK_SECONDS", 60),
-        patch.object(status, "INTERVAL_SECONDS", REPORT_SECONDS),
+        patch.object(status_config_map, "INTERVAL_SECONDS", REPORT_SECONDS),
         patch.object(problem_reporter, "INTERVAL_SECONDS", REPORT_SECONDS),
     ):
         yield

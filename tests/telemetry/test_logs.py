@@ -9,9 +9,9 @@ from controller.model.event import Entry, Gone
 from controller.model.events.lifecycle import StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeArrived
 from controller.model.facts.groups import Unreadable
-from controller.runtime.narration import narrate
-from controller.runtime.records import trace_id
+from controller.reporting.console import narrate
 from controller.telemetry.logs import JsonFormatter, TextFormatter, level_for
+from controller.telemetry.spans import trace_id
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 HOSTILE = "a\x1b[2J\nINFO forged %s\u202e"

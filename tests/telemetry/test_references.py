@@ -12,11 +12,11 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel
 
-from controller.acting import announcer, status
-from controller.acting.notices import TOPICS
 from controller.model.codec import EVENT_TYPES
 from controller.model.event import Decision, Fact, Outcome
 from controller.model.reason import Reason
+from controller.reporting import event_recorder, status_config_map
+from controller.reporting.notices import TOPICS
 from controller.runtime.records import retention_of
 from controller.status import unremovable
 from controller.telemetry.catalog import METRICS, Kind
@@ -169,8 +169,8 @@ def test_the_events_reference_is_current():
     page = Path(__file__).with_name("events.template.md").read_text()
     page = page.format(
         generated=GENERATED,
-        announcer=announcer,
-        status=status,
+        event_recorder=event_recorder,
+        status=status_config_map,
         topics=table(["Reason", "Type", "On", "When"], topics),
         decisions=event_table(lambda kind: issubclass(kind, Decision)),
         outcomes=event_table(lambda kind: issubclass(kind, Outcome)),

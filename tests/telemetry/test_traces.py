@@ -8,9 +8,8 @@ import pytest
 from controller.model.events.promises import MachineAwaited, NodeArrived, PromiseBroken
 from controller.model.events.removal import MachineRemoved, RemovalDecided, RemovalStepTaken
 from controller.model.events.scale_up import ScaleUpDecided
-from controller.runtime.records import trace_id
 from controller.simulation.provider import BootFault
-from controller.telemetry.spans import Span
+from controller.telemetry.spans import Span, trace_id
 from controller.telemetry.tracing import tracing
 from tests.service import QUICK_SCALE_DOWN
 from tests.testbed.collector import Collector

@@ -22,7 +22,7 @@ from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
 from controller.planning.snapshot.pairing import pair
-from controller.runtime.records import decision_of, to_entry
+from controller.runtime.records import to_entry
 from controller.status.groups import NOT_OURS
 from controller.status.rollouts import Rollouts
 from store.query import Query
@@ -156,7 +156,7 @@ class _Writer:
     def events(self) -> Iterator[Content]:
         """Start it after the nodes."""
         cited = chain(self._fetched(self._cited), self._listed())
-        roots = {root for entry in cited if (root := decision_of(entry) or 0) <= self._span.after}
+        roots = {root for entry in cited if (root := entry.decision or 0) <= self._span.after}
         older = {entry.seq for root in roots if root for entry in self._lookup.story(root)}
         others = (e for e in self._fetched(self._cited | older) if not self._is_listed(e))
         yield from map(self._event, heapq.merge(others, self._listed(), key=attrgetter("seq")))
@@ -174,7 +174,7 @@ class _Writer:
 
     def _event(self, entry: Entry) -> Content:
         event, is_listed = entry.event, self._is_listed(entry)
-        story = self._lookup.story(entry.seq) if decision_of(entry) == entry.seq else []
+        story = self._lookup.story(entry.seq) if entry.decision == entry.seq else []
         evidence = evidence_of(event) if story else {}
         fields = {
             "seq": entry.seq,
@@ -183,7 +183,7 @@ class _Writer:
             "text": self.text(event.describe()),
             "listed": is_listed,
             "mark": self._mark(entry),
-            "decision": decision_of(entry),
+            "decision": entry.decision,
             "subjects": [*map(inert, event.subjects())] if is_listed or story else None,
             "outcome": self.text(outcome_of(story)),
             "rejected": self._lines(rejected_by(event)),

@@ -9,7 +9,7 @@ from controller.model.durations import format_duration
 from controller.model.settings import Settings
 
 
-class Pulse:
+class LoopHealth:
     """Times are monotonic. A turn succeeds if the view is current and the log takes appends."""
 
     def __init__(self, clock: Clock) -> None:
@@ -32,7 +32,7 @@ class Pulse:
         for listener in self.on_timed:
             listener(activity, self._clock.monotonic() - started_at)
 
-    def ailment(self, settings: Settings) -> str:
+    def liveness_failure(self, settings: Settings) -> str:
         """Why the process should be restarted; empty if it should not."""
         if self.succeeded_at is None:
             limits = [("max-startup-time", settings.max_startup_time, self.started_at)]

@@ -12,16 +12,17 @@ from controller.model.events.removal import DeletionStuck, RemovalAbandoned, Rem
 from controller.model.events.scale_down import NodeKept
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpAbandoned
 from controller.model.facts.groups import Unreadable
-from controller.runtime.records import decision_of, trace_id
 from controller.telemetry.logs import level_for
+from controller.telemetry.spans import trace_id
 
-logger = logging.getLogger(__name__)
+# JSON lines carry this name, and log pipelines select by it.
+logger = logging.getLogger("controller.runtime.narration")
 
 
 def narrate(log_id: str, entries: Sequence[Entry]) -> None:
     for entry in entries:
         if logger.isEnabledFor(level := _level(entry.event)):
-            decision = decision_of(entry)
+            decision = entry.decision
             fields = {
                 "seq": entry.seq,
                 "event": type(entry.event).__name__,

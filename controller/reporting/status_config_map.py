@@ -8,10 +8,10 @@ from datetime import datetime
 
 import yaml
 
-from controller.acting.announcer import Involved
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.settings import Settings
+from controller.reporting.event_recorder import Involved
 from controller.status.cluster import ClusterStatus
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus

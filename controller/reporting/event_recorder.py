@@ -10,11 +10,11 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 from http import HTTPStatus
 
-from controller.acting.notices import About, Notice, Topic
 from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref, Refused
 from controller.kube.resources import CONFIG_MAPS, EVENTS, NODES, PODS
 from controller.model.names import FIELD_MANAGER
 from controller.model.terminal import inert
+from controller.reporting.notices import About, Notice, Topic
 from controller.state.view import View
 from controller.telemetry import catalog
 from controller.telemetry.meters import Panel

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from controller.acting import announcer
 from controller.kube.api import Ref
 from controller.kube.resources import CONFIG_MAPS, EVENTS
 from controller.model.events.promises import PromiseBroken
@@ -17,6 +16,7 @@ from controller.model.events.removal import (
     Step,
 )
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
+from controller.reporting import event_recorder
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 from controller.simulation.provider import BootFault
 from tests.service import QUICK_SCALE_DOWN, kubernetes_events
@@ -57,7 +57,9 @@ async def test_a_scale_up_is_told_to_its_pod_and_group_with_its_decision(world, 
         "pod triggered scale-up: [{MachineDeployment/default/a 0->1 (max: 5)}] "
         f"(decision #{decision.seq})"
     )
-    assert event["metadata"]["annotations"] == {announcer.DECISION_ANNOTATION: str(decision.seq)}
+    assert event["metadata"]["annotations"] == {
+        event_recorder.DECISION_ANNOTATION: str(decision.seq)
+    }
     assert event["involvedObject"]["uid"] == pod["metadata"]["uid"]
     assert event["source"] == {"component": "cluster-autoscaler"}
 
@@ -242,7 +244,7 @@ async def test_a_lost_reply_makes_no_second_event(world, replica):
 async def test_a_flood_is_bounded_and_delays_neither_an_action_nor_a_groups_event(
     world, replica, monkeypatch
 ):
-    monkeypatch.setattr(announcer, "MOST_QUEUED", 10)
+    monkeypatch.setattr(event_recorder, "MOST_QUEUED", 10)
     await world.add_group("a", maximum=5)
     await replica.start(write_status_configmap=False)
     replica.spare_api.latency_seconds = 4

@@ -3,13 +3,13 @@
 import asyncio
 from datetime import UTC, datetime
 
-from controller.acting.announcer import Announcer
-from controller.acting.notices import NODE_STAYS, Notice
-from controller.acting.status import StatusMap
 from controller.model.event import Entry
 from controller.model.events.lifecycle import ViewSynced
 from controller.model.facts.nodes import Node
 from controller.model.settings import Settings
+from controller.reporting.event_recorder import Announcer
+from controller.reporting.notices import NODE_STAYS, Notice
+from controller.reporting.status_config_map import StatusMap
 from controller.state.state import State
 from controller.status.current import CurrentStatus
 from controller.telemetry.meters import Meters
