@@ -7,6 +7,7 @@ from controller.model.codec import EVENT_TYPES
 
 RELEASED = {
     "observed": """
+        DeviceClass DeviceSlice Refusal
         Gone Cluster Group InfraTemplate InfraKind Unwatched Priorities Unreadable MachineSet
         Machine DrainRule Node Shape Pod DaemonSet PodController Budget Namespace Claim Volume
         StorageClass CsiNode CsiDriver StorageCapacity Attachment StillWatching PassPlanned
@@ -15,7 +16,7 @@ RELEASED = {
         GroupAssessed ShapeLearned
     """,
     "controller": """
-        ControllerStarted ControllerStopped ViewSynced ViewLost ClockJumped EventsDropped
+        ControllerStarted ControllerStopped ViewSynced ViewLost ClockJumped EventsDropped SetAside
     """,
     "promise": """
         CapacityAdopted PromiseUpdate NodeArrived NodeDidNotHelp PromiseReduced PromiseHeld

@@ -16,6 +16,7 @@ class SetAside(Event):
     It is no decision: replay reads it, and plans around the object as the controller did.
     """
 
+    history_kind = "controller"
     kind: Culprit
     key: str
     """Empty for the whole cluster, which is set aside only if nothing less will do."""
