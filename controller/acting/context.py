@@ -7,7 +7,7 @@ from typing import Protocol
 
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.kube.api import Api
-from controller.kube.term import Term
+from controller.kube.leader_elector import LeaderElector
 from controller.model.event import Entry, Event
 from controller.model.settings import Settings
 from controller.observing.cluster_api import ClusterApi
@@ -40,7 +40,7 @@ class Context:
         management: Api,
         journal: Recorder,
         observer: Observer,
-        lease: Term | None,
+        lease: LeaderElector | None,
         settings: Settings,
     ) -> None:
         self.journal = journal

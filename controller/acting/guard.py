@@ -2,19 +2,19 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from controller.kube import clearance
+from controller.kube import write_permit
 from controller.kube.api import Api, ApiError, Resource
-from controller.kube.relay import Relay
+from controller.kube.forwarding import ForwardingApi
 
 
 class WritesSuspended(ApiError):
     """What a permit raises. Nothing was written."""
 
 
-class GuardedApi(Relay):
-    def __init__(self, api: Api, permit: clearance.Permit) -> None:
+class GuardedApi(ForwardingApi):
+    def __init__(self, api: Api, permit: write_permit.Permit) -> None:
         super().__init__(api)
         self._permit = permit
 
     def _writing(self, resource: Resource) -> AbstractAsyncContextManager[None]:
-        return clearance.required(self._permit)
+        return write_permit.required(self._permit)

@@ -91,7 +91,7 @@ async def _attempt(
         if was_suspended and any(pod.key not in pending for pod in intent.pods):
             return ScaleUpAbandoned(resize.id, intent.group, IntentTooOld())
         patch = {
-            "metadata": {"resourceVersion": cluster_api.standing(live).resource_version},
+            "metadata": {"resourceVersion": cluster_api.reconcile_status(live).resource_version},
             "spec": {"replicas": intent.replicas_after},
         }
         group = cluster_api.group(await context.management.patch(ref, patch))

@@ -19,9 +19,9 @@ from controller.model.clock import Clock
 from controller.model.durations import format_duration
 from controller.model.facts.groups import InfraKind
 from controller.model.settings import Settings
-from controller.observing.feeds import watched_namespaces
 from controller.observing.management import gcp
 from controller.observing.versions import version_warnings
+from controller.observing.watch_specs import watched_namespaces
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.declared import declared_warning
 from controller.status.cluster import cluster_status

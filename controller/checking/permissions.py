@@ -7,9 +7,9 @@ from typing import Literal
 
 from controller.kube.resources import LEASES
 from controller.model.settings import Settings
-from controller.observing.feeds import watched_namespaces
-from controller.observing.priorities import CONFIG_MAP
-from controller.observing.workload.kinds import WORKLOAD_KINDS
+from controller.observing.kinds import WORKLOAD_KINDS
+from controller.observing.watch_specs import watched_namespaces
+from controller.observing.workload.priorities import CONFIG_MAP
 
 Side = Literal["workload", "management"]
 READ = ("get", "list", "watch")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from controller.checking.report import Finding, Report
 from controller.kube.api import Api, Forbidden, Json, Query
-from controller.kube.namesakes import list_objects, namesakes
+from controller.kube.multi_lease import leases_named, list_objects
 from controller.model.names import FIELD_MANAGER
 from controller.model.settings import Settings
 from controller.observing.discovery import Discovery
@@ -34,7 +34,7 @@ async def report_leases(report: Report, workload: Api, settings: Settings, now: 
     leases = []
     # That is found as a missing permission.
     with suppress(Forbidden):
-        leases = await list_objects(workload, namesakes(settings.leader_elect_resource_name))
+        leases = await list_objects(workload, leases_named(settings.leader_elect_resource_name))
     holders = {lease["metadata"]["namespace"]: live_holder(lease, now) for lease in leases}
     for namespace, holder in holders.items():
         is_honoured = settings.any_namespace or namespace == settings.namespace

@@ -10,8 +10,8 @@ from controller.model.clock import Clock
 from controller.model.event import Event
 from controller.model.events.lifecycle import ControllerStarted, ViewSynced
 from controller.model.settings import Settings
+from controller.observing.informer import BACKLOG, LISTING
 from controller.observing.observer import Observer
-from controller.observing.source import BACKLOG, LISTING
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.declared import awaits_template
 from controller.planning.templates.learned import lesson

@@ -16,7 +16,7 @@ from controller.fleet.release import release_fleet
 from controller.fleet.wiring import wired
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api
-from controller.kube.term import Term
+from controller.kube.leader_elector import LeaderElector
 from controller.model.durations import DurationError, parse_duration
 from controller.model.settings import Settings
 from controller.model.terminal import inert
@@ -80,7 +80,7 @@ async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
 
 
 async def release(
-    workload: Api, management: Api, lease: Term | None, settings: Settings, wait: timedelta
+    workload: Api, management: Api, lease: LeaderElector | None, settings: Settings, wait: timedelta
 ) -> Findings:
     sweep_through = partial(Sweep, settings=settings, everything=True)
     if settings.dry_run:

@@ -14,7 +14,7 @@ from controller.kube.resources import EVENTS
 from controller.model.codec import UnreadableEvent
 from controller.model.names import FIELD_MANAGER
 from controller.model.terminal import inert
-from controller.observing.management.messages import cut, steady
+from controller.observing.messages import stable_message, truncate
 from controller.runtime.exceptions import leaves
 from controller.runtime.leadership import LeaseLost
 from controller.telemetry import catalog
@@ -54,9 +54,13 @@ class Complaints:
         cause, text = _diagnosis(error)
         self._panel.add(catalog.FLEET_FAILURES, 1, cause)
         now = self._wiring.clock.monotonic()
-        if self._last and self._last[0] == steady(text) and now - self._last[1] < REPEAT_SECONDS:
+        if (
+            self._last
+            and self._last[0] == stable_message(text)
+            and now - self._last[1] < REPEAT_SECONDS
+        ):
             return
-        self._last = steady(text), now
+        self._last = stable_message(text), now
         level = logging.ERROR if cause == _BUG else logging.WARNING
         what = "Not autoscaled" if member else "Not released yet"
         logger.log(level, "%s: %s", what, text, exc_info=error if cause == _BUG else None)
@@ -78,7 +82,7 @@ class Complaints:
             "involvedObject": {"apiVersion": member.api_version, "kind": "Cluster", **identity},
             "type": "Warning",
             "reason": "NotAutoscaled",
-            "message": cut(inert(text), _LONGEST_MESSAGE),
+            "message": truncate(inert(text), _LONGEST_MESSAGE),
             "count": 1,
             "firstTimestamp": time,
             "lastTimestamp": time,

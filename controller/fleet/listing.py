@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from controller.kube import follow
+from controller.kube import reflector
 from controller.kube.api import Api, ApiError, Json, NotFound, Query
-from controller.observing.management.messages import steady
+from controller.observing.messages import stable_message
 
 logger = logging.getLogger(__name__)
 
@@ -44,25 +44,25 @@ class Listing(Generic[T]):
 
     async def _follow(self, query: Query, rng: Random) -> None:
         listed: dict[str, T] = {}
-        async with aclosing(follow.follow(self._api, query, rng)) as notices:
+        async with aclosing(reflector.list_and_watch(self._api, query, rng)) as notices:
             async for notice in notices:
                 match notice:
-                    case follow.ListStarted():
+                    case reflector.ListStarted():
                         listed = {}
-                    case follow.Page(items):
+                    case reflector.Page(items):
                         listed.update(map(self._entry, items))
-                    case follow.ListFinished():
+                    case reflector.ListFinished():
                         self.objects, self.has_listed, self.problem = listed, True, ""
-                    case follow.Changed(raw):
+                    case reflector.Changed(raw):
                         self.objects.update([self._entry(raw)])
-                    case follow.Deleted(raw):
+                    case reflector.Deleted(raw):
                         self.objects.pop(self._entry(raw)[0], None)
-                    case follow.Resumed():
+                    case reflector.Resumed():
                         self.problem = ""
-                    case follow.Interrupted(NotFound() as error):
+                    case reflector.Interrupted(NotFound() as error):
                         # An upgrade may have retired the version.
                         raise error
-                    case follow.Interrupted(error):
+                    case reflector.Interrupted(error):
                         self._fail(error)
 
     def _entry(self, raw: msgspec.Raw) -> tuple[str, T]:
@@ -71,7 +71,7 @@ class Listing(Generic[T]):
         return f"{metadata['namespace']}/{metadata['name']}", self._read(document)
 
     def _fail(self, error: ApiError) -> None:
-        problem = f"the {self._what} cannot be watched: {steady(str(error))}"
+        problem = f"the {self._what} cannot be watched: {stable_message(str(error))}"
         if problem != self.problem:
             logger.warning("In the management cluster, %s", problem)
         self.problem = problem

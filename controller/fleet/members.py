@@ -10,7 +10,7 @@ from controller.fleet.listing import Listing
 from controller.kube.api import Api, Json, Query, Ref, Resource
 from controller.model.settings import AutoDiscovery, Settings
 from controller.observing.discovery import Discovery
-from controller.observing.feeds import cluster_api_feeds, watched_namespaces
+from controller.observing.watch_specs import cluster_api_specs, watched_namespaces
 
 FLAG_PREFIX = "flags.capstan.cluster.x-k8s.io/"
 
@@ -64,7 +64,7 @@ class Directory:
     def __init__(self, api: Api, settings: Settings) -> None:
         self._api = api
         self._settings = settings
-        feeds = cluster_api_feeds(Discovery(api, settings.capi_group), settings)
+        feeds = cluster_api_specs(Discovery(api, settings.capi_group), settings)
         self._clusters = next(feed for feed in feeds if feed.kind == "Cluster")
 
     def listings(self) -> list[Listing[Member]]:

@@ -18,7 +18,7 @@ from controller.model.settings.scale_up import (
     TemplateSettings,
 )
 from controller.model.settings.values import Syntax
-from controller.observing.management.messages import cut
+from controller.observing.messages import truncate
 
 SHORTEST_SCAN_INTERVAL = timedelta(seconds=1)
 _OWN_SECTIONS = (
@@ -57,7 +57,7 @@ def settings_for(member: Member, fleet: Settings) -> tuple[Settings, list[str]]:
         try:
             settings = _overridden(settings, flag, text.strip())
         except BadAnnotations as error:
-            mistakes.append(f"{FLAG_PREFIX}{flag}={cut(text, _QUOTED_LENGTH)!r}: {error}")
+            mistakes.append(f"{FLAG_PREFIX}{flag}={truncate(text, _QUOTED_LENGTH)!r}: {error}")
     return settings, mistakes
 
 

@@ -11,7 +11,7 @@ from controller.fleet.leases import Leases
 from controller.fleet.replica import Replica
 from controller.fleet.tenant import Commons
 from controller.fleet.wiring import Wiring, wired
-from controller.kube.namesakes import list_objects
+from controller.kube.multi_lease import list_objects
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
 from controller.runtime.standby import Standby, Work, renewal_by_regular

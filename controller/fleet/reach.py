@@ -17,7 +17,7 @@ from controller.kube.connections import Connections
 from controller.kube.lease import Lease
 from controller.kube.resources import NODES
 from controller.observing.malformed import Malformed
-from controller.observing.management.messages import cut
+from controller.observing.messages import truncate
 from controller.observing.workload.nodes import decode_node
 from controller.runtime.leadership import while_leading
 
@@ -83,6 +83,6 @@ class Reach:
                 named.add(decode_node(node, self._wiring.settings.capi_group).cluster)
         if (others := named - {""}) and self._key not in others:
             raise ConnectionConfigError(
-                f"{secret} leads to the Nodes of Cluster {cut(min(others), 130)}. "
+                f"{secret} leads to the Nodes of Cluster {truncate(min(others), 130)}. "
                 "Put this Cluster's own kubeconfig there."
             )

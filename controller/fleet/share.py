@@ -9,10 +9,10 @@ from http import HTTPStatus
 import msgspec
 
 from controller.fleet.watches import BOOKMARK, Change, Header, SharedWatches, decoded, event_line
-from controller.kube.api import Api, Json, Query, Ref, Resource, refusal
+from controller.kube.api import Api, Json, Query, Ref, Resource, status_error
 from controller.kube.resources import ACCESS_REVIEWS, EVENTS
 from controller.model.settings import Settings
-from controller.observing.feeds import watched_namespaces
+from controller.observing.watch_specs import watched_namespaces
 
 _MEMBER_KINDS = ("MachineDeployment", "MachineSet", "MachinePool", "Machine")
 _CORE_KINDS = ("Cluster", "MachineDrainRule", *_MEMBER_KINDS)
@@ -71,7 +71,7 @@ class Share:
         self._require_readable(ref.resource, ref.namespace)
         found = await self._api.get(ref)
         if not self._is_ours(ref.resource, decoded(msgspec.json.encode(found), Header)):
-            raise refusal(HTTPStatus.NOT_FOUND, f"Cluster {self._name} has no {ref}")
+            raise status_error(HTTPStatus.NOT_FOUND, f"Cluster {self._name} has no {ref}")
         return found
 
     async def create(self, resource: Resource, body: Json) -> Json:
@@ -101,7 +101,7 @@ class Share:
         )
 
     async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
-        raise refusal(HTTPStatus.FORBIDDEN, f"{pod} is not a pod of Cluster {self._name}")
+        raise status_error(HTTPStatus.FORBIDDEN, f"{pod} is not a pod of Cluster {self._name}")
 
     def _shared(self, query: Query) -> Query:
         self._require_readable(query.resource, query.namespace)
@@ -166,7 +166,7 @@ class Share:
 
     def _require(self, allowed: bool, verb: str, resource: Resource, namespace: str | None) -> None:
         if not allowed or namespace != self._namespace:
-            raise refusal(
+            raise status_error(
                 HTTPStatus.BAD_REQUEST,
                 f"a fleet does not {verb} {resource.plural} of {namespace or 'all namespaces'} "
                 f"for Cluster {self._namespace}/{self._name}",

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, refusal
-from controller.kube.follow import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
+from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, status_error
+from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
 
 BOOKMARK = "BOOKMARK"
 HISTORY_LENGTH = 1000
@@ -129,7 +129,7 @@ class _SharedWatch:
 
     async def after(self, version: int) -> AsyncGenerator[Change | None, None]:
         if version < self._complete_since:
-            raise refusal(HTTPStatus.GONE, "the shared watch no longer has that version")
+            raise status_error(HTTPStatus.GONE, "the shared watch no longer has that version")
         queue: asyncio.Queue[Change | ApiError] = asyncio.Queue()
         for change in self._history:
             queue.put_nowait(change)
@@ -213,7 +213,7 @@ def _read(line: bytes) -> Change:
     event = decoded(line, _Event)
     if event.type == "ERROR":
         status = decoded(event.object, _Status)
-        raise refusal(status.code, status.message)
+        raise status_error(status.code, status.message)
     header = decoded(event.object, Header)
     return Change(event.type, _number(header.metadata.resource_version), header, line)
 
@@ -232,5 +232,5 @@ def _number(version: str) -> int:
 def _copy(error: ApiError) -> ApiError:
     """One exception that a hundred tasks raise would collect all their tracebacks."""
     if isinstance(error, Refused):
-        return refusal(error.status, error.message, error.retry_after_seconds)
+        return status_error(error.status, error.message, error.retry_after_seconds)
     return Unreachable(str(error))

@@ -80,7 +80,7 @@ class Expired(Refused):
     """410: the resourceVersion or continue token is too old."""
 
 
-def refusal(status: int, message: str, retry_after_seconds: float | None = None) -> Refused:
+def status_error(status: int, message: str, retry_after_seconds: float | None = None) -> Refused:
     kinds = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}
     return kinds.get(status, Refused)(status, message, retry_after_seconds)
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import ClientTimeout
 
-from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, refusal
+from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, status_error
 from controller.kube.transport import Request, Transport
 
 WATCH_SECONDS = 8
@@ -177,7 +177,7 @@ def _delete_options(uid: str, resource_version: str, grace_seconds: int | None) 
 def _segment(name: str) -> str:
     # Such a name would address something else: with an empty one, a delete takes the collection.
     if name in ("", ".", "..") or "/" in name or "%" in name:
-        raise refusal(400, f"{name!r} cannot be the name of anything in Kubernetes")
+        raise status_error(400, f"{name!r} cannot be the name of anything in Kubernetes")
     return quote(name, safe="")
 
 

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 
-from controller.kube import clearance
+from controller.kube import write_permit
 from controller.kube.api import Api, Json, Query, Ref, Resource
-from controller.kube.relay import Relay
+from controller.kube.forwarding import ForwardingApi
 from controller.kube.resources import LEASES
 
 _ROUNDING_SECONDS = 1e-6
@@ -72,7 +72,7 @@ class RateLimit:
         self._counted_at = now
 
 
-class _LimitedApi(Relay):
+class _LimitedApi(ForwardingApi):
     """Watches pass freely, as in client-go: one that waits its turn leaves the view stale.
 
     So does the Lease, which our own limit must not cost us however busy we are.
@@ -100,7 +100,7 @@ class _LimitedApi(Relay):
     @asynccontextmanager
     async def _writing(self, resource: Resource) -> AsyncIterator[None]:
         if resource != LEASES:
-            clearance.suspend()
+            write_permit.suspend()
             await self._wait_for_turn()
-            clearance.renew()
+            write_permit.recheck()
         yield

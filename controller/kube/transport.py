@@ -12,8 +12,8 @@ import aiohttp
 import msgspec
 
 from controller.kube.access import Access, AccessSource, ConnectionConfigError
-from controller.kube.api import Json, Refused, Silent, Unreachable, refusal
-from controller.kube.pool import Pool
+from controller.kube.api import Json, Refused, Silent, Unreachable, status_error
+from controller.kube.session import HttpSession
 
 RELOAD_SECONDS = 10
 _MAX_ERROR_BYTES = 64 * 1024
@@ -37,8 +37,8 @@ class Transport:
     def __init__(self, source: AccessSource, access: Access) -> None:
         self._source = source
         self._access = access
-        self._pool = Pool(access)
-        self._requests_under_way: Counter[Pool] = Counter()
+        self._pool = HttpSession(access)
+        self._requests_under_way: Counter[HttpSession] = Counter()
         self._loaded_at = asyncio.get_running_loop().time()
         self._reload: asyncio.Task[None] | None = None
 
@@ -100,7 +100,7 @@ class Transport:
             self._requests_under_way[pool] -= 1
             await self._close_if_retired(pool)
 
-    async def _close_if_retired(self, pool: Pool) -> None:
+    async def _close_if_retired(self, pool: HttpSession) -> None:
         if pool is not self._pool and not self._requests_under_way[pool]:
             del self._requests_under_way[pool]
             await pool.pool_manager.close()
@@ -128,7 +128,7 @@ class Transport:
                 # It may be another cluster, of which everything we have seen would be untrue.
                 raise ConnectionConfigError(f"the server is now {new.server}. Restart to use it.")
             if (new.tls, new.proxy) != (old.tls, old.proxy):
-                self._pool = Pool(new)
+                self._pool = HttpSession(new)
             self._access = new
         except ConnectionConfigError as error:
             _log.warning("Keeping the previous credentials from %s: %s", self._source, error)
@@ -166,4 +166,4 @@ async def _read_refusal(response: aiohttp.ClientResponse, access: Access) -> Ref
     message = "".join(c if c.isprintable() else " " for c in message[:_MAX_MESSAGE_CHARACTERS])
     wait = response.headers.get("Retry-After", "")
     seconds = float(wait) if wait.isdecimal() else None
-    return refusal(response.status, message.strip() or "no reason given", seconds)
+    return status_error(response.status, message.strip() or "no reason given", seconds)

@@ -9,7 +9,7 @@ from controller.kube.api import Json, Query, Ref, Resource
 from controller.model.facts.groups import Cluster, Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.settings.values import AutoDiscovery
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.clusters import cluster_fact
 from controller.observing.management.groups import group_fact
 from controller.observing.management.machines import AWAITS_MOVE, machine_fact
@@ -18,7 +18,7 @@ from controller.observing.management.sets import MOVES_MACHINES, set_fact
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ReconcileStatus:
     """How far Cluster API has got with one live object. It changes too often to be a fact."""
 
     resource_version: str
@@ -45,7 +45,7 @@ class ClusterApi:
         resources: Mapping[str, Resource],
         selectors: Sequence[AutoDiscovery] = (),
     ) -> None:
-        self.names = Names(group)
+        self.names = AnnotationKeys(group)
         self.resources = resources
         """By kind. MachinePool and MachineDrainRule are there only when served."""
         self._selectors = selectors
@@ -80,11 +80,11 @@ class ClusterApi:
     def machine(self, live: Json) -> Machine:
         return machine_fact(read_machine(msgspec.json.encode(live)), self.names)
 
-    def standing(self, live: Json) -> Standing:
+    def reconcile_status(self, live: Json) -> ReconcileStatus:
         source = read_object(msgspec.json.encode(live))
         metadata, status, conditions = source.metadata, source.status, source.conditions
         hands_over = source.kind == "MachineSet" and metadata.annotations.get(MOVES_MACHINES)
-        return Standing(
+        return ReconcileStatus(
             resource_version=metadata.resource_version,
             generation=metadata.generation,
             observed_generation=status.observed_generation,

@@ -12,13 +12,13 @@ from controller.model.facts import groups
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
 from controller.model.settings import Settings
-from controller.observing import feeds
-from controller.observing.batch import Batch
+from controller.observing import watch_specs
 from controller.observing.cluster_api import ClusterApi
 from controller.observing.discovery import Discovery
-from controller.observing.feeds import Feed, Need
+from controller.observing.informer import BACKLOG, LISTING, Informer
 from controller.observing.management import gcp
-from controller.observing.source import BACKLOG, LISTING, Source
+from controller.observing.view_diff import ViewDiff
+from controller.observing.watch_specs import Need, WatchSpec
 from controller.state.view import View
 
 MAX_BACKLOG_SECONDS = 10
@@ -51,26 +51,28 @@ class Observer:
         self._settings = settings
         self._rng = rng
         discovery = Discovery(management, settings.capi_group)
-        self._cluster_api = self._sources(management, feeds.cluster_api_feeds(discovery, settings))
-        self._permanent = self._cluster_api + self._sources(
-            workload, feeds.workload_feeds(settings)
+        self._cluster_api = self._sources(
+            management, watch_specs.cluster_api_specs(discovery, settings)
         )
-        self._templates: dict[str, list[Source]] = {}
+        self._permanent = self._cluster_api + self._sources(
+            workload, watch_specs.workload_specs(settings)
+        )
+        self._templates: dict[str, list[Informer]] = {}
         """What is watched because groups use a kind of template. It never makes the view stale."""
         self._templates_changed = asyncio.Event()
         self._knows_view = False
         self._orphans_due = True
 
-    def _sources(self, api: Api, wanted: Iterable[Feed]) -> list[Source]:
-        return [Source(api, feed, self._rng, self.changed) for feed in wanted]
+    def _sources(self, api: Api, wanted: Iterable[WatchSpec]) -> list[Informer]:
+        return [Informer(api, feed, self._rng, self.changed) for feed in wanted]
 
     @property
-    def _all(self) -> list[Source]:
+    def _all(self) -> list[Informer]:
         return [*self._permanent, *chain.from_iterable(self._templates.values())]
 
     async def run(self) -> None:
         """For ever. Raises no `ApiError`."""
-        running: dict[Source, asyncio.Task[None]] = {}
+        running: dict[Informer, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._templates_changed.clear()
@@ -113,7 +115,7 @@ class Observer:
         if not self._knows_view:
             self._knows_view = True
             self._follow_templates(view.groups.values())
-        batch, now = Batch(view, limit), _now()
+        batch, now = ViewDiff(view, limit), _now()
         if self._orphans_due:
             self._remove_orphans(batch)
         # The shortest inboxes go first, so that a flood of pods holds up no other kind.
@@ -125,7 +127,7 @@ class Observer:
             self.changed.set()
         return events
 
-    def _remove_orphans(self, batch: Batch) -> None:
+    def _remove_orphans(self, batch: ViewDiff) -> None:
         sources = self._all
         for kind in _ORPHANABLE:
             for key in batch.view.all(kind):
@@ -153,9 +155,9 @@ class Observer:
         for name in sorted(wanted - self._templates.keys()):
             kind, _, namespace = name.rpartition("/")
             discovery = Discovery(self._management, kind.partition(".")[2])
-            needed = [feeds.template_feed(discovery, kind, namespace)]
+            needed = [watch_specs.template_spec(discovery, kind, namespace)]
             if kind == gcp.TEMPLATE_KIND:
-                needed.append(feeds.refusal_feed(namespace))
+                needed.append(watch_specs.gcp_event_spec(namespace))
             self._templates[name] = self._sources(self._management, needed)
         self._templates_changed.set()
 

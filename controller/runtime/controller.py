@@ -11,7 +11,7 @@ from controller.acting.actors import Actors
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.acting.removal.guardian import guard
 from controller.kube.api import Api
-from controller.kube.term import Term
+from controller.kube.leader_elector import LeaderElector
 from controller.model.clock import Clock
 from controller.model.event import Entry, Outcome
 from controller.model.events.faults import SetAside
@@ -50,7 +50,7 @@ class Controller:
         settings: Settings,
         clock: Clock,
         rng: Random,
-        lease: Term | None,
+        lease: LeaderElector | None,
     ) -> None:
         self.journal = journal
         self.settings = settings

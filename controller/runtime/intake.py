@@ -2,8 +2,8 @@
 
 from controller.model.event import Event
 from controller.model.events.lifecycle import ViewLost, ViewSynced
+from controller.observing.informer import LISTING
 from controller.observing.observer import Observer
-from controller.observing.source import LISTING
 from controller.runtime.journal import Journal
 
 MOST_BATCHES = 10

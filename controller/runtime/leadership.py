@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.kube.api import Api
+from controller.kube.leader_elector import LeaderElector
 from controller.kube.lease import Lease, LeaseTiming
-from controller.kube.namesakes import Namesakes
-from controller.kube.term import Term
+from controller.kube.multi_lease import MultiLease
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 
@@ -35,7 +35,9 @@ def lease_timing(settings: Settings) -> LeaseTiming:
     )
 
 
-def lease_for(workload: Api, clock: Clock, settings: Settings, identity: str) -> Term | None:
+def lease_for(
+    workload: Api, clock: Clock, settings: Settings, identity: str
+) -> LeaderElector | None:
     if settings.dry_run or not settings.leader_elect:
         return None
     name, timing = settings.leader_elect_resource_name, lease_timing(settings)
@@ -48,10 +50,10 @@ def lease_for(workload: Api, clock: Clock, settings: Settings, identity: str) ->
     if not settings.any_namespace:
         return lease_in(settings.namespace)
     own, rng = settings.namespace, Random(identity)
-    return Namesakes(workload, lease_in, namespace=own, name=name, timing=timing, rng=rng)
+    return MultiLease(workload, lease_in, namespace=own, name=name, timing=timing, rng=rng)
 
 
-def while_leading(api: Api, lease: Term | None) -> Api:
+def while_leading(api: Api, lease: LeaderElector | None) -> Api:
     """For reports, which need the Lease but neither a log nor a current view."""
 
     def permit() -> float | None:
@@ -62,7 +64,7 @@ def while_leading(api: Api, lease: Term | None) -> Api:
     return GuardedApi(api, permit)
 
 
-async def as_leader(lease: Term | None, work: Callable[[], Awaitable[None]]) -> None:
+async def as_leader(lease: LeaderElector | None, work: Callable[[], Awaitable[None]]) -> None:
     """Raises LeaseLost, after cancelling the work, if the Lease cannot be renewed."""
     if lease is None:
         return await work()
@@ -72,7 +74,7 @@ async def as_leader(lease: Term | None, work: Callable[[], Awaitable[None]]) -> 
     return await while_held(lease, work)
 
 
-async def while_held(lease: Term, work: Callable[[], Awaitable[T]]) -> T:
+async def while_held(lease: LeaderElector, work: Callable[[], Awaitable[T]]) -> T:
     """Renews a Lease that has been acquired, for as long as the work takes."""
     working, keeping = asyncio.ensure_future(work()), asyncio.ensure_future(lease.keep())
     try:

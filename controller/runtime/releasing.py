@@ -7,7 +7,7 @@ from datetime import timedelta
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.acting.removal.sweep import Findings, Sweep
 from controller.kube.api import Api
-from controller.kube.term import Term
+from controller.kube.leader_elector import LeaderElector
 
 POLL_SECONDS = 0.1
 
@@ -20,7 +20,7 @@ def is_capstan(holder: str) -> bool:
 async def release_in_turn(
     sweep_through: Callable[[Api, Api], Sweep],
     apis: tuple[Api, Api],
-    lease: Term | None,
+    lease: LeaderElector | None,
     wait: timedelta,
 ) -> Findings:
     """Raises TimeoutError if another Capstan keeps the Lease: its hooks are not leftovers.

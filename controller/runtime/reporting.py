@@ -8,8 +8,8 @@ from functools import partial
 
 from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
+from controller.kube.leader_elector import LeaderElector
 from controller.kube.resources import CONFIG_MAPS
-from controller.kube.term import Term
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
@@ -46,7 +46,7 @@ class Reporting:
         self,
         controller: Controller,
         apis: Connections,
-        lease: Term | None,
+        lease: LeaderElector | None,
         *,
         clock: Clock,
         identity: str,

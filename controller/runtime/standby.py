@@ -10,8 +10,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Protocol
 
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
+from controller.kube.leader_elector import LeaderElector
 from controller.kube.resources import LEASES
-from controller.kube.term import Term
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 
@@ -112,7 +112,7 @@ async def signs_on_the_lease(workload: Api, settings: Settings) -> set[str]:
 
 
 async def ask_standbys_to_hand_back(
-    workload: Api, settings: Settings, clock: Clock, lease: Term
+    workload: Api, settings: Settings, clock: Clock, lease: LeaderElector
 ) -> None:
     """Until we lead."""
     while not lease.held:

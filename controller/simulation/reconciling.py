@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 
 from msgspec.json import decode
 
-from controller.kube.api import Api, ApiError, Json, NotFound, Query, refusal
+from controller.kube.api import Api, ApiError, Json, NotFound, Query, status_error
 from controller.simulation.documents import Key, changes, is_deleting, key_of, merge, ref_of
 
 Reconcile = Callable[[Key], Awaitable[float | None]]
@@ -124,7 +124,7 @@ class Cache:
                 event = decode(line)
                 kind, document = event["type"], event["object"]
                 if kind == "ERROR":
-                    raise refusal(document["code"], document["message"])
+                    raise status_error(document["code"], document["message"])
                 if kind != "BOOKMARK":
                     self._store(key_of(document), None if kind == "DELETED" else document)
                 self._advance(document)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from controller.kube.api import Json, Query, refusal
+from controller.kube.api import Json, Query, status_error
 from controller.simulation.documents import dig, labels_of
 
 _TERM_SEPARATOR = re.compile(r",(?![^()]*\))")
@@ -58,4 +58,4 @@ def _parse_term(term: str) -> Json:
         return {"key": found[1], "operator": operator, "values": [found[3]]}
     if found := _EXISTENCE_TERM.fullmatch(term):
         return {"key": found[2], "operator": "DoesNotExist" if found[1] else "Exists"}
-    raise refusal(400, f"unable to parse requirement: {term!r}")
+    raise status_error(400, f"unable to parse requirement: {term!r}")

@@ -5,8 +5,8 @@ import json
 
 from controller.kube.resources import CONFIG_MAPS
 from controller.observing.annotations.table import ANNOTATIONS
-from controller.observing.priorities import CONFIG_MAP
-from controller.observing.workload.kinds import WORKLOAD_KINDS
+from controller.observing.kinds import WORKLOAD_KINDS
+from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
 from controller.simulation.embedded import embedded_cluster
 from controller.simulation.provider import BootFault

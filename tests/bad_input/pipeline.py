@@ -11,11 +11,11 @@ from controller.model.events.lifecycle import ControllerStarted, Scope, ViewSync
 from controller.model.facts.groups import InfraKind
 from controller.model.facts.pods import Shape
 from controller.model.settings import Settings
-from controller.observing.batch import Batch
 from controller.observing.discovery import Discovery
-from controller.observing.feeds import cluster_api_feeds, template_feed, workload_feeds
 from controller.observing.malformed import Malformed
-from controller.observing.management.salvage import salvage
+from controller.observing.management.partial import decode_partially
+from controller.observing.view_diff import ViewDiff
+from controller.observing.watch_specs import cluster_api_specs, template_spec, workload_specs
 from controller.planning.plan import plan
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.simulation.kinds import INFRA_POOLS, INFRA_TEMPLATES
@@ -36,9 +36,9 @@ _NO_SERVER = Discovery(None, SETTINGS.capi_group)
 _FEEDS = {
     feed.kind.partition(".")[0]: feed
     for feed in (
-        *workload_feeds(SETTINGS),
-        *cluster_api_feeds(_NO_SERVER, SETTINGS),
-        *(template_feed(_NO_SERVER, kind, "default") for kind in _TEMPLATE_KINDS),
+        *workload_specs(SETTINGS),
+        *cluster_api_specs(_NO_SERVER, SETTINGS),
+        *(template_spec(_NO_SERVER, kind, "default") for kind in _TEMPLATE_KINDS),
     )
 }
 DECODERS = {kind: feed.decode for kind, feed in _FEEDS.items()}
@@ -49,7 +49,7 @@ def facts_of(kind, text: bytes):
     with suppress(Malformed):
         return DECODERS[kind](msgspec.Raw(text))
     decode = _FEEDS[kind].salvage
-    rest = salvage(msgspec.Raw(text), decode) if decode else None
+    rest = decode_partially(msgspec.Raw(text), decode) if decode else None
     return (rest,) if rest else ()
 
 
@@ -72,7 +72,7 @@ class Pipeline:
         self.records += records
 
     def observe(self, facts):
-        batch = Batch(self.state.view, limit=0)
+        batch = ViewDiff(self.state.view, limit=0)
         distinct = {(type(fact), fact.key): fact for fact in facts}.values()
         for fact in sorted(distinct, key=lambda fact: not isinstance(fact, Shape)):
             (batch.need if isinstance(fact, Shape) else batch.put)(fact)

@@ -15,7 +15,7 @@ from statistics import median, quantiles
 import aiohttp
 import msgspec
 
-from controller.kube import follow, resources
+from controller.kube import reflector, resources
 from controller.kube.api import Query, Ref
 from controller.simulation import kinds, names
 from controller.simulation.documents import merge
@@ -95,8 +95,10 @@ class Rig:
         self._grown = {namespace: asyncio.Queue() for namespace in servers}
 
     async def follow_groups(self):
-        async for notice in follow.follow(self._api, Query(kinds.MACHINE_DEPLOYMENTS), Random()):
-            if isinstance(notice, follow.Changed):
+        async for notice in reflector.list_and_watch(
+            self._api, Query(kinds.MACHINE_DEPLOYMENTS), Random()
+        ):
+            if isinstance(notice, reflector.Changed):
                 group = msgspec.json.decode(notice.raw)
                 namespace, replicas = group["metadata"]["namespace"], group["spec"]["replicas"]
                 assert replicas - self._replicas[namespace] in (0, 1), "one pod needs one node"

@@ -9,7 +9,7 @@ from controller.model.events.lifecycle import ControllerStarted, Scope, ViewSync
 from controller.model.facts.groups import InfraKind
 from controller.model.facts.pods import Shape
 from controller.model.settings import Settings
-from controller.observing import feeds
+from controller.observing import watch_specs
 from controller.observing.discovery import Discovery
 from controller.planning.plan import plan
 from controller.simulation import kinds
@@ -25,12 +25,12 @@ class Folded:
         self.settings = Settings(**settings)
         self.state = State()
         nowhere = Discovery(None, kinds.CLUSTER_API)
-        templates = feeds.template_feed(
+        templates = watch_specs.template_spec(
             nowhere, f"{kinds.INFRA_TEMPLATES.kind}.{kinds.INFRASTRUCTURE}", NAMESPACE
         )
         others = (
-            *feeds.workload_feeds(self.settings),
-            *feeds.cluster_api_feeds(nowhere, self.settings),
+            *watch_specs.workload_specs(self.settings),
+            *watch_specs.cluster_api_specs(nowhere, self.settings),
         )
         self._feeds = {kinds.INFRA_TEMPLATES.kind: templates} | {f.kind: f for f in others}
         self.log(ControllerStarted("benchmark", self.settings), InfraKind(templates.name, ""))

@@ -9,8 +9,8 @@ from controller.cli.check import as_text
 from controller.kube.connections import Connections
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.settings import Settings
-from controller.observing import source
-from controller.observing.priorities import CONFIG_MAP
+from controller.observing import informer
+from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import names
 from controller.simulation.embedded import embedded_cluster
 
@@ -261,7 +261,7 @@ async def test_it_ends_in_bounded_time_when_a_server_is_in_trouble(
 
 
 async def test_a_list_longer_than_the_observer_holds_is_read_to_its_end(world, check, monkeypatch):
-    monkeypatch.setattr(source, "LIST_AHEAD", 5)
+    monkeypatch.setattr(informer, "LIST_AHEAD", 5)
     await world.add_group("workers", replicas=1)
     await world.add_workload("web", replicas=20)
     await world.until_running("web", 20)

@@ -5,7 +5,7 @@ import pytest
 from controller.checking.permissions import for_refusals, for_templates, needed
 from controller.cli.flags import parse_flags
 from controller.model.quantities import parse_quantity
-from controller.observing.feeds import watched_namespaces
+from controller.observing.watch_specs import watched_namespaces
 from tests.golden import check_golden
 from tests.testbed.helm import CHART, FIRST_CHART, HelmFailed
 

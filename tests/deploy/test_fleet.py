@@ -4,7 +4,7 @@ import pytest
 
 from controller.checking.permissions import for_refusals, for_templates, needed_by_fleet
 from controller.cli.flags import parse_flags
-from controller.observing.feeds import watched_namespaces
+from controller.observing.watch_specs import watched_namespaces
 from tests.deploy.test_chart import SELECTORS, granted, pod_of, secrets
 from tests.testbed.helm import HelmFailed
 

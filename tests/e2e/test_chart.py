@@ -24,7 +24,7 @@ from controller.kube.resources import (
     VOLUMES,
 )
 from controller.model.names import SOFT_TAINT
-from controller.observing.priorities import CONFIG_MAP
+from controller.observing.workload.priorities import CONFIG_MAP
 from controller.runtime.standby import STANDBY_MARK
 from controller.runtime.system_clock import SystemClock
 from controller.simulation.provider import BootFault

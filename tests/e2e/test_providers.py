@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.machines import machine_fact
 from controller.observing.management.objects import read_machine
 from controller.simulation.dialects import DIALECTS
@@ -19,7 +19,9 @@ from tests.testbed.waiting import eventually
 async def until_machine(cluster, group, holds):
     async def machine_shows_it():
         sources = (read_machine(msgspec.json.encode(m)) for m in await cluster.machines(group))
-        return any(holds(machine_fact(each, Names("cluster.x-k8s.io"))) for each in sources)
+        return any(
+            holds(machine_fact(each, AnnotationKeys("cluster.x-k8s.io"))) for each in sources
+        )
 
     await eventually(machine_shows_it, f"the Machine of {group}")
 

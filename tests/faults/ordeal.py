@@ -11,7 +11,7 @@ from random import Random
 
 import msgspec
 
-from controller.kube import follow
+from controller.kube import reflector
 from controller.kube.api import Query
 from controller.model.events.removal import RemovalDecided
 from controller.runtime.records import to_entry
@@ -57,11 +57,11 @@ class Witness:
         self.seen: set[str] = set()
 
     async def run(self):
-        async for notice in follow.follow(self._api, Query(MACHINES), Random(0)):
+        async for notice in reflector.list_and_watch(self._api, Query(MACHINES), Random(0)):
             match notice:
-                case follow.Page(items):
+                case reflector.Page(items):
                     self.seen.update(name_of(msgspec.json.decode(raw)) for raw in items)
-                case follow.Changed(raw) | follow.Deleted(raw):
+                case reflector.Changed(raw) | reflector.Deleted(raw):
                     self.seen.add(name_of(msgspec.json.decode(raw)))
 
 

@@ -9,7 +9,7 @@ import pytest
 from controller.fleet.share import Share
 from controller.fleet.watches import HISTORY_LENGTH, SharedWatches
 from controller.kube.api import Expired, NotFound, Query, Ref, Refused, Unreachable
-from controller.kube.follow import SILENCE_SECONDS
+from controller.kube.reflector import SILENCE_SECONDS
 from controller.kube.resources import EVENTS, NAMESPACES, SECRETS
 from controller.model.settings import Settings
 from controller.observing.management import gcp

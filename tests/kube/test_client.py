@@ -8,10 +8,10 @@ import trustme
 from aiohttp import ClientTimeout, web
 
 from controller.acting.guard import GuardedApi, WritesSuspended
-from controller.kube import client, pool
+from controller.kube import client, session
 from controller.kube.api import Conflict, Forbidden, Query, Ref, Refused, Unreachable
-from controller.kube.follow import Changed, follow
 from controller.kube.rate_limit import RateLimit, limited, urgently
+from controller.kube.reflector import Changed, list_and_watch
 from controller.kube.resources import LEASES, NODES, PODS
 from controller.simulation.kinds import MACHINES
 from controller.simulation.server.server import ApiServer
@@ -128,7 +128,10 @@ async def test_following_carries_on_after_a_cut_connection(server):
         return web.json_response({"metadata": {"resourceVersion": "7"}, "items": None})
 
     server.handler = handler
-    async with server.client() as api, aclosing(follow(api, Query(PODS), Random(0))) as notices:
+    async with (
+        server.client() as api,
+        aclosing(list_and_watch(api, Query(PODS), Random(0))) as notices,
+    ):
         kinds = [type(await anext(notices)) for _ in range(4)]
     assert kinds[3:] == [Changed]
     assert [request.query.get("resourceVersion") for request in server.requests] == [None, "7", "7"]
@@ -263,8 +266,8 @@ async def test_a_delete_whose_reply_is_lost_is_not_sent_again(server):
 
 
 async def test_a_connection_that_has_been_idle_is_not_used_again(server, monkeypatch):
-    assert pool.IDLE_SECONDS < client.WATCH_SECONDS < 10
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.01)
+    assert session.IDLE_SECONDS < client.WATCH_SECONDS < 10
+    monkeypatch.setattr(session, "IDLE_SECONDS", 0.01)
     async with Proxy(server.port, idle_seconds=0.5, how="drop") as proxy:
         server.url = proxy.url
         async with server.client() as api:

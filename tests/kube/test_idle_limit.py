@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
-from controller.kube import client, pool
+from controller.kube import client, session
 from controller.kube.api import Query
 from controller.kube.connections import connect
-from controller.kube.follow import Changed, follow
+from controller.kube.reflector import Changed, list_and_watch
 from controller.kube.resources import CONFIG_MAPS, NODES
 from tests.testbed.proxy import Proxy
 from tests.testbed.waiting import PATIENCE_SECONDS
@@ -24,13 +24,13 @@ def idle_seconds(monkeypatch):
     if os.environ.get("CAPSTAN_TEST_FULL_IDLE"):
         return IDLE_SECONDS
     monkeypatch.setattr(client, "WATCH_SECONDS", client.WATCH_SECONDS // 4)
-    monkeypatch.setattr(pool, "IDLE_SECONDS", pool.IDLE_SECONDS / 4)
+    monkeypatch.setattr(session, "IDLE_SECONDS", session.IDLE_SECONDS / 4)
     return IDLE_SECONDS / 4
 
 
 async def notices_until_a_change(api):
     kinds = []
-    async with aclosing(follow(api, Query(CONFIG_MAPS, "default"), Random(0))) as notices:
+    async with aclosing(list_and_watch(api, Query(CONFIG_MAPS, "default"), Random(0))) as notices:
         async for notice in notices:
             kinds.append(type(notice).__name__)
             if isinstance(notice, Changed):

@@ -9,8 +9,15 @@ import pytest
 
 from controller.kube.api import Expired, Forbidden, Query, Ref
 from controller.kube.connections import connect
-from controller.kube.follow import Changed, Interrupted, ListFinished, Page, Resumed, follow
 from controller.kube.lease import Lease, LeaseTiming
+from controller.kube.reflector import (
+    Changed,
+    Interrupted,
+    ListFinished,
+    Page,
+    Resumed,
+    list_and_watch,
+)
 from controller.kube.resources import CONFIG_MAPS, LEASES, NODES, SECRETS
 from controller.runtime.system_clock import SystemClock
 from tests.testbed.control_plane import items
@@ -39,7 +46,7 @@ async def names_until(notices, kind):
 
 
 async def test_nothing_is_missed_across_a_restart_and_a_compaction(control_plane, real_api):
-    async with aclosing(follow(real_api, MAPS, Random(0))) as notices:
+    async with aclosing(list_and_watch(real_api, MAPS, Random(0))) as notices:
         assert await names_until(notices, ListFinished) == []
         # The server escapes each of these, which makes an event of 6 MB.
         await add_map(real_api, "large", data={"text": "<" * 1_000_000})

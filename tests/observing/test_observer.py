@@ -15,9 +15,9 @@ from controller.model.facts.groups import (
 )
 from controller.model.facts.pods import Pod
 from controller.model.settings import Settings
-from controller.observing import feeds, source
+from controller.observing import informer, watch_specs
 from controller.observing.observer import MAX_BACKLOG_SECONDS, Observer
-from controller.observing.priorities import CONFIG_MAP
+from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
 from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
@@ -213,7 +213,7 @@ async def test_a_fault_in_a_decoder_ends_no_watch_and_quotes_nothing(world, monk
 
     await world.start()
     with monkeypatch.context() as patch:
-        patch.setattr(feeds, "group_fact", fail)
+        patch.setattr(watch_specs, "group_fact", fail)
         await world.add_group()
         assert await world.settle() == ["Unreadable"]
     assert "password" not in world.view.all(Unreadable)[GROUP].problem
@@ -407,7 +407,7 @@ async def test_an_old_backlog_makes_the_view_stale(world):
     assert world.observer.stale is None
 
     await asyncio.sleep(MAX_BACKLOG_SECONDS)
-    assert world.observer.stale.error == source.BACKLOG
+    assert world.observer.stale.error == informer.BACKLOG
 
     world.drain()
     assert world.observer.stale is None
@@ -416,8 +416,8 @@ async def test_an_old_backlog_makes_the_view_stale(world):
 async def test_a_caller_that_stops_draining_costs_bounded_memory_and_loses_nothing(
     world, monkeypatch
 ):
-    monkeypatch.setattr(source, "LIST_AHEAD", 5)
-    monkeypatch.setattr(source, "WATCH_AHEAD", 10)
+    monkeypatch.setattr(informer, "LIST_AHEAD", 5)
+    monkeypatch.setattr(informer, "WATCH_AHEAD", 10)
     await world.start()
     for number in range(40):
         await world.add_pod(f"p{number}")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from controller.observing.priorities import priorities_fact
+from controller.observing.workload.priorities import priorities_fact
 from controller.planning.scale_up.expanders import priority_of
 
 

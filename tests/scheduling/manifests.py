@@ -2,7 +2,7 @@
 
 import json
 
-from controller.observing.workload.kinds import WORKLOAD_KINDS
+from controller.observing.kinds import WORKLOAD_KINDS
 from controller.state.view import View
 
 KINDS = {kind.resource.kind: kind for kind in WORKLOAD_KINDS}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import aiohttp
 
-from controller.kube.api import Query, Resource, refusal
+from controller.kube.api import Query, Resource, status_error
 from controller.kube.connections import connect
 from tests.testbed.credentials import Certificates
 from tests.testbed.etcd import Etcd
@@ -125,7 +125,7 @@ class ControlPlane:
             session.request(method, self.url + path, json=body, ssl=context) as answer,
         ):
             if not answer.ok:
-                raise refusal(answer.status, f"{method} {path}: {await answer.text()}")
+                raise status_error(answer.status, f"{method} {path}: {await answer.text()}")
             return await answer.json()
 
     async def apply(self, manifests, *, namespace="default"):

@@ -32,7 +32,7 @@ async def hold_still(work: Work, survey: Survey) -> None:
             raise NotYet(f"{key} to get rid of its surplus")
     for victim in work.removal.victims:
         live = survey.live[victim.machine]
-        if understood(work.context.cluster_api.standing, live).move_pending:
+        if understood(work.context.cluster_api.reconcile_status, live).move_pending:
             raise NotYet(f"the move of Machine {victim.machine} to be acknowledged")
 
 
@@ -92,5 +92,5 @@ async def acknowledge(work: Work) -> None:
         live = await read(work.context.management, cluster_api.ref(victim.machine))
         if live is None or live.uid != victim.uid:
             raise Spare(victim, HoldLost())
-        if not understood(cluster_api.standing, live).deletion_acknowledged:
+        if not understood(cluster_api.reconcile_status, live).deletion_acknowledged:
             raise NotYet(f"Cluster API to acknowledge the deletion of Machine {victim.machine}")

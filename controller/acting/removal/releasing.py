@@ -12,12 +12,12 @@ from controller.acting.removal.live import Family, Live
 from controller.acting.removal.work import NotYet
 from controller.kube.api import Api, Forbidden, NotFound
 from controller.model.names import FIELD_MANAGER, OUR_MARK, OUR_PAUSE
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.cluster_api import ClusterApi
 from controller.observing.malformed import Malformed
 
 
-def traces_on(live: Live, names: Names) -> list[str]:
+def traces_on(live: Live, names: AnnotationKeys) -> list[str]:
     """The keys of our annotations. A mark on a deleting Machine goes with that Machine."""
     notes = live.annotations
     keys = [names.pre_drain_hook, names.pre_terminate_hook, names.group_receipt, names.set_receipt]
@@ -27,7 +27,7 @@ def traces_on(live: Live, names: Names) -> list[str]:
     return [key for key in keys if key in notes]
 
 
-def unfinished_business(family: Family, names: Names) -> str:
+def unfinished_business(family: Family, names: AnnotationKeys) -> str:
     """What has to happen before the group can be released; empty if nothing."""
     if family.group and _unabsorbed(family, family.group, names):
         return f"Cluster API to pass on the lower replicas of {family.group.key}"
@@ -39,13 +39,13 @@ def unfinished_business(family: Family, names: Names) -> str:
     return ""
 
 
-def _paid_for(family: Family, names: Names) -> list[Live]:
+def _paid_for(family: Family, names: AnnotationKeys) -> list[Live]:
     """The Machines that we still hold, and for which the group's replicas are lowered."""
     receipt = family.group.receipt(names.group_receipt) if family.group else ()
     return [each for each in family.machines if each.uid in receipt and traces_on(each, names)]
 
 
-def _unabsorbed(family: Family, group: Live, names: Names) -> int:
+def _unabsorbed(family: Family, group: Live, names: AnnotationKeys) -> int:
     """How much of our decrement has not reached whatever deletes Machines."""
     held = _paid_for(family, names)
     if group.kind == "MachinePool":
@@ -98,7 +98,7 @@ class Release:
             raise
         await self._strip_all(names, _sets_below(family))
 
-    async def _strip_all(self, names: Names, objects: Iterable[Live]) -> None:
+    async def _strip_all(self, names: AnnotationKeys, objects: Iterable[Live]) -> None:
         for live in objects:
             if keys := traces_on(live, names):
                 await self._strip(live, keys)

@@ -64,7 +64,7 @@ class Survey:
         self.family = family
         self.live_group = live_group
         self.group = understood(decoders.group, live_group)
-        self.standing = understood(decoders.standing, live_group)
+        self.standing = understood(decoders.reconcile_status, live_group)
         self.sets = {each.key: understood(decoders.machine_set, each) for each in family.sets}
         self.machines = {each.key: understood(decoders.machine, each) for each in family.machines}
         self.live = {each.key: each for each in (*family.sets, *family.machines)}

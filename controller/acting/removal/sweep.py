@@ -19,8 +19,8 @@ from controller.model.names import OUR_TRACES, SOFT_TAINT
 from controller.model.settings import Settings
 from controller.observing.cluster_api import ClusterApi
 from controller.observing.discovery import Discovery, NotServed
-from controller.observing.feeds import cluster_api_feeds
 from controller.observing.malformed import Malformed
+from controller.observing.watch_specs import cluster_api_specs
 from controller.observing.workload.nodes import decode_node
 from controller.planning.snapshot.pairing import pair
 from controller.state.view import View
@@ -171,7 +171,7 @@ class Sweep:
     async def _read_management(self) -> tuple[ClusterApi, list[Live]]:
         """Owners come before what they own, as in `read_family`."""
         settings = self._settings
-        feeds = [*cluster_api_feeds(Discovery(self._management, settings.capi_group), settings)]
+        feeds = [*cluster_api_specs(Discovery(self._management, settings.capi_group), settings)]
         resources: dict[str, Resource] = {}
         objects: list[Live] = []
         for feed in (feed for kind in _KINDS for feed in feeds if feed.kind == kind):

@@ -1,6 +1,6 @@
 """Renders docs/annotations.md from the table."""
 
-from controller.observing.annotations.table import ANNOTATIONS, Topic
+from controller.observing.annotations.table import ANNOTATIONS, Category
 
 _INTRODUCTION = """\
 # Annotations
@@ -32,10 +32,10 @@ If `CAPI_GROUP` is set, it replaces the prefix `cluster.x-k8s.io/`; longer prefi
 """
 
 _SECTIONS = (
-    ("Size and price of a group", (Topic.SIZE,), ""),
+    ("Size and price of a group", (Category.SIZE,), ""),
     (
         "What a group's nodes offer",
-        (Topic.CAPACITY, Topic.NODES),
+        (Category.CAPACITY, Category.NODES),
         "These describe nodes and do not configure them. A group needs them to grow from zero, "
         "unless its\ninfrastructure template has `status.capacity`, which they override resource "
         "by resource.\n\nOf the Machine template's labels, only those that Cluster API copies to "
@@ -43,13 +43,13 @@ _SECTIONS = (
         "`node-restriction.kubernetes.io` and `node.cluster.x-k8s.io`\nwith their subdomains. "
         "Declare any other in `labels`.",
     ),
-    ("Options of a group", (Topic.OPTIONS,), ""),
-    ("Pods", (Topic.POD,), ""),
-    ("Nodes", (Topic.NODE,), ""),
-    ("Machines", (Topic.MACHINE,), ""),
+    ("Options of a group", (Category.OPTIONS,), ""),
+    ("Pods", (Category.POD,), ""),
+    ("Nodes", (Category.NODE,), ""),
+    ("Machines", (Category.MACHINE,), ""),
     (
         "Written by Capstan",
-        (Topic.TRACES,),
+        (Category.TRACES,),
         "These exist while a Machine is being removed. Do not set or edit them.",
     ),
 )
@@ -57,11 +57,11 @@ _SECTIONS = (
 
 def reference_page() -> str:
     blocks = [_INTRODUCTION.rstrip()]
-    for title, topics, note in _SECTIONS:
+    for title, categories, note in _SECTIONS:
         rows = [
             f"| `{row.key}` | {row.example and f'`{row.example}`'} | {row.meaning} |"
             for row in ANNOTATIONS.values()
-            if row.topic in topics
+            if row.category in categories
         ]
         lines = ["| Annotation | Example | Meaning |", "|---|---|---|", *rows]
         blocks += filter(None, (f"## {title}", note, "\n".join(lines)))

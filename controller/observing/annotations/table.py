@@ -18,7 +18,7 @@ PRE_DRAIN_HOOKS = "pre-drain.delete.hook.machine.cluster.x-k8s.io"
 PRE_TERMINATE_HOOKS = "pre-terminate.delete.hook.machine.cluster.x-k8s.io"
 
 
-class Topic(Enum):
+class Category(Enum):
     SIZE = auto()
     CAPACITY = auto()
     """Each row's name is the resource that it declares."""
@@ -33,7 +33,7 @@ class Topic(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    topic: Topic
+    category: Category
     key: str
     """With the default API group in its prefix."""
     example: str
@@ -53,66 +53,66 @@ def with_group(key: str, group: str) -> str:
 def _option(name: str, example: str, parse: Callable[[str], object]) -> tuple[str, Annotation]:
     key = OPTION + name.replace("_", "")
     meaning = f"Overrides `--{name.replace('_', '-')}`."
-    return name, Annotation(Topic.OPTIONS, key, example, meaning, parse)
+    return name, Annotation(Category.OPTIONS, key, example, meaning, parse)
 
 
 # fmt: off
 ANNOTATIONS: Mapping[str, Annotation] = {
     "minimum": Annotation(
-        Topic.SIZE, f"{SIZE}min-size", "1", "Fewest replicas. Without it, 0.", values.count),
+        Category.SIZE, f"{SIZE}min-size", "1", "Fewest replicas. Without it, 0.", values.count),
     "maximum": Annotation(
-        Topic.SIZE, f"{SIZE}max-size", "10",
+        Category.SIZE, f"{SIZE}max-size", "10",
         "Most replicas. Without it, or with 0, the object is not scaled.", values.count),
     "managed_by": Annotation(
-        Topic.SIZE, f"{DEFAULT_GROUP}/replicas-managed-by", "external-autoscaler",
+        Category.SIZE, f"{DEFAULT_GROUP}/replicas-managed-by", "external-autoscaler",
         "With any value but `false`, another autoscaler owns the size and Capstan leaves it.", str),
     "paused": Annotation(
-        Topic.SIZE, f"{DEFAULT_GROUP}/paused", "true",
+        Category.SIZE, f"{DEFAULT_GROUP}/paused", "true",
         "With any value, even `false`, the group is not resized. Capstan itself sets it to "
         "`capstan` for a few seconds when it removes a Machine during a rollout.", str),
     "honours_marks": Annotation(
-        Topic.SIZE, f"{OURS}provider-honours-marks", "true",
+        Category.SIZE, f"{OURS}provider-honours-marks", "true",
         "On a MachinePool: its provider [treats marks as Azure's does](removal.md#machinepools), "
         "so it may shrink. Without it, only an AzureMachinePool does.", values.boolean),
     "price": Annotation(
-        Topic.SIZE, f"{OURS}price", "0.25",
+        Category.SIZE, f"{OURS}price", "0.25",
         "Cost of one node, for `--expander=price`. Use the same unit for all groups.",
         values.price),
 
     "cpu": Annotation(
-        Topic.CAPACITY, f"{CAPACITY}cpu", "4", "Cores of a node.", values.quantity_of("cpu")),
+        Category.CAPACITY, f"{CAPACITY}cpu", "4", "Cores of a node.", values.quantity_of("cpu")),
     "memory": Annotation(
-        Topic.CAPACITY, f"{CAPACITY}memory", "16Gi", "Memory of a node.",
+        Category.CAPACITY, f"{CAPACITY}memory", "16Gi", "Memory of a node.",
         values.quantity_of("memory")),
     "ephemeral-storage": Annotation(
-        Topic.CAPACITY, f"{CAPACITY}ephemeral-disk", "100Gi", "Ephemeral storage of a node.",
+        Category.CAPACITY, f"{CAPACITY}ephemeral-disk", "100Gi", "Ephemeral storage of a node.",
         values.quantity_of("ephemeral-storage")),
     "pods": Annotation(
-        Topic.CAPACITY, f"{CAPACITY}maxPods", "110", "Most pods on a node.", values.count),
+        Category.CAPACITY, f"{CAPACITY}maxPods", "110", "Most pods on a node.", values.count),
     "gpu_count": Annotation(
-        Topic.NODES, f"{CAPACITY}gpu-count", "2", "GPUs of a node. Needs `gpu-type`.",
+        Category.NODES, f"{CAPACITY}gpu-count", "2", "GPUs of a node. Needs `gpu-type`.",
         values.count),
     "gpu_type": Annotation(
-        Topic.NODES, f"{CAPACITY}gpu-type", "nvidia.com/gpu",
+        Category.NODES, f"{CAPACITY}gpu-type", "nvidia.com/gpu",
         "The resource that those GPUs appear as. Needs `gpu-count`.", values.extended_resource),
     "dra_driver": Annotation(
-        Topic.NODES, f"{CAPACITY}dra-driver", "gpu.nvidia.com",
+        Category.NODES, f"{CAPACITY}dra-driver", "gpu.nvidia.com",
         "In place of `gpu-type`: the GPUs are this driver's DeviceClass's extended resource.", str),
     "labels": Annotation(
-        Topic.NODES, f"{CAPACITY}labels", "pool=batch,disk=ssd",
+        Category.NODES, f"{CAPACITY}labels", "pool=batch,disk=ssd",
         "Labels that a node will have. They win over the Machine template's.", values.labels),
     "taints": Annotation(
-        Topic.NODES, f"{CAPACITY}taints", "gpu=true:NoSchedule,spot:NoExecute",
+        Category.NODES, f"{CAPACITY}taints", "gpu=true:NoSchedule,spot:NoExecute",
         "Taints that a node will have. Each wins over the Machine template's taint with the "
         "same key and effect.", values.taints),
     "volume_limits": Annotation(
-        Topic.NODES, f"{CAPACITY}csi-driver", "ebs.csi.aws.com=25",
+        Category.NODES, f"{CAPACITY}csi-driver", "ebs.csi.aws.com=25",
         "Most volumes that each CSI driver can attach to a node.", values.volume_limits),
     "reserved": Annotation(
-        Topic.NODES, f"{OURS}reserved", "cpu=100m,memory=1536Mi",
+        Category.NODES, f"{OURS}reserved", "cpu=100m,memory=1536Mi",
         "The part of capacity that the kubelet keeps from pods.", values.resources),
     "zone_labels": Annotation(
-        Topic.NODES, f"{OURS}zone-labels", "topology.ebs.csi.aws.com/zone,example.com/rack=r1",
+        Category.NODES, f"{OURS}zone-labels", "topology.ebs.csi.aws.com/zone,example.com/rack=r1",
         "Node labels that follow from the failure domain. A key without a value takes the "
         "failure domain's name.", values.zone_labels),
 
@@ -130,50 +130,50 @@ ANNOTATIONS: Mapping[str, Annotation] = {
     ]),
 
     "group_receipt": Annotation(
-        Topic.TRACES, f"{OURS}group-receipt", "UID,UID",
+        Category.TRACES, f"{OURS}group-receipt", "UID,UID",
         "On a group: the removals for which its replicas are already lowered, so that a lost "
         "reply cannot cause a second decrement.", values.items),
     "set_receipt": Annotation(
-        Topic.TRACES, f"{OURS}set-receipt", "UID,UID",
+        Category.TRACES, f"{OURS}set-receipt", "UID,UID",
         "The same on a MachineSet that belongs to a MachineDeployment.", values.items),
     "pre_drain_hook": Annotation(
-        Topic.TRACES, f"{PRE_DRAIN_HOOKS}/capstan", "",
+        Category.TRACES, f"{PRE_DRAIN_HOOKS}/capstan", "",
         "On a Machine: holds its deletion until replicas are lowered."),
     "pre_terminate_hook": Annotation(
-        Topic.TRACES, f"{PRE_TERMINATE_HOOKS}/capstan", "",
+        Category.TRACES, f"{PRE_TERMINATE_HOOKS}/capstan", "",
         "The same, for a Machine without a node, which is not drained."),
     "node_traces": Annotation(
-        Topic.TRACES, OUR_TRACES, "ToBeDeletedByClusterAutoscaler,cordon",
+        Category.TRACES, OUR_TRACES, "ToBeDeletedByClusterAutoscaler,cordon",
         "On a Node: the taints, and the cordon, that Capstan set and may therefore lift."),
 
     "delete_machine": Annotation(
-        Topic.MACHINE, f"{DEFAULT_GROUP}/delete-machine", "yes",
+        Category.MACHINE, f"{DEFAULT_GROUP}/delete-machine", "yes",
         "Cluster API removes this Machine first. Capstan sets it only in MachinePools."),
     "skip_drain": Annotation(
-        Topic.MACHINE, "machine.cluster.x-k8s.io/exclude-node-draining", "true",
+        Category.MACHINE, "machine.cluster.x-k8s.io/exclude-node-draining", "true",
         "Cluster API deletes this Machine without a drain, so Capstan drains it first."),
 
     "safe_to_evict": Annotation(
-        Topic.POD, f"{_AUTOSCALER}safe-to-evict", "false",
+        Category.POD, f"{_AUTOSCALER}safe-to-evict", "false",
         "`false` keeps the pod's node, `true` lets it go although the pod would block that, and "
         "`on-completion` keeps it until the pod has finished."),
     "local_volumes": Annotation(
-        Topic.POD, f"{_AUTOSCALER}safe-to-evict-local-volumes", "cache,scratch",
+        Category.POD, f"{_AUTOSCALER}safe-to-evict-local-volumes", "cache,scratch",
         "The hostPath and emptyDir volumes whose loss does not keep the node."),
     "evict_daemon": Annotation(
-        Topic.POD, f"{_AUTOSCALER}enable-ds-eviction", "true",
+        Category.POD, f"{_AUTOSCALER}enable-ds-eviction", "true",
         "Whether Capstan's own drain evicts this DaemonSet pod, whatever the flags say."),
     "daemon": Annotation(
-        Topic.POD, f"{_AUTOSCALER}daemonset-pod", "true", "Treat the pod as a DaemonSet's."),
+        Category.POD, f"{_AUTOSCALER}daemonset-pod", "true", "Treat the pod as a DaemonSet's."),
     "scale_up_delay": Annotation(
-        Topic.POD, f"{_AUTOSCALER}pod-scale-up-delay", "2m",
+        Category.POD, f"{_AUTOSCALER}pod-scale-up-delay", "2m",
         "How old the pod must be to cause a scale-up. It can only lengthen "
         "`--new-pod-scale-up-delay`."),
 
     "scale_down_disabled": Annotation(
-        Topic.NODE, f"{_AUTOSCALER}scale-down-disabled", "true", "Never remove this node."),
+        Category.NODE, f"{_AUTOSCALER}scale-down-disabled", "true", "Never remove this node."),
     "delay_deletion": Annotation(
-        Topic.NODE, f"delay-deletion.{_AUTOSCALER}NAME", "true",
+        Category.NODE, f"delay-deletion.{_AUTOSCALER}NAME", "true",
         "Holds the node's removal, for at most `--node-deletion-delay-timeout`."),
 }
 # fmt: on

@@ -1,9 +1,9 @@
 """Clusters to facts."""
 
 from controller.model.facts.groups import Cluster
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.objects import Metadata
-from controller.observing.workload.wire import Json, Reader, Wire
+from controller.observing.wire import Json, Reader, Wire
 
 
 class _Entry(Wire, frozen=True):
@@ -33,7 +33,7 @@ class _Cluster(Wire, frozen=True):
 _read = Reader(_Cluster)
 
 
-def cluster_fact(document: Json, names: Names) -> Cluster:
+def cluster_fact(document: Json, names: AnnotationKeys) -> Cluster:
     source = _read(document)
     workers = source.spec.topology.workers
     entries = {

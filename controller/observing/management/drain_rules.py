@@ -4,8 +4,8 @@ from typing import Literal
 
 from controller.model.facts.machines import DrainRule, ScopedSelector
 from controller.model.facts.selectors import Selector
+from controller.observing.wire import Identity, Json, Reader, Wire
 from controller.observing.workload.selectors import LabelSelector, label_selector
-from controller.observing.workload.wire import Identity, Json, Reader, Wire
 
 
 class _Scoped(Wire, frozen=True):

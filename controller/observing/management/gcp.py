@@ -3,9 +3,9 @@
 import re
 
 from controller.model.facts.machines import Refusal
-from controller.observing.management.messages import steady
 from controller.observing.management.objects import Reference
-from controller.observing.workload.wire import Identity, Json, Reader, Wire
+from controller.observing.messages import stable_message
+from controller.observing.wire import Identity, Json, Reader, Wire
 
 TEMPLATE_KIND = "GCPMachineTemplate.infrastructure.cluster.x-k8s.io"
 WARNINGS = "involvedObject.kind=GCPMachine,type=Warning"
@@ -33,4 +33,4 @@ def refusal_facts(document: Json) -> tuple[Refusal, ...]:
         return ()
     # A MachineSet gives a Machine and its infrastructure the same name.
     machine = f"{event.metadata.namespace}/{event.involved_object.name}"
-    return (Refusal(event.metadata.key, machine, steady(found[0])),)
+    return (Refusal(event.metadata.key, machine, stable_message(found[0])),)

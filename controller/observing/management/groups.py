@@ -7,11 +7,11 @@ from controller.model.facts.selectors import Labels, Taint
 from controller.model.reason import Reason
 from controller.model.reasons import discovery
 from controller.model.settings.values import AutoDiscovery
-from controller.observing.annotations.reading import Names, Reading
-from controller.observing.annotations.table import Topic
-from controller.observing.management.messages import cut
+from controller.observing.annotations.parsing import AnnotationKeys, GroupAnnotations
+from controller.observing.annotations.table import Category
 from controller.observing.management.objects import Metadata, Scalable, cluster_name
 from controller.observing.management.sets import revision
+from controller.observing.messages import truncate
 
 _TOPOLOGY_LABELS = {
     "MachineDeployment": "topology.cluster.x-k8s.io/deployment-name",
@@ -23,9 +23,11 @@ _NODE_ROLE_DOMAIN = "node-role.kubernetes.io"
 _SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 
 
-def group_fact(source: Scalable, names: Names, selectors: Sequence[AutoDiscovery]) -> Group:
+def group_fact(
+    source: Scalable, names: AnnotationKeys, selectors: Sequence[AutoDiscovery]
+) -> Group:
     metadata, spec = source.metadata, source.spec
-    reading = Reading(metadata.annotations, names)
+    reading = GroupAnnotations(metadata.annotations, names)
     declaration = _declaration(source, reading)
     strategy = spec.strategy or spec.rollout.strategy
     cluster = cluster_name(source, names.group)
@@ -53,7 +55,7 @@ def group_fact(source: Scalable, names: Names, selectors: Sequence[AutoDiscovery
         max_unavailable=strategy.rolling_update.max_unavailable,
         infrastructure=_infrastructure(source),
         declaration=declaration,
-        options=GroupOptions(**reading.about(Topic.OPTIONS)),
+        options=GroupOptions(**reading.about(Category.OPTIONS)),
         price=reading.values.get("price"),
         provider_ids=tuple(sorted(spec.provider_ids)),
         honours_marks=source.kind == "MachinePool" and _honours_marks(source, reading),
@@ -69,13 +71,13 @@ def _selects(selector: AutoDiscovery, metadata: Metadata, cluster: str) -> bool:
     )
 
 
-def _exclusion(source: Scalable, reading: Reading, names: Names) -> Reason | None:
+def _exclusion(source: Scalable, reading: GroupAnnotations, names: AnnotationKeys) -> Reason | None:
     if source.metadata.deletion_timestamp:
         return discovery.GroupBeingDeleted()
     # Cluster API takes every other spelling, even "False", to mean that there is such an owner.
     owner = source.metadata.annotations.get(names.of("managed_by"), "false")
     if owner != "false":
-        return discovery.ExternallyScaled(names.of("managed_by"), cut(owner, 120))
+        return discovery.ExternallyScaled(names.of("managed_by"), truncate(owner, 120))
     if malformed := reading.malformed.get("minimum") or reading.malformed.get("maximum"):
         return malformed
     minimum, maximum = reading.values.get("minimum", 0), reading.values.get("maximum")
@@ -102,13 +104,13 @@ def _infrastructure(source: Scalable) -> str:
     return "" if any("/" in part for part in parts) else "/".join(parts)
 
 
-def _honours_marks(source: Scalable, reading: Reading) -> bool:
+def _honours_marks(source: Scalable, reading: GroupAnnotations) -> bool:
     reference = source.spec.template.spec.infrastructure_ref
     is_known_to = f"{reference.kind}.{reference.group}" in _POOLS_THAT_HONOUR_MARKS
     return bool(reading.values.get("honours_marks", is_known_to))
 
 
-def _declaration(source: Scalable, reading: Reading) -> Declaration:
+def _declaration(source: Scalable, reading: GroupAnnotations) -> Declaration:
     template = source.spec.template
     taints = [Taint(taint.key, taint.effect, taint.value) for taint in template.spec.taints]
     taints += reading.values.get("taints", ())
@@ -116,7 +118,7 @@ def _declaration(source: Scalable, reading: Reading) -> Declaration:
     domains = source.spec.failure_domains or (template.spec.failure_domain,)
     failure_domain = domains[0] if len(domains) == 1 else ""
     return Declaration(
-        capacity=reading.about(Topic.CAPACITY) | _gpus(reading),
+        capacity=reading.about(Category.CAPACITY) | _gpus(reading),
         reserved=reading.values.get("reserved", {}),
         labels=labels | reading.values.get("labels", {}),
         taints=tuple({(taint.key, taint.effect): taint for taint in taints}.values()),
@@ -132,7 +134,7 @@ def _reaches_node(label: str) -> bool:
     return domain == _NODE_ROLE_DOMAIN or f".{domain}".endswith(_SYNCED_DOMAINS)
 
 
-def _gpus(reading: Reading) -> dict[str, int]:
+def _gpus(reading: GroupAnnotations) -> dict[str, int]:
     count, resource = reading.values.get("gpu_count"), reading.values.get("gpu_type")
     if count and not (reading.is_set("gpu_type") or reading.is_set("dra_driver")):
         reading.reject(
@@ -143,12 +145,12 @@ def _gpus(reading: Reading) -> dict[str, int]:
     return {resource: count} if count is not None and resource else {}
 
 
-def _devices(reading: Reading) -> dict[str, int]:
+def _devices(reading: GroupAnnotations) -> dict[str, int]:
     count, driver = reading.values.get("gpu_count"), reading.values.get("dra_driver")
     return {driver: count} if count and driver else {}
 
 
-def _zone_labels(reading: Reading, failure_domain: str) -> Labels:
+def _zone_labels(reading: GroupAnnotations, failure_domain: str) -> Labels:
     declared: dict[str, str | None] = reading.values.get("zone_labels", {})
     if not failure_domain and None in declared.values():
         reading.reject("zone_labels", "Give the group one failure domain, or write key=value.")

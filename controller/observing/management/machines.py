@@ -5,12 +5,12 @@ import math
 from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.machines import Machine
 from controller.model.names import OUR_MARK
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.annotations.table import PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS
 from controller.observing.malformed import Malformed
-from controller.observing.management.messages import steady
 from controller.observing.management.objects import MachineObject, MachineSpec, cluster_name
 from controller.observing.management.providers import final_failure, refusal
+from controller.observing.messages import stable_message
 
 AWAITS_MOVE = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move"
 _UPDATE_IN_PROGRESS = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
@@ -30,7 +30,7 @@ _LEGACY_DELETION_STEPS = {
 }
 
 
-def machine_fact(source: MachineObject, names: Names) -> Machine:
+def machine_fact(source: MachineObject, names: AnnotationKeys) -> Machine:
     metadata, annotations = source.metadata, source.metadata.annotations
     if metadata.creation_timestamp is None:
         raise Malformed("it has no metadata.creationTimestamp, which an API server always sets.")
@@ -48,10 +48,10 @@ def machine_fact(source: MachineObject, names: Names) -> Machine:
         node=node,
         available=bool(node) and not deleting and _is_available(source),
         unhealthy=health["HealthCheckSucceeded"].status == "False",
-        failure=steady(final_failure(source)),
-        refusal="" if node or source.spec.provider_id else steady(refusal(source)),
+        failure=stable_message(final_failure(source)),
+        refusal="" if node or source.spec.provider_id else stable_message(refusal(source)),
         node_deleted=bool(node) and health["NodeHealthy"].reason in _NODE_DELETED,
-        progress="" if node or deleting else steady(_progress(source)),
+        progress="" if node or deleting else stable_message(_progress(source)),
         updating=_is_updating(source),
         paused=names.pause(annotations) is not None,
         marked=names.delete_machine in annotations,
@@ -64,8 +64,8 @@ def machine_fact(source: MachineObject, names: Names) -> Machine:
         skips_drain=names.of("skip_drain") in annotations,
         drain_timeout_seconds=_drain_timeout_seconds(source.spec),
         deleting=deleting,
-        deletion_phase=steady(phase),
-        deletion_message=steady(message),
+        deletion_phase=stable_message(phase),
+        deletion_message=stable_message(message),
     )
 
 

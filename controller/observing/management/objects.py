@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import field
 
-from controller.observing.workload.wire import Condition, Identity, Owner, Reader, Time, Wire
+from controller.observing.wire import Condition, Identity, Owner, Reader, Time, Wire
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 

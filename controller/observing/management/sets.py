@@ -5,9 +5,9 @@ import json
 
 from controller.model.facts.machines import MachineSet
 from controller.observing.annotations import values
-from controller.observing.annotations.reading import Names
-from controller.observing.management.messages import steady
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.objects import Scalable
+from controller.observing.messages import stable_message
 
 MOVES_MACHINES = "in-place-updates.internal.cluster.x-k8s.io/move-machines-to-machineset"
 _ORDINAL = "machinedeployment.clusters.x-k8s.io/revision"
@@ -36,7 +36,7 @@ def revision(source: Scalable) -> str:
     return hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]
 
 
-def set_fact(source: Scalable, names: Names) -> MachineSet:
+def set_fact(source: Scalable, names: AnnotationKeys) -> MachineSet:
     metadata = source.metadata
     deployment = metadata.owner("MachineDeployment")
     receipt = metadata.annotations.get(names.set_receipt if deployment else names.group_receipt, "")
@@ -56,8 +56,8 @@ def set_fact(source: Scalable, names: Names) -> MachineSet:
         # Up to 1.5.7, and in 1.6.0 to 1.6.3, these orders let it tie with a marked or an unhealthy
         # one. No object tells those releases from the others before 1.9.
         ranks_loosely=source.spec.delete_policy in _BY_AGE and not source.reports_conditions,
-        preflight_hold=steady(preflight_hold),
-        creation_error=steady(creation_error),
+        preflight_hold=stable_message(preflight_hold),
+        creation_error=stable_message(creation_error),
         receipt=values.items(receipt),
     )
 

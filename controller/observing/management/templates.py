@@ -5,7 +5,7 @@ from hashlib import sha256
 import msgspec
 
 from controller.model.facts.groups import InfraTemplate
-from controller.observing.workload.wire import Identity, Json, Quantities, Reader, Wire, amounts
+from controller.observing.wire import Identity, Json, Quantities, Reader, Wire, amounts
 
 
 class _NodeInfo(Wire, frozen=True):

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from controller.model.facts.pods import DaemonSet
 from controller.model.facts.selectors import NODE_NAME_FIELD
+from controller.observing.wire import Identity, Json, Reader, Wire
 from controller.observing.workload.pod_spec import (
     Annotations,
     NodeAffinity,
@@ -14,7 +15,6 @@ from controller.observing.workload.pod_spec import (
 )
 from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
 from controller.observing.workload.shapes import shape_of
-from controller.observing.workload.wire import Identity, Json, Reader, Wire
 
 _NODE_CRITICAL = "system-node-critical"
 # A template has no priority, only a class. These two classes are built in.

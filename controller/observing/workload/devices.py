@@ -6,7 +6,7 @@ from sys import intern
 from msgspec import field
 
 from controller.model.facts.devices import DeviceClass, DeviceSlice
-from controller.observing.workload.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import Identity, Json, Reader, Wire
 
 _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 # Selectors are CEL. Drivers ship theirs as comparisons joined by &&, and those are what we read.

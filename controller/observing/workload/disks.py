@@ -3,7 +3,7 @@
 from msgspec import field
 
 from controller.model.facts.pods import Disk
-from controller.observing.workload.wire import Wire
+from controller.observing.wire import Wire
 
 _EBS = "ebs.csi.aws.com"
 _GCE = "pd.csi.storage.gke.io"

@@ -10,6 +10,7 @@ from controller.model.facts.storage import (
     StorageCapacity,
     StorageClass,
 )
+from controller.observing.wire import Identity, Json, Quantity, Reader, Wire, quantity
 from controller.observing.workload.disks import DRIVER_OF_PROVISIONER
 from controller.observing.workload.selectors import (
     Expression,
@@ -17,7 +18,6 @@ from controller.observing.workload.selectors import (
     all_of,
     label_selector,
 )
-from controller.observing.workload.wire import Identity, Json, Quantity, Reader, Wire, quantity
 
 
 class _TopologyLabel(Wire, frozen=True):

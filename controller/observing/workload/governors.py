@@ -3,8 +3,8 @@
 from sys import intern
 
 from controller.model.facts.pods import Budget, Namespace, PodController
+from controller.observing.wire import Identity, Json, Labelled, Reader, Wire, interned
 from controller.observing.workload.selectors import LabelSelector, label_selector
-from controller.observing.workload.wire import Identity, Json, Labelled, Reader, Wire, interned
 
 
 class _Placement(Wire, frozen=True):

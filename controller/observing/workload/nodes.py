@@ -9,7 +9,7 @@ from msgspec import field
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
 from controller.model.names import OUR_TRACES
-from controller.observing.workload.wire import (
+from controller.observing.wire import (
     UNKNOWN_TIME,
     Condition,
     Json,

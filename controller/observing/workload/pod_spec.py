@@ -2,9 +2,9 @@
 
 from msgspec import field
 
+from controller.observing.wire import Quantities, Wire
 from controller.observing.workload.disks import DiskSources
 from controller.observing.workload.selectors import LabelSelector, NodeSelector
-from controller.observing.workload.wire import Quantities, Wire
 
 _PREFIX = "cluster-autoscaler.kubernetes.io/"
 SAFE_TO_EVICT = _PREFIX + "safe-to-evict"

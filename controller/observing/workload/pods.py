@@ -7,16 +7,7 @@ from msgspec.structs import replace
 
 from controller.model.facts.pods import OWN_LABELS, Pod, Shape
 from controller.model.facts.selectors import NODE_NAME_FIELD
-from controller.observing.workload.pod_spec import (
-    Annotations,
-    ContainerStatus,
-    NodeAffinity,
-    PodSpec,
-    Traits,
-)
-from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
-from controller.observing.workload.shapes import shape_of
-from controller.observing.workload.wire import (
+from controller.observing.wire import (
     UNKNOWN_TIME,
     Condition,
     Json,
@@ -27,6 +18,15 @@ from controller.observing.workload.wire import (
     Wire,
     controller_of,
 )
+from controller.observing.workload.pod_spec import (
+    Annotations,
+    ContainerStatus,
+    NodeAffinity,
+    PodSpec,
+    Traits,
+)
+from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
+from controller.observing.workload.shapes import shape_of
 
 _MESSAGE_LENGTH = 1000
 _MAX_GROUP_LENGTH = 253

@@ -3,8 +3,8 @@
 from collections import Counter
 from sys import intern
 
+from controller.observing.wire import Quantities, quantity
 from controller.observing.workload.pod_spec import Container, Resources, Traits
-from controller.observing.workload.wire import Quantities, quantity
 
 # Thousandths of every resource: the scheduler adds first and rounds up last. On Counters `+` adds
 # and `|` takes the larger, resource by resource.

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import field
 
 from controller.model.facts.selectors import Labels, NodeTerm, Requirement, Selector
-from controller.observing.workload.wire import Wire
+from controller.observing.wire import Wire
 
 
 class Expression(Wire, frozen=True):

@@ -13,6 +13,7 @@ from controller.model.durations import DurationError, parse_duration
 from controller.model.facts.pods import ANY_ADDRESS, HostPort, Shape
 from controller.model.facts.selectors import PodTerm, Spread, Toleration
 from controller.observing.malformed import Malformed
+from controller.observing.wire import interned
 from controller.observing.workload.pod_spec import (
     DAEMON,
     EVICT_DAEMON,
@@ -26,7 +27,6 @@ from controller.observing.workload.pod_spec import (
 )
 from controller.observing.workload.requests import effective_requests
 from controller.observing.workload.selectors import all_of, equalities, label_selector, node_terms
-from controller.observing.workload.wire import interned
 
 T = TypeVar("T")
 SafeToEvict = Literal["true", "false", "on-completion"]

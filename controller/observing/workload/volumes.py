@@ -7,14 +7,7 @@ from msgspec import field
 
 from controller.model.facts.selectors import Labels, Requirement, Selector
 from controller.model.facts.storage import ZONE_LABELS, Claim, Volume
-from controller.observing.workload.disks import DiskSources
-from controller.observing.workload.selectors import (
-    LabelSelector,
-    NodeSelector,
-    label_selector,
-    node_terms,
-)
-from controller.observing.workload.wire import (
+from controller.observing.wire import (
     Identity,
     Json,
     Labelled,
@@ -25,6 +18,13 @@ from controller.observing.workload.wire import (
     controller_of,
     interned,
     quantity,
+)
+from controller.observing.workload.disks import DiskSources
+from controller.observing.workload.selectors import (
+    LabelSelector,
+    NodeSelector,
+    label_selector,
+    node_terms,
 )
 
 

@@ -20,8 +20,8 @@ from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController
 from controller.model.facts.selectors import Taint
 from controller.model.facts.storage import Claim
 from controller.model.names import SOFT_TAINT
+from controller.observing.kinds import WORKLOAD_KINDS, WorkloadKind
 from controller.observing.malformed import Malformed
-from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
 from controller.scheduling.node_rules import tolerated
 from controller.scheduling.sandbox import Sandbox
 from controller.simulation.documents import (

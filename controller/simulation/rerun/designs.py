@@ -18,7 +18,7 @@ from controller.model.names import (
     OUR_PAUSE,
     ZONE_LABEL,
 )
-from controller.observing.annotations.table import ANNOTATIONS, Topic
+from controller.observing.annotations.table import ANNOTATIONS, Category
 from controller.planning.snapshot.taints import lasting
 from controller.planning.templates.template import DEFAULT_POD_LIMIT
 from controller.simulation.rerun.manifests import quantities, taint_document
@@ -50,7 +50,7 @@ def _declared(declaration: Declaration) -> dict[str, object]:
         "zone_labels": _pairs(declaration.zone_labels.items()),
     }
     for name, text in quantities(declaration.capacity).items():
-        is_basic = name in ANNOTATIONS and ANNOTATIONS[name].topic is Topic.CAPACITY
+        is_basic = name in ANNOTATIONS and ANNOTATIONS[name].category is Category.CAPACITY
         values |= {name: text} if is_basic else {"gpu_type": name, "gpu_count": text}
     return values
 

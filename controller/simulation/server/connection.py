@@ -9,7 +9,7 @@ from typing import Literal, NoReturn
 from msgspec.json import decode, encode
 
 from controller.kube import client
-from controller.kube.api import Json, Query, Ref, Resource, Unreachable, refusal
+from controller.kube.api import Json, Query, Ref, Resource, Unreachable, status_error
 from controller.kube.resources import ACCESS_REVIEWS
 from controller.simulation.documents import Key, dig, merge
 from controller.simulation.selectors import query_filter
@@ -62,7 +62,7 @@ class Connection:
         """Answer with an error instead of acting. Access reviews know about a 403."""
 
         def effect(_: Request) -> NoReturn:
-            raise refusal(status, message, retry_after_seconds)
+            raise status_error(status, message, retry_after_seconds)
 
         self._before.append(fault := Fault(effect, verb, kind, name, times, status))
         return fault
@@ -167,7 +167,7 @@ class Connection:
         storage, matches = self._registry.storage, query_filter(query)
         revision, last = _parse_token(continue_token) or (storage.revision, ("", ""))
         if revision < storage.compacted_revision:
-            raise refusal(410, _TOO_OLD)
+            raise status_error(410, _TOO_OLD)
         objects = storage.snapshot(table, revision) if continue_token else table.objects
         keys = sorted(key for key, found in objects.items() if key > last and matches(found))
         metadata = {"resourceVersion": str(revision)}
@@ -260,7 +260,7 @@ class Connection:
         resource = request.resource
         table = self._registry.tables.get((resource.group, resource.plural))
         if table is None or resource.version not in self._versions(table.resource):
-            raise refusal(404, "the server could not find the requested resource")
+            raise status_error(404, "the server could not find the requested resource")
         return table
 
     def _start_watch(self, query: Query, table: Table, revision: int) -> Watch:
@@ -295,7 +295,7 @@ def _parse_token(token: str) -> tuple[int, Key] | None:
         return None
     parts = token.split("/")
     if len(parts) != 3 or not parts[0].isdigit():
-        raise refusal(400, "continue key is not valid")
+        raise status_error(400, "continue key is not valid")
     return int(parts[0]), (parts[1], parts[2])
 
 

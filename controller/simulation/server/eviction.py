@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from controller.kube.api import Json, refusal
+from controller.kube.api import Json, status_error
 from controller.simulation.documents import dig, is_deleting, is_true, key_of, labels_of, name_of
 from controller.simulation.selectors import selects
 
@@ -22,7 +22,7 @@ def budget_to_charge(pod: Json, budgets: Iterable[Json]) -> Json | None:
     if not covering:
         return None
     if len(covering) > 1:
-        raise refusal(
+        raise status_error(
             500,
             "This pod has more than one PodDisruptionBudget, "
             "which the eviction subresource does not support.",
@@ -35,8 +35,8 @@ def budget_to_charge(pod: Json, budgets: Iterable[Json]) -> Json | None:
         return None
     refused = "Cannot evict pod as it would violate the pod's disruption budget."
     if status.get("observedGeneration", 0) < budget["metadata"]["generation"]:
-        raise refusal(429, refused, retry_after_seconds=10)
+        raise status_error(429, refused, retry_after_seconds=10)
     if status.get("disruptionsAllowed", 0) <= 0:
         detail = f"{name_of(budget)} needs {needed} healthy pods and has {healthy} currently"
-        raise refusal(429, f"{refused} The disruption budget {detail}")
+        raise status_error(429, f"{refused} The disruption budget {detail}")
     return budget

@@ -5,7 +5,7 @@ from datetime import timedelta
 from random import Random
 
 from controller.kube import resources
-from controller.kube.api import Json, Ref, Resource, refusal
+from controller.kube.api import Json, Ref, Resource, status_error
 from controller.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, PRIORITY_CLASSES
 from controller.model.clock import Clock
 from controller.simulation.documents import (
@@ -47,7 +47,7 @@ class Registry:
     def get(self, ref: Ref) -> Json:
         found = self.table(ref.resource).objects.get((ref.namespace or "", ref.name))
         if found is None:
-            raise refusal(404, f'{ref.resource.plural} "{ref.name}" not found')
+            raise status_error(404, f'{ref.resource.plural} "{ref.name}" not found')
         return found
 
     def create(self, client: str, resource: Resource, body: Json) -> Json:
@@ -56,7 +56,7 @@ class Registry:
         document = merge(body, {"status": None}) if resource != NODES else body
         document = self._with_defaults(resource, {**document, "metadata": metadata})
         if key_of(document) in table.objects:
-            raise refusal(409, f'{resource.plural} "{metadata["name"]}" already exists')
+            raise status_error(409, f'{resource.plural} "{metadata["name"]}" already exists')
         document = self._noting_replicas_writer(client, {}, document)
         return self.storage.put(table, document, client, "create")
 
@@ -121,7 +121,7 @@ class Registry:
 
     def _new_metadata(self, resource: Resource, given: Json) -> Json:
         if not given.get("name") and not given.get("generateName"):
-            raise refusal(422, f"{resource.kind} is invalid: name or generateName is required")
+            raise status_error(422, f"{resource.kind} is invalid: name or generateName is required")
         return merge(
             given,
             {
@@ -153,7 +153,7 @@ class Registry:
             return _SYSTEM_PRIORITIES.get(class_name, 0)
         found = self.table(PRIORITY_CLASSES).objects.get(("", class_name))
         if found is None:
-            raise refusal(403, f"no PriorityClass with name {class_name} was found")
+            raise status_error(403, f"no PriorityClass with name {class_name} was found")
         return int(found["value"])
 
     def _with_new_content(self, client: str, before: Json, wanted: Json) -> Json:
@@ -188,22 +188,22 @@ class Registry:
 def _check_preconditions(document: Json, **expected: str) -> None:
     for field, value in expected.items():
         if value and value != (actual := document["metadata"][field]):
-            raise refusal(409, f"Precondition failed: {field} is {actual}, not {value}")
+            raise status_error(409, f"Precondition failed: {field} is {actual}, not {value}")
 
 
 def _check_update(ref: Ref, before: Json, wanted: Json) -> None:
     old, new = before["metadata"], wanted["metadata"]
     if new.get("resourceVersion", old["resourceVersion"]) != old["resourceVersion"]:
-        raise refusal(
+        raise status_error(
             409,
             f'Operation cannot be fulfilled on {ref.resource.plural} "{ref.name}": the object has '
             "been modified; please apply your changes to the latest version and try again",
         )
     for field in ("uid", "name", "namespace"):
         if new.get(field) != old.get(field):
-            raise refusal(422, f"{ref} is invalid: metadata.{field}: field is immutable")
+            raise status_error(422, f"{ref} is invalid: metadata.{field}: field is immutable")
     if is_deleting(before) and set(new.get("finalizers", ())) - set(old.get("finalizers", ())):
-        raise refusal(422, f"{ref} is invalid: no new finalizers can be added during deletion")
+        raise status_error(422, f"{ref} is invalid: no new finalizers can be added during deletion")
 
 
 def _grace_period(pod: Json, requested: int | None) -> int:

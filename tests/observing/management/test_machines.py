@@ -5,8 +5,8 @@ import pytest
 from controller.observing.annotations.table import OURS
 from controller.observing.management.drain_rules import drain_rule_fact
 from controller.observing.management.machines import AWAITS_MOVE
-from controller.observing.management.messages import steady
 from controller.observing.management.sets import MOVES_MACHINES
+from controller.observing.messages import stable_message
 from tests.observing.documents import (
     CREATED,
     DECODE,
@@ -62,8 +62,8 @@ def test_a_deletion_is_acknowledged_only_by_the_manager(release):
     )
     before, after = (document("Machine", deletionTimestamp=CREATED, **s) for s in (unseen, seen))
 
-    assert not DECODE.standing(before).deletion_acknowledged
-    assert DECODE.standing(after).deletion_acknowledged
+    assert not DECODE.reconcile_status(before).deletion_acknowledged
+    assert DECODE.reconcile_status(after).deletion_acknowledged
     assert DECODE.machine(before).deletion_phase == ""
     assert DECODE.machine(after).deletion_phase == "DrainingNode"
     assert DECODE.machine(after).deletion_message == "Drain: * Pod a"
@@ -73,7 +73,7 @@ def test_a_deletion_is_acknowledged_only_by_the_manager(release):
 def test_a_pause_is_acknowledged_from_release_1_9(release):
     status = status_in(release, [condition("Paused", "True")], observedGeneration=3, replicas=2)
 
-    standing = DECODE.standing(scalable(generation=4, resourceVersion="77", **status))
+    standing = DECODE.reconcile_status(scalable(generation=4, resourceVersion="77", **status))
 
     assert standing.paused_acknowledged == standing.reports_conditions == (release != "1.8")
     assert (standing.generation, standing.observed_generation) == (4, 3)
@@ -85,9 +85,9 @@ def test_a_move_is_pending_until_the_set_has_handed_over_and_the_machine_is_ackn
         annotations, status = {MOVES_MACHINES: "new"}, {"replicas": machines}
         return scalable(kind="MachineSet", annotations=annotations, status=status)
 
-    assert DECODE.standing(moving(3)).move_pending
-    assert not DECODE.standing(moving(2)).move_pending
-    assert DECODE.standing(document("Machine", annotations={AWAITS_MOVE: ""})).move_pending
+    assert DECODE.reconcile_status(moving(3)).move_pending
+    assert not DECODE.reconcile_status(moving(2)).move_pending
+    assert DECODE.reconcile_status(document("Machine", annotations={AWAITS_MOVE: ""})).move_pending
 
 
 @pytest.mark.parametrize(
@@ -161,11 +161,11 @@ def test_a_drain_rule_without_a_selector_matches_everything():
     ],
 )
 def test_a_message_stays_the_same_while_its_cause_does(noisy):
-    assert steady(noisy.format(1)) == steady(noisy.format(2))
+    assert stable_message(noisy.format(1)) == stable_message(noisy.format(2))
 
 
 def test_a_message_keeps_its_names_and_numbers_but_not_any_length():
     message = "m5.2xlarge for pod shop/web-25s needs 500m cpu, quota 32 in us-east-1a"
 
-    assert steady(message) == message
-    assert len(steady("word " * 10_000)) == 500
+    assert stable_message(message) == message
+    assert len(stable_message("word " * 10_000)) == 500

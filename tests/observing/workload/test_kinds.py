@@ -7,8 +7,8 @@ from controller.model import codec
 from controller.model.facts.pods import Budget, PodController
 from controller.model.facts.selectors import Selector, Taint
 from controller.model.settings import Settings
-from controller.observing.feeds import workload_feeds
 from controller.observing.malformed import Malformed
+from controller.observing.watch_specs import workload_specs
 from controller.observing.workload.pod_spec import SAFE_TO_EVICT
 from controller.scheduling.sandbox import admits
 from tests.scheduling import manifests as m
@@ -177,7 +177,7 @@ def test_a_nodes_cluster_is_read_under_the_configured_api_group():
         "a.io/cluster-name": "prod",
         "a.io/cluster-namespace": "fleet",
     }
-    [feed] = (feed for feed in workload_feeds(Settings(capi_group="a.io")) if feed.kind == "Node")
+    [feed] = (feed for feed in workload_specs(Settings(capi_group="a.io")) if feed.kind == "Node")
     assert feed.decode(json.dumps(node).encode())[0].cluster == "fleet/prod"
 
 

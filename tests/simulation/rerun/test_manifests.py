@@ -17,12 +17,12 @@ from controller.model.facts.selectors import (
     Taint,
     Toleration,
 )
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.drain_rules import drain_rule_fact
 from controller.observing.management.groups import group_fact
 from controller.observing.management.objects import read_scalable
-from controller.observing.priorities import priorities_fact
 from controller.observing.workload.pods import decode_pod
+from controller.observing.workload.priorities import priorities_fact
 from controller.simulation.documents import merge
 from controller.simulation.rerun.designs import annotations_of
 from controller.simulation.rerun.manifests import drain_rule_spec, pod_template, priorities_data
@@ -98,5 +98,5 @@ def test_a_group_keeps_its_bounds_options_and_declaration():
         "metadata": IDENTITY["metadata"] | {"generation": 1, "annotations": annotations_of(group)},
         "spec": {"clusterName": "c", "replicas": 0},
     }
-    found = group_fact(read_scalable(encode(document)), Names("cluster.x-k8s.io"), ())
+    found = group_fact(read_scalable(encode(document)), AnnotationKeys("cluster.x-k8s.io"), ())
     assert replace(found, revision="") == group

@@ -9,8 +9,8 @@ from controller.model.facts.groups import Priorities
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.patterns import MOST_PATTERNS, compiled
 from controller.model.reasons.discovery import MalformedPriorities
-from controller.observing.management.messages import cut
-from controller.observing.workload.wire import Identity, Json, Reader, Wire
+from controller.observing.messages import truncate
+from controller.observing.wire import Identity, Json, Reader, Wire
 
 CONFIG_MAP = PRIORITY_CONFIG_MAP
 
@@ -29,7 +29,7 @@ class _ConfigMap(Wire, frozen=True):
 
 class _Invalid(Exception):
     def __init__(self, problem: str, advice: str = _FORMAT) -> None:
-        self.reason = MalformedPriorities(cut(problem), advice)
+        self.reason = MalformedPriorities(truncate(problem), advice)
 
 
 _read = Reader(_ConfigMap)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controller.model.event import Fact
 from controller.model.facts.pods import Shape
-from controller.observing.batch import Batch
+from controller.observing.view_diff import ViewDiff
 from controller.state.view import View
 
 Facts = tuple[Fact, ...]
@@ -61,7 +61,7 @@ class Inbox:
         for name in [name for name in self._waiting if name not in self._listed]:
             del self._waiting[name]
 
-    def drain(self, batch: Batch, now: float) -> None:
+    def drain(self, batch: ViewDiff, now: float) -> None:
         # First, since an object that was created after the list would look as if it were missing
         # from it once it had moved on to the view.
         if self._listed is not None:
@@ -80,7 +80,7 @@ class Inbox:
                 if key.startswith(start):
                     yield key.removeprefix(home.prefix)
 
-    def _hand_over(self, name: str, facts: Facts, batch: Batch) -> None:
+    def _hand_over(self, name: str, facts: Facts, batch: ViewDiff) -> None:
         by_kind = {type(fact): fact for fact in facts}
         if isinstance(shape := by_kind.get(Shape), Shape):
             batch.need(shape)

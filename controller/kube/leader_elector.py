@@ -3,7 +3,7 @@
 from typing import Protocol
 
 
-class Term(Protocol):
+class LeaderElector(Protocol):
     """`Lease` describes each member."""
 
     @property

@@ -8,9 +8,9 @@ from typing import Any
 from controller.model.reason import Reason
 from controller.model.reasons.discovery import MalformedAnnotation, MisspeltAnnotation
 from controller.observing.annotations import table
-from controller.observing.annotations.table import ANNOTATIONS, Topic, with_group
+from controller.observing.annotations.table import ANNOTATIONS, Category, with_group
 from controller.observing.annotations.values import Unusable
-from controller.observing.management.messages import cut
+from controller.observing.messages import truncate
 
 _ALIKE = 0.8
 _QUOTED_LENGTH = 120
@@ -18,7 +18,7 @@ _MAX_MISSPELLINGS = 10
 _PROTECTIONS = ("minimum", *(name for name in ANNOTATIONS if name.startswith("scale_down_")))
 
 
-class Names:
+class AnnotationKeys:
     """The keys that Capstan writes, with the API group in use as their prefix."""
 
     def __init__(self, group: str) -> None:
@@ -36,13 +36,13 @@ class Names:
     def pause(self, annotations: Mapping[str, str]) -> str | None:
         # A pause counts under either prefix. We write only the group's, so the other goes first.
         value = annotations.get(ANNOTATIONS["paused"].key, annotations.get(self.paused))
-        return value and cut(value, _QUOTED_LENGTH)
+        return value and truncate(value, _QUOTED_LENGTH)
 
 
-class Reading:
+class GroupAnnotations:
     """One group's annotations, by the names of the table's rows."""
 
-    def __init__(self, annotations: Mapping[str, str], names: Names) -> None:
+    def __init__(self, annotations: Mapping[str, str], names: AnnotationKeys) -> None:
         self._annotations = annotations
         self._names = names
         self.values: dict[str, Any] = {}
@@ -60,14 +60,16 @@ class Reading:
     def reject(self, name: str, advice: str) -> None:
         key = self._names.of(name)
         self.values.pop(name, None)
-        value = cut(self._annotations[key], _QUOTED_LENGTH)
+        value = truncate(self._annotations[key], _QUOTED_LENGTH)
         self.malformed[name] = MalformedAnnotation(key, value, advice)
 
     def is_set(self, name: str) -> bool:
         return name in self.values or name in self.malformed
 
-    def about(self, topic: Topic) -> dict[str, Any]:
-        return {name: v for name, v in self.values.items() if ANNOTATIONS[name].topic is topic}
+    def about(self, category: Category) -> dict[str, Any]:
+        return {
+            name: v for name, v in self.values.items() if ANNOTATIONS[name].category is category
+        }
 
     def mistakes(self) -> tuple[Reason, ...]:
         return (*self.malformed.values(), *self._misspelt[:_MAX_MISSPELLINGS])
@@ -83,7 +85,7 @@ class Reading:
     @cached_property
     def _misspelt(self) -> list[MisspeltAnnotation]:
         return [
-            MisspeltAnnotation(cut(key, 320), cut(value, _QUOTED_LENGTH), nearest)
+            MisspeltAnnotation(truncate(key, 320), truncate(value, _QUOTED_LENGTH), nearest)
             for key, value in sorted(self._annotations.items())
             if (nearest := _meant_by(key[:320], self._names.group))
         ]

@@ -5,10 +5,9 @@ from random import Random
 
 import pytest
 
-from controller.kube import client
-from controller.kube import follow as following
-from controller.kube.api import Expired, Forbidden, Query, Ref, Silent, Unreachable, refusal
-from controller.kube.follow import Changed, Deleted, Interrupted, Page, follow
+from controller.kube import client, reflector
+from controller.kube.api import Expired, Forbidden, Query, Ref, Silent, Unreachable, status_error
+from controller.kube.reflector import Changed, Deleted, Interrupted, Page, list_and_watch
 from controller.kube.resources import CONFIG_MAPS, NODES
 from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
@@ -30,11 +29,11 @@ class Follower:
         self._task = asyncio.create_task(self._run(api, seed))
 
     async def _run(self, api, seed):
-        async for notice in follow(api, Query(CONFIG_MAPS), Random(seed)):
+        async for notice in list_and_watch(api, Query(CONFIG_MAPS), Random(seed)):
             self.notices.append(notice)
             self.times.append(asyncio.get_running_loop().time())
             match notice:
-                case following.ListStarted():
+                case reflector.ListStarted():
                     self.names = set()
                 case Page(items):
                     self.names |= set(map(name_in, items))
@@ -184,7 +183,7 @@ async def test_expired_or_garbled_history_is_listed_again(step):
     ("status", "tokens", "names"), [(410, ["", "t", ""], {"b"}), (503, ["", "t", "t"], {"a", "b"})]
 )
 async def test_a_failed_page_is_retried_unless_the_list_has_expired(status, tokens, names):
-    api = Scripted([page(5, "a", more="t"), refusal(status, "no"), page(5, "b")], [QUIET])
+    api = Scripted([page(5, "a", more="t"), status_error(status, "no"), page(5, "b")], [QUIET])
     follower = Follower(api)
     await follower.after(10)
     assert (api.tokens, follower.names, follower.fresh) == (tokens, names, True)
@@ -199,7 +198,7 @@ async def test_a_silent_watch_is_an_interruption(steps, noticed_at):
 
 async def test_a_slow_caller_is_not_mistaken_for_a_silent_watch():
     api = Scripted([page(5)], [[b"", event("ADDED", 6, "a"), event("ADDED", 7, "b")]])
-    notices = follow(api, Query(CONFIG_MAPS), Random(0))
+    notices = list_and_watch(api, Query(CONFIG_MAPS), Random(0))
     for _ in range(4):
         await anext(notices)
         await asyncio.sleep(1000)
@@ -217,7 +216,7 @@ async def test_retries_slow_down_to_a_limit_and_differ_between_followers():
 
 
 async def test_retry_after_is_honoured():
-    follower = Follower(Scripted([refusal(429, "busy", 40), page(5)], [QUIET]))
+    follower = Follower(Scripted([status_error(429, "busy", 40), page(5)], [QUIET]))
     assert await follower.after(41) == ["Interrupted", *LISTING]
     assert follower.times[1] >= 40
 
@@ -235,7 +234,7 @@ async def test_a_server_that_ends_every_watch_at_once_is_not_flooded(steps):
 
 @pytest.mark.parametrize("seed", range(10))
 async def test_after_any_faults_a_fresh_view_matches_the_server(seed, monkeypatch):
-    monkeypatch.setattr(following, "PAGE_SIZE", 2)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
     rng, server = Random(seed), ApiServer(VirtualClock())
     api, writer = server.client("follower"), server.client("writer")
     follower, names, checks = Follower(api), set(), 0

@@ -7,18 +7,18 @@ from contextlib import aclosing
 
 import msgspec
 
-from controller.kube import follow
+from controller.kube import reflector
 from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource
 from controller.model.codec import encode
 from controller.model.event import Fact
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
-from controller.observing.batch import Batch
+from controller.observing.change_queue import ChoosingInbox, Facts, Inbox
 from controller.observing.discovery import NotServed
-from controller.observing.feeds import Feed, Need
-from controller.observing.inbox import ChoosingInbox, Facts, Inbox
 from controller.observing.malformed import Malformed
-from controller.observing.management.messages import cut, steady
-from controller.observing.management.salvage import salvage
+from controller.observing.management.partial import decode_partially
+from controller.observing.messages import stable_message, truncate
+from controller.observing.view_diff import ViewDiff
+from controller.observing.watch_specs import Need, WatchSpec
 
 LISTING = "it is being listed"
 BACKLOG = "changes arrive faster than they are logged"
@@ -37,8 +37,10 @@ _TEMPLATE_PATIENCE_SECONDS = 10
 _REFUSALS_TO_GIVE_UP = 5
 
 
-class Source:
-    def __init__(self, api: Api, feed: Feed, rng: random.Random, changed: asyncio.Event) -> None:
+class Informer:
+    def __init__(
+        self, api: Api, feed: WatchSpec, rng: random.Random, changed: asyncio.Event
+    ) -> None:
         self.feed = feed
         homes, preferred = (*feed.homes, feed.unreadable), feed.preferred_namespace
         self.inbox = ChoosingInbox(homes, preferred) if preferred else Inbox(homes, feed.namespace)
@@ -67,7 +69,7 @@ class Source:
         reports = self.feed.need is not Need.REQUIRED and kind is self._report_kind
         return (reports and key == self.feed.name) or self.inbox.owns(kind, key)
 
-    def drain(self, batch: Batch, now: float) -> None:
+    def drain(self, batch: ViewDiff, now: float) -> None:
         self.inbox.drain(batch, now)
         if len(self.inbox) < LIST_AHEAD:
             self._room.set()
@@ -107,36 +109,38 @@ class Source:
     async def _follow(self, resource: Resource) -> None:
         """Returns when a new list is needed. Raises when the resource must be located again."""
         query = Query(resource, self._namespace, field_selector=self.feed.field_selector)
-        async with aclosing(follow.follow(self._api, query, self._rng)) as notices:
+        async with aclosing(reflector.list_and_watch(self._api, query, self._rng)) as notices:
             async for notice in notices:
                 match notice:
-                    case follow.Changed() | follow.Deleted():
+                    case reflector.Changed() | reflector.Deleted():
                         if self._given_up or len(self.inbox) >= WATCH_AHEAD:
                             break
-                        await self._take(notice.raw, exists=isinstance(notice, follow.Changed))
-                    case follow.ListStarted():
+                        await self._take(notice.raw, exists=isinstance(notice, reflector.Changed))
+                    case reflector.ListStarted():
                         self._given_up = False
                         self._set_problem(LISTING)
                         self.inbox.start_list()
-                    case follow.Page(items):
+                    case reflector.Page(items):
                         await self._take_page(items)
-                    case follow.ListFinished():
+                    case reflector.ListFinished():
                         self.inbox.finish_list()
                         self._recover()
-                    case follow.Resumed():
+                    case reflector.Resumed():
                         if self._given_up:
                             break
                         self._recover()
-                    case follow.Interrupted(NotFound() as error):
+                    case reflector.Interrupted(NotFound() as error):
                         raise error
-                    case follow.Interrupted(Forbidden() as error) if self.feed.preferred_namespace:
+                    case reflector.Interrupted(Forbidden() as error) if (
+                        self.feed.preferred_namespace
+                    ):
                         # By turns, since a server that has just started refuses both.
                         is_wide = self._namespace is None
                         self._namespace = (
                             self.feed.preferred_namespace if is_wide else self.feed.namespace
                         )
                         raise error
-                    case follow.Interrupted(error):
+                    case reflector.Interrupted(error):
                         self._fail(error)
         self._set_problem(LISTING if self._given_up else BACKLOG)
 
@@ -172,8 +176,8 @@ class Source:
             return _identify(raw)[0], ()
         name, node = _identify(raw)
         bound_to = node if self.feed.kind == "Pod" else ""
-        unreadable = Unreadable(self.feed.unreadable.prefix + name, cut(problem), bound_to)
-        rest = salvage(raw, self.feed.salvage) if self.feed.salvage else None
+        unreadable = Unreadable(self.feed.unreadable.prefix + name, truncate(problem), bound_to)
+        rest = decode_partially(raw, self.feed.salvage) if self.feed.salvage else None
         return name, (rest, unreadable) if rest else (unreadable,)
 
     def _try_encoding(self, facts: Facts) -> None:
@@ -241,7 +245,7 @@ class Source:
             )
         if isinstance(error, Refused) and error.status == 401:
             return f"{cluster} rejects our credentials. Renew the token or the kubeconfig."
-        return steady(str(error))
+        return stable_message(str(error))
 
 
 class _Name(msgspec.Struct, frozen=True, gc=False):

@@ -10,7 +10,7 @@ from controller.state.view import View
 _MOST_EVENTS_PER_OBJECT = 4
 
 
-class Batch:
+class ViewDiff:
     """Each fact is compared with the view alone, so it may be offered only once."""
 
     def __init__(self, view: View, limit: int) -> None:

@@ -22,13 +22,13 @@ _NOISE = tuple(
 )
 
 
-def cut(text: str, length: int = _MAX_LENGTH) -> str:
+def truncate(text: str, length: int = _MAX_LENGTH) -> str:
     return text if len(text) <= length else text[: length - len(_ELLIPSIS)] + _ELLIPSIS
 
 
-def steady(message: str) -> str:
+def stable_message(message: str) -> str:
     """One short line that stays the same for as long as its cause does."""
     line = " ".join(message[: 4 * _MAX_LENGTH].split())
     for pattern, replacement in _NOISE if line else ():
         line = pattern.sub(replacement, line)
-    return cut(line)
+    return truncate(line)

@@ -11,6 +11,7 @@ from controller.model.facts import storage
 from controller.model.facts.devices import DeviceClass, DeviceSlice
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
+from controller.observing.wire import Json
 from controller.observing.workload import drivers
 from controller.observing.workload.daemon_sets import decode_daemon_set
 from controller.observing.workload.devices import decode_device_class, decode_slice
@@ -22,7 +23,6 @@ from controller.observing.workload.governors import (
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
 from controller.observing.workload.volumes import decode_claim, decode_volume
-from controller.observing.workload.wire import Json
 
 
 @dataclass(frozen=True, slots=True)

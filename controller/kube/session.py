@@ -11,14 +11,14 @@ from typing import Any
 import aiohttp
 from kubernetes_asyncio.client.rest import RESTClientObject
 
-from controller.kube import clearance
+from controller.kube import write_permit
 from controller.kube.access import Access, ConnectionConfigError, Tls
 
 IDLE_SECONDS = 5
 """A connection is not used again after this, since a load balancer may have forgotten it."""
 
 
-class Pool(RESTClientObject):
+class HttpSession(RESTClientObject):
     """The library's client on a session of our own: its configuration reaches none of this."""
 
     def __init__(self, access: Access) -> None:
@@ -44,7 +44,7 @@ async def _before_first_byte(
     _session: object, _context: object, request: aiohttp.TraceRequestHeadersSentParams
 ) -> None:
     if request.method != "GET":
-        clearance.renew()
+        write_permit.recheck()
 
 
 async def _write_once(

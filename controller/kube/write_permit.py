@@ -1,7 +1,7 @@
 """Carries a write's permit down to where the write leaves, however many layers lie between.
 
 A write can wait for the rate limit, for credentials and for a connection, and meanwhile the Lease
-may end or the view go stale. So whatever made it wait calls `renew`.
+may end or the view go stale. So whatever made it wait calls `recheck`.
 """
 
 import asyncio
@@ -32,12 +32,12 @@ async def required(permit: Permit) -> AsyncIterator[None]:
 
 
 def suspend() -> None:
-    """Until `renew`, nothing is sent, so nothing can be late."""
+    """Until `recheck`, nothing is sent, so nothing can be late."""
     for _, deadline in _permits.get():
         deadline.reschedule(None)
 
 
-def renew() -> None:
+def recheck() -> None:
     """Raises unless the write under way is still permitted."""
     now = asyncio.get_running_loop().time()
     for permit, deadline in _permits.get():

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from controller.kube.api import Api, Json, Query, Ref, Resource
 
 
-class Relay:
+class ForwardingApi:
     def __init__(self, api: Api) -> None:
         self._api = api
 

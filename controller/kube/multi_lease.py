@@ -14,7 +14,7 @@ from random import Random
 
 import msgspec
 
-from controller.kube import follow
+from controller.kube import reflector
 from controller.kube.api import Api, ApiError, Forbidden, Json, Query
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import LEASES
@@ -22,7 +22,7 @@ from controller.kube.resources import LEASES
 _log = logging.getLogger(__name__)
 
 
-def namesakes(name: str, namespace: str | None = None) -> Query:
+def leases_named(name: str, namespace: str | None = None) -> Query:
     return Query(LEASES, namespace, field_selector=f"metadata.name={name}")
 
 
@@ -30,7 +30,7 @@ async def list_objects(api: Api, query: Query) -> list[Json]:
     return msgspec.json.decode(await api.list(query))["items"] or []
 
 
-class Namesakes:
+class MultiLease:
     """A `Term`. `lease_in` makes the Lease of a namespace."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Namesakes:
         self._api = api
         self._lease_in = lease_in
         self._namespace = namespace
-        self._query = namesakes(name)
+        self._query = leases_named(name)
         self._timing = timing
         self._rng = rng
         self._own = lease_in(namespace)
@@ -137,18 +137,18 @@ class Namesakes:
     async def _watch(self) -> None:
         """Returns when a rival shows."""
         listed: list[Json] = []
-        async with aclosing(follow.follow(self._api, self._query, self._rng)) as notices:
+        async with aclosing(reflector.list_and_watch(self._api, self._query, self._rng)) as notices:
             async for notice in notices:
                 match notice:
-                    case follow.ListStarted():
+                    case reflector.ListStarted():
                         listed = []
-                    case follow.Page(items):
+                    case reflector.Page(items):
                         listed += map(msgspec.json.decode, items)
-                    case follow.ListFinished():
+                    case reflector.ListFinished():
                         self._notice_all(listed)
-                    case follow.Changed(raw):
+                    case reflector.Changed(raw):
                         self._notice(msgspec.json.decode(raw))
-                    case follow.Deleted(raw):
+                    case reflector.Deleted(raw):
                         self._others.pop(_namespace_of(msgspec.json.decode(raw)), None)
                 if self._rivals():
                     return

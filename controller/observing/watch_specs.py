@@ -13,9 +13,10 @@ from controller.model.event import Fact
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
 from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
 from controller.model.settings import Settings
-from controller.observing.annotations.reading import Names
+from controller.observing.annotations.parsing import AnnotationKeys
+from controller.observing.change_queue import Facts, Home
 from controller.observing.discovery import Discovery
-from controller.observing.inbox import Facts, Home
+from controller.observing.kinds import WORKLOAD_KINDS, WorkloadKind
 from controller.observing.management import gcp
 from controller.observing.management.clusters import cluster_fact
 from controller.observing.management.drain_rules import drain_rule_fact
@@ -24,9 +25,8 @@ from controller.observing.management.machines import machine_fact
 from controller.observing.management.objects import read_machine, read_scalable
 from controller.observing.management.sets import set_fact
 from controller.observing.management.templates import template_fact
-from controller.observing.priorities import CONFIG_MAP, priorities_fact
-from controller.observing.workload.kinds import WORKLOAD_KINDS, WorkloadKind
 from controller.observing.workload.nodes import decode_node
+from controller.observing.workload.priorities import CONFIG_MAP, priorities_fact
 
 _KNOWN_VERSIONS = ("v1beta2", "v1beta1")
 
@@ -42,7 +42,7 @@ class Need(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Feed:
+class WatchSpec:
     """One kind, in one namespace or in all."""
 
     kind: str
@@ -70,11 +70,11 @@ class Feed:
         return Home(Unreadable, f"{self.kind}/")
 
 
-def workload_feeds(settings: Settings) -> Iterator[Feed]:
+def workload_specs(settings: Settings) -> Iterator[WatchSpec]:
     for row in WORKLOAD_KINDS:
         if row.decode is decode_node:
             row = replace(row, decode=partial(decode_node, capi_group=settings.capi_group))
-        yield Feed(
+        yield WatchSpec(
             kind=row.resource.kind,
             cluster="workload",
             need=Need.OPTIONAL if row.optional else Need.REQUIRED,
@@ -83,7 +83,7 @@ def workload_feeds(settings: Settings) -> Iterator[Feed]:
             decode=partial(_workload_facts, row),
         )
     if "priority" in settings.expander:
-        yield Feed(
+        yield WatchSpec(
             kind=CONFIG_MAPS.kind,
             cluster="workload",
             need=Need.REQUIRED,
@@ -107,8 +107,8 @@ def _workload_facts(row: WorkloadKind, raw: msgspec.Raw) -> Facts:
     return decoded if isinstance(decoded, tuple) else (decoded,)
 
 
-def cluster_api_feeds(discovery: Discovery, settings: Settings) -> Iterator[Feed]:
-    names, selectors = Names(settings.capi_group), settings.node_group_auto_discovery
+def cluster_api_specs(discovery: Discovery, settings: Settings) -> Iterator[WatchSpec]:
+    names, selectors = AnnotationKeys(settings.capi_group), settings.node_group_auto_discovery
     versions = (settings.capi_version,) if settings.capi_version else _KNOWN_VERSIONS
 
     def group(raw: msgspec.Raw) -> Facts:
@@ -143,7 +143,7 @@ def cluster_api_feeds(discovery: Discovery, settings: Settings) -> Iterator[Feed
     for namespace in watched_namespaces(settings):
         for kind, need, homes, decoder in rows:
             locate = partial(discovery.locate, kind, versions)
-            yield Feed(
+            yield WatchSpec(
                 kind,
                 "management",
                 need,
@@ -161,9 +161,9 @@ def watched_namespaces(settings: Settings) -> list[str | None]:
     return [None] if not named or None in named else sorted(named, key=str)
 
 
-def template_feed(discovery: Discovery, kind: str, namespace: str) -> Feed:
+def template_spec(discovery: Discovery, kind: str, namespace: str) -> WatchSpec:
     """`kind` is written `Kind.group`."""
-    return Feed(
+    return WatchSpec(
         kind=kind,
         cluster="management",
         need=Need.TEMPLATES,
@@ -174,8 +174,8 @@ def template_feed(discovery: Discovery, kind: str, namespace: str) -> Feed:
     )
 
 
-def refusal_feed(namespace: str) -> Feed:
-    return Feed(
+def gcp_event_spec(namespace: str) -> WatchSpec:
+    return WatchSpec(
         kind=EVENTS.kind,
         cluster="management",
         need=Need.OPTIONAL,

@@ -18,7 +18,16 @@ from typing import TypeVar
 
 import msgspec
 
-from controller.kube.api import Api, ApiError, Expired, Query, Refused, Silent, Unreachable, refusal
+from controller.kube.api import (
+    Api,
+    ApiError,
+    Expired,
+    Query,
+    Refused,
+    Silent,
+    Unreachable,
+    status_error,
+)
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
 PAGE_SIZE = 3000
@@ -75,7 +84,9 @@ class Resumed:
 Notice = ListStarted | Page | ListFinished | Changed | Deleted | Interrupted | Resumed
 
 
-async def follow(api: Api, query: Query, rng: random.Random) -> AsyncGenerator[Notice, None]:
+async def list_and_watch(
+    api: Api, query: Query, rng: random.Random
+) -> AsyncGenerator[Notice, None]:
     """Never ends and raises no `ApiError`. It reads at most one page ahead of the caller."""
     follower = _Follower(api, query)
     while True:
@@ -245,7 +256,7 @@ class _Follower:
         if event.type == "ERROR":
             status = _decode(event.object, _Status)
             wait = status.details.retry_after_seconds if status.details else None
-            raise refusal(status.code, status.message, wait)
+            raise status_error(status.code, status.message, wait)
         self._version = _decode(event.object, _Object).metadata.version or self._version
         self.failures = 0
         if event.type == "BOOKMARK":

@@ -24,7 +24,7 @@ _ESSENTIAL = ("kind", "metadata.namespace", "metadata.ownerReferences")
 _LONG_AGO = "2000-01-01T00:00:00Z"
 
 
-def salvage(raw: msgspec.Raw, decode: Callable[[bytes], Fact]) -> Fact | None:
+def decode_partially(raw: msgspec.Raw, decode: Callable[[bytes], Fact]) -> Fact | None:
     """Its fact, from those of its fields that `decode` takes. None if its owner is in doubt."""
     try:
         whole = msgspec.json.decode(raw)
