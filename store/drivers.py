@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import aiosqlite
 
-from store.database import Sqlite
+from store.sqlite import Sqlite
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from store import appending, schema
 from store import checkpoints as checkpoint_table
 from store.chains import LINK_BYTES
-from store.database import Sqlite, connect, explained, transaction
 from store.errors import StoreError
 from store.names import NameIds
 from store.records import Checkpoint, Record
+from store.sqlite import Sqlite, connect, explained, transaction
 
 _BATCH_BYTES = 2**20
 

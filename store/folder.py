@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from store.database import explained
 from store.errors import StoreError
 from store.reader import LogReader
+from store.sqlite import explained
 
 _LONGEST_STEM = 240
 """A file name has 255 bytes, and `.db-lock` is added."""

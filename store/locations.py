@@ -14,7 +14,7 @@ from store.folder import FileLogs
 from store.reader import LogReader
 
 if TYPE_CHECKING:
-    from store.writing import Writer
+    from store.base_writer import Writer
 
 _DRY_RUN = "dry-run"
 _CLUSTER = re.compile(r"[a-z0-9][a-z0-9-]{0,62}/[a-z0-9][a-z0-9.-]{0,252}")

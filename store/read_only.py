@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 
 from store import schema
 from store.chains import load_state
-from store.database import Sqlite, as_damage, bounded, connect, explained, not_a_log, transaction
 from store.errors import DamageError, LogMissingError, NotALogError, StoreError
+from store.sqlite import Sqlite, as_damage, bounded, connect, explained, not_a_log, transaction
 
 T = TypeVar("T")
 

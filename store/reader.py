@@ -17,14 +17,14 @@ from store.read_only import ReadOnlyFile
 from store.records import Checkpoint, Head, Position, Record, Retention
 from store.scan import Scan
 from store.sql import Database, select
-from store.verification import Problem, Verification, Verifier
+from store.verification import Damage, IntegrityReport, Verifier
 
 T = TypeVar("T")
 
 _NAMES_PER_PAGE = 2000
 
 
-class Source(Protocol):
+class LogBackend(Protocol):
     """Where a log is kept."""
 
     name: str
@@ -44,22 +44,24 @@ class Source(Protocol):
 class LogReader:
     """Use it in a `with` block. Each call sees the log as it is then."""
 
-    def __init__(self, where: Path | str | Source) -> None:
-        self._source: Source = ReadOnlyFile(Path(where)) if isinstance(where, Path | str) else where
-        self.name = self._source.name
+    def __init__(self, where: Path | str | LogBackend) -> None:
+        self._backend: LogBackend = (
+            ReadOnlyFile(Path(where)) if isinstance(where, Path | str) else where
+        )
+        self.name = self._backend.name
         self._texts = NameTexts()
         try:
-            with self._source.explained():
-                self.warnings = self._source.open()
+            with self._backend.explained():
+                self.warnings = self._backend.open()
                 """What the user should be told before trusting an answer."""
-                state = self._source.read(load_state)
+                state = self._backend.read(load_state)
         except BaseException:
             self.close()
             raise
         self.log_id = state.log_id
         self.origin = state.origin
         """In an export, the id of the log that it was cut from."""
-        is_file = isinstance(self._source, ReadOnlyFile)
+        is_file = isinstance(self._backend, ReadOnlyFile)
         self.is_live = not is_file or (state.writing and not self.warnings)
         """It is a controller's own, rather than an export, a backup or a closed file."""
 
@@ -70,7 +72,7 @@ class LogReader:
         self.close()
 
     def close(self) -> None:
-        self._source.close()
+        self._backend.close()
 
     @property
     def head(self) -> Head:
@@ -108,15 +110,15 @@ class LogReader:
     def types(self) -> list[str]:
         return list(self._names(Role.TYPE, ""))
 
-    def verify(self, progress: Callable[[int], None] = lambda seq: None) -> Verification:
+    def verify(self, progress: Callable[[int], None] = lambda seq: None) -> IntegrityReport:
         """Check the chains, checkpoints, indexes and pages. `progress` gets the event reached."""
-        with self._source.explained():
-            return Verifier(self._source.read, progress).verify()
+        with self._backend.explained():
+            return Verifier(self._backend.read, progress).verify()
 
-    def damage_in(self, spans: Iterable[tuple[int, int]]) -> Problem | None:
+    def damage_in(self, spans: Iterable[tuple[int, int]]) -> Damage | None:
         """Checks the chains of some events only: those after one and through another."""
-        with self._source.explained():
-            return Verifier(self._source.read).check_spans(spans)
+        with self._backend.explained():
+            return Verifier(self._backend.read).check_spans(spans)
 
     def _pages(self, query: Query) -> Iterator[list[Record]]:
         scan = self._read(lambda db, state: Scan(db, state, self._texts, query))
@@ -152,5 +154,5 @@ class LogReader:
                 raise StoreError(f"{self.name} was replaced by another log. Try again.")
             return work(db, state)
 
-        with self._source.explained():
-            return self._source.read(on_this_log)
+        with self._backend.explained():
+            return self._backend.read(on_this_log)

@@ -11,7 +11,7 @@ _LARGEST_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Volume:
+class DiskUsage:
     size_bytes: int
     available_bytes: int
 
@@ -20,12 +20,12 @@ class Volume:
         return min(self.size_bytes // 8, _LARGEST_BYTES)
 
 
-def volume_at(folder: Path) -> Volume | None:
+def disk_usage_at(folder: Path) -> DiskUsage | None:
     try:
         usage = shutil.disk_usage(folder)
     except OSError:
         return None
-    return Volume(usage.total, usage.free) if usage.total else None
+    return DiskUsage(usage.total, usage.free) if usage.total else None
 
 
 class Reserve:
@@ -43,7 +43,7 @@ class Reserve:
 
     def restock(self) -> None:
         """Only with as much room again to spare, or it would fill the volume itself."""
-        volume = volume_at(self._path.parent)
+        volume = disk_usage_at(self._path.parent)
         if volume and not self.size_bytes and volume.available_bytes >= 2 * volume.reserve_bytes:
             with suppress(OSError), self._path.open("wb") as file:
                 if hasattr(os, "posix_fallocate"):
@@ -51,7 +51,7 @@ class Reserve:
 
     def spend_if_short(self) -> bool:
         """Returns whether that made room."""
-        volume, size = volume_at(self._path.parent), self.size_bytes
+        volume, size = disk_usage_at(self._path.parent), self.size_bytes
         if volume and volume.available_bytes < size:
             self.remove()
         return self.size_bytes < size

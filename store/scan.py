@@ -26,7 +26,7 @@ _MAX_SUBJECT_ID_BYTES = 9 * MAX_SUBJECTS + 5
 _Row = tuple[int, int, int, int, Retention, bytes, int | None, str | None, bytes, bytes]
 
 
-class Page(NamedTuple):
+class ScanPage(NamedTuple):
     records: list[Record]
     links: list[bytes]
     remaining: range
@@ -63,7 +63,7 @@ class Scan:
             return range(0)
         return range(after + 1, through + 1)
 
-    def page(self, db: Database, state: LogState, span: range) -> Page:
+    def page(self, db: Database, state: LogState, span: range) -> ScanPage:
         """The next matches in `span`. There may be none although some of the span remains."""
         self._check_not_overtaken(state, span)
         if not self._indexed or self._query.decision is not None:
@@ -72,7 +72,7 @@ class Scan:
         sql = f"SELECT {edge}(seq) FROM events WHERE seq >= ? AND seq < ?"
         seq = number(db, sql, span.start, span.stop)
         if seq is None or seq not in span:
-            return Page([], [], range(0))
+            return ScanPage([], [], range(0))
         segment, still_open = postings.segment_of(seq), postings.segment_of(self._began.head.seq)
         if segment >= still_open:
             part = _within(span, range(segment, segment + 1))
@@ -138,7 +138,7 @@ class Scan:
         values: list[object],
         *,
         by_key: bool = False,
-    ) -> Page:
+    ) -> ScanPage:
         query = self._query
         conditions = [condition]
         if not by_key:
@@ -167,7 +167,7 @@ class Scan:
             kept = [index for index, record in enumerate(records) if has_subject(record, names)]
             records, links = [records[index] for index in kept], [links[index] for index in kept]
         last = seqs[-1] if is_full else part[0] if query.newest_first else part[-1]
-        return Page(records, links, self._beyond(span, last))
+        return ScanPage(records, links, self._beyond(span, last))
 
     def _beyond(self, span: range, seq: int) -> range:
         return range(span.start, seq) if self._query.newest_first else range(seq + 1, span.stop)

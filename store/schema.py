@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from importlib import resources
 
-from store.database import Sqlite, connect, not_a_log
 from store.errors import DamageError, NewerLogError
 from store.sql import number
+from store.sqlite import Sqlite, connect, not_a_log
 
 APPLICATION_ID = int.from_bytes(b"CPSN")
 PAGE_BYTES = 4096

@@ -13,7 +13,7 @@ from store.errors import DamageError
 from store.names import NameTexts, Role, find_names, prefixes
 from store.query import Query
 from store.records import Record, Retention
-from store.scan import Page, Scan
+from store.scan import Scan, ScanPage
 from store.sql import Database
 
 T = TypeVar("T")
@@ -26,18 +26,18 @@ class Snapshots(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class Damage:
     seq: int | None
     """The first bad event, or None if the damage is not in an event."""
     message: str
 
 
 @dataclass(frozen=True, slots=True)
-class Verification:
+class IntegrityReport:
     events: int
     checkpoints: int
     """How many of each were found sound."""
-    problem: Problem | None
+    problem: Damage | None
 
 
 class Verifier:
@@ -53,7 +53,7 @@ class Verifier:
         self._events = self._checkpoints = 0
         self._unchecked: dict[tuple[Retention, Role, str], int] = defaultdict(int)
 
-    def verify(self) -> Verification:
+    def verify(self) -> IntegrityReport:
         problem = None
         try:
             base = self._state.complete_after
@@ -62,8 +62,8 @@ class Verifier:
             self._follow_chains(with_index=True)
             self._read(lambda db: db.check_pages())
         except DamageError as damage:
-            problem = Problem(damage.seq, str(damage))
-        return Verification(self._events, self._checkpoints, problem)
+            problem = Damage(damage.seq, str(damage))
+        return IntegrityReport(self._events, self._checkpoints, problem)
 
     def check_tail(self) -> None:
         """Raise `DamageError` unless the events after the last checkpoint are sound."""
@@ -73,7 +73,7 @@ class Verifier:
             self._links = links or self._links
         self._follow_chains(with_index=False)
 
-    def check_spans(self, spans: Iterable[tuple[int, int]]) -> Problem | None:
+    def check_spans(self, spans: Iterable[tuple[int, int]]) -> Damage | None:
         """Holds only these events, each span after one and through another, to their links."""
         self._due.clear()
         try:
@@ -83,7 +83,7 @@ class Verifier:
                 if (seq := self._last_seq + 1) <= through:
                     raise DamageError(f"event {seq} is missing", seq)
         except DamageError as damage:
-            return Problem(damage.seq or self._last_seq + 1, str(damage))
+            return Damage(damage.seq or self._last_seq + 1, str(damage))
         return None
 
     def _links_at(self, seq: int, db: Database) -> list[bytes]:
@@ -114,7 +114,7 @@ class Verifier:
             raise DamageError(f"events are missing from the end, from {seq} up to {head}", seq)
         self._check_checkpoints(before=2**63)
 
-    def _next_page(self, scan: Scan, span: range) -> Page:
+    def _next_page(self, scan: Scan, span: range) -> ScanPage:
         """If a page cannot be read, go on with its sound beginning, to find the first bad event."""
         part = span
         while True:
@@ -130,7 +130,7 @@ class Verifier:
                 return page._replace(remaining=range(page.remaining.start, span.stop))
 
     @staticmethod
-    def _page(scan: Scan, span: range, db: Database) -> Page:
+    def _page(scan: Scan, span: range, db: Database) -> ScanPage:
         return scan.page(db, load_state(db), span)
 
     def _check_event(self, record: Record, link: bytes) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from store import appending, schema
+from store.base_writer import Writer
 from store.chains import load_state
-from store.database import Sqlite, connect, explained, file_bytes
 from store.drivers import Driver, ThreadDriver
 from store.errors import StoreError
 from store.folder import create_folder, file_of
@@ -21,8 +21,8 @@ from store.read_only import ReadOnlyFile
 from store.records import Record
 from store.reserve import Reserve
 from store.retention import Dropped, RetentionPolicy
+from store.sqlite import Sqlite, connect, explained, file_bytes
 from store.verification import Verifier
-from store.writing import Writer
 
 T = TypeVar("T")
 

@@ -63,7 +63,9 @@ class Replica:
     async def start(self, **settings):
         logged = len(self.entries)
         self.launch(**settings)
-        await self.until(lambda: len(self.entries) > logged and not self.service.unreadiness())
+        await self.until(
+            lambda: len(self.entries) > logged and not self.service.readiness_failure()
+        )
 
     async def until(self, condition, within=3600):
         def holds():

@@ -24,7 +24,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.events.traces import SoftTaintsDecided
 from controller.model.reason import Reason
 from controller.model.settings import Settings
-from controller.runtime.diagnosis import culprits
+from controller.runtime.bisection import culprits
 from controller.runtime.records import numbered
 from controller.state.state import State
 

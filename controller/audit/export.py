@@ -13,7 +13,7 @@ from controller.state.state import State
 from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint, Record, Retention
-from store.verification import Problem
+from store.verification import Damage
 
 RECENT_DECISIONS = 5
 """How many decisions about each object are carried over from before the window."""
@@ -23,7 +23,7 @@ RECENT_DECISIONS = 5
 class Excerpt:
     records: Iterable[Record]
     checkpoints: list[Checkpoint]
-    damage: Problem | None
+    damage: Damage | None
     """The first sign that what it was made from is not as it was logged."""
     redactor: Redactor | None = None
 

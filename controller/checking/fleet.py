@@ -11,10 +11,10 @@ from controller.checking.document import report_document
 from controller.checking.examination import CONTACT_SECONDS, contact, examine, missing, unreachable
 from controller.checking.permissions import needed_by_fleet
 from controller.checking.report import Connection, Finding, Report
-from controller.fleet.members import Directory, Member
+from controller.fleet.cluster_access import ClusterAccess
+from controller.fleet.clusters import ClusterLister, FleetCluster
+from controller.fleet.context import FleetContext
 from controller.fleet.overrides import settings_for
-from controller.fleet.reach import Reach
-from controller.fleet.wiring import Wiring
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import ApiError
 from controller.model.durations import format_duration
@@ -36,28 +36,28 @@ class FleetReport:
         return report_document(self.common) | {"ok": not self.has_findings, "clusters": clusters}
 
 
-async def examine_fleet(wiring: Wiring, limit: timedelta) -> FleetReport:
+async def examine_fleet(context: FleetContext, limit: timedelta) -> FleetReport:
     """The limit is for each Cluster, so that a slow one costs no other its report."""
     report, members = FleetReport(), []
     try:
         async with asyncio.timeout(limit.total_seconds()):
-            members = await _examine_common(wiring, report.common)
+            members = await _examine_common(context, report.common)
     except TimeoutError:
         report.common.findings.append(_timed_out(limit))
     except ApiError as error:
         report.common.findings.append(Finding("Incomplete", "check", str(error)))
     turns = asyncio.Semaphore(CLUSTERS_AT_ONCE)
 
-    async def in_turn(member: Member) -> tuple[str, Report]:
+    async def in_turn(member: FleetCluster) -> tuple[str, Report]:
         async with turns:
-            return member.key, await _examine_member(wiring, member, limit)
+            return member.key, await _examine_member(context, member, limit)
 
     report.clusters.update(await asyncio.gather(*map(in_turn, members)))
     return report
 
 
-async def _examine_common(wiring: Wiring, report: Report) -> list[Member]:
-    line, settings = wiring.management, wiring.settings
+async def _examine_common(context: FleetContext, report: Report) -> list[FleetCluster]:
+    line, settings = context.management, context.settings
     connection = await contact("management", line.api, line.description, CONTACT_SECONDS)
     report.connections.append(connection)
     if connection.error:
@@ -65,7 +65,7 @@ async def _examine_common(wiring: Wiring, report: Report) -> list[Member]:
         return []
     report.missing = await denied({"management": line.api}, needed_by_fleet(settings))
     report.findings += map(missing, report.missing)
-    members = await Directory(line.api, settings).read_members()
+    members = await ClusterLister(line.api, settings).read_members()
     if not members:
         remedy = "Check --fleet-selector and --node-group-auto-discovery."
         report.findings.append(Finding("NoClusters", "fleet", "no Cluster is selected", remedy))
@@ -73,15 +73,15 @@ async def _examine_common(wiring: Wiring, report: Report) -> list[Member]:
     return [] if report.missing else sorted(members, key=lambda member: member.key)
 
 
-async def _examine_member(wiring: Wiring, member: Member, limit: timedelta) -> Report:
-    settings, mistakes = settings_for(member, wiring.settings)
-    reach, subject = Reach(wiring, member.key, None), f"Cluster {member.key}"
-    secret = reach.secret(member)
+async def _examine_member(context: FleetContext, member: FleetCluster, limit: timedelta) -> Report:
+    settings, mistakes = settings_for(member, context.settings)
+    access, subject = ClusterAccess(context, member.key, None), f"Cluster {member.key}"
+    secret = access.secret(member)
     try:
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(limit.total_seconds()):
-                apis = await stack.enter_async_context(reach.connected(secret))
-            report = await examine(apis, settings, wiring.clock, limit)
+                apis = await stack.enter_async_context(access.connected(secret))
+            report = await examine(apis, settings, context.clock, limit)
     except TimeoutError:
         report = Report(findings=[_timed_out(limit)])
     except ConnectionConfigError as error:

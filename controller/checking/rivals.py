@@ -11,7 +11,7 @@ from controller.kube.multi_lease import leases_named, list_objects
 from controller.model.names import FIELD_MANAGER
 from controller.model.settings import Settings
 from controller.observing.discovery import Discovery
-from controller.runtime.releasing import is_capstan
+from controller.runtime.release import is_capstan
 
 ABANDONED_AFTER = timedelta(minutes=1)
 """Well above a Lease's duration, since its times come from another clock."""

@@ -11,7 +11,7 @@ from controller.kube.api import Api, Forbidden, Ref
 from controller.kube.resources import LEASES
 from controller.model.prose import counted
 from controller.model.settings import Settings
-from controller.runtime.releasing import is_capstan
+from controller.runtime.release import is_capstan
 
 REMEDY = "Start Capstan again, or run `capstan release`; `--dry-run` previews that."
 

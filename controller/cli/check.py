@@ -15,13 +15,13 @@ from controller.cli.errors import CommandError, UsageError
 from controller.cli.flag_findings import flag_findings
 from controller.cli.flags import read_flags
 from controller.cli.screen import print_json
-from controller.fleet.wiring import wired
+from controller.fleet.context import connect_fleet
 from controller.kube.access import ConnectionConfigError
+from controller.kube.connections import connect_to
 from controller.model.durations import DurationError, parse_duration
 from controller.model.prose import counted
 from controller.model.settings import Settings
 from controller.model.terminal import inert
-from controller.runtime.connecting import connect_to
 from controller.runtime.system_clock import SystemClock
 from controller.status.groups import GroupStatus
 
@@ -79,8 +79,8 @@ def main(args: list[str]) -> int:
 
 
 async def _check_fleet(settings: Settings, limit: timedelta) -> Report | FleetReport:
-    async with wired(settings, os.environ) as wiring:
-        return await examine_fleet(wiring, limit)
+    async with connect_fleet(settings, os.environ) as context:
+        return await examine_fleet(context, limit)
 
 
 async def _check(settings: Settings, limit: timedelta) -> Report | FleetReport:

@@ -12,17 +12,17 @@ from controller.acting.removal.sweep import Findings, Sweep
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import parse_flags
+from controller.fleet.context import connect_fleet
 from controller.fleet.release import release_fleet
-from controller.fleet.wiring import wired
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api
+from controller.kube.connections import connect_to
 from controller.kube.leader_elector import LeaderElector
 from controller.model.durations import DurationError, parse_duration
 from controller.model.settings import Settings
 from controller.model.terminal import inert
-from controller.runtime.connecting import connect_to
 from controller.runtime.leadership import lease_for
-from controller.runtime.releasing import release_in_turn
+from controller.runtime.release import release_under_lease
 from controller.runtime.system_clock import SystemClock
 
 DEFAULT_WAIT = "90s"
@@ -72,8 +72,8 @@ def main(args: list[str]) -> int:
 async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
     identity = f"{socket.gethostname()}_release_{uuid.uuid4()}"
     if settings.fleet:
-        async with wired(settings, os.environ) as wiring:
-            return await release_fleet(wiring, identity, wait)
+        async with connect_fleet(settings, os.environ) as context:
+            return await release_fleet(context, identity, wait)
     async with connect_to(settings, os.environ) as apis:
         lease = lease_for(apis.workload, SystemClock(), settings, identity)
         return await release(apis.workload, apis.management, lease, settings, wait)
@@ -86,7 +86,7 @@ async def release(
     if settings.dry_run:
         return await sweep_through(workload, management).preview()
     try:
-        return await release_in_turn(sweep_through, (workload, management), lease, wait)
+        return await release_under_lease(sweep_through, (workload, management), lease, wait)
     except TimeoutError:
         holder = lease.holder if lease else ""
         remedy = "Stop it first" if holder else "Check the connection and the permissions"

@@ -46,14 +46,14 @@ def _run(settings: Settings) -> None:
     from controller.model.codec import UnreadableEvent
     from controller.runtime.endpoints import AddressError
     from controller.runtime.leadership import LeaseLost
-    from controller.runtime.process import Opener, Process, one_cluster
+    from controller.runtime.process import Opener, Process, open_cluster
     from store.errors import StoreError
 
-    opener: Opener = one_cluster
+    opener: Opener = open_cluster
     if settings.fleet:
-        from controller.fleet.process import whole_fleet
+        from controller.fleet.process import open_fleet
 
-        opener = whole_fleet
+        opener = open_fleet
     expected = (AddressError, ConnectionConfigError, LeaseLost, StoreError, UnreadableEvent)
     try:
         asyncio.run(Process(settings, os.environ, opener).run())

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from hashlib import blake2b
 
-from controller.fleet.wiring import Wiring
+from controller.fleet.context import FleetContext
 from controller.kube.api import ApiError, Conflict, Json, NotFound, Query, Ref
 from controller.kube.lease import Lease
 from controller.kube.resources import LEASES
@@ -15,17 +15,17 @@ logger = logging.getLogger(__name__)
 FLEET_LABEL = "capstan.cluster.x-k8s.io/fleet"
 
 
-class Leases:
+class FleetLeases:
     """They are called `FLEET.NAMESPACE.CLUSTER` and `FLEET.DIGEST`.
 
     Neither a fleet's name nor a namespace has a dot, so no two Clusters can share a name.
     """
 
-    def __init__(self, wiring: Wiring, identity: str) -> None:
-        self._wiring = wiring
+    def __init__(self, context: FleetContext, identity: str) -> None:
+        self._context = context
         self._identity = identity
-        self._fleet = wiring.settings.fleet_name
-        self._namespace = wiring.settings.fleet_lease_namespace
+        self._fleet = context.settings.fleet_name
+        self._namespace = context.settings.fleet_lease_namespace
         self.query = Query(LEASES, self._namespace, f"{FLEET_LABEL}={self._fleet}")
         self.own_name = f"{self._fleet}.{blake2b(identity.encode(), digest_size=8).hexdigest()}"
 
@@ -39,12 +39,12 @@ class Leases:
 
     def lease(self, name: str) -> Lease:
         return Lease(
-            self._wiring.management.api,
-            self._wiring.clock,
+            self._context.management.api,
+            self._context.clock,
             namespace=self._namespace,
             name=name,
             identity=self._identity,
-            timing=lease_timing(self._wiring.settings),
+            timing=lease_timing(self._context.settings),
             labels={FLEET_LABEL: self._fleet},
         )
 
@@ -54,6 +54,6 @@ class Leases:
         ref = Ref(LEASES, self._namespace, name)
         try:
             with suppress(NotFound, Conflict):
-                await self._wiring.management.api.delete(ref, resource_version=version)
+                await self._context.management.api.delete(ref, resource_version=version)
         except ApiError as error:
             logger.warning("%s was not deleted: %s", ref, error)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from controller.fleet.members import FLAG_PREFIX, Member
+from controller.fleet.clusters import FLAG_PREFIX, FleetCluster
 from controller.model.settings import AutoDiscovery, Settings
 from controller.model.settings.scale_down import DrainSettings, ScaleDownSettings
 from controller.model.settings.scale_up import (
@@ -44,7 +44,7 @@ class BadAnnotations(Exception):
     pass
 
 
-def settings_for(member: Member, fleet: Settings) -> tuple[Settings, list[str]]:
+def settings_for(member: FleetCluster, fleet: Settings) -> tuple[Settings, list[str]]:
     """With the annotations that can be used, and what is wrong with each of the others."""
     selectors = [
         replace(each, namespace=member.namespace, cluster_name=member.name)

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 
-from controller.fleet.leases import Leases
+from controller.fleet.cluster_runner import SharedResources
+from controller.fleet.context import FleetContext, connect_fleet
+from controller.fleet.leases import FleetLeases
 from controller.fleet.replica import Replica
-from controller.fleet.tenant import Commons
-from controller.fleet.wiring import Wiring, wired
 from controller.kube.multi_lease import list_objects
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
-from controller.runtime.standby import Standby, Work, renewal_by_regular
+from controller.runtime.standby import Runnable, Standby, renewal_by_regular
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan
 from store.locations import writer_at
@@ -25,32 +25,32 @@ _TLS_BUFFER_BYTES = 32 * 1024
 
 
 @asynccontextmanager
-async def whole_fleet(
+async def open_fleet(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
-) -> AsyncIterator[Work]:
+) -> AsyncIterator[Runnable]:
     """An `Opener` for the process."""
     log_of = partial(writer_at, settings.store, dry_run=settings.dry_run)
     # This opens nothing. It makes a bad URL or a missing driver end the process, not each Cluster.
     log_of()
     _allow_many_connections()
-    async with wired(settings, environ) as wiring:
-        logger.info("Management cluster: %s", wiring.management.description)
-        commons = Commons(log_of, meters, send_span)
+    async with connect_fleet(settings, environ) as context:
+        logger.info("Management cluster: %s", context.management.description)
+        shared = SharedResources(log_of, meters, send_span)
 
         def new_replica() -> Replica:
-            return Replica(wiring, commons, new_identity(settings))
+            return Replica(context, shared, new_identity(settings))
 
-        yield standby_for(wiring, new_replica) if settings.standby else new_replica()
+        yield standby_for(context, new_replica) if settings.standby else new_replica()
 
 
-def standby_for(wiring: Wiring, new_replica: Callable[[], Replica]) -> Standby:
+def standby_for(context: FleetContext, new_replica: Callable[[], Replica]) -> Standby:
     """Each replica renews a Lease of its own, so none has to ask for its Clusters back."""
 
     async def signs() -> set[str]:
-        leases = await list_objects(wiring.management.api, Leases(wiring, "").query)
+        leases = await list_objects(context.management.api, FleetLeases(context, "").query)
         return set().union(*map(renewal_by_regular, leases))
 
-    return Standby(lambda: nullcontext(new_replica()), signs, wiring.settings, wiring.clock)
+    return Standby(lambda: nullcontext(new_replica()), signs, context.settings, context.clock)
 
 
 def _allow_many_connections() -> None:

@@ -5,47 +5,51 @@ from datetime import timedelta
 
 from controller.acting.removal.live import read_all
 from controller.acting.removal.sweep import Findings
-from controller.fleet.leases import Leases
-from controller.fleet.leaving import Leaving
-from controller.fleet.members import Directory
-from controller.fleet.wiring import Wiring
+from controller.fleet.cluster_release import ClusterRelease
+from controller.fleet.clusters import ClusterLister
+from controller.fleet.context import FleetContext
+from controller.fleet.leases import FleetLeases
 from controller.kube.api import ApiError
 from controller.runtime.leadership import LeaseLost, while_held
 from controller.telemetry.logs import concerning
 
 
-async def release_fleet(wiring: Wiring, identity: str, wait: timedelta) -> Findings:
+async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -> Findings:
     """The members, and the Clusters that left before a replica could clear up after them."""
-    api, leases, total = wiring.management.api, Leases(wiring, identity), Findings()
+    api, leases, total = context.management.api, FleetLeases(context, identity), Findings()
     try:
-        members = await Directory(api, wiring.settings).read_members()
-        existing = await read_all(api, leases.query) if wiring.settings.leader_elect else []
+        members = await ClusterLister(api, context.settings).read_members()
+        existing = await read_all(api, leases.query) if context.settings.leader_elect else []
     except ApiError as error:
         return Findings(problems=[f"cannot list the fleet's Clusters and Leases: {error}"])
     leased = filter(None, (leases.cluster_of(live.ref.name) for live in existing))
     keys = sorted({*(member.key for member in members), *leased})
-    results = await asyncio.gather(*(_release(wiring, leases, key, wait) for key in keys))
+    results = await asyncio.gather(*(_release(context, leases, key, wait) for key in keys))
     for key, findings in zip(keys, results, strict=True):
         total.changes += (f"Cluster {key}: {line}" for line in findings.changes)
         # Another Capstan is in the way, which is not the mix-up that `unclaimed` stands for.
         lines = (*findings.problems, *findings.unclaimed)
         total.problems += (f"Cluster {key}: {line}" for line in lines)
-    for live in () if wiring.settings.dry_run else existing:
+    for live in () if context.settings.dry_run else existing:
         if leases.cluster_of(live.ref.name) is None and not total.problems:
             await leases.delete(live.ref.name, unless_changed_since=live.document)
     return total
 
 
-async def _release(wiring: Wiring, leases: Leases, key: str, wait: timedelta) -> Findings:
+async def _release(
+    context: FleetContext, leases: FleetLeases, key: str, wait: timedelta
+) -> Findings:
     with concerning(key):
-        previews = wiring.settings.dry_run
-        if previews or not wiring.settings.leader_elect:
-            return await Leaving(wiring, key, None, wait, everything=True, previews=previews).run()
+        previews = context.settings.dry_run
+        if previews or not context.settings.leader_elect:
+            return await ClusterRelease(
+                context, key, None, wait, everything=True, previews=previews
+            ).run()
         lease = leases.lease(leases.name_for(key))
         try:
             await asyncio.wait_for(lease.acquire(), wait.total_seconds())
             findings = await while_held(
-                lease, Leaving(wiring, key, lease, wait, everything=True).run
+                lease, ClusterRelease(context, key, lease, wait, everything=True).run
             )
         except (TimeoutError, LeaseLost):
             held = f"is held by {lease.holder}. Stop that replica first"

@@ -9,10 +9,10 @@ from datetime import timedelta
 from itertools import chain
 from random import Random
 
-from controller.fleet.members import Directory, Member
-from controller.fleet.sharing import Sharing
-from controller.fleet.tenant import Commons, Tenant
-from controller.fleet.wiring import Wiring
+from controller.fleet.cluster_runner import ClusterRunner, SharedResources
+from controller.fleet.clusters import ClusterLister, FleetCluster
+from controller.fleet.context import FleetContext
+from controller.fleet.sharding import Sharding
 from controller.model.durations import format_duration
 from controller.runtime.leadership import LeaseLost, while_held
 from controller.telemetry import catalog
@@ -28,28 +28,28 @@ SHEDDING_PAUSE_SECONDS = 2
 class Replica:
     """Without Leases, as in a dry run, it takes every Cluster."""
 
-    def __init__(self, wiring: Wiring, commons: Commons, identity: str) -> None:
-        settings = wiring.settings
-        self._wiring = wiring
-        self._commons = commons
+    def __init__(self, context: FleetContext, shared: SharedResources, identity: str) -> None:
+        settings = context.settings
+        self._context = context
+        self._shared = shared
         self._rng = Random(identity)
-        self._directory = Directory(wiring.management.api, settings)
-        self._listings = self._directory.listings()
+        self._lister = ClusterLister(context.management.api, settings)
+        self._caches = self._lister.caches()
         elects = settings.leader_elect and not settings.dry_run
-        self._sharing = Sharing(wiring, identity) if elects else None
-        self._members: dict[str, Member] = {}
-        self._tenants: dict[str, Tenant] = {}
+        self._sharding = Sharding(context, identity) if elects else None
+        self._members: dict[str, FleetCluster] = {}
+        self._runners: dict[str, ClusterRunner] = {}
         self._may_shed_at = -math.inf
-        self._started_at = wiring.clock.monotonic()
+        self._started_at = context.clock.monotonic()
         self._healthy_at: float | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop` is set."""
-        with self._commons.meters.panel().showing(self._gauges):
+        with self._shared.meters.panel().showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
-                following = [tasks.create_task(each.run(self._rng)) for each in self._listings]
-                if self._sharing:
-                    following.append(tasks.create_task(self._sharing.run(self._rng)))
+                following = [tasks.create_task(each.run(self._rng)) for each in self._caches]
+                if self._sharding:
+                    following.append(tasks.create_task(self._sharding.run(self._rng)))
                 while not stop.is_set():
                     self._review(tasks)
                     with suppress(TimeoutError):
@@ -57,83 +57,83 @@ class Replica:
                 for task in following:
                     task.cancel()
                 await asyncio.wait(following)
-                for tenant in self._tenants.values():
-                    tenant.stop()
-                if self._sharing:
-                    await self._sharing.withdraw()
+                for runner in self._runners.values():
+                    runner.stop()
+                if self._sharding:
+                    await self._sharding.withdraw()
 
-    def ailment(self) -> str:
+    def liveness_failure(self) -> str:
         """Only what concerns every Cluster counts, since a restart would disturb them all."""
-        settings = self._wiring.settings
+        settings = self._context.settings
         flag, limit, since = "max-failing-time", settings.max_failing_time, self._healthy_at
         if since is None:
             flag, limit, since = "max-startup-time", settings.max_startup_time, self._started_at
-        if timedelta(seconds=self._wiring.clock.monotonic() - since) > limit:
+        if timedelta(seconds=self._context.clock.monotonic() - since) > limit:
             return f"--{flag}={format_duration(limit)} has passed: {self._problem()}"
         return ""
 
-    def unreadiness(self) -> str:
+    def readiness_failure(self) -> str:
         return self._problem() if self._healthy_at is None else ""
 
     def _problem(self) -> str:
-        problems = [each.problem for each in (*self._listings, self._sharing) if each]
+        problems = [each.problem for each in (*self._caches, self._sharding) if each]
         return next(filter(None, problems), "")
 
     def _review(self, tasks: asyncio.TaskGroup) -> None:
         if not self._problem():
-            self._healthy_at = self._wiring.clock.monotonic()
-        if not all(listing.has_listed for listing in self._listings):
+            self._healthy_at = self._context.clock.monotonic()
+        if not all(cache.has_listed for cache in self._caches):
             return
-        clusters = chain.from_iterable(listing.objects.values() for listing in self._listings)
-        self._members = {member.key: member for member in self._directory.among(clusters)}
-        for key, tenant in self._tenants.items():
-            tenant.update(self._members.get(key))
-        wanted, has_too_many = sorted(self._members.keys() - self._tenants.keys()), False
-        if self._sharing:
-            wanted, has_too_many = self._sharing.review(self._members.keys(), self._tenants.keys())
+        clusters = chain.from_iterable(cache.objects.values() for cache in self._caches)
+        self._members = {member.key: member for member in self._lister.among(clusters)}
+        for key, runner in self._runners.items():
+            runner.update(self._members.get(key))
+        wanted, has_too_many = sorted(self._members.keys() - self._runners.keys()), False
+        if self._sharding:
+            wanted, has_too_many = self._sharding.review(self._members.keys(), self._runners.keys())
         for key in wanted:
-            lease = self._sharing.lease(key) if self._sharing else None
-            tenant = Tenant(self._wiring, self._commons, key, self._members.get(key), lease)
-            self._tenants[key] = tenant
+            lease = self._sharding.lease(key) if self._sharding else None
+            runner = ClusterRunner(self._context, self._shared, key, self._members.get(key), lease)
+            self._runners[key] = runner
             with concerning(key):
-                tasks.create_task(self._keep(key, tenant))
+                tasks.create_task(self._keep(key, runner))
         self._shed(has_too_many)
 
     def _shed(self, has_too_many: bool) -> None:
         """One at a time, and none in the middle of a removal."""
-        now = self._wiring.clock.monotonic()
-        if any(tenant.is_stopping for tenant in self._tenants.values()):
+        now = self._context.clock.monotonic()
+        if any(runner.is_stopping for runner in self._runners.values()):
             self._may_shed_at = now + SHEDDING_PAUSE_SECONDS
         elif has_too_many and now >= self._may_shed_at:
-            for key, tenant in self._tenants.items():
-                if key in self._members and not tenant.is_removing:
+            for key, runner in self._runners.items():
+                if key in self._members and not runner.is_removing:
                     with concerning(key):
                         logger.info("Handing the Cluster over to a replica that has fewer")
-                    tenant.stop()
+                    runner.stop()
                     self._may_shed_at = now + SHEDDING_PAUSE_SECONDS
                     return
 
-    async def _keep(self, key: str, tenant: Tenant) -> None:
+    async def _keep(self, key: str, runner: ClusterRunner) -> None:
         try:
-            if self._sharing:
-                await self._keep_while_held(self._sharing, key, tenant)
+            if self._sharding:
+                await self._keep_while_held(self._sharding, key, runner)
             else:
-                await tenant.run()
+                await runner.run()
         finally:
-            del self._tenants[key]
+            del self._runners[key]
 
-    async def _keep_while_held(self, sharing: Sharing, key: str, tenant: Tenant) -> None:
-        lease = sharing.lease(key)
+    async def _keep_while_held(self, sharding: Sharding, key: str, runner: ClusterRunner) -> None:
+        lease = sharding.lease(key)
         if not await lease.try_to_acquire():
             return
         logger.info("Took the Cluster")
         try:
-            has_left = await while_held(lease, tenant.run)
+            has_left = await while_held(lease, runner.run)
         except LeaseLost:
             logger.warning("Stopped, because the Cluster's Lease could not be renewed")
         else:
-            await (sharing.forget(key) if has_left else lease.release())
+            await (sharding.forget(key) if has_left else lease.release())
 
     def _gauges(self) -> Iterator[Reading]:
         yield catalog.FLEET_CLUSTERS, len(self._members)
-        yield catalog.FLEET_REPLICAS, len(self._sharing.replicas) if self._sharing else 1
+        yield catalog.FLEET_REPLICAS, len(self._sharding.replicas) if self._sharding else 1

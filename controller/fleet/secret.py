@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from controller.fleet.members import Member
+from controller.fleet.clusters import FleetCluster
 from controller.kube.access import Access, ConnectionConfigError
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.kubeconfig import Kubeconfig
@@ -19,7 +19,9 @@ _MARK = re.compile(rb"[^A-Za-z0-9+/=# ]")
 class KubeconfigSecret:
     """An `AccessSource`. It keeps to the first server that it reads, as a connection must."""
 
-    def __init__(self, api: Api, member: Member, group: str, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, api: Api, member: FleetCluster, group: str, environ: Mapping[str, str]
+    ) -> None:
         self._api = api
         self._member = member
         self._label = f"{group}/cluster-name"

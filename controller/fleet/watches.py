@@ -29,29 +29,29 @@ _LINGER_SECONDS = 45
 _T = TypeVar("_T")
 
 
-class Owner(msgspec.Struct, frozen=True, gc=False):
+class _Reference(msgspec.Struct, frozen=True, gc=False):
     kind: str = ""
     name: str = ""
 
 
-class Metadata(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+class _Metadata(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
     labels: dict[str, str] | None = None
-    owner_references: tuple[Owner, ...] | None = None
+    owner_references: tuple[_Reference, ...] | None = None
 
 
 class _Spec(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     cluster_name: Any = None
 
 
-class Header(msgspec.Struct, frozen=True, gc=False):
+class ObjectHeader(msgspec.Struct, frozen=True, gc=False):
     """As much of an object as shows whose it is. A template's spec may be anything."""
 
-    metadata: Metadata
+    metadata: _Metadata
     spec: _Spec | list[Any] | str | float | bool | None = None
-    involved_object: Owner = msgspec.field(default=Owner(), name="involvedObject")
+    involved_object: _Reference = msgspec.field(default=_Reference(), name="involvedObject")
 
     @property
     def cluster_name(self) -> object:
@@ -69,10 +69,10 @@ class _Status(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class WatchEvent:
     type: str
     version: int
-    header: Header
+    header: ObjectHeader
     line: bytes
 
 
@@ -85,7 +85,7 @@ class SharedWatches:
         """Call before a list, so that no change after that list is missed."""
         await self._watch_of(query).started()
 
-    async def changes(self, query: Query, version: str) -> AsyncGenerator[Change | None, None]:
+    async def changes(self, query: Query, version: str) -> AsyncGenerator[WatchEvent | None, None]:
         """None comes first, once the watch is accepted. It ends only with an `ApiError`."""
         watch = self._watch_of(query)
         await watch.started()
@@ -116,8 +116,8 @@ class _SharedWatch:
         self._api = api
         self._query = query
         self._version = self._complete_since = self._brief_watches = 0
-        self._history: deque[Change] = deque()
-        self._queues: set[asyncio.Queue[Change | ApiError]] = set()
+        self._history: deque[WatchEvent] = deque()
+        self._queues: set[asyncio.Queue[WatchEvent | ApiError]] = set()
         self._settled = asyncio.Event()
         self._wanted_at = asyncio.get_running_loop().time()
 
@@ -127,10 +127,10 @@ class _SharedWatch:
         if self.failure:
             raise _copy(self.failure)
 
-    async def after(self, version: int) -> AsyncGenerator[Change | None, None]:
+    async def after(self, version: int) -> AsyncGenerator[WatchEvent | None, None]:
         if version < self._complete_since:
             raise status_error(HTTPStatus.GONE, "the shared watch no longer has that version")
-        queue: asyncio.Queue[Change | ApiError] = asyncio.Queue()
+        queue: asyncio.Queue[WatchEvent | ApiError] = asyncio.Queue()
         for change in self._history:
             queue.put_nowait(change)
         # It tells a follower that was interrupted how far it has caught up.
@@ -138,7 +138,7 @@ class _SharedWatch:
         self._queues.add(queue)
         try:
             yield None
-            while isinstance(item := await queue.get(), Change):
+            while isinstance(item := await queue.get(), WatchEvent):
                 if item.version > version:
                     yield item
                 elif item.type == BOOKMARK:
@@ -150,7 +150,7 @@ class _SharedWatch:
     async def run(self) -> None:
         failure: ApiError = Unreachable("the shared watch has ended")
         try:
-            newest = decoded(await self._api.list(self._query, limit=1), Header)
+            newest = decoded(await self._api.list(self._query, limit=1), ObjectHeader)
             self._version = self._complete_since = _number(newest.metadata.resource_version)
             now = asyncio.get_running_loop().time
             while self._queues or now() - self._wanted_at < _LINGER_SECONDS:
@@ -184,7 +184,7 @@ class _SharedWatch:
             raise Unreachable("the server closed the shared watch at once")
         self._publish(_bookmark(self._version))
 
-    def _publish(self, change: Change) -> None:
+    def _publish(self, change: WatchEvent) -> None:
         self._version = max(self._version, change.version)
         if change.type != BOOKMARK:
             self._history.append(change)
@@ -209,18 +209,18 @@ def decoded(data: bytes | msgspec.Raw, shape: type[_T]) -> _T:
         raise Unreachable(f"the answer is not what an API server sends: {error}") from None
 
 
-def _read(line: bytes) -> Change:
+def _read(line: bytes) -> WatchEvent:
     event = decoded(line, _Event)
     if event.type == "ERROR":
         status = decoded(event.object, _Status)
         raise status_error(status.code, status.message)
-    header = decoded(event.object, Header)
-    return Change(event.type, _number(header.metadata.resource_version), header, line)
+    header = decoded(event.object, ObjectHeader)
+    return WatchEvent(event.type, _number(header.metadata.resource_version), header, line)
 
 
-def _bookmark(version: int) -> Change:
+def _bookmark(version: int) -> WatchEvent:
     line = event_line(BOOKMARK, {"resourceVersion": str(version)})
-    return Change(BOOKMARK, version, Header(Metadata()), line)
+    return WatchEvent(BOOKMARK, version, ObjectHeader(_Metadata()), line)
 
 
 def _number(version: str) -> int:

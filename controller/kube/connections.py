@@ -10,7 +10,7 @@
 """
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from controller.kube.kubeconfig import Kubeconfig
 from controller.kube.rate_limit import limited
 from controller.kube.service_account import ServerUrl, ServiceAccount
 from controller.kube.transport import Transport
+from controller.model.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,21 @@ class Connections:
     management_description: str
     workload_spare: Api
     management_spare: Api
+
+
+def connect_to(
+    settings: Settings, environ: Mapping[str, str]
+) -> AbstractAsyncContextManager[Connections]:
+    """The connections that the flags describe."""
+    return connect(
+        environ=environ,
+        kubeconfig=settings.kubeconfig,
+        cloud_config=settings.cloud_config,
+        cloud_config_authoritative=settings.clusterapi_cloud_config_authoritative,
+        kubernetes_url=settings.kubernetes,
+        qps=settings.kube_client_qps,
+        burst=settings.kube_client_burst,
+    )
 
 
 @asynccontextmanager
@@ -48,17 +64,11 @@ async def connect(
     field_manager: str = "capstan",
 ) -> AsyncIterator[Connections]:
     """Raises `ConnectionConfigError` for unusable files. No server is contacted yet."""
-    source: AccessSource = ServiceAccount(environ)
-    if kubeconfig:
-        source = Kubeconfig(Path(kubeconfig), environ)
-    elif kubernetes_url:
-        source = ServerUrl(kubernetes_url, environ)
     async with AsyncExitStack() as stack:
+        source = _source(environ, kubeconfig, kubernetes_url)
         workload = management = await _open(stack, "workload", source)
-        if cloud_config:
-            management = await _open(stack, "management", Kubeconfig(Path(cloud_config), environ))
-        elif cloud_config_authoritative:
-            management = await _open(stack, "management", ServiceAccount(environ))
+        if cloud_config or cloud_config_authoritative:
+            management = await _open(stack, "management", _source(environ, cloud_config))
         workload_api, workload_spare = limited(Client(workload, field_manager), qps, burst)
         management_api, management_spare = limited(Client(management, field_manager), qps, burst)
         yield Connections(
@@ -69,6 +79,23 @@ async def connect(
             workload_spare,
             management_spare,
         )
+
+
+async def open_management(
+    stack: AsyncExitStack, settings: Settings, environ: Mapping[str, str]
+) -> Transport:
+    """The table's last column alone, for a fleet, which has no single workload cluster."""
+    if settings.cloud_config or settings.clusterapi_cloud_config_authoritative:
+        source = _source(environ, settings.cloud_config)
+    else:
+        source = _source(environ, settings.kubeconfig, settings.kubernetes)
+    return await _open(stack, "management", source)
+
+
+def _source(environ: Mapping[str, str], kubeconfig: str, url: str = "") -> AccessSource:
+    if kubeconfig:
+        return Kubeconfig(Path(kubeconfig), environ)
+    return ServerUrl(url, environ) if url else ServiceAccount(environ)
 
 
 async def _open(stack: AsyncExitStack, role: str, source: AccessSource) -> Transport:

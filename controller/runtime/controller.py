@@ -23,11 +23,11 @@ from controller.reporting.declared_warning import DeclaredWarning
 from controller.reporting.health import LoopHealth
 from controller.runtime.build import build
 from controller.runtime.exceptions import reporting
-from controller.runtime.intake import Intake
 from controller.runtime.journal import Journal
-from controller.runtime.passes import Passes
+from controller.runtime.maintenance import LogMaintenance
+from controller.runtime.observations import ObservationRecorder
+from controller.runtime.pass_runner import PassRunner
 from controller.runtime.schedule import Schedule
-from controller.runtime.upkeep import Upkeep
 from store.errors import StoreError
 
 logger = logging.getLogger(__name__)
@@ -58,10 +58,10 @@ class Controller:
         self.context = Context(workload, management, journal, self.observer, lease, settings)
         self.health = LoopHealth(clock)
         self._actors = Actors(self.context)
-        self._intake = Intake(self.observer, journal)
+        self._observations = ObservationRecorder(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
-        self._passes = Passes(journal.state, settings, self._schedule)
-        self._upkeep = Upkeep(journal, settings, clock)
+        self._passes = PassRunner(journal.state, settings, self._schedule)
+        self._maintenance = LogMaintenance(journal, settings, clock)
         journal.subscribe(self._notice)
         journal.subscribe(
             reporting("the template sources")(DeclaredWarning(journal.state, settings))
@@ -70,7 +70,7 @@ class Controller:
     async def run(self) -> None:
         """Until it is cancelled, which is safe at any await."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._upkeep.run())
+            tasks.create_task(self._maintenance.run())
             tasks.create_task(guard(self.context))
             await self.context.conclude(ControllerStarted(build(), self.settings))
             tasks.create_task(self.observer.run())
@@ -89,7 +89,7 @@ class Controller:
         return "" if self.journal.state.ledger.synced else "the view is not complete yet"
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
-        await self._intake.take()
+        await self._observations.take()
         await self._log_errors_of_fold()
         self._actors.dispatch(tasks)
         # It comes before any pass, so that a timer first learns of a time in which we were frozen.

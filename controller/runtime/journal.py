@@ -11,13 +11,13 @@ from typing import Self
 from controller.model.clock import Clock
 from controller.model.event import Entry, Event
 from controller.model.events.lifecycle import ClockJumped
+from controller.runtime.log_clock import LogClock
 from controller.runtime.records import numbered, to_entry, to_records
-from controller.runtime.timeline import Timeline
 from controller.state.checkpoint import dump_in_pieces, load_in_pieces
 from controller.state.state import State
+from store.base_writer import Writer
 from store.errors import StoreError
 from store.records import Checkpoint
-from store.writing import Writer
 
 Listener = Callable[[Sequence[Entry]], None]
 
@@ -37,7 +37,7 @@ class Journal:
         """Set from a failed append until the next that succeeds."""
         self.failed = asyncio.Event()
         """Set by each append that fails. Whoever tries to make room clears it."""
-        self._timeline = Timeline(clock, state.ledger.time)
+        self._clock = LogClock(clock, state.ledger.time)
         self._turn = asyncio.Lock()
         self._folded = asyncio.Event()
         self._listeners: list[Listener] = []
@@ -60,7 +60,7 @@ class Journal:
 
     def now(self) -> datetime:
         """The log's time never goes back, though the clock may."""
-        return self._timeline.now()
+        return self._clock.now()
 
     def subscribe(self, listener: Listener) -> None:
         """Called with each committed batch, after the fold. It must not block."""
@@ -101,10 +101,10 @@ class Journal:
             if self._in_doubt:
                 await self._settle()
             now = self.now()
-            if skipped := self._timeline.skipped:
+            if skipped := self._clock.skipped:
                 # First, so that no timer is judged by the new time before it has been moved.
                 await self._commit([ClockJumped(skipped.total_seconds())], now)
-                self._timeline.skipped -= skipped
+                self._clock.skipped -= skipped
             return await self._commit(await produce(now), now)
 
     async def _commit(self, events: Sequence[Event], now: datetime) -> list[Entry]:
@@ -129,7 +129,7 @@ class Journal:
         entries, self._in_doubt = self._in_doubt, []
         if self.log.head.seq == entries[-1].seq:
             if isinstance(jump := entries[0].event, ClockJumped):
-                self._timeline.skipped -= timedelta(seconds=jump.seconds)
+                self._clock.skipped -= timedelta(seconds=jump.seconds)
             self._late.append({id(entry.event): entry for entry in entries})
             self._fold(entries)
 

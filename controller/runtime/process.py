@@ -17,22 +17,21 @@ from functools import partial
 
 from prometheus_client import ProcessCollector
 
-from controller.kube.connections import Connections
+from controller.kube.connections import Connections, connect_to
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.build import release
-from controller.runtime.candidacy import Candidacy
-from controller.runtime.connecting import connect_to
 from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
-from controller.runtime.standby import STANDBY_MARK, Standby, Work, signs_on_the_lease
+from controller.runtime.standby import STANDBY_MARK, Runnable, Standby, heartbeats_on_lease
+from controller.runtime.supervisor import Supervisor
 from controller.runtime.system_clock import SystemClock
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
+from store.base_writer import Writer
 from store.errors import LogUnavailableError
 from store.locations import is_database, writer_at
-from store.writing import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ REOPEN_SECONDS = 2
 
 
 Opener = Callable[
-    [Settings, Mapping[str, str], Meters, SendSpan | None], AbstractAsyncContextManager[Work]
+    [Settings, Mapping[str, str], Meters, SendSpan | None], AbstractAsyncContextManager[Runnable]
 ]
 
 
@@ -50,9 +49,9 @@ def new_identity(settings: Settings) -> str:
 
 
 @asynccontextmanager
-async def one_cluster(
+async def open_cluster(
     settings: Settings, environ: Mapping[str, str], meters: Meters, send_span: SendSpan | None
-) -> AsyncIterator[Work]:
+) -> AsyncIterator[Runnable]:
     # This opens nothing. It makes a bad URL or a missing driver end a standby now, not when needed.
     writer_at(settings.store)
     async with connect_to(settings, environ) as apis:
@@ -60,12 +59,12 @@ async def one_cluster(
         logger.info("Management cluster: %s", apis.management_description)
         # One identity for all terms, so that we need not wait for our own Lease to expire.
         identity = new_identity(settings)
-        candidacy = Candidacy(partial(_service, apis, settings, identity, meters, send_span))
+        supervisor = Supervisor(partial(_service, apis, settings, identity, meters, send_span))
         if settings.standby:
-            signs = partial(signs_on_the_lease, apis.workload, settings)
-            yield Standby(lambda: nullcontext(candidacy), signs, settings, SystemClock())
+            signs = partial(heartbeats_on_lease, apis.workload, settings)
+            yield Standby(lambda: nullcontext(supervisor), signs, settings, SystemClock())
         else:
-            yield candidacy
+            yield supervisor
 
 
 @asynccontextmanager
@@ -108,7 +107,7 @@ async def _open_journal(
 
 class Process:
     def __init__(
-        self, settings: Settings, environ: Mapping[str, str], opener: Opener = one_cluster
+        self, settings: Settings, environ: Mapping[str, str], opener: Opener = open_cluster
     ) -> None:
         self._opener = opener
         self._settings = settings
@@ -116,7 +115,7 @@ class Process:
         self._meters = Meters()
         ProcessCollector(registry=self._meters.registry)
         self._stop = asyncio.Event()
-        self._service: Work | None = None
+        self._service: Runnable | None = None
 
     async def run(self) -> None:
         """Until a signal has stopped it."""
@@ -137,12 +136,12 @@ class Process:
             await self._service.run(self._stop)
 
     def _ailment(self) -> str:
-        return self._service.ailment() if self._service else ""
+        return self._service.liveness_failure() if self._service else ""
 
     def _unreadiness(self) -> str:
         if self._stop.is_set():
             return "the process is stopping"
-        return self._service.unreadiness() if self._service else "the log is being loaded"
+        return self._service.readiness_failure() if self._service else "the log is being loaded"
 
     @contextmanager
     def _stopping_on_signal(self) -> Iterator[None]:

@@ -14,9 +14,9 @@ from controller.runtime.build import build, release
 from controller.runtime.controller import Controller
 from controller.runtime.journal import Journal
 from controller.runtime.leadership import as_leader, lease_for
+from controller.runtime.maintenance import disk_usage_of, size_limit
 from controller.runtime.reporting import Reporting
 from controller.runtime.standby import ask_standbys_to_hand_back
-from controller.runtime.upkeep import size_limit, volume_of
 from controller.state.state import Ledger
 from controller.telemetry import catalog
 from controller.telemetry.meters import Panel, Reading
@@ -25,7 +25,7 @@ from store.errors import StoreError
 
 logger = logging.getLogger(__name__)
 
-PARKING_SECONDS = 15
+SHUTDOWN_SECONDS = 15
 """With what follows it, this must fit into Kubernetes' default grace period of 30 seconds."""
 BROKEN_VOLUME_SECONDS = 120
 """Then the health check fails, so that a replica with a volume that works can take over."""
@@ -67,7 +67,7 @@ class Service:
             if self._lease:
                 await self._lease.release()
 
-    def ailment(self) -> str:
+    def liveness_failure(self) -> str:
         """One that waits for the Lease has none."""
         if self._controller is None:
             return ""
@@ -78,7 +78,7 @@ class Service:
             return f"the log cannot be written: {journal.failure}"
         return health.liveness_failure(self._settings)
 
-    def unreadiness(self) -> str:
+    def readiness_failure(self) -> str:
         """A leader stays ready through later trouble, or it might no longer be scraped."""
         if self._controller is None:
             return "" if self._lease and self._lease.holder else "the Lease has not been read yet"
@@ -128,7 +128,7 @@ class Service:
         controller.context.stopping.set()
         ledger = controller.journal.state.ledger
         try:
-            async with asyncio.timeout(PARKING_SECONDS):
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
                 await controller.journal.until(lambda: not _groups_in_hand(ledger))
         except TimeoutError:
             logger.warning(
@@ -149,7 +149,7 @@ class Service:
         yield catalog.LOG_MAX_SIZE, size_limit(log, self._settings)
         yield catalog.LOG_WRITABLE, int(self._journal.failure is None)
         yield catalog.LOG_POSITION, log.head.seq
-        if volume := volume_of(log):
+        if volume := disk_usage_of(log):
             yield catalog.VOLUME_SIZE, volume.size_bytes
             yield catalog.VOLUME_AVAILABLE, volume.available_bytes
 

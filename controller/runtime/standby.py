@@ -26,20 +26,20 @@ Signs = Callable[[], Awaitable[set[str]]]
 """Each text that was not there at the last call shows that a regular replica lives."""
 
 
-class Work(Protocol):
+class Runnable(Protocol):
     """One cluster's `Service`, a replica of a fleet, or a standby for either."""
 
     async def run(self, stop: asyncio.Event) -> None: ...
 
-    def ailment(self) -> str: ...
+    def liveness_failure(self) -> str: ...
 
-    def unreadiness(self) -> str: ...
+    def readiness_failure(self) -> str: ...
 
 
 class Standby:
     def __init__(
         self,
-        open_work: Callable[[], AbstractAsyncContextManager[Work]],
+        open_work: Callable[[], AbstractAsyncContextManager[Runnable]],
         signs: Signs,
         settings: Settings,
         clock: Clock,
@@ -52,7 +52,7 @@ class Standby:
         self._patience_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
         self._seen: set[str] = set()
         self._problem = "the Lease has not been read yet"
-        self._work: Work | None = None
+        self._work: Runnable | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         logger.info("Standing by for as long as a regular replica lives")
@@ -65,10 +65,10 @@ class Standby:
                 alive_at = self._clock.monotonic()
             await self._pause(stop)
 
-    def ailment(self) -> str:
-        return self._work.ailment() if self._work else ""
+    def liveness_failure(self) -> str:
+        return self._work.liveness_failure() if self._work else ""
 
-    def unreadiness(self) -> str:
+    def readiness_failure(self) -> str:
         return self._problem
 
     async def _stand_in(self, stop: asyncio.Event) -> None:
@@ -102,7 +102,7 @@ def renewal_by_regular(lease: Json) -> set[str]:
     return {f"{holder} {spec.get('renewTime')}"} if holder and STANDBY_MARK not in holder else set()
 
 
-async def signs_on_the_lease(workload: Api, settings: Settings) -> set[str]:
+async def heartbeats_on_lease(workload: Api, settings: Settings) -> set[str]:
     try:
         lease = await workload.get(_lease_of(settings))
     except NotFound:

@@ -10,18 +10,18 @@ from typing import TypeVar
 import psycopg
 
 from store.drivers import to_the_end
-from store.postgres.server import Connection, Server
+from store.postgres.server import PostgresConnection, Server
 
 T = TypeVar("T")
 
 CONNECTIONS = 8
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="postgres")
-        self._idle: deque[Connection] = deque()
+        self._idle: deque[PostgresConnection] = deque()
         self._replies = 0
         self.users = 0
 
@@ -44,7 +44,7 @@ class Pool:
         return outcome.result()
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
+    def connection(self) -> Iterator[PostgresConnection]:
         """For the work that `run` was given."""
         connection = self._take()
         try:
@@ -64,7 +64,7 @@ class Pool:
         self._threads.shutdown(wait=False)
         self._close_idle()
 
-    def _take(self) -> Connection:
+    def _take(self) -> PostgresConnection:
         with suppress(IndexError):
             while (connection := self._idle.pop()).was_hung_up():
                 connection.close()
@@ -78,13 +78,13 @@ class Pool:
 
 
 # The server limits the connections of a whole process, so here the process is what shares.
-_pools: dict[str, Pool] = {}
+_pools: dict[str, ConnectionPool] = {}
 
 
 @contextmanager
-def shared_pool(url: str) -> Iterator[Pool]:
+def shared_pool(url: str) -> Iterator[ConnectionPool]:
     """It is closed with its last user."""
-    pool = _pools[url] = _pools.get(url) or Pool(Server(url))
+    pool = _pools[url] = _pools.get(url) or ConnectionPool(Server(url))
     pool.users += 1
     try:
         yield pool

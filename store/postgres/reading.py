@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from store.database import as_damage
 from store.errors import LogMissingError
 from store.postgres import schema
-from store.postgres.server import Connection, Server, explained
+from store.postgres.server import PostgresConnection, Server, explained
 from store.postgres.tables import SCHEMA_PATTERN, Tables
 from store.reader import LogReader
 from store.sql import Database, select
+from store.sqlite import as_damage
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class PostgresLogs:
     def __init__(self, url: str) -> None:
         self._server = Server(url)
         self.name = self._server.name
-        self._connection: Connection | None = None
+        self._connection: PostgresConnection | None = None
 
     def clusters(self) -> list[str]:
         with explained(self.name):

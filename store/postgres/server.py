@@ -13,7 +13,6 @@ import psycopg
 from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
-from store.database import as_damage
 from store.errors import (
     DamageError,
     LogDamagedError,
@@ -22,6 +21,7 @@ from store.errors import (
     LogUnavailableError,
     StoreError,
 )
+from store.sqlite import as_damage
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ _PASSING = ("25006", "25P03")  # The server is read-only, or has ended an idle t
 _UNAMBIGUOUS_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@\0]*")
 
 
-class Connection(psycopg.Connection[tuple[Any, ...]]):
+class PostgresConnection(psycopg.Connection[tuple[Any, ...]]):
     patience_seconds: float = _DEFAULT_PATIENCE_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
@@ -70,7 +70,7 @@ class Server:
         self.patience_seconds = int(seconds) if is_set else _DEFAULT_PATIENCE_SECONDS
         """For a connection, and for the reply to each statement."""
 
-    def connect(self) -> Connection:
+    def connect(self) -> PostgresConnection:
         parameters: dict[str, Any] = {
             "fallback_application_name": "capstan",
             # Or a firewall may forget the connection of a quiet log.
@@ -82,7 +82,9 @@ class Server:
         }
         try:
             # Nothing is prepared, as each transaction may be on the tables of another log.
-            connection = Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
+            connection = PostgresConnection.connect(
+                autocommit=True, prepare_threshold=None, **parameters
+            )
         except UnicodeError:
             raise psycopg.OperationalError("its host name is not valid") from None
         connection.patience_seconds = self.patience_seconds

@@ -11,7 +11,7 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
-from store.postgres.server import Connection
+from store.postgres.server import PostgresConnection
 from store.sql import Dialect, number
 
 SCHEMA_PATTERN = "^capstan(_[a-z0-9_]+_[0-9a-f]{16})?$"
@@ -38,14 +38,14 @@ class Tables:
             "WHERE preceding_bytes <= {bytes} {order}"
         ),
     )
-    _connection: Connection
+    _connection: PostgresConnection
 
     def __init__(self, cluster: str) -> None:
         self.cluster = cluster
         self.schema = schema_of(cluster)
 
     @contextmanager
-    def transaction(self, connection: Connection, begin: str) -> Iterator[None]:
+    def transaction(self, connection: PostgresConnection, begin: str) -> Iterator[None]:
         """Rolled back unless the block commits. Settings are local, so a pooler may be between."""
         self._connection = connection
         patience = f"'{connection.patience_seconds}s'"
@@ -99,7 +99,7 @@ class Tables:
         """The server looks after its own pages."""
 
 
-def _roll_back(connection: Connection) -> None:
+def _roll_back(connection: PostgresConnection) -> None:
     try:
         connection.rollback()
     except psycopg.Error:

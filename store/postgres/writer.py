@@ -10,17 +10,17 @@ from typing import Self, TypeVar
 import psycopg
 
 from store import appending
+from store.base_writer import Writer
 from store.chains import load_state
 from store.errors import LogDeposedError, LogUnavailableError, StoreError
 from store.names import NameIds
 from store.postgres import schema
-from store.postgres.pool import Pool, shared_pool
+from store.postgres.pool import ConnectionPool, shared_pool
 from store.postgres.server import Server, explained
 from store.postgres.tables import Tables
 from store.records import Head, Record
 from store.sql import Database
 from store.verification import Verifier
-from store.writing import Writer
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ _BEGIN = (
 
 
 class PostgresWriter(Writer):
-    _pool: Pool
+    _pool: ConnectionPool
 
     def __init__(self, url: str, cluster: str) -> None:
         super().__init__(uuid.uuid4().hex, path=None)

@@ -15,9 +15,9 @@ import aiohttp
 from controller.kube import resources
 from controller.runtime.records import to_entry
 from controller.state.state import State
-from store.database import file_bytes
 from store.query import Query
 from store.reader import LogReader
+from store.sqlite import file_bytes
 from tests.benchmarks import blueprint
 from tests.benchmarks import manifests as m
 from tests.benchmarks.blueprint import Blueprint

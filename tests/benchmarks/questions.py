@@ -31,12 +31,12 @@ from controller.state.checkpoint import dump_state
 from controller.state.state import State
 from store import checkpoints, postings
 from store.chains import to_micros
-from store.database import transaction
 from store.names import NameIds
 from store.postings import SEGMENT_EVENTS
 from store.query import Query
 from store.reader import LogReader
 from store.records import Checkpoint
+from store.sqlite import transaction
 from store.writer import LogWriter
 from tests.benchmarks.log import NAMESPACES, NODES, START, WORKLOADS, at
 from tests.benchmarks.measuring import Stopwatch, heading, row

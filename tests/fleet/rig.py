@@ -9,12 +9,12 @@ from datetime import timedelta
 
 import pytest
 
-from controller.fleet.members import FLAG_PREFIX
+from controller.fleet.cluster_runner import SharedResources
+from controller.fleet.clusters import FLAG_PREFIX
+from controller.fleet.context import ApiClients, FleetContext
 from controller.fleet.release import release_fleet
 from controller.fleet.replica import Replica
-from controller.fleet.tenant import Commons
 from controller.fleet.watches import SharedWatches
-from controller.fleet.wiring import Line, Wiring
 from controller.kube.api import Query
 from controller.kube.resources import EVENTS, LEASES, SECRETS
 from controller.model.settings import Settings
@@ -112,18 +112,18 @@ class Process:
         self.sources = {}
         self._fleet = fleet
         self._stop = asyncio.Event()
-        line = Line(self.management, self.management, "the management cluster")
-        self.wiring = Wiring(
+        line = ApiClients(self.management, self.management, "the management cluster")
+        self.context = FleetContext(
             Settings(fleet=True, **settings),
             {},
             fleet.clock,
             line,
             SharedWatches(self.management),
             lambda: line,
-            self._workload_line,
+            self._workload_clients,
         )
-        commons = Commons((store or fleet.store).log_of, self.meters, self.spans.append)
-        self.replica = Replica(self.wiring, commons, name)
+        shared = SharedResources((store or fleet.store).log_of, self.meters, self.spans.append)
+        self.replica = Replica(self.context, shared, name)
         self.task = None
 
     def launch(self):
@@ -141,21 +141,21 @@ class Process:
     async def stop(self):
         self._stop.set()
         await self.task
-        await self.wiring.watches.close()
+        await self.context.watches.close()
 
     async def kill(self):
         if self.task:
             self.task.cancel()
             with suppress(asyncio.CancelledError):
                 await self.task
-        await self.wiring.watches.close()
+        await self.context.watches.close()
 
     @asynccontextmanager
-    async def _workload_line(self, source):
+    async def _workload_clients(self, source):
         server = (await source.load(rejected=False)).server
         self.sources[server] = source
         api = self._fleet.endpoints[server].client(self.name)
-        yield Line(api, api, server)
+        yield ApiClients(api, api, server)
 
 
 class Fleet:
@@ -203,7 +203,7 @@ class Fleet:
         return process
 
     async def release(self, wait=timedelta(seconds=30), **settings):
-        return await release_fleet(self.process("release", **settings).wiring, "release", wait)
+        return await release_fleet(self.process("release", **settings).context, "release", wait)
 
     async def until(self, condition, **options):
         def checked():

@@ -250,7 +250,7 @@ async def test_a_cluster_in_trouble_delays_no_other_and_recovers(fleet, trouble,
 
     assert one.leading() == ["b"]
     assert await fleet.is_growing("b", within=1)
-    assert (one.replica.ailment(), one.replica.unreadiness()) == ("", "")
+    assert (one.replica.liveness_failure(), one.replica.readiness_failure()) == ("", "")
     cause = "bug" if trouble == "crashing" else "connection"
     failures = f"capstan_fleet_cluster_failures_total{{cause={cause},cluster=default/a}}"
     assert 5 <= one.metrics()[failures] <= 25
@@ -285,7 +285,7 @@ async def test_nothing_is_acted_on_while_the_database_is_away(fleet):
     assert not await fleet.is_growing("a", within=60)
     assert not await fleet.is_growing("b", within=60)
     assert await fleet.complaints("b") == ["its log cannot be used"]
-    assert one.replica.ailment() == ""
+    assert one.replica.liveness_failure() == ""
     fleet.store.failure = None
 
     assert await fleet.is_growing("a", within=5)
@@ -350,10 +350,10 @@ async def test_health_fails_only_when_the_management_cluster_is_lost_for_long(fl
 
     one.management.disconnect()
     await fleet.until(one.leading, equals=[], within=11)
-    assert one.replica.ailment() == ""
+    assert one.replica.liveness_failure() == ""
     await asyncio.sleep(125)
-    assert "the Clusters cannot be watched" in one.replica.ailment()
+    assert "the Clusters cannot be watched" in one.replica.liveness_failure()
 
     one.management.reconnect()
     assert await fleet.is_growing("a", within=40)
-    assert one.replica.ailment() == ""
+    assert one.replica.liveness_failure() == ""

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def check(fleet, **settings):
-    return await examine_fleet(fleet.process("check", **settings).wiring, timedelta(minutes=1))
+    return await examine_fleet(fleet.process("check", **settings).context, timedelta(minutes=1))
 
 
 def codes(report):
@@ -122,7 +122,7 @@ async def test_the_timeout_of_check_also_ends_the_wait_for_a_connection(fleet):
     b.workload_server.client("check").latency_seconds = 60
     began = fleet.clock.monotonic()
 
-    report = await examine_fleet(fleet.process("check").wiring, timedelta(seconds=5))
+    report = await examine_fleet(fleet.process("check").context, timedelta(seconds=5))
 
     assert [codes(each) for each in report.clusters.values()] == [[], ["TimedOut"]]
     assert fleet.clock.monotonic() - began < 6

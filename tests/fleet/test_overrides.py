@@ -2,7 +2,7 @@ import pytest
 
 from controller.cli.errors import UsageError
 from controller.cli.flags import parse_flags
-from controller.fleet.members import Member
+from controller.fleet.clusters import FleetCluster
 from controller.fleet.overrides import OVERRIDABLE, settings_for
 from controller.model.settings import Settings
 from controller.model.settings.fleet import FleetSettings
@@ -10,7 +10,7 @@ from controller.model.settings.process import EnvironmentSettings, LogSettings
 
 
 def overridden(annotations, *flags):
-    member = Member("team", "shop", "uid", tuple(annotations.items()))
+    member = FleetCluster("team", "shop", "uid", tuple(annotations.items()))
     return settings_for(member, parse_flags(["--fleet", *flags], {}).settings)
 
 

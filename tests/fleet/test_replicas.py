@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import pytest
 
-from controller.fleet.leases import Leases
+from controller.fleet.leases import FleetLeases
 from controller.fleet.process import standby_for
-from controller.fleet.sharing import Sharing, fair_share
+from controller.fleet.sharding import Sharding, fair_share
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.runtime.standby import STANDBY_MARK
@@ -146,7 +146,7 @@ async def test_a_replica_that_is_cut_off_from_the_management_cluster_stops_first
 @virtual_time
 async def test_the_share_of_a_replica_that_takes_nothing_does_not_go_unserved(fleet):
     await fleet.add("a", "b")
-    leases = Leases(fleet.process("idler").wiring, "idler")
+    leases = FleetLeases(fleet.process("idler").context, "idler")
     presence = leases.lease(leases.own_name)
     await presence.acquire()
     keeping = asyncio.create_task(presence.keep())
@@ -162,13 +162,13 @@ async def test_the_share_of_a_replica_that_takes_nothing_does_not_go_unserved(fl
 @virtual_time
 async def test_a_deleted_lease_does_not_count_as_held_when_its_cluster_returns(fleet):
     one = fleet.process()
-    sharing = Sharing(one.wiring, "one")
-    assert await sharing.lease("default/a").try_to_acquire()
-    await sharing.forget("default/a")
+    sharding = Sharding(one.context, "one")
+    assert await sharding.lease("default/a").try_to_acquire()
+    await sharding.forget("default/a")
 
     one.management.refuse(409, kind="Lease")
 
-    assert not await sharing.lease("default/a").try_to_acquire()
+    assert not await sharding.lease("default/a").try_to_acquire()
 
 
 @virtual_time
@@ -188,7 +188,7 @@ async def test_a_standby_serves_the_fleet_only_while_no_regular_replica_lives(fl
     await fleet.add("a")
     regular = await fleet.start("regular")
     standby = Process(fleet, f"host{STANDBY_MARK}1", fleet.store.elsewhere(), standby=True)
-    standby.replica = standby_for(standby.wiring, lambda replica=standby.replica: replica)
+    standby.replica = standby_for(standby.context, lambda replica=standby.replica: replica)
     standby.launch()
     await asyncio.sleep(120)
     assert (regular.leading(), standby.leading()) == (["a"], [])

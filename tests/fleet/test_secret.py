@@ -6,7 +6,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from controller.fleet.members import Member
+from controller.fleet.clusters import FleetCluster
 from controller.fleet.secret import KubeconfigSecret
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Query, Refused
@@ -32,7 +32,9 @@ class OneSecret:
 
 def source(text, **fields):
     document = secret_fields("shop", text) | fields
-    return KubeconfigSecret(OneSecret(document), Member("team", "shop", ""), "cluster.x-k8s.io", {})
+    return KubeconfigSecret(
+        OneSecret(document), FleetCluster("team", "shop", ""), "cluster.x-k8s.io", {}
+    )
 
 
 async def refusal_of(text, **fields):

@@ -10,7 +10,7 @@ from pathlib import Path
 from controller.model.facts.storage import Claim
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
-from controller.runtime.upkeep import Upkeep
+from controller.runtime.maintenance import LogMaintenance
 from controller.simulation.virtual_time import VirtualClock, run_in_virtual_time
 from store.drivers import InlineDriver
 from store.errors import StoreError
@@ -31,7 +31,7 @@ async def work(folder, minutes):
     clock, failed = VirtualClock(), 0
     await log.__aenter__()
     journal = await Journal.restore(log, clock)
-    upkeep = asyncio.create_task(Upkeep(journal, Settings(), clock).run())
+    upkeep = asyncio.create_task(LogMaintenance(journal, Settings(), clock).run())
     for minute in minutes:
         if minute == "fill":
             fill(folder)

@@ -25,7 +25,7 @@ from controller.planning.snapshot import cluster
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
 from controller.reporting.event_recorder import Announcer
-from controller.runtime import journal, upkeep
+from controller.runtime import journal, maintenance
 from controller.scheduling.checklist import Checklists
 from controller.simulation import kinds
 from controller.simulation.documents import dig
@@ -193,7 +193,7 @@ async def test_a_fact_that_cannot_be_encoded_makes_only_its_object_unreadable(
 async def test_a_checkpoint_that_cannot_be_made_is_tried_again(
     world, autoscaler, plant, monkeypatch, caplog
 ):
-    monkeypatch.setattr(upkeep, "FEWEST_EVENTS_PER_CHECKPOINT", 1)
+    monkeypatch.setattr(maintenance, "FEWEST_EVENTS_PER_CHECKPOINT", 1)
     cure = plant(journal, "dump_in_pieces", lambda _: True)
     await world.add_group("workers")
     await autoscaler.start()

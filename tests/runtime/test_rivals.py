@@ -17,7 +17,7 @@ from controller.model.settings import Settings
 from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost, lease_for
 from controller.runtime.service import Service
-from controller.runtime.standby import STANDBY_MARK, Standby, signs_on_the_lease
+from controller.runtime.standby import STANDBY_MARK, Standby, heartbeats_on_lease
 from controller.telemetry.meters import Meters
 from store.drivers import InlineDriver
 from store.writer import LogWriter
@@ -162,7 +162,7 @@ async def standby(world, tmp_path, standby_meters):
                 send_span=None,
             )
 
-    stop, signs = asyncio.Event(), partial(signs_on_the_lease, api, settings)
+    stop, signs = asyncio.Event(), partial(heartbeats_on_lease, api, settings)
     task = asyncio.create_task(Standby(service, signs, settings, world.clock).run(stop))
     yield entries
     stop.set()

@@ -11,7 +11,7 @@ from controller.model.events.lifecycle import ControllerStopped, EventsDropped, 
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.runtime.leadership import LeaseLost
-from controller.runtime.service import PARKING_SECONDS
+from controller.runtime.service import SHUTDOWN_SECONDS
 from store.errors import LogFullError, StoreError
 from tests.service import QUICK_SCALE_DOWN, STATUS, Replica
 
@@ -55,7 +55,7 @@ async def test_a_standby_is_alive_and_ready_and_writes_nothing(world, replica, t
     await world.add_workload("web", cpu="3")
     await world.until_running("web", 1)
 
-    assert (standby.service.ailment(), standby.service.unreadiness()) == ("", "")
+    assert (standby.service.liveness_failure(), standby.service.readiness_failure()) == ("", "")
     assert (standby.metrics()["capstan_leader"], replica.metrics()["capstan_leader"]) == (0, 1)
     assert not [name for name in standby.metrics() if name.startswith("cluster_autoscaler")]
     assert await standby.stop() < 1
@@ -68,7 +68,7 @@ async def test_a_process_that_may_not_read_the_lease_is_not_ready(replica):
     replica.api.refuse(403, kind="Lease")
     replica.launch()
     await asyncio.sleep(60)
-    assert replica.service.unreadiness() == "the Lease has not been read yet"
+    assert replica.service.readiness_failure() == "the Lease has not been read yet"
 
 
 async def test_a_standby_need_not_wait_for_a_released_lease_to_expire(world, replica, tmp_path):
@@ -116,7 +116,7 @@ async def test_a_stop_is_bounded_when_no_server_answers(world, replica, caplog):
     replica.api.latency_seconds = replica.spare_api.latency_seconds = 3600
     await replica.until_logged(ScaleUpDecided)
 
-    assert PARKING_SECONDS <= await replica.stop() <= 20
+    assert SHUTDOWN_SECONDS <= await replica.stop() <= 20
     assert "middle of a write to MachineDeployment/default/a" in caplog.text
     assert replica.logged(ControllerStopped)
 
@@ -152,31 +152,38 @@ async def test_a_start_that_never_sees_the_cluster_is_unready_and_then_unhealthy
     refusal = replica.api.refuse(403, verb="list", kind="Pod")
     replica.launch(max_startup_time="2m", max_failing_time="10s")
     await asyncio.sleep(110)
-    assert replica.service.ailment() == ""
-    assert "forbids reading pods" in replica.service.unreadiness()
+    assert replica.service.liveness_failure() == ""
+    assert "forbids reading pods" in replica.service.readiness_failure()
 
     await asyncio.sleep(20)
-    assert replica.service.ailment().startswith("--max-startup-time=2m has passed")
+    assert replica.service.liveness_failure().startswith("--max-startup-time=2m has passed")
     refusal.lift()
-    await replica.until(lambda: not replica.service.ailment() + replica.service.unreadiness())
+    await replica.until(
+        lambda: not replica.service.liveness_failure() + replica.service.readiness_failure()
+    )
 
 
 async def test_an_idle_controller_stays_healthy_and_one_without_sight_does_not(replica):
     await replica.start(leader_elect=False, max_inactivity="30s", max_failing_time="1m")
     await asyncio.sleep(300)
-    assert replica.service.ailment() == ""
+    assert replica.service.liveness_failure() == ""
 
     replica.api.disconnect()
     await asyncio.sleep(90)
-    assert replica.service.ailment().startswith("--max-failing-time=1m has passed: the view of")
-    assert replica.service.unreadiness() == ""
+    assert replica.service.liveness_failure().startswith(
+        "--max-failing-time=1m has passed: the view of"
+    )
+    assert replica.service.readiness_failure() == ""
     assert 80 < replica.metrics()["capstan_view_stale_seconds"] <= 90
     assert replica.metrics()["cluster_autoscaler_cluster_safe_to_autoscale"] == 0
 
     replica.api.reconnect()
     await replica.until_logged(ViewSynced, 2)
     await asyncio.sleep(1)
-    assert (replica.service.ailment(), replica.metrics()["capstan_view_stale_seconds"]) == ("", 0)
+    assert (
+        replica.service.liveness_failure(),
+        replica.metrics()["capstan_view_stale_seconds"],
+    ) == ("", 0)
 
 
 async def test_a_leader_whose_volume_is_broken_makes_way_within_minutes(replica, monkeypatch):
@@ -187,8 +194,8 @@ async def test_a_leader_whose_volume_is_broken_makes_way_within_minutes(replica,
     monkeypatch.setattr(replica.journal.log, "append", broken)
     await replica.world.add_group("workers")
 
-    await replica.until(replica.service.ailment, within=180)
-    assert "disk I/O error" in replica.service.ailment()
+    await replica.until(replica.service.liveness_failure, within=180)
+    assert "disk I/O error" in replica.service.liveness_failure()
 
 
 async def test_a_loop_that_hangs_is_unhealthy(world, replica, monkeypatch):
@@ -196,7 +203,10 @@ async def test_a_loop_that_hangs_is_unhealthy(world, replica, monkeypatch):
     monkeypatch.setattr(replica.journal.log, "append", lambda records: asyncio.Event().wait())
     await world.add_pod("any")
     await asyncio.sleep(31)
-    assert replica.service.ailment() == "--max-inactivity=30s has passed: the loop has stalled"
+    assert (
+        replica.service.liveness_failure()
+        == "--max-inactivity=30s has passed: the loop has stalled"
+    )
 
 
 async def test_nothing_is_written_while_the_workload_server_refuses_our_token(world, replica):
@@ -233,7 +243,7 @@ class FullVolume:
 
 
 async def test_a_full_log_stops_all_action_until_there_is_room(world, replica, caplog):
-    caplog.set_level(logging.INFO, "controller.runtime.upkeep")
+    caplog.set_level(logging.INFO, "controller.runtime.maintenance")
     await world.add_group("a", maximum=5)
     await replica.start()
     limit = "PRAGMA max_page_count={}".format
@@ -253,7 +263,7 @@ async def test_a_full_log_stops_all_action_until_there_is_room(world, replica, c
     await replica.driver.run(lambda db: db.execute(limit(2**30)).fetchall())
     await world.until_running("big", 1)
     assert replica.metrics()["capstan_log_writable"] == 1
-    told = [record.message[:19] for record in caplog.records if record.name.endswith("upkeep")]
+    told = [record.message[:19] for record in caplog.records if record.name.endswith("maintenance")]
     assert told == ["Nothing is acted on", "The log can be writ"]
 
 

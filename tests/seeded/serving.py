@@ -7,10 +7,10 @@ from functools import partial
 from controller.kube.connections import Connections
 from controller.kube.rate_limit import limited
 from controller.model.settings import Settings
-from controller.runtime.candidacy import Candidacy
 from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost
 from controller.runtime.service import Service
+from controller.runtime.supervisor import Supervisor
 from controller.simulation.autoscaler import LOG_ID_PREFIX, Autoscaler
 from controller.telemetry.catalog import METRICS
 from controller.telemetry.meters import Meters, Panel
@@ -36,7 +36,7 @@ class ServingAutoscaler(Autoscaler):
         management, management_spare = limited(self.management, *rate)
         apis = Connections(workload, management, "", "", workload_spare, management_spare)
         try:
-            await Candidacy(partial(self._term, apis)).run(self.stop)
+            await Supervisor(partial(self._term, apis)).run(self.stop)
         except* (LeaseLost, LogFullError):
             pass  # The process exits for a rival, and if it cannot create its log.
 

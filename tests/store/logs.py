@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
-from store.database import Sqlite
 from store.drivers import InlineDriver
 from store.records import Checkpoint, Record, Retention
+from store.sqlite import Sqlite
 from store.writer import LogWriter
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -5,7 +5,7 @@ from store.errors import RecordError, StoreError
 from store.export import write_export
 from store.query import Query
 from store.reader import LogReader
-from store.verification import Verification
+from store.verification import IntegrityReport
 from store.writer import LogWriter
 from tests.store.logs import checkpoint, contents, record, records, tampering
 
@@ -20,14 +20,14 @@ def test_an_export_is_one_verifiable_file_that_keeps_sequence_numbers(path):
         assert list(reader.read()) == CHOSEN
         assert list(reader.query(Query(subjects=["pod/"], newest_first=True))) == CHOSEN[::-1]
         assert reader.latest_checkpoint(7670) == checkpoint(7669)
-        assert reader.verify() == Verification(len(CHOSEN), 2, None)
+        assert reader.verify() == IntegrityReport(len(CHOSEN), 2, None)
     assert list(path.parent.iterdir()) == [path]
 
 
 def test_an_export_of_a_quiet_window_holds_just_a_checkpoint(path):
     write_export(path, [], [checkpoint(50)], origin="source")
     with LogReader(path) as reader:
-        assert reader.verify() == Verification(0, 1, None)
+        assert reader.verify() == IntegrityReport(0, 1, None)
 
 
 def test_an_event_removed_from_an_export_is_noticed(path):

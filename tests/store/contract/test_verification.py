@@ -1,7 +1,7 @@
 import pytest
 
 from store.postings import SEGMENT_EVENTS
-from store.verification import Verification
+from store.verification import IntegrityReport
 
 
 def verify_after(place, script):
@@ -13,7 +13,7 @@ def verify_after(place, script):
 def test_a_sound_log_is_counted(small_log):
     reached = []
     with small_log.reader() as reader:
-        assert reader.verify(reached.append) == Verification(100, 2, None)
+        assert reader.verify(reached.append) == IntegrityReport(100, 2, None)
     assert reached[-1] == 100
 
 

@@ -8,7 +8,7 @@ import pytest
 from store.errors import LogDeposedError
 from store.locations import logs_at
 from store.query import Query
-from store.verification import Verification
+from store.verification import IntegrityReport
 from tests.store.contract.places import Place
 from tests.store.contract.test_retention import by_age
 from tests.store.logs import at, checkpoint, fill, record, records
@@ -30,7 +30,7 @@ def test_a_log_of_format_1_is_found_read_verified_and_queried(restored):
     with restored.reader() as reader:
         assert list(reader.read()) == records(7651, 7700)
         assert reader.latest_checkpoint() == checkpoint(7690)
-        assert reader.verify() == Verification(50, 2, None)
+        assert reader.verify() == IntegrityReport(50, 2, None)
         assert [each.seq for each in reader.query(DECISIONS)] == [7660, 7670, 7680, 7690, 7700]
 
 
@@ -42,8 +42,8 @@ async def test_a_log_of_format_1_can_be_continued_trimmed_and_taken_over(restore
                 await old.append([record(7711)])
             await fill(new, 7720, checkpoint_every=20)
             with restored.reader() as reader:
-                assert reader.verify() == Verification(70, 3, None)
+                assert reader.verify() == IntegrityReport(70, 3, None)
             await new.retain(by_age(10, 10), at(7720))
     with restored.reader() as reader:
         assert list(reader.read()) == records(7691, 7720)
-        assert reader.verify() == Verification(30, 2, None)
+        assert reader.verify() == IntegrityReport(30, 2, None)

@@ -11,14 +11,14 @@ from random import Random
 from typing import TypeVar
 
 from controller.acting.removal.guardian import OUTAGE_TOLERATED
-from controller.fleet.complaints import Complaints, Unhealthy
-from controller.fleet.leaving import Leaving
-from controller.fleet.members import Member
+from controller.fleet.cluster_access import ClusterAccess
+from controller.fleet.cluster_release import ClusterRelease
+from controller.fleet.clusters import FleetCluster
+from controller.fleet.context import FleetContext
+from controller.fleet.failures import FailureReporter, Unhealthy
 from controller.fleet.overrides import BadAnnotations, settings_for
-from controller.fleet.pace import Pace
-from controller.fleet.reach import Reach
 from controller.fleet.secret import KubeconfigSecret
-from controller.fleet.wiring import Wiring
+from controller.fleet.startup_throttle import StartupThrottle
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import ApiError
 from controller.kube.lease import Lease
@@ -28,7 +28,7 @@ from controller.telemetry import catalog
 from controller.telemetry.meters import Meters, Reading
 from controller.telemetry.spans import Span
 from controller.telemetry.tracing import SendSpan
-from store.writing import Writer
+from store.base_writer import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -44,29 +44,34 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Commons:
+class SharedResources:
     """What the controllers of a process have in common, other than the clusters."""
 
     log_of: Callable[[str], AbstractAsyncContextManager[Writer]]
     meters: Meters
     send_span: SendSpan | None
-    pace: Pace = field(default_factory=Pace)
+    throttle: StartupThrottle = field(default_factory=StartupThrottle)
 
 
-class Tenant:
+class ClusterRunner:
     """`member` is None once the Cluster has left the fleet. No failure gets out of `run`."""
 
     def __init__(
-        self, wiring: Wiring, commons: Commons, key: str, member: Member | None, lease: Lease | None
+        self,
+        context: FleetContext,
+        shared: SharedResources,
+        key: str,
+        member: FleetCluster | None,
+        lease: Lease | None,
     ) -> None:
         self.is_stopping = False
-        self._wiring = wiring
-        self._commons = commons
+        self._context = context
+        self._shared = shared
         self._key = key
         self._member = member
         self._lease = lease
-        self._panel = commons.meters.panel(cluster=key)
-        self._complaints = Complaints(wiring, self._panel)
+        self._panel = shared.meters.panel(cluster=key)
+        self._reporter = FailureReporter(context, self._panel)
         self._interrupted = asyncio.Event()
         self._journal: Journal | None = None
         self._failures = 0
@@ -77,7 +82,7 @@ class Tenant:
         removals = self._journal.state.ledger.removals.under_way if self._journal else {}
         return any(removal.step for removal in removals.values())
 
-    def update(self, member: Member | None) -> None:
+    def update(self, member: FleetCluster | None) -> None:
         if member != self._member:
             self._failures = 0
             self._interrupted.set()
@@ -98,15 +103,15 @@ class Tenant:
                     elif await self._unless_interrupted(self._leave()):
                         return True
                 except Exception as error:
-                    await self._complaints.report(error, self._member)
+                    await self._reporter.report(error, self._member)
                     await self._unless_interrupted(self._back_off())
         return False
 
-    async def _serve(self, member: Member) -> None:
-        reach = Reach(self._wiring, self._key, self._lease)
-        secret, stop = reach.secret(member), asyncio.Event()
+    async def _serve(self, member: FleetCluster) -> None:
+        access = ClusterAccess(self._context, self._key, self._lease)
+        secret, stop = access.secret(member), asyncio.Event()
         async with AsyncExitStack() as stack:
-            opening = stack.enter_async_context(self._opened(member, reach, secret))
+            opening = stack.enter_async_context(self._opened(member, access, secret))
             if (service := await self._unless_interrupted(opening)) is None:
                 return
             async with asyncio.TaskGroup() as tasks:
@@ -118,17 +123,17 @@ class Tenant:
 
     @asynccontextmanager
     async def _opened(
-        self, member: Member, reach: Reach, secret: KubeconfigSecret
+        self, member: FleetCluster, access: ClusterAccess, secret: KubeconfigSecret
     ) -> AsyncIterator[Service]:
-        settings, mistakes = settings_for(member, self._wiring.settings)
+        settings, mistakes = settings_for(member, self._context.settings)
         if mistakes:
             # To go on without, say, a misspelt scale-down-enabled=false would delete Machines.
             raise BadAnnotations(" ".join(mistakes))
-        clock, send_span = self._wiring.clock, self._commons.send_span
+        clock, send_span = self._context.clock, self._shared.send_span
         # Only now, with the Lease held: opening the log deposes its last writer.
-        async with reach.connected(secret) as apis, self._commons.log_of(self._key) as log:
+        async with access.connected(secret) as apis, self._shared.log_of(self._key) as log:
             logger.info("Workload cluster: %s", apis.workload_description)
-            await self._commons.pace.wait()
+            await self._shared.throttle.wait()
             self._journal = await Journal.restore(log, clock)
             try:
                 yield Service(
@@ -136,7 +141,7 @@ class Tenant:
                     self._journal,
                     settings=settings,
                     clock=clock,
-                    identity=reach.identity(member),
+                    identity=access.identity(member),
                     panel=self._panel,
                     send_span=send_span and partial(self._send_span, send_span),
                 )
@@ -144,21 +149,21 @@ class Tenant:
                 self._journal = None
 
     async def _supervise(
-        self, service: Service, secret: KubeconfigSecret, member: Member
+        self, service: Service, secret: KubeconfigSecret, member: FleetCluster
     ) -> Exception:
         """Returns why the controller should stop in good order, or raises why it cannot."""
-        began = self._wiring.clock.monotonic()
+        began = self._context.clock.monotonic()
         # A dry run writes nothing, so it would keep what the controller before it left.
-        may_bear_traces = settings_for(member, self._wiring.settings)[0].dry_run
+        may_bear_traces = settings_for(member, self._context.settings)[0].dry_run
         while True:
             if may_bear_traces:
                 may_bear_traces = bool(await self._release(everything=False))
             await asyncio.sleep(CHECK_SECONDS)
-            if self._wiring.clock.monotonic() - began >= STEADY_SECONDS:
+            if self._context.clock.monotonic() - began >= STEADY_SECONDS:
                 self._failures, self._tidy_at = 0, None
-                self._complaints.forget()
-            if ailment := service.ailment():
-                raise Unhealthy(ailment)
+                self._reporter.forget()
+            if liveness_failure := service.liveness_failure():
+                raise Unhealthy(liveness_failure)
             try:
                 with suppress(ApiError):
                     await secret.read()
@@ -167,7 +172,7 @@ class Tenant:
 
     async def _back_off(self) -> None:
         """A controller that stays down would leave its hooks and pauses, so they are taken off."""
-        now = self._wiring.clock.monotonic()
+        now = self._context.clock.monotonic()
         if self._tidy_at is None:
             self._tidy_at = now + OUTAGE_TOLERATED.total_seconds()
         if self._member and now >= self._tidy_at:
@@ -188,9 +193,11 @@ class Tenant:
         return True
 
     async def _release(self, *, everything: bool) -> list[str]:
-        if self._wiring.settings.dry_run:
+        if self._context.settings.dry_run:
             return []
-        leaving = Leaving(self._wiring, self._key, self._lease, RELEASE_WAIT, everything=everything)
+        leaving = ClusterRelease(
+            self._context, self._key, self._lease, RELEASE_WAIT, everything=everything
+        )
         findings = await leaving.run()
         for change in findings.changes:
             logger.info("Releasing: %s", change)

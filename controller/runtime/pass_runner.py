@@ -11,7 +11,7 @@ from controller.model.event import Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.settings import Settings
 from controller.planning.plan import Plan, plan
-from controller.runtime.diagnosis import culprits
+from controller.runtime.bisection import culprits
 from controller.runtime.records import numbered, to_records
 from controller.runtime.schedule import Schedule
 from controller.state.state import State
@@ -22,7 +22,7 @@ _THREADS = ThreadPoolExecutor(4, thread_name_prefix="planning")
 """Not the loop's own, which resolve host names. Few, since each takes turns with the loop."""
 
 
-class Passes:
+class PassRunner:
     """A pass runs in a thread, so the Lease is renewed however long it takes.
 
     The journal must log nothing meanwhile, since that would change the state under it.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from controller.model.settings import Settings
-from controller.runtime.upkeep import size_limit
+from controller.runtime.maintenance import size_limit
 from store.reserve import NAME
 from store.writer import LogWriter
 from tests.testbed.volume import Volume

@@ -11,9 +11,9 @@ from contextlib import suppress
 from hashlib import blake2b
 from random import Random
 
-from controller.fleet.leases import Leases
-from controller.fleet.listing import Listing
-from controller.fleet.wiring import Wiring
+from controller.fleet.context import FleetContext
+from controller.fleet.leases import FleetLeases
+from controller.fleet.object_cache import ObjectCache
 from controller.kube.api import Json, Query
 from controller.kube.lease import Lease
 
@@ -30,14 +30,14 @@ def fair_share(held: Mapping[str, int], total: int, replica: str) -> int:
     return total // len(held) + (ranked.index(replica) < total % len(held))
 
 
-class Sharing:
-    def __init__(self, wiring: Wiring, identity: str) -> None:
-        self._clock = wiring.clock
+class Sharding:
+    def __init__(self, context: FleetContext, identity: str) -> None:
+        self._clock = context.clock
         self._identity = identity
-        self._retry_seconds = wiring.settings.leader_elect_retry_period.total_seconds()
-        self._leases = Leases(wiring, identity)
-        self._listing: Listing[Json] = Listing(
-            wiring.management.api, "Leases", self._query, lambda lease: lease
+        self._retry_seconds = context.settings.leader_elect_retry_period.total_seconds()
+        self._leases = FleetLeases(context, identity)
+        self._cache: ObjectCache[Json] = ObjectCache(
+            context.management.api, "Leases", self._query, lambda lease: lease
         )
         self._presence = self._leases.lease(self._leases.own_name)
         self._present_since = math.inf
@@ -49,7 +49,7 @@ class Sharing:
     async def run(self, rng: Random) -> None:
         """Until it is cancelled. Call `withdraw` then."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._listing.run(rng))
+            tasks.create_task(self._cache.run(rng))
             tasks.create_task(self._bury_the_dead())
             while True:
                 await self._presence.acquire()
@@ -63,7 +63,7 @@ class Sharing:
 
     @property
     def problem(self) -> str:
-        return self._listing.problem or ("" if self._presence.held else "no Lease can be renewed")
+        return self._cache.problem or ("" if self._presence.held else "no Lease can be renewed")
 
     @property
     def replicas(self) -> list[str]:
@@ -117,9 +117,7 @@ class Sharing:
         return fair_share(held, len(members), self._identity) - held[self._identity]
 
     def _look(self, members: Collection[str], ours: Collection[str]) -> None:
-        self._documents = {
-            each["metadata"]["name"]: each for each in self._listing.objects.values()
-        }
+        self._documents = {each["metadata"]["name"]: each for each in self._cache.objects.values()}
         in_use = set(map(self._leases.name_for, ours))
         wanted = {*self._documents, *in_use, *map(self._leases.name_for, members)}
         self._known = {name: lease for name, lease in self._known.items() if name in wanted}

@@ -17,7 +17,7 @@ def is_capstan(holder: str) -> bool:
     return "_" in holder or holder.startswith("capstan")
 
 
-async def release_in_turn(
+async def release_under_lease(
     sweep_through: Callable[[Api, Api], Sweep],
     apis: tuple[Api, Api],
     lease: LeaderElector | None,

@@ -5,25 +5,25 @@ from typing import NoReturn
 
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.acting.removal.sweep import Findings, Sweep
-from controller.fleet.members import Directory, Member
+from controller.fleet.cluster_access import ClusterAccess
+from controller.fleet.clusters import ClusterLister, FleetCluster
+from controller.fleet.context import FleetContext
 from controller.fleet.overrides import settings_for
-from controller.fleet.reach import Reach
-from controller.fleet.wiring import Wiring
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api, ApiError
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease
 from controller.model.settings import AutoDiscovery, Settings
 from controller.runtime.leadership import LeaseLost, lease_for
-from controller.runtime.releasing import release_in_turn
+from controller.runtime.release import release_under_lease
 
 
-class Leaving:
+class ClusterRelease:
     """`everything` is the sweep's, and `wait` is both for a Lease and for Cluster API."""
 
     def __init__(
         self,
-        wiring: Wiring,
+        context: FleetContext,
         key: str,
         lease: Lease | None,
         wait: timedelta,
@@ -31,28 +31,30 @@ class Leaving:
         everything: bool,
         previews: bool = False,
     ) -> None:
-        self._wiring = wiring
+        self._context = context
         self._key = key
-        self._reach = Reach(wiring, key, lease)
+        self._access = ClusterAccess(context, key, lease)
         self._wait = wait
         self._everything = everything
         self._previews = previews
 
     async def run(self) -> Findings:
-        wiring = self._wiring
+        context = self._context
         try:
-            member = await Directory(wiring.management.api, wiring.settings).read_cluster(self._key)
+            member = await ClusterLister(context.management.api, context.settings).read_cluster(
+                self._key
+            )
             if member is None or member.deleting:
                 # Its nodes are going anyway, but a hook of ours would hold up the deletion.
-                sweep = self._sweep(None, self._reach.management)
+                sweep = self._sweep(None, self._access.management)
                 return await (sweep.preview() if self._previews else sweep.until_clean(self._wait))
             return await self._release(member)
         except (ApiError, LeaseLost) as error:
             return Findings(problems=[str(error)])
 
-    async def _release(self, member: Member) -> Findings:
+    async def _release(self, member: FleetCluster) -> Findings:
         try:
-            async with self._reach.connected(self._reach.secret(member)) as apis:
+            async with self._access.connected(self._access.secret(member)) as apis:
                 look = self._sweep(_read_only(apis.workload), _read_only(apis.management))
                 if self._previews:
                     return await look.preview()
@@ -61,21 +63,23 @@ class Leaving:
                 return await self._release_as_leader(member, apis)
         except ConnectionConfigError as error:
             # Many Clusters never had a usable Secret, and they must not hold up an uninstall.
-            look = self._sweep(None, _read_only(self._reach.management))
+            look = self._sweep(None, _read_only(self._access.management))
             if (await look.round(overdue=True)).problems:
                 return Findings(problems=[str(error)])
             return Findings(changes=[f"its Nodes were not looked at: {error}"])
 
-    async def _release_as_leader(self, member: Member, apis: Connections) -> Findings:
+    async def _release_as_leader(self, member: FleetCluster, apis: Connections) -> Findings:
         """The hooks of another Capstan that holds the workload cluster's Lease are no leftovers."""
         # A Cluster that has since become a dry run may still bear traces from before.
-        settings = settings_for(member, self._wiring.settings)[0].model_copy(
+        settings = settings_for(member, self._context.settings)[0].model_copy(
             update={"dry_run": False}
         )
-        lease = lease_for(apis.workload, self._wiring.clock, settings, self._reach.identity(member))
+        lease = lease_for(
+            apis.workload, self._context.clock, settings, self._access.identity(member)
+        )
         try:
             both = apis.workload, apis.management
-            return await release_in_turn(self._sweep, both, lease, self._wait)
+            return await release_under_lease(self._sweep, both, lease, self._wait)
         except TimeoutError:
             if lease and lease.held_by_rival:
                 return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
@@ -89,7 +93,7 @@ class Leaving:
     def _settings(self) -> Settings:
         namespace, _, name = self._key.partition("/")
         own = AutoDiscovery(namespace, name)
-        return self._wiring.settings.model_copy(update={"node_group_auto_discovery": (own,)})
+        return self._context.settings.model_copy(update={"node_group_auto_discovery": (own,)})
 
 
 def _read_only(api: Api) -> Api:

@@ -8,7 +8,14 @@ from http import HTTPStatus
 
 import msgspec
 
-from controller.fleet.watches import BOOKMARK, Change, Header, SharedWatches, decoded, event_line
+from controller.fleet.watches import (
+    BOOKMARK,
+    ObjectHeader,
+    SharedWatches,
+    WatchEvent,
+    decoded,
+    event_line,
+)
 from controller.kube.api import Api, Json, Query, Ref, Resource, status_error
 from controller.kube.resources import ACCESS_REVIEWS, EVENTS
 from controller.model.settings import Settings
@@ -23,7 +30,7 @@ class _Page(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-class Share:
+class ScopedApi:
     """Implements `Api`. `settings` are the fleet's.
 
     A patch or a delete is not checked beyond its namespace and kind: each is conditional on a
@@ -53,7 +60,7 @@ class Share:
         )
         page, ours = decoded(answer, _Page), []
         for item in page.items or ():
-            if self._is_ours(resource, header := decoded(item, Header)):
+            if self._is_ours(resource, header := decoded(item, ObjectHeader)):
                 self._shown[resource].add(header.metadata.name)
                 ours.append(item)
         return msgspec.json.encode(_Page(page.metadata, ours))
@@ -70,7 +77,7 @@ class Share:
     async def get(self, ref: Ref) -> Json:
         self._require_readable(ref.resource, ref.namespace)
         found = await self._api.get(ref)
-        if not self._is_ours(ref.resource, decoded(msgspec.json.encode(found), Header)):
+        if not self._is_ours(ref.resource, decoded(msgspec.json.encode(found), ObjectHeader)):
             raise status_error(HTTPStatus.NOT_FOUND, f"Cluster {self._name} has no {ref}")
         return found
 
@@ -118,7 +125,7 @@ class Share:
             return replace(query, field_selector=f"metadata.name={self._name}")
         return query
 
-    def _our_view_of(self, resource: Resource, change: Change) -> bytes | None:
+    def _our_view_of(self, resource: Resource, change: WatchEvent) -> bytes | None:
         metadata, shown = change.header.metadata, self._shown[resource]
         if change.type == BOOKMARK:
             return change.line
@@ -131,7 +138,7 @@ class Share:
         identity = {"namespace": metadata.namespace, "name": metadata.name}
         return event_line("DELETED", identity | {"resourceVersion": metadata.resource_version})
 
-    def _is_ours(self, resource: Resource, header: Header) -> bool:
+    def _is_ours(self, resource: Resource, header: ObjectHeader) -> bool:
         metadata = header.metadata
         if metadata.namespace != self._namespace:
             return False

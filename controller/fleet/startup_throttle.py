@@ -8,7 +8,7 @@ LONGEST_TURN_SECONDS = 5
 """A process that is never calm must still get its controllers started."""
 
 
-class Pace:
+class StartupThrottle:
     """A start costs far more than a controller at work. All at once, they would starve the renewal
     of the Leases, lose them, and start again, for ever.
 

@@ -10,7 +10,7 @@ MOST_BATCHES = 10
 """A flood of changes must leave the planner its turn."""
 
 
-class Intake:
+class ObservationRecorder:
     def __init__(self, observer: Observer, journal: Journal) -> None:
         self._observer = observer
         self._journal = journal

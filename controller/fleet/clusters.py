@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from controller.acting.removal.live import read, read_all
-from controller.fleet.listing import Listing
+from controller.fleet.object_cache import ObjectCache
 from controller.kube.api import Api, Json, Query, Ref, Resource
 from controller.model.settings import AutoDiscovery, Settings
 from controller.observing.discovery import Discovery
@@ -16,7 +16,7 @@ FLAG_PREFIX = "flags.capstan.cluster.x-k8s.io/"
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class FleetCluster:
     """Two differ only in what calls for a new controller."""
 
     namespace: str
@@ -58,7 +58,7 @@ class Member:
         ]
 
 
-class Directory:
+class ClusterLister:
     """A Cluster that is being deleted is no member. Reading raises `ApiError`."""
 
     def __init__(self, api: Api, settings: Settings) -> None:
@@ -67,26 +67,26 @@ class Directory:
         feeds = cluster_api_specs(Discovery(api, settings.capi_group), settings)
         self._clusters = next(feed for feed in feeds if feed.kind == "Cluster")
 
-    def listings(self) -> list[Listing[Member]]:
+    def caches(self) -> list[ObjectCache[FleetCluster]]:
         return [
-            Listing(self._api, "Clusters", partial(self._query, namespace), Member.of)
+            ObjectCache(self._api, "Clusters", partial(self._query, namespace), FleetCluster.of)
             for namespace in watched_namespaces(self._settings)
         ]
 
-    def among(self, clusters: Iterable[Member]) -> Iterator[Member]:
+    def among(self, clusters: Iterable[FleetCluster]) -> Iterator[FleetCluster]:
         return (each for each in clusters if not each.deleting and each.selectors(self._settings))
 
-    async def read_members(self) -> list[Member]:
+    async def read_members(self) -> list[FleetCluster]:
         found = []
         for namespace in watched_namespaces(self._settings):
             found += await read_all(self._api, await self._query(namespace))
-        return [*self.among(Member.of(live.document) for live in found)]
+        return [*self.among(FleetCluster.of(live.document) for live in found)]
 
-    async def read_cluster(self, key: str) -> Member | None:
+    async def read_cluster(self, key: str) -> FleetCluster | None:
         """Whether or not it is a member."""
         namespace, _, name = key.partition("/")
         live = await read(self._api, Ref(await self._resource(), namespace, name))
-        return Member.of(live.document) if live else None
+        return FleetCluster.of(live.document) if live else None
 
     async def _resource(self) -> Resource:
         return await self._clusters.locate()

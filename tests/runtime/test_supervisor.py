@@ -9,10 +9,10 @@ from controller.kube.api import Ref
 from controller.kube.connections import Connections
 from controller.kube.resources import LEASES
 from controller.model.settings import Settings
-from controller.runtime.candidacy import Candidacy
 from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost
 from controller.runtime.service import Service
+from controller.runtime.supervisor import Supervisor
 from controller.telemetry.meters import Meters
 from store.drivers import InlineDriver
 from store.writer import LogWriter
@@ -38,7 +38,7 @@ async def process(world, tmp_path):
             )
 
     await world.add_group("a", maximum=5)
-    task = asyncio.create_task(Candidacy(service).run(stop))
+    task = asyncio.create_task(Supervisor(service).run(stop))
     await asyncio.sleep(30)
     yield api, task, stop
     task.cancel()

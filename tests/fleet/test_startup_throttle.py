@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from controller.fleet.pace import LONGEST_TURN_SECONDS, Pace
+from controller.fleet.startup_throttle import LONGEST_TURN_SECONDS, StartupThrottle
 
 pytestmark = pytest.mark.virtual_time
 
@@ -19,9 +19,9 @@ async def hog(seconds):
     ("busy_seconds", "starts", "seconds"), [(0, 10, 0.6), (2, 1, 2), (60, 1, LONGEST_TURN_SECONDS)]
 )
 async def test_a_start_waits_for_a_calm_loop_but_not_for_ever(busy_seconds, starts, seconds):
-    pace, hogging = Pace(), asyncio.create_task(hog(busy_seconds))
+    throttle, hogging = StartupThrottle(), asyncio.create_task(hog(busy_seconds))
 
-    await asyncio.gather(*(pace.wait() for _ in range(starts)))
+    await asyncio.gather(*(throttle.wait() for _ in range(starts)))
 
     assert seconds - 0.01 <= asyncio.get_running_loop().time() <= seconds + 1
     hogging.cancel()

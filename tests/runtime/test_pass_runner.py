@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from controller.model.events.lifecycle import Scope
 from controller.planning import plan
-from controller.runtime import passes
+from controller.runtime import pass_runner
 from controller.runtime.schedule import Schedule
 from tests.planning.disruption.sketch import START, Sketch
 
@@ -17,10 +17,12 @@ async def test_the_event_loop_turns_while_a_pass_is_planned(monkeypatch):
         assert turned.wait(60)
         return plan.plan(*arguments)
 
-    monkeypatch.setattr(passes, "plan", endless)
+    monkeypatch.setattr(pass_runner, "plan", endless)
     sketch = Sketch()
     schedule = Schedule(sketch.state, sketch.settings.scan_interval)
-    making = passes.Passes(sketch.state, sketch.settings, schedule).make(Scope.GROWTH, START)
+    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).make(
+        Scope.GROWTH, START
+    )
     task = asyncio.create_task(making)
     await asyncio.to_thread(began.wait)
     assert not task.done()
@@ -36,11 +38,13 @@ async def test_passes_leave_the_threads_that_resolve_names_alone(monkeypatch):
         resolved.wait(5)
         return plan.plan(*arguments)
 
-    monkeypatch.setattr(passes, "plan", endless)
+    monkeypatch.setattr(pass_runner, "plan", endless)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     sketch = Sketch()
     schedule = Schedule(sketch.state, sketch.settings.scan_interval)
-    making = passes.Passes(sketch.state, sketch.settings, schedule).make(Scope.GROWTH, START)
+    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).make(
+        Scope.GROWTH, START
+    )
     task = asyncio.create_task(making)
     await asyncio.sleep(0)
     await asyncio.to_thread(int)

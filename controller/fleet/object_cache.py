@@ -20,7 +20,7 @@ RELOCATE_SECONDS = 5
 T = TypeVar("T")
 
 
-class Listing(Generic[T]):
+class ObjectCache(Generic[T]):
     def __init__(
         self, api: Api, what: str, locate: Callable[[], Awaitable[Query]], read: Callable[[Json], T]
     ) -> None:

@@ -21,7 +21,7 @@ _SPARE_LEVELS = 200
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 
 
-class ShallowClient(Client):
+class NestingLimitedClient(Client):
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
         return await _shallow(await super().list(query, limit=limit, continue_token=continue_token))
 

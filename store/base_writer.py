@@ -16,7 +16,7 @@ from store.query import Query
 from store.records import Checkpoint, Head, Record
 from store.reserve import Reserve
 from store.retention import Dropped, RetentionPolicy, RetentionRun
-from store.scan import Page, Scan
+from store.scan import Scan, ScanPage
 from store.sql import Database
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Writer(ABC):
         query = Query(after=after, decision=decision)
         scan = await self._run(lambda db: Scan(db, load_state(db), NameTexts(), query))
 
-        def page(span: range, db: Database) -> Page:
+        def page(span: range, db: Database) -> ScanPage:
             return scan.page(db, load_state(db), span)
 
         span = scan.span

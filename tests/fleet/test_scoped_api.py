@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import pytest
 
-from controller.fleet.share import Share
+from controller.fleet.scoped_api import ScopedApi
 from controller.fleet.watches import HISTORY_LENGTH, SharedWatches
 from controller.kube.api import Expired, NotFound, Query, Ref, Refused, Unreachable
 from controller.kube.reflector import SILENCE_SECONDS
@@ -27,7 +27,7 @@ class Rig:
         server = ApiServer(VirtualClock())
         self.admin, self.upstream = server.client("admin"), server.client("fleet")
         self.watches = SharedWatches(self.upstream)
-        self.share = Share(server.client("tenant"), self.watches, "team/shop", Settings())
+        self.share = ScopedApi(server.client("tenant"), self.watches, "team/shop", Settings())
 
     async def add(self, resource, name, namespace="team", label="shop", spec="shop", owners=()):
         metadata = {

@@ -5,9 +5,9 @@ import logging
 import uuid
 from contextlib import suppress
 
-from controller.fleet.members import Member
+from controller.fleet.clusters import FleetCluster
+from controller.fleet.context import FleetContext
 from controller.fleet.overrides import BadAnnotations
-from controller.fleet.wiring import Wiring
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import ApiError, Json
 from controller.kube.resources import EVENTS
@@ -44,16 +44,16 @@ _BUG = "bug"
 _DISCREET = {"log": "its log cannot be used", "health": "its controller is unhealthy"}
 
 
-class Complaints:
-    def __init__(self, wiring: Wiring, panel: Panel) -> None:
-        self._wiring = wiring
+class FailureReporter:
+    def __init__(self, context: FleetContext, panel: Panel) -> None:
+        self._context = context
         self._panel = panel
         self._last: tuple[str, float] | None = None
 
-    async def report(self, error: Exception, member: Member | None) -> None:
+    async def report(self, error: Exception, member: FleetCluster | None) -> None:
         cause, text = _diagnosis(error)
         self._panel.add(catalog.FLEET_FAILURES, 1, cause)
-        now = self._wiring.clock.monotonic()
+        now = self._context.clock.monotonic()
         if (
             self._last
             and self._last[0] == stable_message(text)
@@ -64,17 +64,17 @@ class Complaints:
         level = logging.ERROR if cause == _BUG else logging.WARNING
         what = "Not autoscaled" if member else "Not released yet"
         logger.log(level, "%s: %s", what, text, exc_info=error if cause == _BUG else None)
-        if member and not self._wiring.settings.dry_run:
+        if member and not self._context.settings.dry_run:
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(_EVENT_SECONDS):
                     event = self._event(member, _DISCREET.get(cause, text))
-                    await self._wiring.management.api.create(EVENTS, event)
+                    await self._context.management.api.create(EVENTS, event)
 
     def forget(self) -> None:
         self._last = None
 
-    def _event(self, member: Member, text: str) -> Json:
-        time = f"{self._wiring.clock.now():%Y-%m-%dT%H:%M:%SZ}"
+    def _event(self, member: FleetCluster, text: str) -> Json:
+        time = f"{self._context.clock.now():%Y-%m-%dT%H:%M:%SZ}"
         identity = {"namespace": member.namespace, "name": member.name, "uid": member.uid}
         name = f"{member.name}.{uuid.uuid4().hex[:16]}"
         return {

@@ -10,17 +10,17 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from controller.runtime.leadership import LeaseLapsed
-from controller.runtime.standby import Work
+from controller.runtime.standby import Runnable
 
 logger = logging.getLogger(__name__)
 
 
-class Candidacy:
+class Supervisor:
     """Each term opens the work afresh, since another replica may have written to its log."""
 
-    def __init__(self, open_work: Callable[[], AbstractAsyncContextManager[Work]]) -> None:
+    def __init__(self, open_work: Callable[[], AbstractAsyncContextManager[Runnable]]) -> None:
         self._open_work = open_work
-        self._work: Work | None = None
+        self._work: Runnable | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -29,11 +29,11 @@ class Candidacy:
             if self._work is None:
                 terms.cancel()
 
-    def ailment(self) -> str:
-        return self._work.ailment() if self._work else ""
+    def liveness_failure(self) -> str:
+        return self._work.liveness_failure() if self._work else ""
 
-    def unreadiness(self) -> str:
-        return self._work.unreadiness() if self._work else "the log is being loaded"
+    def readiness_failure(self) -> str:
+        return self._work.readiness_failure() if self._work else "the log is being loaded"
 
     async def _serve(self, stop: asyncio.Event) -> None:
         while not stop.is_set():

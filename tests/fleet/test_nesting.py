@@ -7,7 +7,7 @@ from contextlib import aclosing
 import pytest
 from aiohttp import web
 
-from controller.fleet.wiring import wired
+from controller.fleet.context import connect_fleet
 from controller.kube.api import Query
 from controller.model.settings import Settings
 from controller.simulation import kinds
@@ -44,11 +44,13 @@ async def test_the_other_objects_and_fields_can_still_be_read(levels):
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     try:
-        async with wired(Settings(fleet=True, kubernetes=f"http://127.0.0.1:{port}"), {}) as wiring:
-            for line in (wiring.management, wiring.management_line()):
+        async with connect_fleet(
+            Settings(fleet=True, kubernetes=f"http://127.0.0.1:{port}"), {}
+        ) as context:
+            for line in (context.management, context.management_clients()):
                 deep, plain = json.loads(await line.api.list(query))["items"]
                 assert (deep["spec"]["after"], plain) == (TRICKY, json.loads(objects[1]))
-            async with aclosing(wiring.watches.changes(query, "1")) as changes:
+            async with aclosing(context.watches.changes(query, "1")) as changes:
                 async for change in changes:
                     if change and change.header.metadata.name == "plain":
                         break

@@ -8,7 +8,7 @@ SLOWEST_PACE = 0.9
 SMALLEST_JUMP = timedelta(seconds=2)
 
 
-class Timeline:
+class LogClock:
     """It follows the clock forward at once, since the machine may have been asleep.
 
     It can neither go back nor stand still, which would stop every timer. So while it is ahead of

@@ -9,10 +9,10 @@ from controller.model.clock import Clock
 from controller.model.events.lifecycle import EventsDropped, StillWatching
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
+from store.base_writer import Writer
 from store.errors import LogDeposedError, StoreError
-from store.reserve import Volume, volume_at
+from store.reserve import DiskUsage, disk_usage_at
 from store.retention import Dropped, RetentionPolicy
-from store.writing import Writer
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +27,13 @@ LONGEST_CHECKPOINT_GAP_SECONDS = 6 * 3600
 """Retention can drop only what lies behind a checkpoint, so a quiet log needs some too."""
 
 
-def volume_of(log: Writer) -> Volume | None:
-    return volume_at(log.path) if log.path else None
+def disk_usage_of(log: Writer) -> DiskUsage | None:
+    return disk_usage_at(log.path) if log.path else None
 
 
 def size_limit(log: Writer, settings: Settings) -> int:
     """Zero for none. Others' files cost us history only when the volume is all but full."""
-    if (volume := volume_of(log)) is None:
+    if (volume := disk_usage_of(log)) is None:
         return settings.store_max_size
     limits = [settings.store_max_size, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)]
     if log.reserve:
@@ -44,7 +44,7 @@ def size_limit(log: Writer, settings: Settings) -> int:
     return min(filter(None, limits))
 
 
-class Upkeep:
+class LogMaintenance:
     def __init__(self, journal: Journal, settings: Settings, clock: Clock) -> None:
         self._journal = journal
         self._clock = clock
