@@ -27,7 +27,7 @@ from controller.model.events.traces import ChoreFinished
 from controller.model.prose import counted, moment
 from controller.model.quantities import format_amount
 from controller.model.reason import Reason
-from controller.model.reasons.demand import NoGroupCanHelp
+from controller.model.reasons.scale_up import NoGroupCanHelp
 from controller.model.settings import Settings
 from controller.runtime.records import to_entry
 from store.query import Query

@@ -6,7 +6,7 @@ from dataclasses import replace
 from controller.checking.report import Finding
 from controller.model.reasons import groups
 from controller.model.reasons import problems as reasons
-from controller.model.reasons.keeping import ObjectUnreadable
+from controller.model.reasons.disruption import ObjectUnreadable
 from controller.status.cluster import ClusterStatus
 from controller.status.problems import Effect, Problem
 

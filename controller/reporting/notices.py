@@ -27,8 +27,8 @@ from controller.model.facts.groups import Priorities
 from controller.model.prose import counted
 from controller.model.reason import Reason
 from controller.model.reasons import demand
-from controller.model.reasons.groups import LimitReached
-from controller.model.reasons.motives import NeverBecameNode, NodeLongGone
+from controller.model.reasons.disruption_methods import NeverBecameNode, NodeLongGone
+from controller.model.reasons.limits import LimitReached
 from controller.model.reasons.promises import TimedOut, WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.planning.limits.totals import NODES

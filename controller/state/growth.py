@@ -9,8 +9,8 @@ from controller.model.events.groups import GroupAssessed, ShapeLearned
 from controller.model.events.scale_up import Load, ScaleUpDecided
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
-from controller.model.reasons.demand import SchedulerDisagrees
 from controller.model.reasons.promises import ProviderRefused
+from controller.model.reasons.scale_up import SchedulerDisagrees
 from controller.model.settings import Settings
 
 REVERT_WINDOW = timedelta(minutes=30)

@@ -31,10 +31,9 @@ from controller.model.facts.machines import Machine, Refusal
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import FIELD_MANAGER
-from controller.model.reasons.demand import SchedulerDisagrees
-from controller.model.reasons.motives import NeverBecameNode
+from controller.model.reasons.disruption_methods import NeverBecameNode
 from controller.model.reasons.promises import ProviderRefused, WriteRejected
-from controller.model.reasons.room import NoRoomForCompanion
+from controller.model.reasons.scale_up import NoRoomForCompanion, SchedulerDisagrees
 from controller.model.settings import Settings
 from controller.state.growth import (
     REVERT_WINDOW,

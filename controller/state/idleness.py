@@ -28,7 +28,7 @@ from controller.model.events.scale_down import (
 from controller.model.events.traces import SoftTaintsDecided
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
-from controller.model.reasons.motives import NeverBecameNode
+from controller.model.reasons.disruption_methods import NeverBecameNode
 from controller.state.view import View
 
 HEARTBEAT = timedelta(seconds=30)

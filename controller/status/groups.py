@@ -9,18 +9,23 @@ from controller.model.events.removal import Step
 from controller.model.facts.groups import Group, Priorities
 from controller.model.reason import Reason
 from controller.model.reasons import discovery
+from controller.model.reasons.disruption import HeldDuringRollout, ItsGroup
 from controller.model.reasons.faults import InternalError
-from controller.model.reasons.groups import BackingOff, OtherCluster
-from controller.model.reasons.keeping import AtMinimum, HeldDuringRollout, ItsGroup
+from controller.model.reasons.limits import (
+    AtMinimum,
+    BackingOff,
+    OtherCluster,
+    WouldUndercutMinimum,
+)
 from controller.model.reasons.problems import RemovalsFailing
-from controller.model.reasons.removal import WouldUndercutMinimum
-from controller.planning.disruption.candidates import keeps_its_nodes
+from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.limits import group_blockers
+from controller.planning.limits.health import ill_health
 from controller.planning.scale_up.expanders import priority_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member
 from controller.planning.snapshot.node_group import NodeGroup
-from controller.planning.templates.template import Template
+from controller.planning.templates.template import Template, templates_of
 from controller.state.growth import Promise
 from controller.state.removals import Removal
 from controller.status.nodes import NodeCounts, count_members
@@ -107,7 +112,7 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
         status.nodes = count_members(node_group, snapshot.clock)
         _add_changes(status, snapshot, node_group)
     if node_group and not status.skipped:
-        if isinstance(template := snapshot.templates.of(node_group), Template):
+        if isinstance(template := templates_of(snapshot).of(node_group), Template):
             status.template = template
         else:
             status.no_template = template
@@ -121,10 +126,10 @@ def priorities_of(snapshot: ClusterSnapshot) -> Priorities | None:
 
 
 def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
-    objection = snapshot.pairing.objection(group.cluster)
+    objection = snapshot.pairing.blocker(group.cluster)
     assessment = group_blockers.assessment_of(snapshot, group)
     # Until its infrastructure template is listed, the planner passes no verdict either.
-    is_loading = snapshot.templates.is_loading(group)
+    is_loading = templates_of(snapshot).is_loading(group)
     return GroupStatus(
         group,
         group.replicas,
@@ -143,7 +148,7 @@ def _add_changes(status: GroupStatus, snapshot: ClusterSnapshot, group: NodeGrou
         status.backoff = blocker
     elif backoff and not snapshot.clock.has_passed(backoff.until):
         status.backoff = BackingOff(backoff.until, backoff.cause)
-    status.healthy = blocker in (None, status.backoff) and not group_blockers.ill_health(group)
+    status.healthy = blocker in (None, status.backoff) and not ill_health(group)
 
 
 def _shrink_blocker(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:

@@ -10,7 +10,7 @@ from controller.model.reasons.promises import ResourceNotAdvertised
 from controller.model.settings import Settings
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 
 _IGNORE_PREFIX = "ignore-taint.cluster-autoscaler.kubernetes.io/"
@@ -58,9 +58,9 @@ def count_members(group: NodeGroup, clock: PassClock) -> NodeCounts:
     for member in group.members:
         if member.node:
             counts[condition_of(member.node, member)] += 1
-        elif member.standing is Standing.LOST:
+        elif member.state is MemberState.LOST:
             counts[Condition.LONG_UNREGISTERED] += 1
-        elif member.standing is not Standing.LEAVING:
+        elif member.state is not MemberState.LEAVING:
             late = clock.has_passed(member.created + group.settings.max_node_provision_time)
             counts[Condition.LONG_UNREGISTERED if late else Condition.UNREGISTERED] += 1
     return counts
@@ -71,9 +71,9 @@ def condition_of(node: Node, member: Member | None) -> Condition:
     machine = member.machine if member else None
     if node.deleting or taints.is_fenced(node) or (machine and machine.deleting):
         return Condition.BEING_DELETED
-    if member and member.standing is Standing.STARTING:
+    if member and member.state is MemberState.STARTING:
         return Condition.NOT_STARTED
-    if member and member.standing is Standing.UNREADY:
+    if member and member.state is MemberState.UNREADY:
         lacks_resource = isinstance(member.waiting_for, ResourceNotAdvertised)
         return Condition.RESOURCE_UNREADY if lacks_resource else Condition.UNREADY
     return Condition.READY if taints.is_ready(node) else Condition.UNREADY

@@ -14,7 +14,7 @@ from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.reason import Reason
 from controller.model.reasons import problems as reasons
 from controller.model.reasons.discovery import NoBounds, ZeroMaximum
-from controller.model.reasons.keeping import ObjectUnreadable
+from controller.model.reasons.disruption import ObjectUnreadable
 from controller.model.settings import Settings
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.status.groups import GroupStatus, priorities_of

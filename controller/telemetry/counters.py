@@ -13,9 +13,8 @@ from controller.model.events.scale_up import (
 )
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.reason import Reason
-from controller.model.reasons.groups import LimitReached
-from controller.model.reasons.keeping import TotalAtMinimum
-from controller.model.reasons.motives import NodeLongGone, NodeLongUnready
+from controller.model.reasons.disruption_methods import NodeLongGone, NodeLongUnready
+from controller.model.reasons.limits import LimitReached, TotalAtMinimum
 from controller.model.reasons.promises import WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.planning.limits.totals import CORES, MEMORY

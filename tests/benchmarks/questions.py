@@ -24,7 +24,7 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reasons.demand import NoRoomForPods
-from controller.model.reasons.keeping import WellUsed
+from controller.model.reasons.disruption import WellUsed
 from controller.model.settings import Settings
 from controller.runtime.records import numbered, to_entry, to_records
 from controller.state.checkpoint import dump_state

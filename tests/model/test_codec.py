@@ -8,7 +8,7 @@ from controller.model.codec import EVENT_TYPES, UnreadableEvent, decode, encode
 from controller.model.events.groups import GroupAssessed
 from controller.model.facts.pods import Namespace
 from controller.model.reason import Reason
-from controller.model.reasons.groups import AtMaximum, ForGroup, Paused
+from controller.model.reasons.limits import AtMaximum, ForGroup, Paused
 
 
 def test_nested_reasons_keep_their_types():

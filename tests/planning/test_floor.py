@@ -5,7 +5,7 @@ import pytest
 
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine
-from controller.model.reasons.removal import (
+from controller.model.reasons.limits import (
     BelowFloor,
     ProviderWouldChoose,
     RolloutWouldSpendSlack,

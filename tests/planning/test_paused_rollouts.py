@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import MachineRemoved
-from controller.model.reasons.groups import Paused
+from controller.model.reasons.limits import Paused
 from tests.acting.removal.rig import resizes, traces
 from tests.planning.disruption.stories import BRISK, victims, why_kept
 from tests.world import minutes

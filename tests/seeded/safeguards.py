@@ -9,8 +9,8 @@ from controller.acting.removal import lowering, survey
 from controller.acting.removal.protocol import STEPS
 from controller.acting.removal.releasing import Release
 from controller.model.events.removal import Step
+from controller.planning.limits import floor
 from controller.planning.scale_up.supply import Supply
-from controller.planning.snapshot import node_group
 
 
 def _nothing(*arguments, **options):
@@ -30,9 +30,7 @@ def _patches():
     return {
         "dedup": [patch.object(Supply, "_add", _nothing)],
         "acknowledgement": [patch.dict(STEPS, {Step.ACKNOWLEDGE: unawaited})],
-        "floor": [
-            patch.object(module, "floor_breach", _nothing) for module in (node_group, survey)
-        ],
+        "floor": [patch.object(module, "floor_breach", _nothing) for module in (floor, survey)],
         "receipt": [patch.object(lowering, "_lower", _lower_without_receipt)],
         "lease": [patch.object(Context, "_permit_upkeep", _nothing)],
         "release": [patch.object(Release, "attempt", _skip)],

@@ -14,10 +14,9 @@ from controller.model.events.removal import RemovalAbandoned
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.reason import Reason
 from controller.model.reasons.demand import Gated
-from controller.model.reasons.removal import ProviderWouldChoose
-from controller.planning.disruption import candidates
-from controller.planning.limits import group_blockers
-from controller.planning.snapshot.node_group import NodeGroup
+from controller.model.reasons.limits import ProviderWouldChoose
+from controller.planning.disruption.blockers import groups as shrinking
+from controller.planning.limits import floor, group_blockers
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 from controller.simulation.provider import BootFault
 from controller.status import groups
@@ -57,7 +56,7 @@ async def set_priorities(world, text):
     ("module", "rule", "effect", "event"),
     [
         (group_blockers, "growth_blocker", "CannotGrow", "CannotScaleUp"),
-        (candidates, "shrink_blocker", "CannotShrink", "CannotScaleDown"),
+        (shrinking, "shrink_blocker", "CannotShrink", "CannotScaleDown"),
     ],
 )
 async def test_no_reason_can_stop_a_group_in_silence(
@@ -185,7 +184,7 @@ async def test_an_unsupported_version_is_a_problem_until_the_upgrade(world, repl
 
 
 async def test_a_removal_that_its_group_puts_off_for_long_is_a_problem(world, replica, monkeypatch):
-    monkeypatch.setattr(NodeGroup, "floor_breach", lambda *_: ProviderWouldChoose())
+    monkeypatch.setattr(floor, "floor_breach", lambda *_, **__: ProviderWouldChoose())
     await world.add_group("a", replicas=1)
     await replica.start(write_status_configmap=False, **QUICK_SCALE_DOWN)
     await asyncio.sleep(29 * 60)

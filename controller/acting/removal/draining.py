@@ -17,8 +17,8 @@ from controller.model.facts.pods import Pod, Shape
 from controller.model.names import CORDON
 from controller.model.reasons.removal import EvictionFailed
 from controller.model.settings.values import DrainPriority
-from controller.planning.disruption.blockers import TERMINATION_SLACK, needs_room
 from controller.planning.limits.group_blockers import pause_of
+from controller.planning.snapshot.pods import TERMINATION_SLACK, needs_room
 
 POLL_SECONDS = 2
 EVICTION_RETRY_SECONDS = 5

@@ -15,16 +15,21 @@ from controller.model.events.removal import Victim
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
-from controller.model.reasons.keeping import OptedOut
-from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, NodeLongUnready
+from controller.model.reasons.disruption import OptedOut
+from controller.model.reasons.disruption_methods import (
+    NeverBecameNode,
+    NodeLongGone,
+    NodeLongUnready,
+)
 from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
-from controller.planning.disruption.blockers import Blockers, needs_room
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.members import NodeFinder
 from controller.planning.snapshot.pairing import is_same_instance
+from controller.planning.snapshot.pods import needs_room
 
 Residents = list[tuple[Pod, Shape]]
 
@@ -46,10 +51,10 @@ async def live_pods(work: Work, node: str) -> Residents:
     return [resident for resident in decoded if resident]
 
 
-def blockers(work: Work) -> Blockers:
+def blockers(work: Work) -> PodBlockers:
     """Valid until the next await, when the view may change."""
     context = work.context
-    return Blockers(context.state.view, context.settings, PassClock(context.journal.now()))
+    return PodBlockers(context.state.view, context.settings, PassClock(context.journal.now()))
 
 
 async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | None:

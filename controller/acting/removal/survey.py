@@ -12,8 +12,8 @@ from controller.model.events.removal import Victim
 from controller.model.facts.groups import Cluster
 from controller.model.facts.machines import Machine
 from controller.model.names import OUR_PAUSE
-from controller.model.reasons.groups import ClusterMissing, TopologyOwnsReplicas
-from controller.model.reasons.keeping import ObjectUnreadable, PausedObject
+from controller.model.reasons.disruption import ObjectUnreadable, PausedObject
+from controller.model.reasons.limits import ClusterMissing, TopologyOwnsReplicas
 from controller.model.reasons.promises import GroupVanished, Superseded
 from controller.model.reasons.removal import (
     DeletedBySomeoneElse,
@@ -22,9 +22,9 @@ from controller.model.reasons.removal import (
     VictimChanged,
 )
 from controller.observing.malformed import Malformed
-from controller.planning.limits import paused_rollout
 from controller.planning.limits.floor import floor_breach, loose_ranking
 from controller.planning.limits.group_blockers import pause_of
+from controller.planning.snapshot import paused_rollout
 from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.node_group import current_set
 

@@ -21,9 +21,9 @@ from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.facts.groups import Group, group_subject
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.prose import counted, listed, moment
-from controller.model.reasons.demand import NoGroupCanHelp
-from controller.model.reasons.groups import AtMaximum
+from controller.model.reasons.limits import AtMaximum
 from controller.model.reasons.promises import NoMachineYet
+from controller.model.reasons.scale_up import NoGroupCanHelp
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.template import Template
 from controller.state.idleness import Idleness

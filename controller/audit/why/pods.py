@@ -25,7 +25,7 @@ from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDecided
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Pod
 from controller.model.prose import counted, moment
-from controller.model.reasons.demand import NoGroupCanHelp
+from controller.model.reasons.scale_up import NoGroupCanHelp
 
 VERDICTS = (ScaleUpDecided, DuplicateSuppressed, ScaleUpDeclined)
 MOST_VERDICTS = 20

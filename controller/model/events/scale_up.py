@@ -8,7 +8,7 @@ from controller.model.event import Decision, Outcome, Sequel
 from controller.model.facts.groups import group_subject
 from controller.model.prose import counted, listed
 from controller.model.reason import Reason
-from controller.model.reasons.groups import ForGroup
+from controller.model.reasons.limits import ForGroup
 
 MOST_PODS_NAMED = 5_000
 """In one decision. Even with the longest names, it then fits into one event of the log."""

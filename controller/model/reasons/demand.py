@@ -1,4 +1,4 @@
-"""Why a pending pod does, or does not, lead to a new node."""
+"""Why nodes are wanted, and why a pending pod does not count as demand."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ from pydantic import AwareDatetime
 
 from controller.model.prose import moment
 from controller.model.reason import Reason
-from controller.model.reasons.groups import ForGroup
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,62 +20,6 @@ class BelowMinimum(Reason):
 
     def explain(self) -> str:
         return f"it is below its minimum size of {self.minimum}"
-
-
-@dataclass(frozen=True, slots=True)
-class SchedulerDisagrees(Reason):
-    node: str
-    message: str
-
-    def explain(self) -> str:
-        return (
-            f"the pod seems to fit on node {self.node}, yet the scheduler keeps saying "
-            f"{self.message!r}, and one new node will show whether that helps"
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class ProbeSpent(Reason):
-    probe: int
-    message: str
-
-    def explain(self) -> str:
-        return (
-            f"the scheduler still says {self.message!r}, "
-            f"and the node that decision #{self.probe} added as a probe did not help"
-        )
-
-    def remedy(self) -> str:
-        return "Act on the scheduler's message: it applies a rule that Capstan does not know."
-
-
-@dataclass(frozen=True, slots=True)
-class FitsExistingNode(Reason):
-    node: str
-    scheduler_message: str
-
-    def explain(self) -> str:
-        return f"there is room on node {self.node}"
-
-
-@dataclass(frozen=True, slots=True)
-class NoGroupCanHelp(Reason):
-    groups: tuple[ForGroup, ...]
-
-    def explain(self) -> str:
-        if not self.groups:
-            return "there is no node group"
-        shown = "; ".join(group.explain() for group in self.groups[:3])
-        more = f"; and {len(self.groups) - 3} more" if len(self.groups) > 3 else ""
-        return f"no group can help ({shown}{more})"
-
-    def remedy(self) -> str:
-        return "" if self.groups else "Give a group the min-size and max-size annotations."
-
-    def gist(self) -> tuple[str, ...]:
-        # A checkpoint holds this for every pending pod, so it must not grow with the groups.
-        distinct = dict.fromkeys(group.gist() for group in self.groups)
-        return (self.code, *(code for gist in distinct for code in gist))
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,22 +77,6 @@ class OtherScheduler(Reason):
 
     def remedy(self) -> str:
         return "Add it to that flag."
-
-
-@dataclass(frozen=True, slots=True)
-class LostToExpander(Reason):
-    expander: str
-    winner: str
-    score: str
-    winning_score: str
-
-    def explain(self) -> str:
-        if self.expander == "random":
-            return f"the lot fell on {self.winner}"
-        return (
-            f"the {self.expander} expander preferred {self.winner}, "
-            f"with {self.winning_score} against {self.score}"
-        )
 
 
 @dataclass(frozen=True, slots=True)

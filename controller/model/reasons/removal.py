@@ -7,73 +7,6 @@ from controller.model.reason import Reason
 
 
 @dataclass(frozen=True, slots=True)
-class WouldUndercutMinimum(Reason):
-    replicas_after: int
-    minimum: int
-
-    def explain(self) -> str:
-        return f"{self.replicas_after} replicas would be below the minimum size of {self.minimum}"
-
-    def remedy(self) -> str:
-        return "Lower the group's cluster-api-autoscaler-node-group-min-size annotation."
-
-
-@dataclass(frozen=True, slots=True)
-class BelowFloor(Reason):
-    replicas_after: int
-    staying: int
-
-    def explain(self) -> str:
-        return (
-            f"{self.replicas_after} replicas would not hold the "
-            f"{counted(self.staying, 'Machine')} that must stay"
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class RolloutWouldSpendSlack(Reason):
-    replicas_after: int
-    max_unavailable: int
-    available: int
-
-    def explain(self) -> str:
-        return (
-            f"at {self.replicas_after} replicas with {self.max_unavailable} allowed to be "
-            f"unavailable, the rollout would take one of the {self.available} available Machines"
-        )
-
-    def remedy(self) -> str:
-        return "Let the rollout finish, or roll it back."
-
-
-@dataclass(frozen=True, slots=True)
-class ProviderWouldChoose(Reason):
-    def explain(self) -> str:
-        return "the pool's provider would choose which instance goes, and may choose a busy one"
-
-
-@dataclass(frozen=True, slots=True)
-class PoolOnlyGrows(Reason):
-    def explain(self) -> str:
-        return "the pool only grows: its provider is not known to remove the Machine that we choose"
-
-    def remedy(self) -> str:
-        return "Use a MachineDeployment, or shrink the pool by hand."
-
-
-@dataclass(frozen=True, slots=True)
-class DecrementUnconfirmed(Reason):
-    instances: int
-    replicas: int
-
-    def explain(self) -> str:
-        return (
-            f"the pool's provider still has {counted(self.instances, 'instance')} for "
-            f"{counted(self.replicas, 'replica')}"
-        )
-
-
-@dataclass(frozen=True, slots=True)
 class MarkNotAcknowledged(Reason):
     machine: str
 
@@ -112,20 +45,6 @@ class SplitNeedsNewerClusterApi(Reason):
 
     def remedy(self) -> str:
         return "Let the rollout finish, or upgrade Cluster API."
-
-
-@dataclass(frozen=True, slots=True)
-class OrderNeedsNewerClusterApi(Reason):
-    machine_set: str
-
-    def explain(self) -> str:
-        return (
-            f"{self.machine_set} deletes by age, and then some releases of Cluster API before 1.9 "
-            "take another Machine beside the one that is being deleted"
-        )
-
-    def remedy(self) -> str:
-        return "Set the group's deletePolicy to Random, or upgrade Cluster API."
 
 
 @dataclass(frozen=True, slots=True)

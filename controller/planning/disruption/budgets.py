@@ -7,14 +7,14 @@ from functools import cached_property
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
-from controller.model.reasons.groups import WriteUnfinished
-from controller.model.reasons.keeping import BudgetInUse, ItsGroup, ParallelismReached
-from controller.model.reasons.removal import DecrementUnconfirmed
-from controller.planning.disruption.blockers import Blockers, pods_on
+from controller.model.reasons.disruption import BudgetInUse, ItsGroup, ParallelismReached
+from controller.model.reasons.limits import DecrementUnconfirmed, WriteUnfinished
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.cooldowns import Cooldowns
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Standing
+from controller.planning.snapshot.members import MemberState
+from controller.planning.snapshot.pods import pods_on
 
 NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
 EVERY_GROUP = ""
@@ -23,7 +23,7 @@ WAVE_GAP = timedelta(seconds=30)
 
 
 class Pace:
-    def __init__(self, snapshot: ClusterSnapshot, blockers: Blockers) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, blockers: PodBlockers) -> None:
         self._snapshot = snapshot
         self._blockers = blockers
         self._cooldowns = Cooldowns(snapshot)
@@ -33,7 +33,7 @@ class Pace:
         """By budget and node: the pods that drains in progress evict."""
         rehearsed = self._count_removals()
         for name, (_, member) in snapshot.membership.items():
-            if member.standing is Standing.LEAVING and member.machine and name not in rehearsed:
+            if member.state is MemberState.LEAVING and member.machine and name not in rehearsed:
                 self._draw(member.machine, name)
 
     def refusal(self, candidate: Candidate) -> Reason | None:

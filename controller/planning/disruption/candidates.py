@@ -8,9 +8,7 @@ from typing import NamedTuple
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
-from controller.model.reasons.keeping import (
-    AtMinimum,
-    HeldDuringRollout,
+from controller.model.reasons.disruption import (
     IdentityInDoubt,
     InNoGroup,
     ItsGroup,
@@ -25,14 +23,16 @@ from controller.model.reasons.keeping import (
     TurnedOff,
     WellUsed,
 )
-from controller.model.reasons.removal import MarkedBySomeoneElse, PoolOnlyGrows
-from controller.planning.disruption.blockers import needs_room
+from controller.planning.disruption.blockers.groups import (
+    is_replacing,
+    is_updating,
+    keeps_its_nodes,
+)
 from controller.planning.disruption.utilization import Utilization
-from controller.planning.limits import group_blockers, paused_rollout
-from controller.planning.limits.floor import loose_ranking
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.snapshot.pods import needs_room
 from controller.planning.snapshot.taints import is_unreachable
 
 
@@ -47,38 +47,12 @@ class Candidate(NamedTuple):
 
     @property
     def ready(self) -> bool:
-        return self.member.standing is Standing.USABLE
+        return self.member.state is MemberState.USABLE
 
     @property
     def idle_time(self) -> timedelta:
         settings = self.group.settings
         return settings.scale_down_unneeded_time if self.ready else settings.scale_down_unready_time
-
-
-def shrink_blocker(snapshot: ClusterSnapshot, node_group: NodeGroup) -> Reason | None:
-    """Why the group's replicas may not be lowered for any cause."""
-    if blocker := group_blockers.write_blocker(snapshot, node_group.spec):
-        return blocker
-    group, sets = node_group.spec, node_group.sets
-    if blocker := paused_rollout.shrink_blocker(group, sets) or loose_ranking(sets):
-        return blocker
-    if group.kind == "MachinePool":
-        if group.provider_ids and not snapshot.view.machines_by_owner[node_group.key]:
-            return PoolWithoutMachines()
-        if node_group.members and not group.honours_marks:
-            return PoolOnlyGrows()
-        if mark := foreign_mark(node_group):
-            return mark
-    return node_group.unreadable_kin
-
-
-def foreign_mark(group: NodeGroup) -> MarkedBySomeoneElse | None:
-    """A decrement that follows no deletion of ours would take that Machine."""
-    for member in group.members:
-        machine = member.machine
-        if machine and machine.marked and not (machine.marked_by_us or machine.deleting):
-            return MarkedBySomeoneElse(machine.key)
-    return None
 
 
 def machine_blocker(snapshot: ClusterSnapshot, member: Member) -> Reason | None:
@@ -98,45 +72,6 @@ def machine_blocker(snapshot: ClusterSnapshot, member: Member) -> Reason | None:
         key = min(unreadable)
         return ObjectUnreadable(key, unreadable[key].problem)
     return None
-
-
-def is_updating(member: Member) -> bool:
-    return bool(member.machine and member.machine.updating)
-
-
-def lasting_size(group: NodeGroup) -> int:
-    """Replicas, without those that got no node or lost it, and are to be taken back."""
-    broken = [promise for promise in group.record.promises if promise.broken]
-    failed = (group.by_key.get(key) for promise in broken for key in promise.machines)
-    lost = group.having(Standing.LOST)
-    nodeless = {member.key: member for member in (*failed, *lost) if member and not member.node}
-    staying = sum(member.standing is not Standing.LEAVING for member in nodeless.values())
-    return group.target - staying - sum(promise.vacancies for promise in broken)
-
-
-def _is_replacing(group: NodeGroup) -> bool:
-    """An update in place goes on after the old set has handed over its last Machine."""
-    return group.is_rolling or any(map(is_updating, group.members))
-
-
-def keeps_its_nodes(
-    snapshot: ClusterSnapshot, group: NodeGroup, *, abandoned: bool = False
-) -> Reason | None:
-    """Why no node of the group is a candidate, however idle.
-
-    An `abandoned` node is unreachable and has no pods left. However many there are, they must go:
-    without a cloud controller nobody else removes them, and they use up the group's maximum.
-    """
-    sickness = group_blockers.ill_health(group, excuse_unreachable=abandoned)
-    if reason := shrink_blocker(snapshot, group) or sickness:
-        return reason
-    if mistake := group.spec.unread_protection:
-        return mistake
-    if lasting_size(group) <= group.spec.minimum:
-        return AtMinimum(group.spec.minimum, lasting_size(group))
-    if group.settings.scale_down_during_rollout:
-        return None
-    return HeldDuringRollout() if group.is_split or _is_replacing(group) else None
 
 
 class Screening:
@@ -176,12 +111,12 @@ class Screening:
         pairing = self._snapshot.pairing
         groups = () if pairing.cluster else sorted(self._snapshot.view.groups.items())
         for key, group in groups:
-            if not group.excluded and (objection := pairing.objection(group.cluster)):
+            if not group.excluded and (objection := pairing.blocker(group.cluster)):
                 return ItsGroup(key, objection)
         return InNoGroup()
 
     def _screen(self, group: NodeGroup) -> Iterator[Candidate]:
-        replacing, of_group = _is_replacing(group), cache(partial(self._group_reason, group))
+        replacing, of_group = is_replacing(group), cache(partial(self._group_reason, group))
         overdue = {key for item in group.record.promises if item.broken for key in item.machines}
         for member in group.members:
             node, machine = member.node, member.machine
@@ -216,7 +151,7 @@ class Screening:
             return reason
         if replacing and member.current:
             return NewInRollout()
-        if member.standing is not Standing.USABLE and not settings.scale_down_unready_enabled:
+        if member.state is not MemberState.USABLE and not settings.scale_down_unready_enabled:
             return TurnedOff("scale-down-unready-enabled")
         if age := settings.scale_down_min_node_age:
             of_age = node.created + age
@@ -232,11 +167,11 @@ class Screening:
 
 
 def _in_transit(member: Member, overdue: set[str]) -> Reason | None:
-    if member.standing is Standing.LEAVING:
+    if member.state is MemberState.LEAVING:
         return OnItsWayOut()
     # A node that has missed its deadline is an unready node like any other.
     given_up = member.key in overdue and not is_updating(member)
-    if member.standing is Standing.STARTING and member.waiting_for and not given_up:
+    if member.state is MemberState.STARTING and member.waiting_for and not given_up:
         return StillStarting(member.waiting_for)
     return None
 

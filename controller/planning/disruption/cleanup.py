@@ -10,7 +10,7 @@ from controller.model.names import CORDON, FENCE_TAINT, OUR_PAUSE, SOFT_TAINT
 from controller.model.settings import Settings
 from controller.planning.limits.group_blockers import write_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Standing
+from controller.planning.snapshot.members import MemberState
 
 WATCH_LAG = timedelta(seconds=45)
 """For this long after we removed a trace, the view may still show it."""
@@ -92,7 +92,7 @@ def _on_nodes(snapshot: ClusterSnapshot) -> Iterator[Decision]:
 
 def _is_leaving(snapshot: ClusterSnapshot, node: str) -> bool:
     found = snapshot.membership.get(node)
-    return found is not None and found[1].standing is Standing.LEAVING
+    return found is not None and found[1].state is MemberState.LEAVING
 
 
 def _may_take_over(snapshot: ClusterSnapshot, name: str) -> bool:

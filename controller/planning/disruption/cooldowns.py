@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from controller.model.reasons.keeping import CoolingDown
+from controller.model.reasons.disruption import CoolingDown
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 

@@ -16,7 +16,7 @@ from controller.model.facts.machines import Machine
 from controller.model.names import OUR_HOOK_SUFFIX
 from controller.model.reason import Reason
 from controller.model.reasons.removal import InDeletionPhase, WaitingForDrain, WaitingForHooks
-from controller.planning.disruption.blockers import Blockers
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.removals import Removal
 
@@ -82,7 +82,7 @@ def _waiting_for(snapshot: ClusterSnapshot, machine: Machine) -> Reason:
         return InDeletionPhase(phase, machine.deletion_message)
     view = snapshot.view
     residents = [(pod, view.shapes[pod.shape]) for pod in view.pods_by_node[machine.node].values()]
-    treatments = Blockers(view, snapshot.settings, snapshot.clock).treatments(machine, residents)
+    treatments = PodBlockers(view, snapshot.settings, snapshot.clock).treatments(machine, residents)
     awaited = [(pod, how.charges(pod)) for pod, how in treatments if how.drained]
     budgets = {b.key for pod, bs in awaited for b in bs if b.allowed < 1 and not pod.deleting}
     pods = sorted(pod.key for pod, _ in awaited)[:MOST_PODS_NAMED]

@@ -3,8 +3,10 @@
 from collections import Counter
 
 from controller.model.reason import Reason
-from controller.model.reasons.keeping import AtMinimum, ItsGroup, TotalAtMinimum
-from controller.planning.disruption.candidates import Candidate, lasting_size
+from controller.model.reasons.disruption import ItsGroup
+from controller.model.reasons.limits import AtMinimum, TotalAtMinimum
+from controller.planning.disruption.blockers.groups import lasting_size
+from controller.planning.disruption.candidates import Candidate
 from controller.planning.limits.totals import bounds, footprint, totals
 from controller.planning.snapshot.cluster import ClusterSnapshot
 

@@ -10,13 +10,14 @@ from functools import cached_property
 
 from controller.model.events.scale_down import NodeUnneeded, Relocation
 from controller.model.reason import Reason
-from controller.model.reasons.blockers import BudgetExhausted, PodBlocks, RefusedElsewhere
-from controller.model.reasons.keeping import EnoughUnneeded, NoPlaceForPod, RecentlyFailed
-from controller.planning.disruption.blockers import Blockers, pods_on
+from controller.model.reasons.disruption import EnoughUnneeded, NoPlaceForPod, RecentlyFailed
+from controller.model.reasons.pod_blockers import BudgetExhausted, PodBlocks, RefusedElsewhere
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.disruption.candidates import Candidate, Screening
 from controller.planning.disruption.margin import Margin
 from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import pods_on
 
 MOST_UNNEEDED_NODES = 500
 MOST_RELOCATIONS = 2000
@@ -38,7 +39,7 @@ class Survey:
         """The nodes that have been found to stay so far, with their reasons."""
         self.candidates = {each.node.key: each for each in screening.candidates}
         self.unneeded: dict[str, NodeUnneeded] = {}
-        self.blockers = Blockers(snapshot.view, snapshot.settings, snapshot.clock)
+        self.blockers = PodBlockers(snapshot.view, snapshot.settings, snapshot.clock)
         self._margin = Margin(snapshot)
         self._relocations = 0
         timed = [self.candidates[name] for name in self._memory.timers if name in self.candidates]

@@ -6,12 +6,13 @@ from controller.model.events.removal import Move, RemovalDecided, Victim
 from controller.model.events.scale_down import NodeUnneeded, Relocation
 from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
-from controller.model.reasons.groups import WriteUnfinished
-from controller.model.reasons.keeping import AlreadyRehearsed, ItsGroup
-from controller.model.reasons.motives import NodeLongUnneeded, NodeLongUnready
+from controller.model.reasons.disruption import AlreadyRehearsed, ItsGroup
+from controller.model.reasons.disruption_methods import NodeLongUnneeded, NodeLongUnready
+from controller.model.reasons.limits import WriteUnfinished
 from controller.planning.disruption.budgets import Pace
 from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.scan import Survey
+from controller.planning.limits.floor import floor_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 
@@ -91,7 +92,7 @@ class Selection:
         question = (group.key, len(chosen), machine.available)
         if question not in self._floors:
             machines = [self._snapshot.view.machines[victim.machine] for victim in chosen]
-            self._floors[question] = group.floor_breach([*machines, machine])
+            self._floors[question] = floor_blocker(group, [*machines, machine])
         breach = self._floors[question]
         return ItsGroup(group.key, breach) if breach else None
 

@@ -11,24 +11,24 @@ from controller.model.events.scale_down import Relocation
 from controller.model.facts.pods import Pod
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reason import Reason
-from controller.model.reasons.keeping import (
+from controller.model.reasons.disruption import (
     MayBeCrowdedOut,
     MayBeStranded,
     NoPlaceForPod,
     RoomNeeded,
 )
-from controller.planning.disruption.blockers import (
-    Blockers,
-    expendable_shapes,
-    is_expendable,
-    is_recreated,
-    needs_room,
-)
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.disruption.crowding import Crowding, is_intricate
 from controller.planning.disruption.stalling import Drains
 from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import (
+    expendable_shapes,
+    is_expendable,
+    is_recreated,
+    needs_room,
+)
 from controller.scheduling.sandbox import admits
 
 WORK_PER_MOVE = 30
@@ -56,7 +56,7 @@ class RemovalSimulation:
     def __init__(
         self,
         snapshot: ClusterSnapshot,
-        blockers: Blockers,
+        blockers: PodBlockers,
         doubtful: Sequence[str],
         unneeded: Collection[str],
     ) -> None:

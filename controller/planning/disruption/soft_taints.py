@@ -7,7 +7,7 @@ from controller.model.events.traces import SoftTaintsDecided
 from controller.model.facts.nodes import Node
 from controller.model.names import SOFT_TAINT
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Standing
+from controller.planning.snapshot.members import MemberState
 
 RETRY_AFTER = timedelta(minutes=3)
 """The same writes are due again only if they failed, or the watch has not shown them yet."""
@@ -46,4 +46,4 @@ def _is_tainted(node: Node) -> bool:
 
 def _is_leaving(snapshot: ClusterSnapshot, name: str) -> bool:
     _, member = snapshot.membership.get(name, (None, None))
-    return bool(member and member.standing is Standing.LEAVING)
+    return bool(member and member.state is MemberState.LEAVING)

@@ -12,16 +12,12 @@ from itertools import groupby
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Pod, Shape
-from controller.model.reasons.blockers import ComesBack, PodBlocks
-from controller.model.reasons.keeping import DrainWouldStall
-from controller.planning.disruption.blockers import (
-    Blockers,
-    Treatment,
-    pods_on,
-    tolerates_cordon,
-    while_drained,
-)
+from controller.model.reasons.disruption import DrainWouldStall
+from controller.model.reasons.pod_blockers import ComesBack, PodBlocks
+from controller.planning.disruption.blockers.pods import Treatment, tolerates_cordon, while_drained
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import pods_on
 from controller.scheduling.sandbox import Sandbox
 
 HomeFor = Callable[[Pod], str | None]
@@ -30,7 +26,7 @@ _FREE = ""
 
 
 class Drains:
-    def __init__(self, snapshot: ClusterSnapshot, blockers: Blockers, sandbox: Sandbox) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, blockers: PodBlockers, sandbox: Sandbox) -> None:
         self._snapshot = snapshot
         self._blockers = blockers
         self._sandbox = sandbox

@@ -7,8 +7,8 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Shape
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.settings import Settings
-from controller.planning.disruption.blockers import TERMINATION_SLACK, expendable_shapes
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import TERMINATION_SLACK, expendable_shapes
 from controller.state.view import View
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.reason import Reason
-from controller.model.reasons.removal import (
+from controller.model.reasons.limits import (
     BelowFloor,
     DecrementUnconfirmed,
     OrderNeedsNewerClusterApi,
@@ -18,6 +18,41 @@ from controller.model.reasons.removal import (
     RolloutWouldSpendSlack,
     WouldUndercutMinimum,
 )
+from controller.planning.limits import reverts
+from controller.planning.snapshot.members import MemberState
+from controller.planning.snapshot.node_group import NodeGroup
+
+
+def floor_blocker(
+    group: NodeGroup, victims: Sequence[Machine], vacancies: int = 0
+) -> Reason | None:
+    """Why these Machines and empty slots may not go, on top of the removals under way."""
+    if unreadable := group.unreadable_object:
+        return unreadable
+    chosen, undone = {victim.key for victim in victims}, group.record.restorations
+    if undone and chosen.isdisjoint(each.key for each in group.having(MemberState.USABLE)):
+        # A Machine that does not work may be in the way of pods, or come as a second node.
+        undone = undone.without_pause()
+    # Here and not among the reasons to keep a node, which would restart its idle timer.
+    if contested := reverts.hold(undone, group.clock):
+        return contested
+    trial = reverts.trial(undone, group.clock)
+    if trial and len(victims) + vacancies + group.size - group.target > 1:
+        return trial
+    staying = [
+        member.machine
+        for member in group.members
+        if member.machine and member.key not in chosen and not group.has_left(member.machine)
+    ]
+    return floor_breach(
+        group.spec,
+        replicas=group.target,
+        rolling=group.is_rolling,
+        current_set=group.current_set.key if group.current_set else "",
+        staying=staying,
+        victims=victims,
+        vacancies=vacancies,
+    )
 
 
 def floor_breach(

@@ -7,10 +7,9 @@ from controller.model.events.groups import GroupAssessed
 from controller.model.facts.groups import Cluster, Group
 from controller.model.names import OUR_PAUSE
 from controller.model.reason import Reason
-from controller.model.reasons.groups import (
+from controller.model.reasons.limits import (
     BackingOff,
     ClusterMissing,
-    GroupUnhealthy,
     NoReadyNodes,
     Paused,
     PoolNotFilled,
@@ -20,11 +19,12 @@ from controller.model.reasons.groups import (
     WriteUnfinished,
 )
 from controller.model.reasons.templates import NoTemplate
-from controller.planning.limits import paused_rollout, reverts
-from controller.planning.snapshot import taints
+from controller.planning.limits import reverts
+from controller.planning.limits.health import ill_health
+from controller.planning.snapshot import paused_rollout, taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Standing
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import templates_of
 
 WRITE_PATIENCE = timedelta(seconds=30)
 """Pods wait this long for a group's turn to be written, before they go to another."""
@@ -40,7 +40,7 @@ def write_blocker(snapshot: ClusterSnapshot, group: Group) -> Reason | None:
     """Why the group may be neither grown nor shrunk."""
     if blocker := group.excluded or snapshot.error_on_group(group.key):
         return blocker
-    if blocker := snapshot.pairing.objection(group.cluster):
+    if blocker := snapshot.pairing.blocker(group.cluster):
         return blocker
     cluster = snapshot.view.clusters.get(group.cluster)
     if cluster is None:
@@ -78,7 +78,7 @@ def growth_blocker(snapshot: ClusterSnapshot, group: Group) -> Reason | None:
     nodes = snapshot.view.nodes.values()
     if not snapshot.settings.scale_up_from_zero and not any(map(taints.is_ready, nodes)):
         return NoReadyNodes()
-    template = snapshot.templates.of(node_group)
+    template = templates_of(snapshot).of(node_group)
     return template if isinstance(template, NoTemplate) else None
 
 
@@ -99,26 +99,6 @@ def _unfilled_pool(group: NodeGroup) -> PoolNotFilled | None:
     return PoolNotFilled(instances, group.replicas) if is_overdue else None
 
 
-def ill_health(group: NodeGroup, *, excuse_unreachable: bool = False) -> GroupUnhealthy | None:
-    """An instance that the cloud has taken away, or cannot supply, says nothing about the rest."""
-    lost = {member.key for member in group.having(Standing.LOST)}
-    if excuse_unreachable:
-        lost |= {member.key for member in group.members if taints.is_unreachable(member.node)}
-    overdue = sum(
-        promise.outstanding - len(lost.intersection(promise.machines))
-        for promise in group.record.promises
-        if promise.broken and not promise.is_retried
-    )
-    sick = (member.machine for member in group.having(Standing.UNREADY) if member.key not in lost)
-    unready = overdue + sum(not (machine and machine.failure) for machine in sick)
-    size = max(group.replicas, unready)
-    tolerated = max(
-        group.settings.ok_total_unready_count,
-        size * group.settings.max_total_unready_percentage / 100,
-    )
-    return GroupUnhealthy(unready, size) if unready > tolerated else None
-
-
 def _stalled_rollout(group: NodeGroup) -> RolloutStalled | None:
     """More replicas would only make more Machines from the template that does not work."""
     broken = [promise for promise in group.record.promises if promise.broken]
@@ -136,7 +116,11 @@ def assessment_of(snapshot: ClusterSnapshot, group: Group) -> GroupAssessed:
     declared = (
         node_group and not group.excluded and node_group.settings.template_source == "declared"
     )
-    if node_group and declared and (contradiction := snapshot.templates.contradiction(node_group)):
+    if (
+        node_group
+        and declared
+        and (contradiction := templates_of(snapshot).contradiction(node_group))
+    ):
         warnings.append(contradiction)
     record = snapshot.state.ledger.growth.of(group.key)
     undone = (
@@ -150,7 +134,7 @@ def assess(snapshot: ClusterSnapshot) -> Iterator[GroupAssessed]:
     """The groups whose assessment differs from the one last logged."""
     for key, group in sorted(snapshot.view.groups.items()):
         is_judged = not group.excluded and not snapshot.error_on_group(key)
-        if is_judged and snapshot.templates.is_loading(group):
+        if is_judged and templates_of(snapshot).is_loading(group):
             continue
         current = assessment_of(snapshot, group)
         logged = snapshot.state.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())

@@ -10,7 +10,7 @@ trial outlasts that writer's period.
 
 from datetime import datetime, timedelta
 
-from controller.model.reasons.groups import ReplicasContested, ReplicasUndone
+from controller.model.reasons.limits import ReplicasContested, ReplicasUndone
 from controller.planning.snapshot.clock import PassClock
 from controller.state.growth import REVERT_WINDOW, TOLERATED_REVERTS, Reverts
 

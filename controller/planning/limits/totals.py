@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from controller.model.facts.nodes import Node
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
-from controller.model.reasons.groups import LimitReached
+from controller.model.reasons.limits import LimitReached
 from controller.model.settings import Settings
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Standing
-from controller.planning.templates.template import Template
+from controller.planning.snapshot.members import MemberState
+from controller.planning.templates.template import Template, templates_of
 
 GIB = 2**30
 NODES, CORES, MEMORY = "max-nodes-total", "cores-total", "memory-total"
@@ -60,10 +60,10 @@ def totals(snapshot: ClusterSnapshot) -> Counter[str]:
     used: Counter[str] = Counter()
     counted: set[str] = set()
     for group in snapshot.node_groups:
-        template = snapshot.templates.of(group)
+        template = templates_of(snapshot).of(group)
         each = footprint(template.node) if isinstance(template, Template) else {NODES: 1}
         # A node that is starting may not advertise its GPUs yet, so its template stands for it.
-        starting = [member for member in group.having(Standing.STARTING) if member.current]
+        starting = [member for member in group.having(MemberState.STARTING) if member.current]
         counted.update(member.node.key for member in starting if member.node)
         coming = len(starting) + group.slots(group.size).total
         used.update({flag: amount * coming for flag, amount in each.items()})
@@ -71,7 +71,7 @@ def totals(snapshot: ClusterSnapshot) -> Counter[str]:
         used[BOOTING] += sum(promise.outstanding for promise in live)
     for name, node in snapshot.view.nodes.items():
         _, member = snapshot.membership.get(name, (None, None))
-        if name not in counted and not (member and member.standing is Standing.LEAVING):
+        if name not in counted and not (member and member.state is MemberState.LEAVING):
             for flag, amount in footprint(node).items():
                 used[flag] += amount
     return used
@@ -87,7 +87,7 @@ class Allowance:
     def copy(self) -> "Allowance":
         return Allowance(self._limits, self._used.copy())
 
-    def refusal(self, template: Template, machines: int) -> LimitReached | None:
+    def blocker(self, template: Template, machines: int) -> LimitReached | None:
         for flag, amount in self._cost(template, machines).items():
             bound = self._limits.get(flag)
             if bound and amount and self._used[flag] + amount > bound.most:

@@ -2,16 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from controller.model.reason import Reason
-from controller.model.reasons.groups import AtMaximum
+from controller.planning.limits.sizes import headroom, size_blocker
 from controller.planning.limits.totals import Allowance
 from controller.planning.scale_up.packing import Placements
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Seller:
     """A group that is free to grow."""
 
@@ -19,6 +20,10 @@ class Seller:
     template: Template
     overshoot: int
     """The replicas beyond the first node's that deleting Machines make necessary."""
+
+    @cached_property
+    def headroom(self) -> int:
+        return headroom(self.group)
 
 
 @dataclass(slots=True)
@@ -33,13 +38,13 @@ class Basket:
         return 1 if self.counts[seller.group.key] else 1 + seller.overshoot
 
     def refusal(self, seller: Seller) -> Reason | None:
-        if self.counts[seller.group.key] >= seller.group.headroom:
-            return seller.group.slot_blocker or AtMaximum(seller.group.spec.maximum)
-        return self.allowance.refusal(seller.template, self.machines_for_next(seller))
+        if self.counts[seller.group.key] >= seller.headroom:
+            return size_blocker(seller.group)
+        return self.allowance.blocker(seller.template, self.machines_for_next(seller))
 
     def room(self, seller: Seller) -> int:
         """For how many more nodes of a group that has no refusal."""
-        headroom = seller.group.headroom - self.counts[seller.group.key]
+        headroom = seller.headroom - self.counts[seller.group.key]
         return self.allowance.room(seller.template, at_most=headroom)
 
     def add(self, seller: Seller, name: str) -> None:

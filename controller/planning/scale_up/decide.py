@@ -7,14 +7,9 @@ from controller.model.event import Decision
 from controller.model.events.scale_up import MOST_PODS_NAMED, Load, ScaleUpDecided
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.model.reasons.demand import (
-    BelowMinimum,
-    NoGroupCanHelp,
-    NoRoomForPods,
-    PoolWasEdited,
-    SchedulerDisagrees,
-)
-from controller.model.reasons.groups import ForGroup
+from controller.model.reasons.demand import BelowMinimum, NoRoomForPods, PoolWasEdited
+from controller.model.reasons.limits import ForGroup
+from controller.model.reasons.scale_up import NoGroupCanHelp, SchedulerDisagrees
 from controller.planning.demand.pending_pods import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.aside import await_ignored_groups
 from controller.planning.scale_up.freed_room import await_freed_room
@@ -26,6 +21,7 @@ from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.scale_up.withdrawal import withdrawal
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.templates.template import templates_of
 
 MOST_OBSTACLES_TOLD = 10_000
 """In one pass, with one for each group and kind of pod. The next pass goes on."""
@@ -33,7 +29,7 @@ _MOST_REASON_CHARACTERS = 2**20
 
 
 def scale_up(snapshot: ClusterSnapshot) -> list[Decision]:
-    if any(snapshot.templates.is_loading(group.spec) for group in snapshot.node_groups):
+    if any(templates_of(snapshot).is_loading(group.spec) for group in snapshot.node_groups):
         return []
     decisions = _meet_demand(snapshot) if pending_pods(snapshot.view, snapshot.settings) else []
     if snapshot.settings.enforce_node_group_min_size and not decisions:

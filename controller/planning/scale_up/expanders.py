@@ -9,8 +9,8 @@ from controller.model.facts.groups import Group, Priorities
 from controller.model.facts.selectors import Amounts
 from controller.model.patterns import compiled
 from controller.model.prose import counted
-from controller.model.reasons.demand import LostToExpander
-from controller.model.reasons.groups import ForGroup
+from controller.model.reasons.limits import ForGroup
+from controller.model.reasons.scale_up import LostToExpander
 
 
 @dataclass(frozen=True, slots=True)

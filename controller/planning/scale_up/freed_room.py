@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.model.reasons.room import RoomBeingFreed, WillPreempt
+from controller.model.reasons.scale_up import RoomBeingFreed, WillPreempt
 from controller.planning.demand.pending_pods import Batch
-from controller.planning.disruption.blockers import expendable_shapes
 from controller.planning.scale_up.packing import Placements, pack
 from controller.planning.scale_up.reservations import departing
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import expendable_shapes
 
 
 def await_freed_room(

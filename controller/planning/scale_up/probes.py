@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from datetime import timedelta
 
 from controller.model.facts.pods import Pod
-from controller.model.reasons.demand import FitsExistingNode, ProbeSpent
+from controller.model.reasons.scale_up import FitsExistingNode, ProbeSpent
 from controller.planning.scale_up.packing import Placements
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts

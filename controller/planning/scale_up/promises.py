@@ -32,10 +32,10 @@ from controller.model.reasons.promises import (
     TimedOut,
     UpdatingInPlace,
 )
-from controller.planning.limits import paused_rollout
 from controller.planning.limits.group_blockers import pause_of
+from controller.planning.snapshot import paused_rollout
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.state.growth import Promise
 
@@ -58,10 +58,10 @@ def match(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
     strays = []
     for member in group.members:
         if member.key in awaited:
-            if member.standing is Standing.USABLE and member.node:
+            if member.state is MemberState.USABLE and member.node:
                 yield NodeArrived(awaited[member.key].id, group.key, member.key, member.node.key)
-        elif member.standing in (Standing.STARTING, Standing.UNREADY):
-            is_starting = member.standing is Standing.STARTING
+        elif member.state in (MemberState.STARTING, MemberState.UNREADY):
+            is_starting = member.state is MemberState.STARTING
             promise = _promise_for(member, promises, vacancies) if is_starting else None
             if promise := promise or _seen_to_fill(snapshot, group, member, vacancies):
                 vacancies[promise.id] -= 1
@@ -136,7 +136,7 @@ def _close_vacancies(
     awaited = {key for promise in promises for key in promise.machines}
     unseen = [
         member
-        for member in group.having(Standing.USABLE)
+        for member in group.having(MemberState.USABLE)
         if member.node
         and member.key not in awaited
         and member.node.key not in group.record.delivered
@@ -188,7 +188,7 @@ def _hold(
         return paused
     if group.current_set and group.current_set.preflight_hold:
         return HeldByPreflight(group.current_set.preflight_hold)
-    leaving = tuple(member.key for member in group.having(Standing.LEAVING))
+    leaving = tuple(member.key for member in group.having(MemberState.LEAVING))
     return SlotBlocked(leaving) if leaving and not has_open_slot else None
 
 

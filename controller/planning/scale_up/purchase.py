@@ -16,9 +16,8 @@ from random import Random
 from controller.model.facts.groups import Priorities
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.model.reasons.demand import NoGroupCanHelp
-from controller.model.reasons.groups import ForGroup
-from controller.model.reasons.room import NoRoomForCompanion
+from controller.model.reasons.limits import ForGroup
+from controller.model.reasons.scale_up import NoGroupCanHelp, NoRoomForCompanion
 from controller.model.reasons.templates import NewNodeDidNotHelp
 from controller.planning.demand.pending_pods import Batch
 from controller.planning.limits.group_blockers import growth_blocker
@@ -32,7 +31,7 @@ from controller.planning.scale_up.misfits import NEW_NODE, Misfits
 from controller.planning.scale_up.packing import pack, pack_batch
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.templates.template import Template
+from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.pool import Pool
 
 MOST_PODS_TRIED = 3000
@@ -73,7 +72,7 @@ class Purchase:
                 # Other clusters' groups are worth a mention only when none is ours.
                 if group.cluster == snapshot.pairing.cluster or not snapshot.groups:
                     self._blockers[key] = blocker
-            elif isinstance(template := snapshot.templates.of(snapshot.groups[key]), Template):
+            elif isinstance(template := templates_of(snapshot).of(snapshot.groups[key]), Template):
                 node_group = snapshot.groups[key]
                 overshoot = node_group.replicas_for(1) - node_group.size - 1
                 self.sellers[key] = Seller(node_group, template, overshoot)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from controller.model.facts.pods import Pod
 from controller.model.facts.storage import Claim
 from controller.model.reasons.demand import Nominated
-from controller.model.reasons.room import WaitingForVolume
+from controller.model.reasons.scale_up import WaitingForVolume
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.scheduling.sandbox import Sandbox
 

@@ -9,14 +9,14 @@ from controller.model.events.traces import NodeLeftoversFound
 from controller.model.facts.nodes import Node
 from controller.model.names import FENCE_TAINT
 from controller.model.reason import Reason
-from controller.model.reasons.groups import Paused
+from controller.model.reasons.limits import Paused
 from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
 from controller.planning.scale_up.reservations import reserve
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
-from controller.planning.templates.template import Template
+from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.sandbox import Sandbox
 from controller.state.growth import Promise
 
@@ -55,7 +55,7 @@ class Supply:
             if node.key not in self.leaving:
                 self.sandbox.replace_node(node)
         for group in snapshot.node_groups:
-            template = snapshot.templates.of(group)
+            template = templates_of(snapshot).of(group)
             for promise in group.record.promises:
                 if isinstance(template, Template) and not promise.broken:
                     self._add(group, promise, template)
@@ -119,7 +119,7 @@ class Supply:
         patience = group.settings.max_node_provision_time if group.is_split else DRAIN_PATIENCE
         deletions = [
             member.machine.deleting
-            for member in group.having(Standing.LEAVING)
+            for member in group.having(MemberState.LEAVING)
             if member.machine and member.machine.deleting
         ]
         return bool(deletions) and not self._snapshot.clock.has_passed(max(deletions) + patience)
@@ -145,5 +145,5 @@ def _leaving_nodes(snapshot: ClusterSnapshot) -> dict[str, None]:
     return dict.fromkeys(
         name
         for name, (_, member) in snapshot.membership.items()
-        if member.standing is Standing.LEAVING
+        if member.state is MemberState.LEAVING
     )

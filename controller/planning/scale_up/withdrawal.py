@@ -12,8 +12,8 @@ from itertools import islice
 
 from controller.model.events.removal import RemovalDecided
 from controller.model.facts.pods import Pod
-from controller.model.reasons.motives import NeverBecameNode
-from controller.model.reasons.room import NoRoomForCompanion
+from controller.model.reasons.disruption_methods import NeverBecameNode
+from controller.model.reasons.scale_up import NoRoomForCompanion
 from controller.planning.demand.pending_pods import Batch
 from controller.planning.disruption.methods.failed_machines import withdraw
 from controller.planning.scale_up.packing import cover
@@ -21,7 +21,7 @@ from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.supply import Arrival, Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
-from controller.planning.templates.template import Template
+from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.sandbox import Sandbox
 
 MOST_FOLLOWERS_TRIED = 4
@@ -105,7 +105,7 @@ def _left_without(
     snapshot: ClusterSnapshot, group: NodeGroup, names: list[str], batches: list[Batch]
 ) -> list[Batch]:
     """The pods that would get no node if these were withdrawn, and we bought again."""
-    supply, template = Supply(snapshot), snapshot.templates.of(group)
+    supply, template = Supply(snapshot), templates_of(snapshot).of(group)
     for name in names:
         supply.sandbox.remove_node(name)
         del supply.promised[name]

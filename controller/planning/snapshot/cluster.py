@@ -1,7 +1,9 @@
 """Everything that one planning pass derives from the state, worked out once and on demand."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
+from typing import TypeVar, cast
 
 from controller.model.events.faults import Culprit, SetAside
 from controller.model.facts.pods import Pod
@@ -11,8 +13,9 @@ from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.members import Member, NodeFinder
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.snapshot.pairing import Pairing, pair
-from controller.planning.templates.template import Templates
 from controller.state.state import State
+
+T = TypeVar("T")
 
 
 class ClusterSnapshot:
@@ -22,6 +25,7 @@ class ClusterSnapshot:
         self.settings = settings
         self.clock = PassClock(now)
         self.now = now
+        self._derived: dict[object, object] = {}
 
     @cached_property
     def pairing(self) -> Pairing:
@@ -70,6 +74,8 @@ class ClusterSnapshot:
             if member.node
         }
 
-    @cached_property
-    def templates(self) -> Templates:
-        return Templates(self.view, self.node_groups, self.clock)
+    def memo(self, derive: Callable[["ClusterSnapshot"], T]) -> T:
+        """What a higher layer derives from this snapshot, worked out at most once in the pass."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return cast(T, self._derived[derive])

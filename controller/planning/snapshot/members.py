@@ -38,7 +38,7 @@ KNOWN_BOOT_TAINT = 4 / 5
 """Less than all of it: a taint that does stay must be learned before the promise breaks."""
 
 
-class Standing(Enum):
+class MemberState(Enum):
     STARTING = auto()
     """Capacity on its way, which a promise must account for. Includes an in-place update."""
     USABLE = auto()
@@ -58,7 +58,7 @@ class Member(NamedTuple):
     created: datetime
     current: bool
     """It was made from, or updated to, the group's present template."""
-    standing: Standing
+    state: MemberState
     waiting_for: Reason | None
     ambiguous: bool = False
     """Its Node may be another Machine's."""
@@ -118,11 +118,11 @@ class Expectations:
 
     def judge(
         self, machine: Machine | None, node: Node | None, current: bool
-    ) -> tuple[Standing, Reason | None]:
+    ) -> tuple[MemberState, Reason | None]:
         if (machine and machine.deleting) or (node and node.deleting):
-            return Standing.LEAVING, None
+            return MemberState.LEAVING, None
         if machine and machine.updating:
-            return Standing.STARTING, UpdatingInPlace(machine.key)
+            return MemberState.STARTING, UpdatingInPlace(machine.key)
         awaited = machine is not None and machine.key in self.awaited
         if node is None:
             return self._judge_nodeless(machine, awaited)
@@ -135,22 +135,24 @@ class Expectations:
         if awaited:
             newcomer_fault = self._unfinished(node, current) or newcomer_fault
         if (fault or newcomer_fault) and (awaited or self._is_new(node)):
-            return Standing.STARTING, fault or newcomer_fault
-        return (Standing.UNREADY if fault else Standing.USABLE), fault or newcomer_fault
+            return MemberState.STARTING, fault or newcomer_fault
+        return (MemberState.UNREADY if fault else MemberState.USABLE), fault or newcomer_fault
 
-    def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[Standing, Reason]:
+    def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[MemberState, Reason]:
         if machine and machine.node_deleted:
-            return Standing.LOST, NodeLost(machine.node)
+            return MemberState.LOST, NodeLost(machine.node)
         if machine and machine.node:
             # It did register. Either our watch of Nodes lags, or Cluster API's does.
             deadline = machine.created + self.settings.max_node_provision_time
             starting = awaited or not self.clock.has_passed(deadline)
-            return (Standing.STARTING if starting else Standing.UNREADY), NodeNotReady(machine.node)
+            return (MemberState.STARTING if starting else MemberState.UNREADY), NodeNotReady(
+                machine.node
+            )
         if machine and machine.failure:
-            return Standing.STARTING, MachineFailed(machine.failure)
+            return MemberState.STARTING, MachineFailed(machine.failure)
         if machine and machine.refusal:
-            return Standing.STARTING, ProviderRefused(machine.refusal)
-        return Standing.STARTING, NoNodeYet(machine.progress if machine else "")
+            return MemberState.STARTING, ProviderRefused(machine.refusal)
+        return MemberState.STARTING, NoNodeYet(machine.progress if machine else "")
 
     def _unfinished(self, node: Node, current: bool) -> Reason | None:
         """Faults in a node that was promised, which in any other are someone's choice."""

@@ -10,14 +10,10 @@ from controller.model.facts.groups import Group, InfraTemplate, Unreadable
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.selectors import Amounts
 from controller.model.names import GPU_RESOURCES
-from controller.model.reason import Reason
-from controller.model.reasons.keeping import ObjectUnreadable
-from controller.model.reasons.promises import SlotBlocked
+from controller.model.reasons.disruption import ObjectUnreadable
 from controller.model.settings import Settings
-from controller.planning.limits import reverts
-from controller.planning.limits.floor import floor_breach
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Expectations, Member, NodeFinder, Standing
+from controller.planning.snapshot.members import Expectations, Member, MemberState, NodeFinder
 from controller.state.growth import GroupRecord, Promise
 from controller.state.state import State
 from controller.state.view import View
@@ -92,7 +88,7 @@ class NodeGroup:
         self._writer = state.ledger.removals.writer(group.key)
         self._view = state.view
         self._birth = state.ledger.growth.birth
-        self._clock = clock
+        self.clock = clock
         self._nodes = nodes
 
     @property
@@ -129,7 +125,7 @@ class NodeGroup:
 
     @cached_property
     def current_set(self) -> MachineSet | None:
-        return current_set(self.spec, self.sets, self._clock)
+        return current_set(self.spec, self.sets, self.clock)
 
     @cached_property
     def members(self) -> tuple[Member, ...]:
@@ -148,7 +144,7 @@ class NodeGroup:
             boot_taints=self.record.boot_taints,
             awaited=awaited,
             birth=self._birth,
-            clock=self._clock,
+            clock=self.clock,
         )
         found = [*self._machines(expected)] or [*self._bare_instances(expected)]
         return tuple(sorted(found, key=lambda member: (member.created, member.key)))
@@ -157,8 +153,8 @@ class NodeGroup:
     def by_key(self) -> dict[str, Member]:
         return {member.key: member for member in self.members}
 
-    def having(self, standing: Standing) -> list[Member]:
-        return [member for member in self.members if member.standing is standing]
+    def having(self, state: MemberState) -> list[Member]:
+        return [member for member in self.members if member.state is state]
 
     @cached_property
     def is_split(self) -> bool:
@@ -180,10 +176,10 @@ class NodeGroup:
     def _staying(self) -> int:
         """A victim fills its slot until the decrement takes that away: nothing will come of it."""
         awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
-        gone = len(self.having(Standing.LEAVING))
+        gone = len(self.having(MemberState.LEAVING))
         if self.spec.kind == "MachinePool" and not self.spec.honours_marks:
             # The cloud replaces a reclaimed instance minutes before its provider tells us so.
-            gone += len(self.having(Standing.LOST))
+            gone += len(self.having(MemberState.LOST))
         return len(self.members) - gone + awaiting_decrement
 
     @cached_property
@@ -199,7 +195,7 @@ class NodeGroup:
             until = promise.deadline
         else:
             return None
-        return None if self._clock.has_passed(until) else until
+        return None if self.clock.has_passed(until) else until
 
     def slots(self, replicas: int) -> Slots:
         owed = max(0, replicas - self._staying)
@@ -224,22 +220,8 @@ class NodeGroup:
             replicas += 1
         return replicas
 
-    @cached_property
-    def headroom(self) -> int:
-        """How many nodes can be added without exceeding the maximum."""
-        gained = self.slots(self.spec.maximum).open - self.slots(self.size).open
-        room = max(0, min(gained, self.spec.maximum - self.size))
-        return min(room, 1) if reverts.trial(self.record.reverts, self._clock) else room
-
     @property
-    def slot_blocker(self) -> SlotBlocked | None:
-        """Set if deleting Machines, and not the maximum, are what keeps the group from growing."""
-        leaving = tuple(member.key for member in self.having(Standing.LEAVING))
-        blocked = leaving and not self.headroom and self.size < self.spec.maximum
-        return SlotBlocked(leaving) if blocked else None
-
-    @property
-    def unreadable_kin(self) -> ObjectUnreadable | None:
+    def unreadable_object(self) -> ObjectUnreadable | None:
         """One of its Machines or sets that cannot be read whole, or one that may be."""
         own = {self.key, *(found.key for found in self.sets)}
         for found, owner in self._unreadable():
@@ -261,36 +243,8 @@ class NodeGroup:
             elif key.startswith(f"MachineSet/{namespace}/"):
                 yield found, view.sets[key].group if key in view.sets else None
 
-    def floor_breach(self, victims: Sequence[Machine], vacancies: int = 0) -> Reason | None:
-        """Why these may not go, on top of the removals under way."""
-        if unreadable := self.unreadable_kin:
-            return unreadable
-        chosen, undone = {victim.key for victim in victims}, self.record.restorations
-        if undone and chosen.isdisjoint(each.key for each in self.having(Standing.USABLE)):
-            # What does not work may stand in the way of pods, or come as a second node.
-            undone = undone.without_pause()
-        # Here and not among the reasons to keep a node, which would restart its idle timer.
-        if held := reverts.hold(undone, self._clock):
-            return held
-        trial = reverts.trial(undone, self._clock)
-        if trial and len(victims) + vacancies + self.size - self.target > 1:
-            return trial
-        staying = [
-            member.machine
-            for member in self.members
-            if member.machine and member.key not in chosen and not self._has_left(member.machine)
-        ]
-        return floor_breach(
-            self.spec,
-            replicas=self.target,
-            rolling=self.is_rolling,
-            current_set=self.current_set.key if self.current_set else "",
-            staying=staying,
-            victims=victims,
-            vacancies=vacancies,
-        )
-
-    def _has_left(self, machine: Machine) -> bool:
+    def has_left(self, machine: Machine) -> bool:
+        """It is being deleted, or is the victim of a removal under way."""
         return machine.deleting is not None or machine.uid in self._victim_uids
 
     def _surge(self, replicas: int) -> int:
@@ -320,18 +274,16 @@ class NodeGroup:
             current = not is_deployment or bool(self.current_set and self.current_set.key == owner)
             for machine in self._view.machines_by_owner[owner].values():
                 node, ambiguous = self._nodes.of(machine)
-                standing, waiting_for = expected.judge(
-                    self._view.with_refusal(machine), node, current
-                )
+                state, waiting_for = expected.judge(self._view.with_refusal(machine), node, current)
                 if machine.uid in self._victim_uids:
-                    standing, waiting_for = Standing.LEAVING, None
+                    state, waiting_for = MemberState.LEAVING, None
                 yield Member(
                     machine.key,
                     machine,
                     node,
                     machine.created,
                     current,
-                    standing,
+                    state,
                     waiting_for,
                     ambiguous,
                 )
@@ -340,6 +292,6 @@ class NodeGroup:
         """In a pool without Machines, an instance that is still starting is an open slot."""
         for provider_id in self.spec.provider_ids:
             for node in self._nodes.with_id(provider_id)[:1]:
-                standing, waiting_for = expected.judge(None, node, current=True)
-                if standing is not Standing.STARTING:
-                    yield Member(node.key, None, node, node.created, True, standing, waiting_for)
+                state, waiting_for = expected.judge(None, node, current=True)
+                if state is not MemberState.STARTING:
+                    yield Member(node.key, None, node, node.created, True, state, waiting_for)

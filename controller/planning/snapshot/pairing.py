@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
-from controller.model.reasons.groups import ClusterMismatch, ClusterUnproven, OtherCluster
+from controller.model.reasons.limits import ClusterMismatch, ClusterUnproven, OtherCluster
 from controller.state.view import View
 
 
@@ -21,7 +21,7 @@ class Pairing:
     with_node: Counter[str]
     matching: Counter[str]
 
-    def objection(self, cluster: str) -> Reason | None:
+    def blocker(self, cluster: str) -> Reason | None:
         if cluster == self.cluster:
             return None
         if self.cluster:

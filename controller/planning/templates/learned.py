@@ -12,7 +12,7 @@ from controller.model.facts.storage import CsiNode
 from controller.model.names import HOSTNAME_LABEL
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.scheduling.sandbox import admits
 from controller.state.view import View
@@ -25,7 +25,7 @@ def is_good_sample(member: Member) -> bool:
     return bool(
         member.node
         and member.current
-        and member.standing is Standing.USABLE
+        and member.state is MemberState.USABLE
         and not member.waiting_for
         and not member.node.cordoned
         and not taints.is_fenced(member.node)

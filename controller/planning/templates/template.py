@@ -6,7 +6,7 @@ describe a new one, unless a paused rollout makes it from their set.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -25,15 +25,13 @@ from controller.model.reasons.templates import (
     FromLiveNode,
     NoTemplate,
 )
-from controller.planning.limits import paused_rollout
-from controller.planning.snapshot import taints
-from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Standing
+from controller.planning.snapshot import paused_rollout, taints
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup, declared_capacity
 from controller.planning.templates.declared import awaits_template
 from controller.planning.templates.learned import newest_good_sample, shape_of
 from controller.scheduling.sandbox import Sandbox, admits
-from controller.state.view import View
 
 DEFAULT_POD_LIMIT = 110
 TOLERATED_SHORTFALL = 0.1
@@ -56,11 +54,15 @@ class Template:
         return name
 
 
+def templates_of(snapshot: ClusterSnapshot) -> "Templates":
+    return snapshot.memo(Templates)
+
+
 class Templates:
-    def __init__(self, view: View, groups: Sequence[NodeGroup], clock: PassClock) -> None:
-        self._view = view
-        self._groups = groups
-        self._clock = clock
+    def __init__(self, snapshot: ClusterSnapshot) -> None:
+        self._view = snapshot.view
+        self._groups = snapshot.node_groups
+        self._clock = snapshot.clock
         self._built: dict[str, Template | NoTemplate] = {}
 
     def of(self, group: NodeGroup) -> Template | NoTemplate:
@@ -129,7 +131,7 @@ class Templates:
             if member.node
             and member.node.allocatable
             and member.current
-            and member.standing is not Standing.LEAVING
+            and member.state is not MemberState.LEAVING
             and not (member.machine and member.machine.updating)
         ]
         if not samples:

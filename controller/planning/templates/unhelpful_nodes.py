@@ -6,6 +6,7 @@ from dataclasses import replace
 from controller.model.events.promises import NodeDidNotHelp
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.template import templates_of
 from controller.scheduling.sandbox import Sandbox
 
 TWIN = "twin:"
@@ -22,10 +23,10 @@ def futile(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[NodeDidNotHe
         return
 
     # An empty twin, because other pods that got there first say nothing about the group.
-    twin, sandbox = snapshot.templates.twin_of(node, group), Sandbox(view)
+    twin, sandbox = templates_of(snapshot).twin_of(node, group), Sandbox(view)
     sandbox.add_node(twin.named(TWIN), twin.residents)
     declared = group.settings.template_source == "declared"
-    contradiction = snapshot.templates.contradiction(group) if declared else None
+    contradiction = templates_of(snapshot).contradiction(group) if declared else None
     for shape, pod in waiting.items():
         if sandbox.obstacle(pod):
             continue

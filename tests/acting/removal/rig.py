@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from controller.kube.resources import NODES
 from controller.model.events.removal import Move, RemovalDecided, Victim
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
-from controller.model.reasons.motives import NodeLongUnneeded
-from controller.planning.disruption.blockers import needs_room
+from controller.model.reasons.disruption_methods import NodeLongUnneeded
+from controller.planning.snapshot.pods import needs_room
 from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.documents import annotations_of, dig, is_deleting, name_of
 from controller.simulation.embedded import embedded_cluster

@@ -16,8 +16,8 @@ from controller.model.events.removal import (
     VictimSpared,
 )
 from controller.model.names import FENCE_TAINT
-from controller.model.reasons.groups import Paused
-from controller.model.reasons.keeping import ObjectUnreadable, OptedOut, PausedObject
+from controller.model.reasons.disruption import ObjectUnreadable, OptedOut, PausedObject
+from controller.model.reasons.limits import Paused
 from controller.model.reasons.promises import IntentTooOld, Superseded
 from controller.model.reasons.removal import (
     DeletedBySomeoneElse,

@@ -8,7 +8,7 @@ import pytest
 from controller.acting.removal import survey
 from controller.model.events.removal import RemovalAbandoned, RemovalOutcome, RemovalStepTaken
 from controller.model.events.scale_up import ReplicasWritten
-from controller.model.reasons.removal import BelowFloor, RolloutWouldSpendSlack
+from controller.model.reasons.limits import BelowFloor, RolloutWouldSpendSlack
 from tests.acting.removal.rig import NO_CHOOSING, order_removal, our_writes, resizes, rigged, traces
 from tests.simulation.removal_situations import GROUP, SITUATIONS, Outcome, prepare
 from tests.world import minutes

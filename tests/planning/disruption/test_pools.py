@@ -8,7 +8,7 @@ from controller.kube.resources import NODES
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import MachineRemoved, RemovalAbandoned, RemovalDecided
 from controller.model.events.scale_down import RemovalDeferred, TakeBackDeferred
-from controller.model.reasons.removal import DecrementUnconfirmed, ProviderWouldChoose
+from controller.model.reasons.limits import DecrementUnconfirmed, ProviderWouldChoose
 from controller.simulation import names
 from controller.simulation.kinds import INFRA_MACHINES, MACHINES
 from controller.simulation.pool_provider import POOL_PROVIDERS

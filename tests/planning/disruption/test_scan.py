@@ -1,7 +1,5 @@
 """Which nodes are unneeded together, and where their pods would go."""
 
-from dataclasses import replace
-
 import pytest
 
 from controller.model.events.lifecycle import Scope
@@ -11,7 +9,6 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import HostPort, Pod
 from controller.planning.disruption import scan
-from controller.planning.disruption.verdict import verdict_on
 from controller.planning.plan import plan
 from controller.state.checkpoint import dump_state, load_state
 from tests.planning.disruption.sketch import START, Sketch, selecting
@@ -213,21 +210,6 @@ def test_a_scan_in_slices_comes_to_every_node_and_each_slice_replays(crowd):
     assert cursors == [0, 10, 20, 30, 0]
     judged = [*crowd.decided(NodeKept), *crowd.decided(NodeUnneeded)]
     assert sorted(verdict.node for verdict in judged) == sorted(crowd.state.view.nodes)
-
-
-def test_the_present_verdict_on_a_node_needs_no_logged_one(crowd):
-    asked = [verdict_on(crowd.state, crowd.settings, START, name) for name in ("a0", "a9", "z")]
-    assert asked[2] is None
-    crowd.settle()
-    for verdict in asked[:2]:
-        assert verdict in crowd.decisions
-
-
-def test_the_present_verdict_has_present_numbers(room_for_one):
-    logged = room_for_one.settle().reason("a1")
-    room_for_one.add_pods("more", "a1", cpu=500)
-    present = verdict_on(room_for_one.state, room_for_one.settings, START, "a1")
-    assert present.reason == replace(logged, utilization=0.75)
 
 
 def test_only_so_many_timers_run_at_once(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.events.promises import CapacityAdopted, MachineAwaited, PromiseBroken
 from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
-from controller.model.reasons.groups import Paused
+from controller.model.reasons.limits import Paused
 from controller.model.reasons.promises import IntentTooOld
 from controller.simulation.provider import BootFault
 from tests.seeded.replica import copy_log

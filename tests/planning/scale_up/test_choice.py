@@ -5,8 +5,8 @@ import pytest
 from controller.kube.resources import CONFIG_MAPS, PODS, PRIORITY_CLASSES
 from controller.model.events.promises import NodeArrived
 from controller.model.events.scale_up import ScaleUpDecided
-from controller.model.reasons.demand import LostToExpander, ProbeSpent, SchedulerDisagrees
-from controller.model.reasons.groups import AtMaximum, LimitReached, NoReadyNodes
+from controller.model.reasons.limits import AtMaximum, LimitReached, NoReadyNodes
+from controller.model.reasons.scale_up import LostToExpander, ProbeSpent, SchedulerDisagrees
 from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import obstacles, refusal
 from tests.world import minutes, name_of, sizes

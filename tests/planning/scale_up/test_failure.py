@@ -12,7 +12,7 @@ from controller.model.events.scale_up import (
     ScaleUpAbandoned,
     ScaleUpDecided,
 )
-from controller.model.reasons.groups import GroupUnhealthy, Paused, ReplicasContested
+from controller.model.reasons.limits import GroupUnhealthy, Paused, ReplicasContested
 from controller.model.reasons.promises import HeldByPreflight, SlotBlocked, Superseded
 from controller.simulation import kinds, names
 from controller.simulation.provider import BootFault

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 
 from controller.model.events.removal import RemovalDecided
-from controller.model.reasons.demand import SchedulerDisagrees
+from controller.model.reasons.scale_up import SchedulerDisagrees
 from controller.simulation import names
 from controller.simulation.documents import annotations_of, dig, is_deleting, labels_of, name_of
 from tests.seeded.checker import tolerances

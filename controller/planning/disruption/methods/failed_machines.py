@@ -9,27 +9,32 @@ from controller.model.events.scale_down import TakeBackDeferred
 from controller.model.facts.groups import Unreadable
 from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
-from controller.model.reasons.groups import AtMaximum
-from controller.model.reasons.keeping import ObjectUnreadable, PausedObject, RecentlyFailed
-from controller.model.reasons.motives import NeverBecameNode, NodeLongGone, NodeLongUnneeded
-from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
-from controller.model.reasons.removal import (
+from controller.model.reasons.disruption import ObjectUnreadable, PausedObject, RecentlyFailed
+from controller.model.reasons.disruption_methods import (
+    NeverBecameNode,
+    NodeLongGone,
+    NodeLongUnneeded,
+)
+from controller.model.reasons.limits import (
+    AtMaximum,
     BelowFloor,
     ProviderWouldChoose,
     RolloutWouldSpendSlack,
     WouldUndercutMinimum,
 )
-from controller.planning.disruption.blockers import Blockers, needs_room, pods_on
+from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
+from controller.planning.disruption.blockers.groups import foreign_mark, shrink_blocker
+from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.disruption.candidates import (
-    foreign_mark,
     machine_blocker,
-    shrink_blocker,
 )
 from controller.planning.disruption.selection import removal_of
+from controller.planning.limits.floor import floor_blocker
 from controller.planning.scale_up.promises import REFUSAL_PATIENCE
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import Member, Standing
+from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.snapshot.pods import needs_room, pods_on
 from controller.state.growth import Promise
 from controller.state.removals import Removal
 
@@ -129,7 +134,7 @@ def _overtaken(snapshot: ClusterSnapshot, group: NodeGroup) -> list[Promise]:
         return []
     # A victim of ours takes its slot with it. Any other that leaves later needs one.
     ours = {v.machine for each in group.removals if not each.intent.replace for v in each.victims}
-    for member in group.having(Standing.LEAVING):
+    for member in group.having(MemberState.LEAVING):
         began = member.machine and member.machine.deleting
         pods = pods_on(snapshot.view, member.node.key) if member.node else []
         is_later = member.key not in ours and (not began or began > grown)
@@ -141,7 +146,7 @@ def _overtaken(snapshot: ClusterSnapshot, group: NodeGroup) -> list[Promise]:
 
 def _long_lost(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[_Doomed]:
     """A kubelet registers again when it restarts, so a Machine gets the time to do that."""
-    growth, lost = snapshot.state.ledger.growth, group.having(Standing.LOST)
+    growth, lost = snapshot.state.ledger.growth, group.having(MemberState.LOST)
     is_full = bool(lost) and group.size >= group.spec.maximum
     pods_wait = is_full and any(AtMaximum.__name__ in v.gist for v in growth.verdicts.values())
     for member, machine in ((each, each.machine) for each in lost if each.machine):
@@ -183,7 +188,7 @@ class _Remains:
         machines: list[Machine] = []
         victims, replaced = [], []
         for member, machine, motive in self._failed:
-            refusal = self._objection(member) or group.floor_breach([*machines, machine])
+            refusal = self._objection(member) or floor_blocker(group, [*machines, machine])
             reason = reason or refusal
             node = member.node.key if member.node else machine.node
             victim = Victim(machine.key, machine.uid, node, motive)
@@ -194,7 +199,7 @@ class _Remains:
                 replaced.append(victim)
         vacancies = 0
         if self._slots:
-            refusal = self._slot_blocker() or group.floor_breach(machines, 1)
+            refusal = self._slot_blocker() or floor_blocker(group, machines, 1)
             reason = reason or refusal
             vacancies = 0 if refusal else self._most_vacancies(machines)
         if victims or vacancies:
@@ -216,11 +221,13 @@ class _Remains:
 
     def _most_vacancies(self, machines: list[Machine]) -> int:
         """By bisection, since someone may have set replicas to billions."""
-        counts, floor_breach = range(1, self._slots + 1), self._group.floor_breach
-        return bisect_left(counts, True, key=lambda count: bool(floor_breach(machines, count)))
+        counts, group = range(1, self._slots + 1), self._group
+        return bisect_left(
+            counts, True, key=lambda count: bool(floor_blocker(group, machines, count))
+        )
 
     def _never_served(self, member: Member, machine: Machine, promise: Promise) -> bool:
-        if member.standing is not Standing.STARTING or machine.updating:
+        if member.state is not MemberState.STARTING or machine.updating:
             return False
         if member.node is None:
             # With a nodeRef it did register, and it may be our view of Nodes that is wrong.
@@ -229,7 +236,7 @@ class _Remains:
         snapshot = self._snapshot
         pods = pods_on(snapshot.view, member.node.key)
         idle = not any(needs_room(pod, shape, snapshot.settings) for pod, shape in pods)
-        blockers = Blockers(snapshot.view, snapshot.settings, snapshot.clock)
+        blockers = PodBlockers(snapshot.view, snapshot.settings, snapshot.clock)
         return bool(promise.nodes) and idle and not blockers.blocker(machine, pods)
 
     def _objection(self, member: Member) -> Reason | None:

@@ -8,7 +8,6 @@ before a removal passes the ones that it has just read.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,7 +32,7 @@ from controller.model.names import (
     SYSTEM_NAMESPACE,
 )
 from controller.model.reason import Reason
-from controller.model.reasons.blockers import (
+from controller.model.reasons.pod_blockers import (
     BudgetExhausted,
     BudgetsOverlap,
     ComesBack,
@@ -53,6 +52,7 @@ from controller.model.reasons.blockers import (
 )
 from controller.model.settings import Settings
 from controller.planning.snapshot.clock import PassClock
+from controller.planning.snapshot.pods import TERMINATION_SLACK, is_expendable, is_recreated
 from controller.planning.snapshot.taints import is_unreachable
 from controller.scheduling.node_rules import tolerated
 from controller.scheduling.sandbox import admits, labels_of
@@ -61,7 +61,6 @@ from controller.state.view import View
 
 REPLICATING_KINDS = ("ReplicaSet/", "ReplicationController/")
 KNOWN_KINDS = (*REPLICATING_KINDS, "StatefulSet/", "Job/")
-TERMINATION_SLACK = timedelta(seconds=30)
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
@@ -84,7 +83,7 @@ class Treatment(NamedTuple):
         return () if pod.ailment else self.budgets
 
 
-class Blockers:
+class PodBlockers:
     """Remembers what it has worked out, so the view must not change while it is in use."""
 
     def __init__(self, view: View, settings: Settings, clock: PassClock) -> None:
@@ -260,31 +259,6 @@ class Blockers:
                 index = by_namespace.setdefault(budget.namespace, SelectorIndex())
                 index.add(budget.selector, budget.key)
         return by_namespace
-
-
-def pods_on(view: View, node: str) -> list[tuple[Pod, Shape]]:
-    shapes = view.shapes
-    return [(pod, shapes[pod.shape]) for pod in view.pods_by_node[node].values()]
-
-
-def is_expendable(shape: Shape, settings: Settings) -> bool:
-    return shape.priority < settings.expendable_pods_priority_cutoff
-
-
-def expendable_shapes(view: View, settings: Settings) -> list[str]:
-    if not view.shape_index.has_priority_below(settings.expendable_pods_priority_cutoff):
-        return []
-    return [key for key, shape in view.shapes.items() if is_expendable(shape, settings)]
-
-
-def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:
-    """Whether a pod like it must run somewhere else once its node is gone."""
-    return not (shape.daemon or shape.mirror or pod.deleting or is_expendable(shape, settings))
-
-
-def is_recreated(shape: Shape) -> bool:
-    """Of a pod that is evicted. That of a DaemonSet is evicted only once the DaemonSet is gone."""
-    return bool(shape.controller) and not shape.controller.startswith("DaemonSet/")
 
 
 def tolerates_cordon(shape: Shape) -> bool:

@@ -73,33 +73,6 @@ class ObjectUnreadable(Reason):
 
 
 @dataclass(frozen=True, slots=True)
-class AtMinimum(Reason):
-    minimum: int
-    size: int
-
-    def explain(self) -> str:
-        ahead = self.size - self.minimum
-        others = f", once {counted(ahead, 'other node')} of its {self.size} went" * (ahead > 0)
-        return f"it would fall below its minimum size of {self.minimum}{others}"
-
-    def remedy(self) -> str:
-        return "Lower its cluster-api-autoscaler-node-group-min-size annotation."
-
-
-@dataclass(frozen=True, slots=True)
-class TotalAtMinimum(Reason):
-    flag: str
-    least: int
-    left: int
-
-    def explain(self) -> str:
-        return f"--{self.flag} asks for at least {self.least}, and {self.left} would be left"
-
-    def remedy(self) -> str:
-        return f"Lower the minimum in --{self.flag}."
-
-
-@dataclass(frozen=True, slots=True)
 class OnItsWayOut(Reason):
     def explain(self) -> str:
         return "it is already being deleted"

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import MachineSet
 from controller.model.facts.nodes import Node
-from controller.model.reasons.groups import Paused
-from controller.planning.snapshot.members import Standing
+from controller.model.reasons.limits import Paused
+from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 
 _PAUSED = Paused("spec.paused")
@@ -29,7 +29,7 @@ def sample(group: NodeGroup) -> Node | None:
     active = {each.key for each in group.sets if each.replicas}
     nodes = [
         member.node
-        for member in group.having(Standing.USABLE)
+        for member in group.having(MemberState.USABLE)
         if member.node and member.machine and member.machine.owner in active
     ]
     return min(

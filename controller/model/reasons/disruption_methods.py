@@ -1,4 +1,4 @@
-"""Why a Machine is removed."""
+"""The motives of the disruption methods: why a Machine is removed."""
 
 from dataclasses import dataclass
 from datetime import timedelta

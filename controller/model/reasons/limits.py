@@ -1,4 +1,4 @@
-"""Why a group may not be written to, or may not grow."""
+"""Why a group may not be written to, may not grow, or may not shrink."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -227,3 +227,111 @@ class LimitReached(Reason):
 
     def remedy(self) -> str:
         return f"Raise --{self.flag}."
+
+
+@dataclass(frozen=True, slots=True)
+class AtMinimum(Reason):
+    minimum: int
+    size: int
+
+    def explain(self) -> str:
+        ahead = self.size - self.minimum
+        others = f", once {counted(ahead, 'other node')} of its {self.size} went" * (ahead > 0)
+        return f"it would fall below its minimum size of {self.minimum}{others}"
+
+    def remedy(self) -> str:
+        return "Lower its cluster-api-autoscaler-node-group-min-size annotation."
+
+
+@dataclass(frozen=True, slots=True)
+class TotalAtMinimum(Reason):
+    flag: str
+    least: int
+    left: int
+
+    def explain(self) -> str:
+        return f"--{self.flag} asks for at least {self.least}, and {self.left} would be left"
+
+    def remedy(self) -> str:
+        return f"Lower the minimum in --{self.flag}."
+
+
+@dataclass(frozen=True, slots=True)
+class WouldUndercutMinimum(Reason):
+    replicas_after: int
+    minimum: int
+
+    def explain(self) -> str:
+        return f"{self.replicas_after} replicas would be below the minimum size of {self.minimum}"
+
+    def remedy(self) -> str:
+        return "Lower the group's cluster-api-autoscaler-node-group-min-size annotation."
+
+
+@dataclass(frozen=True, slots=True)
+class BelowFloor(Reason):
+    replicas_after: int
+    staying: int
+
+    def explain(self) -> str:
+        return (
+            f"{self.replicas_after} replicas would not hold the "
+            f"{counted(self.staying, 'Machine')} that must stay"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutWouldSpendSlack(Reason):
+    replicas_after: int
+    max_unavailable: int
+    available: int
+
+    def explain(self) -> str:
+        return (
+            f"at {self.replicas_after} replicas with {self.max_unavailable} allowed to be "
+            f"unavailable, the rollout would take one of the {self.available} available Machines"
+        )
+
+    def remedy(self) -> str:
+        return "Let the rollout finish, or roll it back."
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderWouldChoose(Reason):
+    def explain(self) -> str:
+        return "the pool's provider would choose which instance goes, and may choose a busy one"
+
+
+@dataclass(frozen=True, slots=True)
+class PoolOnlyGrows(Reason):
+    def explain(self) -> str:
+        return "the pool only grows: its provider is not known to remove the Machine that we choose"
+
+    def remedy(self) -> str:
+        return "Use a MachineDeployment, or shrink the pool by hand."
+
+
+@dataclass(frozen=True, slots=True)
+class DecrementUnconfirmed(Reason):
+    instances: int
+    replicas: int
+
+    def explain(self) -> str:
+        return (
+            f"the pool's provider still has {counted(self.instances, 'instance')} for "
+            f"{counted(self.replicas, 'replica')}"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class OrderNeedsNewerClusterApi(Reason):
+    machine_set: str
+
+    def explain(self) -> str:
+        return (
+            f"{self.machine_set} deletes by age, and then some releases of Cluster API before 1.9 "
+            "take another Machine beside the one that is being deleted"
+        )
+
+    def remedy(self) -> str:
+        return "Set the group's deletePolicy to Random, or upgrade Cluster API."
