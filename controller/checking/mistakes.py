@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from controller.checking.report import Finding
-from controller.model.reasons import groups
+from controller.model.reasons import limits
 from controller.model.reasons import problems as reasons
 from controller.model.reasons.disruption import ObjectUnreadable
 from controller.status.cluster import ClusterStatus
@@ -13,10 +13,10 @@ from controller.status.problems import Effect, Problem
 _MISTAKES = (Effect.CANNOT_GROW, Effect.CHOICE_CHANGED, Effect.MISCONFIGURED)
 # These are someone's choice, pass by themselves, or are found as a missing permission.
 _NO_MISTAKE = (
-    groups.GroupUnhealthy,
-    groups.NoReadyNodes,
-    groups.Paused,
-    groups.PoolNotFilled,
+    limits.GroupUnhealthy,
+    limits.NoReadyNodes,
+    limits.Paused,
+    limits.PoolNotFilled,
     reasons.KindUnwatched,
     reasons.NoPrice,
     reasons.NoPriority,

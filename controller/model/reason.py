@@ -1,9 +1,9 @@
 """Typed reasons: the evidence for a decision, from which its prose is rendered."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
@@ -14,8 +14,21 @@ if TYPE_CHECKING:
     from dataclasses import Field
 
 
-class Reason:
-    """Subclasses are frozen dataclasses. The log holds one as its fields plus `code`."""
+@dataclass_transform(frozen_default=True)
+class _FrozenDataclass(type):
+    """Does for every subclass what `@dataclass(frozen=True, slots=True)` would."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+        plain: type = super().__new__(cls, name, bases, body)
+        # To add the slots, dataclass() builds the class a second time, and so comes back here.
+        return plain if "__slots__" in body else dataclass(frozen=True, slots=True)(plain)
+
+
+class Reason(metaclass=_FrozenDataclass):
+    """A subclass in controller/model/reasons/ lists its fields and explains them. That is all.
+
+    The log holds a reason as its fields plus `code`, whichever module defines it.
+    """
 
     __slots__ = ()
     __pydantic_config__ = ConfigDict(extra="forbid")
@@ -24,7 +37,7 @@ class Reason:
     by_code: ClassVar[dict[str, type["Reason"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        # dataclass(slots=True) builds each class twice, so only another module's is a clash.
+        # Each class is built twice, so only another module's is a clash.
         earlier = Reason.by_code.get(cls.__name__, cls)
         if earlier.__module__ != cls.__module__:
             raise TypeError(f"Reason {cls.__name__} is already defined in {earlier.__module__}.")
@@ -43,7 +56,7 @@ class Reason:
         return ""
 
     def gist(self) -> tuple[str, ...]:
-        """What must differ for a refusal to be logged again: the kinds, not their numbers."""
+        """What must differ for a blocker to be logged again: the kinds, not their numbers."""
         return (self.code, *(code for cause in self.causes() for code in cause.gist()))
 
     def causes(self) -> Iterator["Reason"]:

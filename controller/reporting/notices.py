@@ -26,7 +26,7 @@ from controller.model.events.traces import NodeLeftoversFound
 from controller.model.facts.groups import Priorities
 from controller.model.prose import counted
 from controller.model.reason import Reason
-from controller.model.reasons import demand
+from controller.model.reasons import demand, scale_up
 from controller.model.reasons.disruption_methods import NeverBecameNode, NodeLongGone
 from controller.model.reasons.limits import LimitReached
 from controller.model.reasons.promises import TimedOut, WriteRejected
@@ -123,7 +123,7 @@ _ABOUT = {
 # People alert on NotTriggerScaleUp, and these pods are not waiting for a new node.
 _NEEDS_NO_NODE = (
     demand.BoundToItsNode,
-    demand.FitsExistingNode,
+    scale_up.FitsExistingNode,
     demand.Gated,
     demand.Nominated,
     demand.PodTooYoung,
@@ -189,7 +189,7 @@ def _grown(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
 
 
 def _unranked(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
-    rivals = (each for each in intent.rejected if isinstance(each.reason, demand.LostToExpander))
+    rivals = (each for each in intent.rejected if isinstance(each.reason, scale_up.LostToExpander))
     options = [intent.group, *(rival.group for rival in rivals)]
     for key, priorities in view.all(Priorities).items():
         if priorities.problem:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from controller.model.reason import Reason
-from controller.model.reasons import blockers, keeping, removal
+from controller.model.reasons import disruption, limits, pod_blockers
 from controller.state.idleness import Idleness
 
 NOT_UNNEEDED_LONG_ENOUGH = 4
@@ -12,21 +12,21 @@ NOT_UNREADY_LONG_ENOUGH = 5
 ANY_OTHER = 12
 
 NUMBERS: Mapping[type[Reason], int] = {
-    keeping.OptedOut: 1,
-    keeping.TurnedOff: 2,
-    keeping.InNoGroup: 3,
-    keeping.AtMinimum: 6,
-    removal.WouldUndercutMinimum: 6,
-    keeping.TotalAtMinimum: 9,
-    keeping.OnItsWayOut: 10,
-    keeping.WellUsed: 11,
-    keeping.RecentlyFailed: 13,
-    keeping.NoPlaceForPod: 14,
-    keeping.MayBeCrowdedOut: 14,
-    keeping.MayBeStranded: 14,
-    keeping.DrainWouldStall: 15,
-    blockers.PodBlocks: 15,
-    blockers.RunsToCompletion: 18,
+    disruption.OptedOut: 1,
+    disruption.TurnedOff: 2,
+    disruption.InNoGroup: 3,
+    limits.AtMinimum: 6,
+    limits.WouldUndercutMinimum: 6,
+    limits.TotalAtMinimum: 9,
+    disruption.OnItsWayOut: 10,
+    disruption.WellUsed: 11,
+    disruption.RecentlyFailed: 13,
+    disruption.NoPlaceForPod: 14,
+    disruption.MayBeCrowdedOut: 14,
+    disruption.MayBeStranded: 14,
+    disruption.DrainWouldStall: 15,
+    pod_blockers.PodBlocks: 15,
+    pod_blockers.RunsToCompletion: 18,
 }
 
 

@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 
 import pytest
 
@@ -57,6 +57,5 @@ def test_every_event_is_frozen():
 def test_two_reasons_cannot_share_a_code():
     with pytest.raises(TypeError, match="already defined"):
 
-        @dataclass(frozen=True)
         class AtMaximum(Reason):
             pass

@@ -1,20 +1,16 @@
 """Why nodes are wanted, and why a pending pod does not count as demand."""
 
-from dataclasses import dataclass
-
 from pydantic import AwareDatetime
 
 from controller.model.prose import moment
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class NoRoomForPods(Reason):
     def explain(self) -> str:
         return "no free or promised node has room"
 
 
-@dataclass(frozen=True, slots=True)
 class BelowMinimum(Reason):
     minimum: int
 
@@ -22,7 +18,6 @@ class BelowMinimum(Reason):
         return f"it is below its minimum size of {self.minimum}"
 
 
-@dataclass(frozen=True, slots=True)
 class Gated(Reason):
     def explain(self) -> str:
         return "a scheduling gate holds the pod"
@@ -31,7 +26,6 @@ class Gated(Reason):
         return "Have the gate's controller remove it."
 
 
-@dataclass(frozen=True, slots=True)
 class Nominated(Reason):
     node: str
 
@@ -39,7 +33,6 @@ class Nominated(Reason):
         return f"the scheduler is making room on node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class Expendable(Reason):
     priority: int
     cutoff: int
@@ -51,7 +44,6 @@ class Expendable(Reason):
         return "Raise the pod's priority, or lower --expendable-pods-priority-cutoff."
 
 
-@dataclass(frozen=True, slots=True)
 class PodTooYoung(Reason):
     until: AwareDatetime
 
@@ -62,13 +54,11 @@ class PodTooYoung(Reason):
         return "Shorten --new-pod-scale-up-delay or the pod's pod-scale-up-delay annotation."
 
 
-@dataclass(frozen=True, slots=True)
 class BoundToItsNode(Reason):
     def explain(self) -> str:
         return "a DaemonSet's pod can run only on the node it was made for"
 
 
-@dataclass(frozen=True, slots=True)
 class OtherScheduler(Reason):
     scheduler: str
 
@@ -79,7 +69,6 @@ class OtherScheduler(Reason):
         return "Add it to that flag."
 
 
-@dataclass(frozen=True, slots=True)
 class PoolWasEdited(Reason):
     def explain(self) -> str:
         return "pods fit no group and only a new node can show what the edited pool offers now"

@@ -1,11 +1,8 @@
 """Why an object is not a node group, and why something that a person wrote was ignored."""
 
-from dataclasses import dataclass
-
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class NoBounds(Reason):
     annotation: str
 
@@ -16,7 +13,6 @@ class NoBounds(Reason):
         return f"To have it scaled, set {self.annotation} to the most replicas that it may have."
 
 
-@dataclass(frozen=True, slots=True)
 class ZeroMaximum(Reason):
     annotation: str
 
@@ -27,7 +23,6 @@ class ZeroMaximum(Reason):
         return f"To have it scaled, raise {self.annotation}."
 
 
-@dataclass(frozen=True, slots=True)
 class InvertedBounds(Reason):
     minimum: int
     maximum: int
@@ -41,7 +36,6 @@ class InvertedBounds(Reason):
         return f"Lower {self.minimum_annotation} or raise {self.maximum_annotation}."
 
 
-@dataclass(frozen=True, slots=True)
 class NotSelected(Reason):
     def explain(self) -> str:
         return "no --node-group-auto-discovery selects it"
@@ -50,7 +44,6 @@ class NotSelected(Reason):
         return "Add a --node-group-auto-discovery with its namespace, clusterName or labels."
 
 
-@dataclass(frozen=True, slots=True)
 class ExternallyScaled(Reason):
     annotation: str
     value: str
@@ -62,13 +55,11 @@ class ExternallyScaled(Reason):
         return f"Turn that autoscaler off and remove {self.annotation}."
 
 
-@dataclass(frozen=True, slots=True)
 class GroupBeingDeleted(Reason):
     def explain(self) -> str:
         return "it is being deleted"
 
 
-@dataclass(frozen=True, slots=True)
 class ReplicasUnset(Reason):
     def explain(self) -> str:
         return "it has no spec.replicas"
@@ -77,7 +68,6 @@ class ReplicasUnset(Reason):
         return "Set spec.replicas, and check that Cluster API's webhook, which fills it in, runs."
 
 
-@dataclass(frozen=True, slots=True)
 class MalformedAnnotation(Reason):
     annotation: str
     value: str
@@ -90,7 +80,6 @@ class MalformedAnnotation(Reason):
         return self.advice
 
 
-@dataclass(frozen=True, slots=True)
 class MisspeltAnnotation(Reason):
     annotation: str
     value: str
@@ -103,7 +92,6 @@ class MisspeltAnnotation(Reason):
         return f"Rename it to {self.nearest} if that was meant, or remove it."
 
 
-@dataclass(frozen=True, slots=True)
 class MalformedPriorities(Reason):
     problem: str
     advice: str

@@ -1,6 +1,5 @@
 """Why a node stays, apart from what its pods forbid."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -9,13 +8,11 @@ from controller.model.prose import counted, listed, moment
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class InNoGroup(Reason):
     def explain(self) -> str:
         return "it belongs to no MachineDeployment, MachineSet or MachinePool of this cluster"
 
 
-@dataclass(frozen=True, slots=True)
 class ItsGroup(Reason):
     """Turns what is said of a group into a reason about one of its nodes."""
 
@@ -29,7 +26,6 @@ class ItsGroup(Reason):
         return self.reason.remedy()
 
 
-@dataclass(frozen=True, slots=True)
 class TurnedOff(Reason):
     flag: str
 
@@ -40,7 +36,6 @@ class TurnedOff(Reason):
         return f"Set --{self.flag}=true."
 
 
-@dataclass(frozen=True, slots=True)
 class HeldDuringRollout(Reason):
     def explain(self) -> str:
         return "it is rolling out, and scale-down during a rollout is turned off"
@@ -51,7 +46,6 @@ class HeldDuringRollout(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class PoolWithoutMachines(Reason):
     def explain(self) -> str:
         return "it has no Machines, so its provider would pick the victim and nobody would drain it"
@@ -60,7 +54,6 @@ class PoolWithoutMachines(Reason):
         return "Use a provider that supports MachinePool Machines, or a MachineDeployment."
 
 
-@dataclass(frozen=True, slots=True)
 class ObjectUnreadable(Reason):
     key: str
     problem: str
@@ -72,13 +65,11 @@ class ObjectUnreadable(Reason):
         return "Correct or delete that object."
 
 
-@dataclass(frozen=True, slots=True)
 class OnItsWayOut(Reason):
     def explain(self) -> str:
         return "it is already being deleted"
 
 
-@dataclass(frozen=True, slots=True)
 class StillStarting(Reason):
     waiting_for: Reason
 
@@ -86,7 +77,6 @@ class StillStarting(Reason):
         return f"it counts as capacity on its way: {self.waiting_for.explain()}"
 
 
-@dataclass(frozen=True, slots=True)
 class IdentityInDoubt(Reason):
     machine: str
 
@@ -97,7 +87,6 @@ class IdentityInDoubt(Reason):
         return "Give each Node and its Machine a providerID that no other has."
 
 
-@dataclass(frozen=True, slots=True)
 class PausedObject(Reason):
     key: str
 
@@ -108,7 +97,6 @@ class PausedObject(Reason):
         return "Lift the pause."
 
 
-@dataclass(frozen=True, slots=True)
 class OptedOut(Reason):
     def explain(self) -> str:
         return 'it is annotated scale-down-disabled: "true"'
@@ -117,13 +105,11 @@ class OptedOut(Reason):
         return "Remove the annotation cluster-autoscaler.kubernetes.io/scale-down-disabled."
 
 
-@dataclass(frozen=True, slots=True)
 class NewInRollout(Reason):
     def explain(self) -> str:
         return "its group is rolling out, and new nodes are where the drained pods will land"
 
 
-@dataclass(frozen=True, slots=True)
 class NodeTooYoung(Reason):
     until: AwareDatetime
 
@@ -134,7 +120,6 @@ class NodeTooYoung(Reason):
         return "Lower --scale-down-min-node-age, or the group's option."
 
 
-@dataclass(frozen=True, slots=True)
 class WellUsed(Reason):
     resource: str
     utilization: float
@@ -151,7 +136,6 @@ class WellUsed(Reason):
         return f"Raise --scale-down-{gpu}utilization-threshold, or the group's option."
 
 
-@dataclass(frozen=True, slots=True)
 class NoPlaceForPod(Reason):
     pod: str
     nodes: int
@@ -174,7 +158,6 @@ class NoPlaceForPod(Reason):
         return (self.code,)
 
 
-@dataclass(frozen=True, slots=True)
 class RoomNeeded(Reason):
     pod: str
     source: str
@@ -185,7 +168,6 @@ class RoomNeeded(Reason):
         return f"its room is needed for {'' if self.source else 'the pending '}{whence}"
 
 
-@dataclass(frozen=True, slots=True)
 class DrainWouldStall(Reason):
     pod: str
     budget: str
@@ -202,7 +184,6 @@ class DrainWouldStall(Reason):
         return "Loosen the budget, or give the pods' spread constraint nodeTaintsPolicy: Honor."
 
 
-@dataclass(frozen=True, slots=True)
 class MayBeStranded(Reason):
     pod: str
 
@@ -213,7 +194,6 @@ class MayBeStranded(Reason):
         return (self.code,)
 
 
-@dataclass(frozen=True, slots=True)
 class MayBeCrowdedOut(Reason):
     pod: str
     until: AwareDatetime
@@ -225,7 +205,6 @@ class MayBeCrowdedOut(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class RecentlyFailed(Reason):
     until: AwareDatetime
     cause: Reason
@@ -240,7 +219,6 @@ class RecentlyFailed(Reason):
         return self.cause.remedy() or "Lower --unremovable-node-recheck-timeout."
 
 
-@dataclass(frozen=True, slots=True)
 class AlreadyRehearsed(Reason):
     def explain(self) -> str:
         return "this is a dry run, which has already decided to remove it"
@@ -249,7 +227,6 @@ class AlreadyRehearsed(Reason):
         return "Run without --dry-run."
 
 
-@dataclass(frozen=True, slots=True)
 class EnoughUnneeded(Reason):
     nodes: int
     pods: int
@@ -261,7 +238,6 @@ class EnoughUnneeded(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class CoolingDown(Reason):
     after: Literal["add", "delete", "failure"]
     group: str
@@ -280,7 +256,6 @@ class CoolingDown(Reason):
         return (self.code, self.after)
 
 
-@dataclass(frozen=True, slots=True)
 class ParallelismReached(Reason):
     flag: str
     limit: int
@@ -292,7 +267,6 @@ class ParallelismReached(Reason):
         return f"Raise --{self.flag}."
 
 
-@dataclass(frozen=True, slots=True)
 class BudgetInUse(Reason):
     budget: str
     allowed: int

@@ -1,13 +1,11 @@
 """The motives of the disruption methods: why a Machine is removed."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
 from controller.model.durations import format_duration
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class NodeLongUnneeded(Reason):
     seconds: int
     utilization: float
@@ -17,7 +15,6 @@ class NodeLongUnneeded(Reason):
         return f"unneeded for {duration}, at a utilization of {self.utilization:.0%}"
 
 
-@dataclass(frozen=True, slots=True)
 class NodeLongUnready(Reason):
     seconds: int
 
@@ -25,7 +22,6 @@ class NodeLongUnready(Reason):
         return f"unready and unneeded for {format_duration(timedelta(seconds=self.seconds))}"
 
 
-@dataclass(frozen=True, slots=True)
 class NodeLongGone(Reason):
     seconds: int
     in_the_way: bool = False
@@ -36,7 +32,6 @@ class NodeLongGone(Reason):
         return f"{gone}, and pods wait for its place" if self.in_the_way else gone
 
 
-@dataclass(frozen=True, slots=True)
 class NeverBecameNode(Reason):
     promise: int
     cause: Reason

@@ -1,6 +1,5 @@
 """An error in Capstan itself, as a reason."""
 
-from dataclasses import dataclass
 from traceback import walk_tb
 from typing import Literal, Self
 
@@ -9,7 +8,6 @@ from controller.model.reason import Reason
 Stage = Literal["planning", "recording", "acting", "reporting"]
 
 
-@dataclass(frozen=True, slots=True)
 class InternalError(Reason):
     stage: Stage
     error: str

@@ -1,6 +1,5 @@
 """Why a pod does not fit a node, or any node."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from controller.model.facts.pods import HostPort
@@ -11,7 +10,6 @@ from controller.model.reason import Reason
 DISK = "ephemeral-storage"
 
 
-@dataclass(frozen=True, slots=True)
 class NotEnough(Reason):
     resource: str
     requested: int
@@ -36,7 +34,6 @@ class NotEnough(Reason):
         return f"Lower the pod's request, or offer nodes with more {self.resource}."
 
 
-@dataclass(frozen=True, slots=True)
 class ResourceNotListed(Reason):
     """The node says nothing of the resource, which is not the same as having run out of it."""
 
@@ -57,7 +54,6 @@ class ResourceNotListed(Reason):
         return f"Add a group whose nodes have {self.resource}, or declare it on one that does."
 
 
-@dataclass(frozen=True, slots=True)
 class LoadUnknown(Reason):
     unreadable: str
 
@@ -68,7 +64,6 @@ class LoadUnknown(Reason):
         return f"Correct or delete {self.unreadable}."
 
 
-@dataclass(frozen=True, slots=True)
 class NodeCordoned(Reason):
     def explain(self) -> str:
         return "the node is cordoned"
@@ -77,7 +72,6 @@ class NodeCordoned(Reason):
         return "Uncordon the node."
 
 
-@dataclass(frozen=True, slots=True)
 class TaintNotTolerated(Reason):
     taint: Taint
 
@@ -88,7 +82,6 @@ class TaintNotTolerated(Reason):
         return f"Give the pod a toleration for {self.taint.key}, or remove the taint."
 
 
-@dataclass(frozen=True, slots=True)
 class LabelMissing(Reason):
     label: str
     needed_by: str
@@ -104,7 +97,6 @@ class LabelMissing(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class LabelMismatch(Reason):
     requirement: Requirement
     found: str
@@ -118,7 +110,6 @@ class LabelMismatch(Reason):
         return f"Offer nodes with {self.requirement}."
 
 
-@dataclass(frozen=True, slots=True)
 class MatchesNoNode(Reason):
     needed_by: str
 
@@ -129,7 +120,6 @@ class MatchesNoNode(Reason):
         return "Fill the terms in, or remove them."
 
 
-@dataclass(frozen=True, slots=True)
 class PinnedElsewhere(Reason):
     node: str
 
@@ -140,7 +130,6 @@ class PinnedElsewhere(Reason):
         return f"Make room on {self.node}."
 
 
-@dataclass(frozen=True, slots=True)
 class HostPortTaken(Reason):
     port: HostPort
 
@@ -160,7 +149,6 @@ def _pods(term: PodTerm) -> str:
     return f"with {term.selector}" if term.selector else "that a missing selector matches"
 
 
-@dataclass(frozen=True, slots=True)
 class NoAffinityPeer(Reason):
     term: PodTerm
     domain: str
@@ -173,7 +161,6 @@ class NoAffinityPeer(Reason):
         return "Start a pod that matches all of its affinity terms, or make the affinity preferred."
 
 
-@dataclass(frozen=True, slots=True)
 class AntiAffinityConflict(Reason):
     term: PodTerm
     domain: str
@@ -191,7 +178,6 @@ class AntiAffinityConflict(Reason):
         return f"Offer another {self.term.topology_key}, or make the anti-affinity preferred."
 
 
-@dataclass(frozen=True, slots=True)
 class SkewTooHigh(Reason):
     topology_key: str
     domain: str
@@ -218,7 +204,6 @@ class SkewTooHigh(Reason):
         return f"Offer nodes in {which} {self.topology_key}, or relax the spread constraint."
 
 
-@dataclass(frozen=True, slots=True)
 class DiskInUse(Reason):
     disk: str
 
@@ -229,7 +214,6 @@ class DiskInUse(Reason):
         return "Give each pod its own disk, or mount it read-only where its type allows sharing."
 
 
-@dataclass(frozen=True, slots=True)
 class AttachLimitReached(Reason):
     driver: str
     needed: int
@@ -246,7 +230,6 @@ class AttachLimitReached(Reason):
         return "Use fewer volumes, or nodes that can attach more."
 
 
-@dataclass(frozen=True, slots=True)
 class ClaimProvisionedElsewhere(Reason):
     claim: str
     node: str
@@ -255,7 +238,6 @@ class ClaimProvisionedElsewhere(Reason):
         return f"the volume of claim {self.claim} is being made for node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class NoVolumeAvailable(Reason):
     claim: str
     storage_class: str
@@ -270,7 +252,6 @@ class NoVolumeAvailable(Reason):
         return "Create a PersistentVolume for the claim, or use a class with a provisioner."
 
 
-@dataclass(frozen=True, slots=True)
 class NoStorageCapacity(Reason):
     claim: str
     size_bytes: int
@@ -302,7 +283,6 @@ _CLAIM_PROBLEMS: dict[ClaimProblem, tuple[str, str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class ClaimUnusable(Reason):
     claim: str
     problem: ClaimProblem
@@ -317,7 +297,6 @@ class ClaimUnusable(Reason):
         return (self.code, self.problem)
 
 
-@dataclass(frozen=True, slots=True)
 class ClaimInUse(Reason):
     claim: str
     pod: str
@@ -329,7 +308,6 @@ class ClaimInUse(Reason):
         return f"Stop {self.pod}, or give this pod a claim of its own."
 
 
-@dataclass(frozen=True, slots=True)
 class DevicesNotModelled(Reason):
     def explain(self) -> str:
         return "the pod has DRA resource claims, which Capstan does not model"

@@ -1,6 +1,5 @@
 """Why a group may not be written to, may not grow, or may not shrink."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -9,7 +8,6 @@ from controller.model.prose import counted, listed, moment
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class ForGroup(Reason):
     group: str
     reason: Reason
@@ -21,7 +19,6 @@ class ForGroup(Reason):
         return self.reason.remedy()
 
 
-@dataclass(frozen=True, slots=True)
 class OtherCluster(Reason):
     cluster: str
     ours: str
@@ -30,7 +27,6 @@ class OtherCluster(Reason):
         return f"it belongs to Cluster {self.cluster}, and the Nodes we see are {self.ours}'s"
 
 
-@dataclass(frozen=True, slots=True)
 class ClusterMismatch(Reason):
     cluster: str
     machines: int
@@ -46,7 +42,6 @@ class ClusterMismatch(Reason):
         return "Point --kubeconfig and --node-group-auto-discovery at the same Cluster."
 
 
-@dataclass(frozen=True, slots=True)
 class ClusterUnproven(Reason):
     cluster: str
     candidates: tuple[str, ...]
@@ -64,7 +59,6 @@ class ClusterUnproven(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class ClusterMissing(Reason):
     cluster: str
 
@@ -75,7 +69,6 @@ class ClusterMissing(Reason):
         return "Create the Cluster, or correct spec.clusterName."
 
 
-@dataclass(frozen=True, slots=True)
 class Paused(Reason):
     by: Literal["annotation", "spec.paused", "cluster"]
 
@@ -88,7 +81,6 @@ class Paused(Reason):
         return "Lift the pause."
 
 
-@dataclass(frozen=True, slots=True)
 class TopologyOwnsReplicas(Reason):
     cluster: str
     entry: str
@@ -103,7 +95,6 @@ class TopologyOwnsReplicas(Reason):
         return "Remove replicas from that entry."
 
 
-@dataclass(frozen=True, slots=True)
 class ReplicasContested(Reason):
     manager: str
     reverts: int
@@ -119,7 +110,6 @@ class ReplicasContested(Reason):
         return f"Remove spec.replicas from what {self.manager!r} applies."
 
 
-@dataclass(frozen=True, slots=True)
 class ReplicasUndone(Reason):
     manager: str
     reverts: int
@@ -134,7 +124,6 @@ class ReplicasUndone(Reason):
         return f"Remove spec.replicas from what {self.manager!r} applies."
 
 
-@dataclass(frozen=True, slots=True)
 class BackingOff(Reason):
     until: AwareDatetime
     cause: Reason
@@ -146,7 +135,6 @@ class BackingOff(Reason):
         return self.cause.remedy()
 
 
-@dataclass(frozen=True, slots=True)
 class GroupUnhealthy(Reason):
     unready: int
     size: int
@@ -158,7 +146,6 @@ class GroupUnhealthy(Reason):
         return "Repair them, or raise --ok-total-unready-count or --max-total-unready-percentage."
 
 
-@dataclass(frozen=True, slots=True)
 class RolloutStalled(Reason):
     machine: str
     waiting_for: Reason
@@ -170,7 +157,6 @@ class RolloutStalled(Reason):
         return "Repair the new Machine template, or roll it back."
 
 
-@dataclass(frozen=True, slots=True)
 class PoolNotFilled(Reason):
     instances: int
     replicas: int
@@ -185,7 +171,6 @@ class PoolNotFilled(Reason):
         return "Check the cloud's stock and quota. Lower the pool's replicas to cancel the order."
 
 
-@dataclass(frozen=True, slots=True)
 class WriteUnfinished(Reason):
     decision: int
 
@@ -193,7 +178,6 @@ class WriteUnfinished(Reason):
         return f"the writes of decision #{self.decision} have not finished"
 
 
-@dataclass(frozen=True, slots=True)
 class NoReadyNodes(Reason):
     def explain(self) -> str:
         return "the cluster has no ready node, and --scale-up-from-zero is false"
@@ -202,7 +186,6 @@ class NoReadyNodes(Reason):
         return "Set --scale-up-from-zero=true."
 
 
-@dataclass(frozen=True, slots=True)
 class AtMaximum(Reason):
     maximum: int
 
@@ -213,7 +196,6 @@ class AtMaximum(Reason):
         return "Raise its cluster-api-autoscaler-node-group-max-size annotation."
 
 
-@dataclass(frozen=True, slots=True)
 class LimitReached(Reason):
     flag: str
     limit: int
@@ -229,7 +211,6 @@ class LimitReached(Reason):
         return f"Raise --{self.flag}."
 
 
-@dataclass(frozen=True, slots=True)
 class AtMinimum(Reason):
     minimum: int
     size: int
@@ -243,7 +224,6 @@ class AtMinimum(Reason):
         return "Lower its cluster-api-autoscaler-node-group-min-size annotation."
 
 
-@dataclass(frozen=True, slots=True)
 class TotalAtMinimum(Reason):
     flag: str
     least: int
@@ -256,7 +236,6 @@ class TotalAtMinimum(Reason):
         return f"Lower the minimum in --{self.flag}."
 
 
-@dataclass(frozen=True, slots=True)
 class WouldUndercutMinimum(Reason):
     replicas_after: int
     minimum: int
@@ -268,7 +247,6 @@ class WouldUndercutMinimum(Reason):
         return "Lower the group's cluster-api-autoscaler-node-group-min-size annotation."
 
 
-@dataclass(frozen=True, slots=True)
 class BelowFloor(Reason):
     replicas_after: int
     staying: int
@@ -280,7 +258,6 @@ class BelowFloor(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class RolloutWouldSpendSlack(Reason):
     replicas_after: int
     max_unavailable: int
@@ -296,13 +273,11 @@ class RolloutWouldSpendSlack(Reason):
         return "Let the rollout finish, or roll it back."
 
 
-@dataclass(frozen=True, slots=True)
 class ProviderWouldChoose(Reason):
     def explain(self) -> str:
         return "the pool's provider would choose which instance goes, and may choose a busy one"
 
 
-@dataclass(frozen=True, slots=True)
 class PoolOnlyGrows(Reason):
     def explain(self) -> str:
         return "the pool only grows: its provider is not known to remove the Machine that we choose"
@@ -311,7 +286,6 @@ class PoolOnlyGrows(Reason):
         return "Use a MachineDeployment, or shrink the pool by hand."
 
 
-@dataclass(frozen=True, slots=True)
 class DecrementUnconfirmed(Reason):
     instances: int
     replicas: int
@@ -323,7 +297,6 @@ class DecrementUnconfirmed(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class OrderNeedsNewerClusterApi(Reason):
     machine_set: str
 

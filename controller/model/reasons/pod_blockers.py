@@ -1,7 +1,5 @@
 """Why a pod keeps its node."""
 
-from dataclasses import dataclass
-
 from pydantic import AwareDatetime
 
 from controller.model.prose import counted, listed, moment
@@ -10,7 +8,6 @@ from controller.model.reason import Reason
 _ALLOW = 'annotate the pod cluster-autoscaler.kubernetes.io/safe-to-evict: "true"'
 
 
-@dataclass(frozen=True, slots=True)
 class PodBlocks(Reason):
     pod: str
     cause: Reason
@@ -25,7 +22,6 @@ class PodBlocks(Reason):
 # The causes. Each explains itself as a predicate of the pod.
 
 
-@dataclass(frozen=True, slots=True)
 class NotSafeToEvict(Reason):
     def explain(self) -> str:
         return 'is annotated safe-to-evict: "false"'
@@ -34,7 +30,6 @@ class NotSafeToEvict(Reason):
         return "Remove the annotation cluster-autoscaler.kubernetes.io/safe-to-evict."
 
 
-@dataclass(frozen=True, slots=True)
 class RunsToCompletion(Reason):
     asked_by: str
 
@@ -42,7 +37,6 @@ class RunsToCompletion(Reason):
         return f"must finish first, as {self.asked_by} asks"
 
 
-@dataclass(frozen=True, slots=True)
 class RefusedElsewhere(Reason):
     node: str
     message: str
@@ -51,7 +45,6 @@ class RefusedElsewhere(Reason):
         return f"seemed to fit on node {self.node} before, and the scheduler said {self.message!r}"
 
 
-@dataclass(frozen=True, slots=True)
 class NoController(Reason):
     def explain(self) -> str:
         return "has no controller that would recreate it"
@@ -60,7 +53,6 @@ class NoController(Reason):
         return f"Run it from a Deployment or Job, or {_ALLOW}."
 
 
-@dataclass(frozen=True, slots=True)
 class CustomController(Reason):
     controller: str
 
@@ -71,7 +63,6 @@ class CustomController(Reason):
         return f"Set --skip-nodes-with-custom-controller-pods=false, or {_ALLOW}."
 
 
-@dataclass(frozen=True, slots=True)
 class ControllerMissing(Reason):
     controller: str
 
@@ -82,7 +73,6 @@ class ControllerMissing(Reason):
         return "Delete the pod, or restore its controller."
 
 
-@dataclass(frozen=True, slots=True)
 class TooFewReplicas(Reason):
     controller: str
     replicas: int
@@ -98,7 +88,6 @@ class TooFewReplicas(Reason):
         return "Add replicas, or lower --min-replica-count."
 
 
-@dataclass(frozen=True, slots=True)
 class SystemPod(Reason):
     until: AwareDatetime
 
@@ -112,7 +101,6 @@ class SystemPod(Reason):
         return "Give it a PodDisruptionBudget, or set --skip-nodes-with-system-pods=false."
 
 
-@dataclass(frozen=True, slots=True)
 class LocalStorage(Reason):
     volumes: tuple[str, ...]
 
@@ -126,7 +114,6 @@ class LocalStorage(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class BudgetExhausted(Reason):
     budget: str
 
@@ -137,7 +124,6 @@ class BudgetExhausted(Reason):
         return "Add healthy replicas, or loosen the budget."
 
 
-@dataclass(frozen=True, slots=True)
 class EndsBeyondBudget(Reason):
     budget: str
     allowed: int
@@ -154,7 +140,6 @@ class EndsBeyondBudget(Reason):
         return "Let the drain evict these pods one by one, or loosen the budget."
 
 
-@dataclass(frozen=True, slots=True)
 class ComesBack(Reason):
     def explain(self) -> str:
         return (
@@ -169,7 +154,6 @@ class ComesBack(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class NodeInTemplate(Reason):
     controller: str
 
@@ -180,7 +164,6 @@ class NodeInTemplate(Reason):
         return "Remove nodeName from the template."
 
 
-@dataclass(frozen=True, slots=True)
 class BudgetsOverlap(Reason):
     budgets: tuple[str, ...]
 
@@ -194,7 +177,6 @@ class BudgetsOverlap(Reason):
         return "Change their selectors so that only one matches."
 
 
-@dataclass(frozen=True, slots=True)
 class StuckTerminating(Reason):
     since: AwareDatetime
 
@@ -208,7 +190,6 @@ class StuckTerminating(Reason):
         return "Look at its finalizers and its kubelet, or give the Machine a drain timeout."
 
 
-@dataclass(frozen=True, slots=True)
 class RulesUnknown(Reason):
     source: str
     problem: str

@@ -1,12 +1,9 @@
 """What is amiss outside any one decision: with an expander, an object, a pod or the cluster."""
 
-from dataclasses import dataclass
-
 from controller.model.prose import counted, listed
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class PrioritiesMissing(Reason):
     def explain(self) -> str:
         return "it does not exist, so the priority expander prefers no group"
@@ -15,7 +12,6 @@ class PrioritiesMissing(Reason):
         return "Create it, or take priority out of --expander."
 
 
-@dataclass(frozen=True, slots=True)
 class PrioritiesMatchNothing(Reason):
     example: str
 
@@ -26,7 +22,6 @@ class PrioritiesMatchNothing(Reason):
         return f"Write patterns that match ids such as {self.example}."
 
 
-@dataclass(frozen=True, slots=True)
 class NoPriority(Reason):
     def explain(self) -> str:
         return "no pattern of the priority ConfigMap matches it, so it is chosen last"
@@ -35,7 +30,6 @@ class NoPriority(Reason):
         return "Add a pattern for it. If last is right, give .* the lowest priority."
 
 
-@dataclass(frozen=True, slots=True)
 class NoPrice(Reason):
     def explain(self) -> str:
         return "it has no price, so the price expander chooses it last"
@@ -44,7 +38,6 @@ class NoPrice(Reason):
         return "Set its capstan.cluster.x-k8s.io/price annotation."
 
 
-@dataclass(frozen=True, slots=True)
 class NoNodeGroups(Reason):
     def explain(self) -> str:
         return "it has no node group"
@@ -56,7 +49,6 @@ class NoNodeGroups(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class TemplatesUnread(Reason):
     error: str
 
@@ -64,7 +56,6 @@ class TemplatesUnread(Reason):
         return self.error
 
 
-@dataclass(frozen=True, slots=True)
 class KindUnwatched(Reason):
     error: str
 
@@ -75,7 +66,6 @@ class KindUnwatched(Reason):
         return "Run `capstan check` to see which rule to add."
 
 
-@dataclass(frozen=True, slots=True)
 class MalformedPodAnnotation(Reason):
     mistake: str
 
@@ -83,7 +73,6 @@ class MalformedPodAnnotation(Reason):
         return self.mistake
 
 
-@dataclass(frozen=True, slots=True)
 class MalformedNodeAnnotation(Reason):
     mistake: str
 
@@ -91,7 +80,6 @@ class MalformedNodeAnnotation(Reason):
         return self.mistake
 
 
-@dataclass(frozen=True, slots=True)
 class UnsupportedVersion(Reason):
     message: str
 
@@ -99,7 +87,6 @@ class UnsupportedVersion(Reason):
         return self.message
 
 
-@dataclass(frozen=True, slots=True)
 class RemovalsFailing(Reason):
     cause: Reason
 
@@ -110,7 +97,6 @@ class RemovalsFailing(Reason):
         return self.cause.remedy()
 
 
-@dataclass(frozen=True, slots=True)
 class TooManyUnready(Reason):
     unready: int
     nodes: int
@@ -122,7 +108,6 @@ class TooManyUnready(Reason):
         return "Repair them. Groups that are healthy themselves are still scaled."
 
 
-@dataclass(frozen=True, slots=True)
 class PendingTooLong(Reason):
     pods: tuple[str, ...]
     """Oldest first."""

@@ -1,12 +1,9 @@
 """What promised capacity is waiting for, and why a promise ends without it."""
 
-from dataclasses import dataclass
-
 from controller.model.prose import listed
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class NoMachineYet(Reason):
     error: str = ""
 
@@ -14,7 +11,6 @@ class NoMachineYet(Reason):
         return f"Cluster API has not created the Machine{': ' if self.error else ''}{self.error}"
 
 
-@dataclass(frozen=True, slots=True)
 class NoNodeYet(Reason):
     progress: str = ""
 
@@ -22,7 +18,6 @@ class NoNodeYet(Reason):
         return f"the Machine has no node{': ' if self.progress else ''}{self.progress}"
 
 
-@dataclass(frozen=True, slots=True)
 class MachineFailed(Reason):
     message: str
 
@@ -30,7 +25,6 @@ class MachineFailed(Reason):
         return f"the Machine failed: {self.message}"
 
 
-@dataclass(frozen=True, slots=True)
 class ProviderRefused(Reason):
     message: str
 
@@ -41,7 +35,6 @@ class ProviderRefused(Reason):
         return "Look at the conditions of the Machine's infrastructure object."
 
 
-@dataclass(frozen=True, slots=True)
 class NodeLost(Reason):
     node: str
 
@@ -49,7 +42,6 @@ class NodeLost(Reason):
         return f"node {self.node} has been deleted while its Machine still exists"
 
 
-@dataclass(frozen=True, slots=True)
 class NodeNotReady(Reason):
     node: str
 
@@ -57,7 +49,6 @@ class NodeNotReady(Reason):
         return f"node {self.node} is not ready"
 
 
-@dataclass(frozen=True, slots=True)
 class NodeStartedCordoned(Reason):
     node: str
 
@@ -65,7 +56,6 @@ class NodeStartedCordoned(Reason):
         return f"node {self.node} is cordoned"
 
 
-@dataclass(frozen=True, slots=True)
 class StartupTaintPresent(Reason):
     node: str
     taint: str
@@ -74,7 +64,6 @@ class StartupTaintPresent(Reason):
         return f"node {self.node} still has the startup taint {self.taint}"
 
 
-@dataclass(frozen=True, slots=True)
 class ResourceNotAdvertised(Reason):
     node: str
     resource: str
@@ -83,7 +72,6 @@ class ResourceNotAdvertised(Reason):
         return f"node {self.node} does not offer {self.resource} yet"
 
 
-@dataclass(frozen=True, slots=True)
 class LabelNotSetYet(Reason):
     node: str
     label: str
@@ -92,7 +80,6 @@ class LabelNotSetYet(Reason):
         return f"node {self.node} does not have the label {self.label} yet"
 
 
-@dataclass(frozen=True, slots=True)
 class UpdatingInPlace(Reason):
     machine: str
 
@@ -100,7 +87,6 @@ class UpdatingInPlace(Reason):
         return f"Machine {self.machine} is being updated in place"
 
 
-@dataclass(frozen=True, slots=True)
 class HeldByPreflight(Reason):
     message: str
 
@@ -108,7 +94,6 @@ class HeldByPreflight(Reason):
         return f"a preflight check of Cluster API holds the Machine back: {self.message}"
 
 
-@dataclass(frozen=True, slots=True)
 class SlotBlocked(Reason):
     machines: tuple[str, ...]
 
@@ -119,13 +104,11 @@ class SlotBlocked(Reason):
         return "Let the deletion finish."
 
 
-@dataclass(frozen=True, slots=True)
 class SlotOvertaken(Reason):
     def explain(self) -> str:
         return "the group has grown past its deleting Machines, and no pod needs their replacements"
 
 
-@dataclass(frozen=True, slots=True)
 class TimedOut(Reason):
     waiting_for: Reason
 
@@ -136,7 +119,6 @@ class TimedOut(Reason):
         return "Look at the Machine's provider, or raise --max-node-provision-time."
 
 
-@dataclass(frozen=True, slots=True)
 class NoLongerRequested(Reason):
     replicas: int
     manager: str
@@ -146,13 +128,11 @@ class NoLongerRequested(Reason):
         return f"replicas of {self.replicas}{setter} ask for no more Machines"
 
 
-@dataclass(frozen=True, slots=True)
 class DryRunLapsed(Reason):
     def explain(self) -> str:
         return "this is a dry run, so nothing was requested"
 
 
-@dataclass(frozen=True, slots=True)
 class Superseded(Reason):
     replicas: int
     manager: str
@@ -162,19 +142,16 @@ class Superseded(Reason):
         return f"the group changed before we wrote; it has {self.replicas} replicas{setter}"
 
 
-@dataclass(frozen=True, slots=True)
 class GroupVanished(Reason):
     def explain(self) -> str:
         return "the group was deleted before we wrote"
 
 
-@dataclass(frozen=True, slots=True)
 class IntentTooOld(Reason):
     def explain(self) -> str:
         return "the decision grew too old to act on without looking again"
 
 
-@dataclass(frozen=True, slots=True)
 class WriteRejected(Reason):
     status: int
     message: str

@@ -1,12 +1,9 @@
 """Why a removal may not begin or go on, and what a deletion waits for."""
 
-from dataclasses import dataclass
-
 from controller.model.prose import counted, listed
 from controller.model.reason import Reason
 
 
-@dataclass(frozen=True, slots=True)
 class MarkNotAcknowledged(Reason):
     machine: str
 
@@ -20,7 +17,6 @@ class MarkNotAcknowledged(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class PermissionMissing(Reason):
     verb: str
     api_group: str
@@ -38,7 +34,6 @@ class PermissionMissing(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class SplitNeedsNewerClusterApi(Reason):
     def explain(self) -> str:
         return "the group is rolling out, and Cluster API before 1.9 does not acknowledge a pause"
@@ -47,7 +42,6 @@ class SplitNeedsNewerClusterApi(Reason):
         return "Let the rollout finish, or upgrade Cluster API."
 
 
-@dataclass(frozen=True, slots=True)
 class MarkedBySomeoneElse(Reason):
     machine: str
 
@@ -58,7 +52,6 @@ class MarkedBySomeoneElse(Reason):
         return "Remove that annotation, or delete that Machine."
 
 
-@dataclass(frozen=True, slots=True)
 class WrongMachineWent(Reason):
     chosen: tuple[str, ...]
     went: tuple[str, ...]
@@ -73,19 +66,16 @@ class WrongMachineWent(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class DeletedBySomeoneElse(Reason):
     def explain(self) -> str:
         return "someone else deleted it first, so the decrement is not ours to make"
 
 
-@dataclass(frozen=True, slots=True)
 class HoldLost(Reason):
     def explain(self) -> str:
         return "our hooks or our mark are no longer on it"
 
 
-@dataclass(frozen=True, slots=True)
 class VictimChanged(Reason):
     change: str
 
@@ -93,7 +83,6 @@ class VictimChanged(Reason):
         return f"since the decision, {self.change}"
 
 
-@dataclass(frozen=True, slots=True)
 class PodArrived(Reason):
     pod: str
     node: str
@@ -102,7 +91,6 @@ class PodArrived(Reason):
         return f"the decision made no room for pod {self.pod}, which is now on node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class EvictionFailed(Reason):
     pod: str
     message: str
@@ -114,7 +102,6 @@ class EvictionFailed(Reason):
         return "Look at the pod and its PodDisruptionBudget, or raise --max-pod-eviction-time."
 
 
-@dataclass(frozen=True, slots=True)
 class WaitedInVain(Reason):
     awaited: str
     seconds: int
@@ -126,19 +113,16 @@ class WaitedInVain(Reason):
         return "Check that the API servers and Cluster API's manager are running and keeping up."
 
 
-@dataclass(frozen=True, slots=True)
 class ShuttingDown(Reason):
     def explain(self) -> str:
         return "Capstan is stopping"
 
 
-@dataclass(frozen=True, slots=True)
 class LogWasUnwritable(Reason):
     def explain(self) -> str:
         return "the log could not be written meanwhile"
 
 
-@dataclass(frozen=True, slots=True)
 class WaitingForHooks(Reason):
     phase: str
     hooks: tuple[str, ...]
@@ -153,7 +137,6 @@ class WaitingForHooks(Reason):
         return (self.code, *self.hooks)
 
 
-@dataclass(frozen=True, slots=True)
 class WaitingForDrain(Reason):
     pods: tuple[str, ...]
     budgets: tuple[str, ...]
@@ -172,7 +155,6 @@ class WaitingForDrain(Reason):
         return (self.code, *self.budgets)
 
 
-@dataclass(frozen=True, slots=True)
 class InDeletionPhase(Reason):
     phase: str
     message: str

@@ -1,12 +1,9 @@
 """Why a pending pod that counts as demand gets no new node, or gets one unexpectedly."""
 
-from dataclasses import dataclass
-
 from controller.model.reason import Reason
 from controller.model.reasons.limits import ForGroup
 
 
-@dataclass(frozen=True, slots=True)
 class RoomBeingFreed(Reason):
     node: str
 
@@ -14,7 +11,6 @@ class RoomBeingFreed(Reason):
         return f"it fits on node {self.node} once the pods that are terminating have stopped"
 
 
-@dataclass(frozen=True, slots=True)
 class WillPreempt(Reason):
     node: str
 
@@ -25,7 +21,6 @@ class WillPreempt(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class WaitingForVolume(Reason):
     node: str
     claim: str
@@ -40,7 +35,6 @@ class WaitingForVolume(Reason):
         return "If this lasts, see the claim's Events."
 
 
-@dataclass(frozen=True, slots=True)
 class NoRoomForCompanion(Reason):
     pod: str
     companion: str
@@ -52,7 +46,6 @@ class NoRoomForCompanion(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class SchedulerDisagrees(Reason):
     node: str
     message: str
@@ -64,7 +57,6 @@ class SchedulerDisagrees(Reason):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class ProbeSpent(Reason):
     probe: int
     message: str
@@ -79,7 +71,6 @@ class ProbeSpent(Reason):
         return "Act on the scheduler's message: it applies a rule that Capstan does not know."
 
 
-@dataclass(frozen=True, slots=True)
 class FitsExistingNode(Reason):
     node: str
     scheduler_message: str
@@ -88,7 +79,6 @@ class FitsExistingNode(Reason):
         return f"there is room on node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class NoGroupCanHelp(Reason):
     groups: tuple[ForGroup, ...]
 
@@ -108,7 +98,6 @@ class NoGroupCanHelp(Reason):
         return (self.code, *(code for gist in distinct for code in gist))
 
 
-@dataclass(frozen=True, slots=True)
 class LostToExpander(Reason):
     expander: str
     winner: str

@@ -1,14 +1,11 @@
 """Where the picture of a group's next node came from, and what is wrong with it."""
 
-from dataclasses import dataclass
-
 from controller.model.prose import listed
 from controller.model.reason import Reason
 
 _DECLARE = "Set its capacity.cluster-autoscaler.kubernetes.io/cpu and /memory annotations."
 
 
-@dataclass(frozen=True, slots=True)
 class FromLiveNode(Reason):
     node: str
 
@@ -16,7 +13,6 @@ class FromLiveNode(Reason):
         return f"live node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class FromLearnedShape(Reason):
     node: str
 
@@ -24,13 +20,11 @@ class FromLearnedShape(Reason):
         return f"what was learned from node {self.node}"
 
 
-@dataclass(frozen=True, slots=True)
 class FromDeclaration(Reason):
     def explain(self) -> str:
         return "what the group declares"
 
 
-@dataclass(frozen=True, slots=True)
 class FromFallbackNode(Reason):
     node: str
 
@@ -38,7 +32,6 @@ class FromFallbackNode(Reason):
         return f"node {self.node}, which is cordoned or not ready, for want of a better one"
 
 
-@dataclass(frozen=True, slots=True)
 class NoTemplate(Reason):
     missing: tuple[str, ...]
     declared_only: bool
@@ -54,7 +47,6 @@ class NoTemplate(Reason):
         return _DECLARE
 
 
-@dataclass(frozen=True, slots=True)
 class DeclarationContradicted(Reason):
     node: str
     differences: tuple[str, ...]
@@ -68,7 +60,6 @@ class DeclarationContradicted(Reason):
         return "Correct the group's capacity annotations, or use the template source 'auto'."
 
 
-@dataclass(frozen=True, slots=True)
 class NewNodeDidNotHelp(Reason):
     node: str
     cause: Reason

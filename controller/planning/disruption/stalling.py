@@ -14,8 +14,12 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reasons.disruption import DrainWouldStall
 from controller.model.reasons.pod_blockers import ComesBack, PodBlocks
-from controller.planning.disruption.blockers.pods import Treatment, tolerates_cordon, while_drained
-from controller.planning.disruption.blockers.pods import PodBlockers
+from controller.planning.disruption.blockers.pods import (
+    PodBlockers,
+    Treatment,
+    tolerates_cordon,
+    while_drained,
+)
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.pods import pods_on
 from controller.scheduling.sandbox import Sandbox
