@@ -29,7 +29,7 @@ def report_document(report: Report) -> Document:
 
 def template_document(template: Template) -> Document:
     node, requested = template.node, dict[str, int]()
-    for resident in template.residents:
+    for resident in template.daemon_pods:
         for resource, amount in resident.requests.items():
             requested[resource] = requested.get(resource, 0) + amount
     return {
@@ -37,7 +37,7 @@ def template_document(template: Template) -> Document:
         "allocatable": _quantities(node.allocatable),
         "labels": {key: value for key, value in sorted(node.labels.items()) if value != node.key},
         "taints": [str(taint) for taint in node.taints],
-        "resident_pods": len(template.residents),
+        "resident_pods": len(template.daemon_pods),
         "resident_requests": _quantities(requested),
     }
 

@@ -14,7 +14,7 @@ from controller.observing.informer import BACKLOG, LISTING
 from controller.observing.observer import Observer
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.declared import awaits_template
-from controller.planning.templates.learned import lesson
+from controller.planning.templates.learned import learn_shape
 from controller.runtime.records import numbered
 from controller.state.state import State
 
@@ -43,7 +43,7 @@ async def survey(
             await observing
     _fold(state, [ViewSynced()], clock)
     first = ClusterSnapshot(state, settings, clock.now())
-    lessons = [lesson(group, state.view, first.clock) for group in first.node_groups]
+    lessons = [learn_shape(group, state.view, first.clock) for group in first.node_groups]
     _fold(state, [learned for learned in lessons if learned], clock)
     return ClusterSnapshot(state, settings, clock.now())
 

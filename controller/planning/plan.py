@@ -21,8 +21,8 @@ from controller.planning.limits import group_blockers
 from controller.planning.scale_up import promises
 from controller.planning.scale_up.decide import scale_up
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.templates.learned import lesson
-from controller.planning.templates.unhelpful_nodes import futile
+from controller.planning.templates.learned import learn_shape
+from controller.planning.templates.unhelpful_nodes import unhelpful_nodes
 from controller.state.set_aside import subject_of
 from controller.state.state import State
 
@@ -76,10 +76,10 @@ def _settle_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     yield from follow_deletions(snapshot)
     yield from leftovers(snapshot)
     for group in snapshot.node_groups:
-        if learned := lesson(group, snapshot.view, snapshot.clock):
+        if learned := learn_shape(group, snapshot.view, snapshot.clock):
             yield learned
         matched = [*promises.match(snapshot, group)]
         yield from matched
         if not matched:
-            yield from futile(snapshot, group)
+            yield from unhelpful_nodes(snapshot, group)
             yield from promises.time(snapshot, group)

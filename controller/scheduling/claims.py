@@ -41,7 +41,7 @@ class Claims:
         self._suitable: dict[Claim, SelectorIndex[tuple[str, NodeTerm | None]]] = {}
         self._capacities: dict[str, SelectorIndex[StorageCapacity]] = {}
 
-    def obstacle(self, pod: Pod) -> Reason | None:
+    def blocker(self, pod: Pod) -> Reason | None:
         for key in pod.claims:
             if problem := self._problem(pod, key):
                 return ClaimUnusable(key, problem)
@@ -96,11 +96,11 @@ class Claims:
             if capacity.nodes and capacity.nodes.matches(node.labels)
         ]
 
-    def likeness(self, pod: Pod) -> Hashable:
+    def equivalence_key(self, pod: Pod) -> Hashable:
         """Equal for pods whose claims differ in name only, as in a StatefulSet."""
-        return tuple(self._claim_likeness(pod, key) for key in pod.claims)
+        return tuple(self._claim_equivalence_key(pod, key) for key in pod.claims)
 
-    def _claim_likeness(self, pod: Pod, key: str) -> Hashable:
+    def _claim_equivalence_key(self, pod: Pod, key: str) -> Hashable:
         if self._problem(pod, key):
             return (key, pod.key if key in pod.ephemeral_claims else "")
         claim = self.claims[key]
@@ -111,7 +111,7 @@ class Claims:
             return (volume.driver, volume.node_affinity, volume.zones)
         if self.view.volumes_by_claim[key]:
             return key
-        return (_wishes(claim), claim.selected_node)
+        return (_request_of(claim), claim.selected_node)
 
     def _waits(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class)
@@ -153,17 +153,17 @@ class Claims:
         return None
 
     def _suitable_volumes(self, claim: Claim) -> SelectorIndex[tuple[str, NodeTerm | None]]:
-        wishes = _wishes(claim)
-        if wishes not in self._suitable:
-            index = self._suitable[wishes] = SelectorIndex()
+        request = _request_of(claim)
+        if request not in self._suitable:
+            index = self._suitable[request] = SelectorIndex()
             for volume in self.view.volumes_by_claim[""].values():
                 if _can_hold(volume, claim) and _is_offered(volume, claim):
                     for term in reach(volume) or (None,):
                         index.add(term.labels if term else Selector(), (volume.key, term))
-        return self._suitable[wishes]
+        return self._suitable[request]
 
 
-def _wishes(claim: Claim) -> Claim:
+def _request_of(claim: Claim) -> Claim:
     return replace(claim, key="", uid="", owner_uid="", selected_node="")
 
 

@@ -57,13 +57,13 @@ class Domains:
 class Tally:
     __slots__ = ("_domains", "_domains_by_count", "counts", "key")
 
-    def __init__(self, key: str, homes: Iterable[Node], domains: Domains | None = None) -> None:
-        """`homes` has the node of each pod that counts."""
+    def __init__(self, key: str, nodes: Iterable[Node], domains: Domains | None = None) -> None:
+        """`nodes` has the node of each pod that counts."""
         self.key = key
         self._domains = domains
         if domains:
-            homes = [node for node in homes if node.key in domains.members]
-        self.counts = Counter([node.labels[key] for node in homes if key in node.labels])
+            nodes = [node for node in nodes if node.key in domains.members]
+        self.counts = Counter([node.labels[key] for node in nodes if key in node.labels])
         """By domain; one without pods is left out."""
         # Finding the least count must not take a pass over 5,000 hostnames.
         self._domains_by_count = Counter(self.counts.values() if domains else None)

@@ -26,7 +26,7 @@ from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
 from controller.reporting.event_recorder import Announcer
 from controller.runtime import journal, maintenance
-from controller.scheduling.checklist import Checklists
+from controller.scheduling.prefilter import PreFilter
 from controller.simulation import kinds
 from controller.simulation.documents import dig
 from controller.state import growth_fold
@@ -261,7 +261,7 @@ async def test_a_pod_that_cannot_be_moved_on_paper_keeps_only_its_node(world, au
     await world.add_group("workers", replicas=3)
     odd = (await world.node_names("workers"))[0]
     await world.add_workload("odd", on=[odd])
-    plant(Checklists, "_prepare", lambda _, pod, shape: pod.node == odd)
+    plant(PreFilter, "_prepare", lambda _, pod, shape: pod.node == odd)
     await autoscaler.start()
     await autoscaler.run_for(minutes(15))
 

@@ -58,7 +58,7 @@ def test_a_node_with_an_unreadable_pod_is_not_known_to_have_room():
     view = m.view_of(m.node("n"), asking())
     view.put(Unreadable("Pod/shop/odd", "bad quantity", node="n"), 9)
     sandbox, pod = Sandbox(view), view.pods["shop/p"]
-    assert sandbox.misfit(pod, "n") == fit.LoadUnknown("Pod/shop/odd")
+    assert sandbox.blocker(pod, "n") == fit.LoadUnknown("Pod/shop/odd")
     assert sandbox.first_fit(pod, ["n"]) is None
 
 

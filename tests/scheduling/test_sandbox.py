@@ -29,17 +29,17 @@ def shape(**fields):
     return m.decode(m.pod("daemon", **fields))[1]
 
 
-def test_a_new_node_carries_the_load_of_its_residents():
+def test_a_new_node_carries_the_load_of_its_daemon_pods():
     sandbox, [pod] = sandbox_of(m.pod("p", requests={"cpu": "3500m"}))
     sandbox.add_node(m.decode(m.node("new")), [shape(requests={"cpu": "1"})])
-    assert sandbox.misfit(pod, "new") == fit.NotEnough("cpu", 3500, 3000, 4000)
+    assert sandbox.blocker(pod, "new") == fit.NotEnough("cpu", 3500, 3000, 4000)
     assert sandbox.requested("new") == {"cpu": 1000, "pods": 1}
     assert sandbox.free("new") == {"cpu": 3000, "memory": 2**34, "pods": 109}
     assert sandbox.pods_on("new") == []
 
 
 @pytest.mark.parametrize(
-    ("resident", "newcomer"),
+    ("daemon", "newcomer"),
     [
         ({"labels": WEB}, {"affinity": ONE_PER_HOST}),
         ({"affinity": ONE_PER_HOST}, {"labels": WEB}),
@@ -47,13 +47,13 @@ def test_a_new_node_carries_the_load_of_its_residents():
     ],
 )
 @pytest.mark.parametrize("asked_before", [False, True])
-def test_residents_take_part_in_anti_affinity(resident, newcomer, asked_before):
+def test_daemon_pods_take_part_in_anti_affinity(daemon, newcomer, asked_before):
     sandbox, [pod] = sandbox_of(m.node("old"), m.pod("p", **newcomer))
     if asked_before:
-        assert sandbox.misfit(pod, "old") is None
-    sandbox.add_node(m.decode(m.node("new")), [shape(**resident)])
-    assert isinstance(sandbox.misfit(pod, "new"), fit.AntiAffinityConflict)
-    assert sandbox.own_misfit(pod, "new") is None
+        assert sandbox.blocker(pod, "old") is None
+    sandbox.add_node(m.decode(m.node("new")), [shape(**daemon)])
+    assert isinstance(sandbox.blocker(pod, "new"), fit.AntiAffinityConflict)
+    assert sandbox.local_blocker(pod, "new") is None
 
 
 def test_a_starting_node_seen_as_it_will_be_keeps_its_pods():
@@ -124,7 +124,7 @@ def test_pods_whose_claims_differ_in_name_only_are_alike():
     members = [*stateful(0), *stateful(1), *stateful(2, "a"), *stateful(3, "a"), *stateful(4, "b")]
     limit = m.csi_node("n", {m.DRIVER: 1})
     sandbox, pods = sandbox_of(m.storage_class("fast"), m.node("n"), limit, *members)
-    kinds = [sandbox.likeness(pod) for pod in pods]
+    kinds = [sandbox.equivalence_key(pod) for pod in pods]
     assert [kinds.index(kind) for kind in kinds] == [0, 0, 2, 2, 4]
     assert sandbox.fill(pods[:2], "n") == 1
 
@@ -132,9 +132,9 @@ def test_pods_whose_claims_differ_in_name_only_are_alike():
 def test_an_index_tells_pods_apart_only_if_a_rule_selects_by_it():
     members = [m.pod(f"db-{n}", "", {INDEX: n}) for n in "01"]
     sandbox, pods = sandbox_of(*members)
-    assert sandbox.likeness(pods[0]) == sandbox.likeness(pods[1])
+    assert sandbox.equivalence_key(pods[0]) == sandbox.equivalence_key(pods[1])
     sandbox, pods = sandbox_of(*members, m.pod("p", affinity=m.near(m.term(m.ZONE, {INDEX: "0"}))))
-    assert sandbox.likeness(pods[0]) != sandbox.likeness(pods[1])
+    assert sandbox.equivalence_key(pods[0]) != sandbox.equivalence_key(pods[1])
     assert labels_of(*m.decode(m.pod("p", "", WEB | {INDEX: "0"}))) == WEB | {INDEX: "0"}
 
 
@@ -165,7 +165,7 @@ def answers(sandbox, view, names, where):
             list(sandbox.free(name).items()),
             [pod.key for pod in sandbox.pods_on(name)],
             {
-                pod.key: (sandbox.misfit(pod, name), sandbox.first_fit(pod, [name]))
+                pod.key: (sandbox.blocker(pod, name), sandbox.first_fit(pod, [name]))
                 for pod in pending
             },
         )

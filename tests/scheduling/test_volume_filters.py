@@ -54,7 +54,7 @@ OBSTACLES = {
 @pytest.mark.parametrize(**table(OBSTACLES))
 def test_no_node_helps_a_pod_whose_claim_is_unusable(objects, expected):
     view = m.view_of(NODE, POD, *objects)
-    assert Sandbox(view).obstacle(view.pods["shop/p"]) == expected
+    assert Sandbox(view).pod_blocker(view.pods["shop/p"]) == expected
     assert verdict(NODE, POD, *objects) == expected
 
 
@@ -182,7 +182,7 @@ def on_a_future_node(*objects, **limits):
     view = m.view_of(POD, *objects)
     sandbox = Sandbox(view)
     sandbox.add_node(m.decode(m.node("new")), **limits)
-    return sandbox.misfit(view.pods["shop/p"], "new")
+    return sandbox.blocker(view.pods["shop/p"], "new")
 
 
 def test_a_future_node_is_expected_to_bring_its_own_storage():
@@ -207,12 +207,12 @@ def test_a_free_volume_goes_to_one_pod_until_that_is_unplaced():
     view = m.view_of(NODE, POD, WAITING, LOCAL, free(), *rival)
     sandbox, p, q = Sandbox(view), view.pods["shop/p"], view.pods["shop/q"]
     sandbox.place(q, "n")
-    assert sandbox.misfit(p, "n") == NONE_FREE
+    assert sandbox.blocker(p, "n") == NONE_FREE
     mark = sandbox.mark()
     sandbox.unplace(q)
-    assert sandbox.misfit(p, "n") is None
+    assert sandbox.blocker(p, "n") is None
     sandbox.rollback(mark)
-    assert sandbox.misfit(p, "n") == NONE_FREE
+    assert sandbox.blocker(p, "n") == NONE_FREE
 
 
 def test_pods_that_share_a_waiting_claim_follow_the_first():

@@ -7,7 +7,7 @@ from tests.scheduling.manifests import view_of
 def verdict(*manifests, node="n"):
     view = view_of(*manifests)
     sandbox, pod = Sandbox(view), view.pods["shop/p"]
-    reason = sandbox.misfit(pod, node)
+    reason = sandbox.blocker(pod, node)
     assert (sandbox.first_fit(pod, [node]) == node) == (reason is None)
     assert sandbox.fill([pod], node) == (reason is None)
     return reason

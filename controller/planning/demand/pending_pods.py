@@ -61,9 +61,9 @@ def gather(snapshot: ClusterSnapshot, supply: Supply) -> Demand:
         if reason := reason or _dismissal(snapshot, pod, shapes[pod.shape]):
             demand.dismissed.append((pod, reason))
         else:
-            batches.setdefault(supply.sandbox.likeness(pod), []).append(pod)
+            batches.setdefault(supply.sandbox.equivalence_key(pod), []).append(pod)
     for batch in sorted(batches.values(), key=lambda pods: _rank(shapes[pods[0].shape])):
-        if obstacle := supply.sandbox.obstacle(batch[0]):
+        if obstacle := supply.sandbox.pod_blocker(batch[0]):
             demand.dismissed += [(pod, obstacle) for pod in batch]
         else:
             demand.batches.append(batch)

@@ -36,7 +36,7 @@ class Crowding:
         """The pods must be on no node, and the larger must come first."""
         for pod in pods:
             self._total.update(self._shapes[pod.shape].requests)
-        kinds = {self._sandbox.likeness(pod): pod for pod in pods}.values()
+        kinds = {self._sandbox.equivalence_key(pod): pod for pod in pods}.values()
         safe: list[Shape] = []
         for pod in kinds:
             shape = self._shapes[pod.shape]

@@ -20,7 +20,7 @@ from controller.model.reasons.disruption import (
 from controller.planning.disruption.blockers.pods import PodBlockers
 from controller.planning.disruption.crowding import Crowding, is_intricate
 from controller.planning.disruption.stalling import Drains
-from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.scale_up.binpacking import Placements, pack
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.pods import (
@@ -284,7 +284,7 @@ class RemovalSimulation:
     def _kind(self, pod: Pod) -> Hashable:
         """Equal for pods that fit in the same places, though they be of different workloads."""
         if pod.claims or pod.pinned or pod.own_labels:
-            return self._sandbox.likeness(pod)
+            return self._sandbox.equivalence_key(pod)
         if pod.shape not in self._kinds:
             view = self._snapshot.view
             shape = view.shapes[pod.shape]
@@ -301,10 +301,10 @@ class RemovalSimulation:
     def _refusal(self, pod: Pod, source: str) -> NoPlaceForPod:
         others = (name for name in chain(self._staying, self._undecided) if name != source)
         count = len(self._staying) + len(self._undecided) - self._is_target(source)
-        if obstacle := self._sandbox.obstacle(pod):
+        if obstacle := self._sandbox.pod_blocker(pod):
             return NoPlaceForPod(pod.key, count, cause=obstacle)
         sample = (
-            (name, self._sandbox.misfit(pod, name)) for name in islice(others, SAMPLED_MISFITS)
+            (name, self._sandbox.blocker(pod, name)) for name in islice(others, SAMPLED_MISFITS)
         )
         misfits = [(name, cause) for name, cause in sample if cause]
         self.work += WORK_PER_MOVE * len(misfits)
@@ -330,7 +330,7 @@ class RemovalSimulation:
             if held := self._supply.reserved.get(pod.key):
                 placed.setdefault(held.node, []).append(pod)
             else:
-                batches.setdefault(self._sandbox.likeness(pod), []).append(pod)
+                batches.setdefault(self._sandbox.equivalence_key(pod), []).append(pod)
         # A promised node comes last: the scheduler does not wait for it, and it may never come.
         nodes = [*self._staying, *self._undecided, *unneeded, *self._supply.promised]
         pack(self._sandbox, batches.values(), nodes, placed)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from controller.model.facts.pods import Pod
 from controller.planning.demand.pending_pods import Batch
-from controller.planning.scale_up.supply import Arrival
+from controller.planning.scale_up.supply import UpcomingNode
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.growth import Promise, covered_gist
@@ -20,7 +20,7 @@ def await_ignored_groups(
     """
     for group, promise in _promises(snapshot):
         waiting = _waiting_for(snapshot, promise, batches)
-        verdicts.cover([*waiting.values()], Arrival(group, promise.id, promise.held, ()))
+        verdicts.cover([*waiting.values()], UpcomingNode(group, promise.id, promise.held, ()))
         left = ([pod for pod in batch if pod.key not in waiting] for batch in batches)
         batches = [batch for batch in left if batch]
     return batches

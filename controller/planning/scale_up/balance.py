@@ -70,7 +70,7 @@ def _same_outline(ours: Amounts, theirs: Amounts) -> bool:
 
 def _free(template: Template) -> Amounts:
     free = Counter(template.node.allocatable)
-    for shape in template.residents:
+    for shape in template.daemon_pods:
         free.subtract(shape.requests)
     return free
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from controller.model.reason import Reason
 from controller.planning.limits.sizes import headroom, size_blocker
 from controller.planning.limits.totals import Allowance
-from controller.planning.scale_up.packing import Placements
+from controller.planning.scale_up.binpacking import Placements
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
 

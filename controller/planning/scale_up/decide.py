@@ -12,11 +12,11 @@ from controller.model.reasons.limits import ForGroup
 from controller.model.reasons.scale_up import NoGroupCanHelp, SchedulerDisagrees
 from controller.planning.demand.pending_pods import Batch, evidence, gather, pending_pods
 from controller.planning.scale_up.aside import await_ignored_groups
+from controller.planning.scale_up.binpacking import cover
 from controller.planning.scale_up.freed_room import await_freed_room
 from controller.planning.scale_up.give_back import give_back
-from controller.planning.scale_up.packing import cover
+from controller.planning.scale_up.planner import ScaleUpPlanner
 from controller.planning.scale_up.probes import Suspects, judge_fitting
-from controller.planning.scale_up.purchase import Purchase
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.scale_up.withdrawal import withdrawal
@@ -53,7 +53,7 @@ def _meet_demand(snapshot: ClusterSnapshot) -> list[Decision]:
 
     intents: list[Decision] = []
     if uncovered:
-        purchase = Purchase(snapshot, supply)
+        purchase = ScaleUpPlanner(snapshot, supply)
         refused = purchase.buy(uncovered)
         give_back(snapshot.view, supply.sandbox, purchase.basket, uncovered)
         intents += _intents(snapshot, purchase, NoRoomForPods())
@@ -67,7 +67,7 @@ def _meet_demand(snapshot: ClusterSnapshot) -> list[Decision]:
     return [*intents, *verdicts.decisions()]
 
 
-def _refuse(purchase: Purchase, refused: list[Batch], verdicts: Verdicts) -> None:
+def _refuse(purchase: ScaleUpPlanner, refused: list[Batch], verdicts: Verdicts) -> None:
     told = 0
     for batch in refused:
         if told < MOST_OBSTACLES_TOLD and verdicts.is_news(
@@ -80,7 +80,7 @@ def _refuse(purchase: Purchase, refused: list[Batch], verdicts: Verdicts) -> Non
 
 def _probe(snapshot: ClusterSnapshot, supply: Supply, due: list[Suspects]) -> list[ScaleUpDecided]:
     """For the first pods that some group can take."""
-    purchase = Purchase(snapshot, supply)
+    purchase = ScaleUpPlanner(snapshot, supply)
     for suspects in due:
         start = supply.sandbox.mark()
         for pod, _ in suspects:
@@ -99,7 +99,7 @@ def _enforce_minimum(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
     short = [group for group in snapshot.node_groups if group.size < group.spec.minimum]
     if not short:
         return
-    purchase = Purchase(snapshot, Supply(snapshot))
+    purchase = ScaleUpPlanner(snapshot, Supply(snapshot))
     for group in short:
         seller = purchase.sellers.get(group.key)
         added = 0
@@ -121,7 +121,7 @@ def _sample_edited_pool(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
         return
     if any(not promise.broken for group in edited for promise in group.record.promises):
         return
-    purchase = Purchase(snapshot, Supply(snapshot))
+    purchase = ScaleUpPlanner(snapshot, Supply(snapshot))
     for group in edited:
         seller = purchase.sellers.get(group.key)
         learns = group.settings.template_source == "auto"
@@ -132,7 +132,7 @@ def _sample_edited_pool(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
 
 
 def _intents(
-    snapshot: ClusterSnapshot, purchase: Purchase, motive: Reason
+    snapshot: ClusterSnapshot, purchase: ScaleUpPlanner, motive: Reason
 ) -> Iterator[ScaleUpDecided]:
     for key, count in purchase.basket.counts.items():
         group = snapshot.groups[key]
@@ -142,7 +142,7 @@ def _intents(
 
 
 def _intent(
-    snapshot: ClusterSnapshot, purchase: Purchase, key: str, motive: Reason, replicas: int
+    snapshot: ClusterSnapshot, purchase: ScaleUpPlanner, key: str, motive: Reason, replicas: int
 ) -> ScaleUpDecided:
     seller, basket = purchase.sellers[key], purchase.basket
     node_group = seller.group

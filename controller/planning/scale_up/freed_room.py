@@ -6,7 +6,7 @@ from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.reasons.scale_up import RoomBeingFreed, WillPreempt
 from controller.planning.demand.pending_pods import Batch
-from controller.planning.scale_up.packing import Placements, pack
+from controller.planning.scale_up.binpacking import Placements, pack
 from controller.planning.scale_up.reservations import departing
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts

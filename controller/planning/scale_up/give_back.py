@@ -22,7 +22,7 @@ def give_back(view: View, sandbox: Sandbox, basket: Basket, batches: list[Batch]
         return
     # Where these are was a condition for where others went, so they stay.
     staying: set[Hashable] = {
-        sandbox.likeness(batch[0])
+        sandbox.equivalence_key(batch[0])
         for party in parties(view, sandbox, batches)
         for batch in party.batches
         if party.has_followers or _holds_others_up(view.shapes[batch[0].shape])
@@ -30,7 +30,7 @@ def give_back(view: View, sandbox: Sandbox, basket: Basket, batches: list[Batch]
     asked = 0
     for name in [*reversed(basket.nodes)]:
         pods = basket.placed.get(name, [])
-        if asked > MOST_NODES_ASKED or any(sandbox.likeness(pod) in staying for pod in pods):
+        if asked > MOST_NODES_ASKED or any(sandbox.equivalence_key(pod) in staying for pod in pods):
             continue
         start, moves = sandbox.mark(), list[tuple[Pod, str]]()
         sandbox.remove_node(name)
@@ -44,7 +44,7 @@ def give_back(view: View, sandbox: Sandbox, basket: Basket, batches: list[Batch]
             sandbox.rollback(start)
             if not moves:
                 # It had all the spare room to choose from, so others like it need not ask.
-                staying.add(sandbox.likeness(pods[0]))
+                staying.add(sandbox.equivalence_key(pods[0]))
             continue
         basket.counts[basket.nodes.pop(name)] -= 1
         del basket.placed[name]

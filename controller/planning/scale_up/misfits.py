@@ -56,7 +56,7 @@ class Misfits:
 
     def of(self, pod: Pod) -> Mapping[str, Reason | None]:
         """By group, None or a reason of the right kind. Its figures may be another pod's."""
-        likeness = self._sandbox.likeness(pod)
+        likeness = self._sandbox.equivalence_key(pod)
         if likeness not in self._known:
             answers = self._without_claims(pod)
             if pod.claims:
@@ -66,11 +66,11 @@ class Misfits:
 
     def exactly(self, pod: Pod, group: str) -> Reason | None:
         if not pod.claims:
-            return self._showroom.own_misfit(pod, NEW_NODE + group)
+            return self._showroom.local_blocker(pod, NEW_NODE + group)
         # What a claim can get depends on the pods that have been placed.
         start = self._sandbox.mark()
         name = self._templates[group].add_to(self._sandbox, NEW_NODE + group)
-        reason = self._sandbox.own_misfit(pod, name)
+        reason = self._sandbox.local_blocker(pod, name)
         self._sandbox.rollback(start)
         return reason
 
@@ -97,4 +97,4 @@ def _offer(template: Template) -> object:
     """All that the filters read. Its node is dated anew in each pass."""
     node = template.node
     about_node = node.labels, node.taints, node.allocatable, node.cordoned
-    return about_node, template.residents, template.volume_limits
+    return about_node, template.daemon_pods, template.volume_limits

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from controller.model.facts.pods import Pod
 from controller.model.reasons.scale_up import FitsExistingNode, ProbeSpent
-from controller.planning.scale_up.packing import Placements
+from controller.planning.scale_up.binpacking import Placements
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.snapshot.cluster import ClusterSnapshot
@@ -45,7 +45,7 @@ def judge_fitting(
                 continue
             if probe is None:
                 verdicts.decline([pod], FitsExistingNode(name, message))
-                kind = supply.sandbox.likeness(pod)
+                kind = supply.sandbox.equivalence_key(pod)
                 if (kind not in due or pod.shape in helped) and _has_waited(snapshot, supply, pod):
                     due.setdefault(kind, []).append((pod, name))
             elif probe in arrivals:
@@ -105,4 +105,4 @@ def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
         # The scheduler sees other spread domains than we do until those nodes have come or gone.
         return False
     # A node that is coming anyway serves as the probe.
-    return all(supply.sandbox.own_misfit(pod, name) for name in supply.promised)
+    return all(supply.sandbox.local_blocker(pod, name) for name in supply.promised)

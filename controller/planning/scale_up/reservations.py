@@ -57,7 +57,7 @@ def _holds(snapshot: ClusterSnapshot, sandbox: Sandbox, pod: Pod, held: Reservat
         others = snapshot.view.pods_by_node[held.node].values()
         if not any(other.deleting and not _is_in_grace(snapshot, other) for other in others):
             return True
-    return sandbox.own_misfit(pod, held.node) is None
+    return sandbox.local_blocker(pod, held.node) is None
 
 
 def departing(snapshot: ClusterSnapshot) -> list[Pod]:

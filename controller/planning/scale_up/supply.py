@@ -28,7 +28,7 @@ CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class UpcomingNode:
     """One promised node."""
 
     group: str
@@ -45,7 +45,7 @@ class Supply:
     def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._snapshot = snapshot
         self.sandbox = Sandbox(snapshot.view)
-        self.promised: dict[str, Arrival] = {}
+        self.promised: dict[str, UpcomingNode] = {}
         self.leaving = _leaving_nodes(snapshot)
         self._homeless = len(snapshot.view.unbound_pods)
         for name in self.leaving:
@@ -86,7 +86,9 @@ class Supply:
                 name = f"promised:{promise.id}:{index}"
                 template.add_to(self.sandbox, name)
             machine = member.key if member else ""
-            self.promised[name] = Arrival(group.key, promise.id, promise.held, planned, machine)
+            self.promised[name] = UpcomingNode(
+                group.key, promise.id, promise.held, planned, machine
+            )
 
     def _start(self, node: Node, member: Member, group: NodeGroup, template: Template) -> None:
         """Shows a node that is starting as it will be when it has started."""

@@ -12,7 +12,7 @@ from controller.model.events.scale_up import (
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.planning.demand.pending_pods import evidence
-from controller.planning.scale_up.supply import Arrival
+from controller.planning.scale_up.supply import UpcomingNode
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.growth import covered_gist
 
@@ -23,10 +23,10 @@ class Verdicts:
     def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._view = snapshot.view
         self._logged = snapshot.state.ledger.growth.verdicts
-        self._covered: dict[int, tuple[Arrival, list[Pod]]] = {}
+        self._covered: dict[int, tuple[UpcomingNode, list[Pod]]] = {}
         self._declined: dict[tuple[str, ...], tuple[Reason, list[Pod]]] = {}
 
-    def cover(self, pods: list[Pod], arrival: Arrival) -> None:
+    def cover(self, pods: list[Pod], arrival: UpcomingNode) -> None:
         if changed := self._changed(pods, covered_gist(arrival.promise, arrival.held)):
             self._covered.setdefault(arrival.promise, (arrival, []))[1].extend(changed)
 

@@ -16,9 +16,9 @@ from controller.model.reasons.disruption_methods import NeverBecameNode
 from controller.model.reasons.scale_up import NoRoomForCompanion
 from controller.planning.demand.pending_pods import Batch
 from controller.planning.disruption.methods.failed_machines import withdraw
-from controller.planning.scale_up.packing import cover
-from controller.planning.scale_up.purchase import Purchase
-from controller.planning.scale_up.supply import Arrival, Supply
+from controller.planning.scale_up.binpacking import cover
+from controller.planning.scale_up.planner import ScaleUpPlanner
+from controller.planning.scale_up.supply import Supply, UpcomingNode
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template, templates_of
@@ -40,7 +40,7 @@ def withdrawal(
             continue
         left = _left_without(snapshot, group, names, batches)
         before, after = _by_kind(supply.sandbox, refused), _by_kind(supply.sandbox, left)
-        if after <= before and supply.sandbox.likeness(follower) in before - after:
+        if after <= before and supply.sandbox.equivalence_key(follower) in before - after:
             arrivals = [supply.promised[name] for name in names]
             cause = NoRoomForCompanion(leader.key, follower.key)
             parts = [
@@ -68,7 +68,7 @@ def _stranded(
         for pod in islice((pod for pod in batch if pod.key not in served), 1)
     ]
     leaders = {
-        (arrival.group, sandbox.likeness(pod)): pod
+        (arrival.group, sandbox.equivalence_key(pod)): pod
         for name, arrival in (supply.promised.items() if followers else ())
         if _is_revocable(snapshot, name, arrival)
         for pod in sandbox.pods_on(name)
@@ -78,7 +78,7 @@ def _stranded(
         yield from ((snapshot.groups[key], leader, follower) for key, leader in peers.items())
 
 
-def _is_revocable(snapshot: ClusterSnapshot, name: str, arrival: Arrival) -> bool:
+def _is_revocable(snapshot: ClusterSnapshot, name: str, arrival: UpcomingNode) -> bool:
     """A set is about to fill an empty slot, so we wait for the Machine and name it."""
     group = snapshot.groups[arrival.group]
     promise = group.record.promise(arrival.promise)
@@ -110,11 +110,11 @@ def _left_without(
         supply.sandbox.remove_node(name)
         del supply.promised[name]
     _, uncovered = cover(supply, batches)
-    purchase = Purchase(snapshot, supply)
+    purchase = ScaleUpPlanner(snapshot, supply)
     if isinstance(template, Template):
         purchase.basket.allowance.release(template, len(names))
     return purchase.buy(uncovered)
 
 
 def _by_kind(sandbox: Sandbox, batches: list[Batch]) -> Counter[Hashable]:
-    return Counter(sandbox.likeness(pod) for batch in batches for pod in batch)
+    return Counter(sandbox.equivalence_key(pod) for batch in batches for pod in batch)

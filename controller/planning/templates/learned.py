@@ -69,7 +69,7 @@ def _is_static(shape: Shape) -> bool:
     return shape.mirror or (shape.daemon and not shape.controller.startswith("DaemonSet/"))
 
 
-def lesson(group: NodeGroup, view: View, clock: PassClock) -> ShapeLearned | None:
+def learn_shape(group: NodeGroup, view: View, clock: PassClock) -> ShapeLearned | None:
     """What the group's newest node adds to what is known, if anything.
 
     An older node overrules a newer one only by what it has gained since that one went. Otherwise a

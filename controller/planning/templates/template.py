@@ -42,7 +42,7 @@ TOLERATED_SHORTFALL = 0.1
 class Template:
     source: Reason
     node: Node
-    residents: tuple[Shape, ...]
+    daemon_pods: tuple[Shape, ...]
     """The DaemonSet and static pods that every new node starts with."""
     volume_limits: Mapping[str, int]
 
@@ -50,7 +50,7 @@ class Template:
         return replace(self.node, key=name, labels={**self.node.labels, HOSTNAME_LABEL: name})
 
     def add_to(self, sandbox: Sandbox, name: str) -> str:
-        sandbox.add_node(self.named(name), self.residents, self.volume_limits)
+        sandbox.add_node(self.named(name), self.daemon_pods, self.volume_limits)
         return name
 
 

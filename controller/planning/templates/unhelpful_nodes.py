@@ -12,7 +12,7 @@ from controller.scheduling.sandbox import Sandbox
 TWIN = "twin:"
 
 
-def futile(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[NodeDidNotHelp]:
+def unhelpful_nodes(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[NodeDidNotHelp]:
     view, delivery = snapshot.view, group.record.last_delivery
     if delivery is None or (node := view.nodes.get(delivery.node)) is None:
         return
@@ -24,15 +24,15 @@ def futile(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[NodeDidNotHe
 
     # An empty twin, because other pods that got there first say nothing about the group.
     twin, sandbox = templates_of(snapshot).twin_of(node, group), Sandbox(view)
-    sandbox.add_node(twin.named(TWIN), twin.residents)
+    sandbox.add_node(twin.named(TWIN), twin.daemon_pods)
     declared = group.settings.template_source == "declared"
     contradiction = templates_of(snapshot).contradiction(group) if declared else None
     for shape, pod in waiting.items():
-        if sandbox.obstacle(pod):
+        if sandbox.pod_blocker(pod):
             continue
         # A pod's own volumes can rule out a node that suits the others of its shape.
-        cause = sandbox.own_misfit(replace(pod, claims=(), ephemeral_claims=()), TWIN)
-        if not cause and contradiction and sandbox.misfit(pod, TWIN):
+        cause = sandbox.local_blocker(replace(pod, claims=(), ephemeral_claims=()), TWIN)
+        if not cause and contradiction and sandbox.blocker(pod, TWIN):
             # It came up in another zone than declared, say, which suits neither volume nor spread.
             cause = contradiction
         if cause:

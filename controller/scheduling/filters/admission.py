@@ -6,8 +6,8 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import NodeTerm, Selector, Taint, Toleration
 from controller.model.reason import Reason
 from controller.model.reasons.fit import NodeCordoned, PinnedElsewhere, TaintNotTolerated
-from controller.scheduling.filters.base import Filter, Gauge
-from controller.scheduling.host import Host
+from controller.scheduling.filters.base import Filter, RoomCheck
+from controller.scheduling.node_info import NodeInfo
 from controller.scheduling.node_rules import selected, tolerated, unmet, untolerated
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -20,8 +20,8 @@ class Admission(Filter):
     tolerations: tuple[Toleration, ...]
     pinned: str
 
-    def misfit(self, host: Host) -> Reason | None:
-        node = host.node
+    def blocker(self, info: NodeInfo) -> Reason | None:
+        node = info.node
         if self.pinned not in ("", node.key):
             return PinnedElsewhere(self.pinned)
         if self._kept_out_by_cordon(node):
@@ -32,21 +32,21 @@ class Admission(Filter):
             return unmet((NodeTerm(self.selector),), node, "the pod's node selector")
         return unmet(self.affinity, node, "the pod's node affinity")
 
-    def allows(self, host: Host) -> bool:
+    def allows(self, info: NodeInfo) -> bool:
         # A sandbox keeps one instance for all the workloads with the same rules.
-        verdict = host.admitted.get(id(self))
-        if verdict is None:
-            node = host.node
-            verdict = host.admitted[id(self)] = (
+        admitted = info.admitted.get(id(self))
+        if admitted is None:
+            node = info.node
+            admitted = info.admitted[id(self)] = (
                 self.pinned in ("", node.key)
                 and selected(self.selector, self.affinity, node)
                 and untolerated(self.tolerations, node) is None
                 and not self._kept_out_by_cordon(node)
             )
-        return verdict
+        return admitted
 
-    def gauges(self) -> list[Gauge]:
-        return [Gauge(id(self), self.allows)]
+    def room_checks(self) -> list[RoomCheck]:
+        return [RoomCheck(id(self), self.allows)]
 
     def _kept_out_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not tolerated(self.tolerations, _CORDON)

@@ -7,7 +7,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.fit import AttachLimitReached
 from controller.scheduling.claims import Claims
 from controller.scheduling.filters.base import Filter
-from controller.scheduling.host import Host
+from controller.scheduling.node_info import NodeInfo
 
 DriverAndHandle = tuple[str, str]
 
@@ -17,14 +17,14 @@ class AttachLimits(Filter):
         self._claims = claims
         self._wanted = set(self._volumes([pod], [shape]))
 
-    def misfit(self, host: Host) -> Reason | None:
-        limits = host.volume_limits()
+    def blocker(self, info: NodeInfo) -> Reason | None:
+        limits = info.volume_limits()
         if not any(driver in limits for driver, _ in self._wanted):
             return None
-        in_use = set(self._volumes(host.pods.values(), host.shapes()))
+        in_use = set(self._volumes(info.pods.values(), info.shapes()))
         # Like the scheduler, count twice a wanted volume that is attached but used by no pod.
         new = [driver for driver, _ in self._wanted - in_use]
-        attached = [driver for driver, _ in in_use.union(self._attachments(host))]
+        attached = [driver for driver, _ in in_use.union(self._attachments(info))]
         for driver in sorted(limits.keys() & new):
             needed, present = new.count(driver), attached.count(driver)
             if needed + present > limits[driver]:
@@ -43,8 +43,8 @@ class AttachLimits(Filter):
             elif storage_class := self._claims.classes.get(claim.storage_class):
                 yield storage_class.driver, f"claim {key}"
 
-    def _attachments(self, host: Host) -> Iterator[DriverAndHandle]:
-        for attachment in self._claims.view.attachments_by_node[host.name].values():
+    def _attachments(self, info: NodeInfo) -> Iterator[DriverAndHandle]:
+        for attachment in self._claims.view.attachments_by_node[info.name].values():
             volume = self._claims.volumes.get(attachment.volume)
             if volume and volume.driver:
                 yield attachment.driver, volume.handle

@@ -5,26 +5,27 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from controller.model.reason import Reason
-from controller.scheduling.host import Host
+from controller.scheduling.node_info import NodeInfo
 
 
-class Gauge(NamedTuple):
+class RoomCheck(NamedTuple):
     """Something that a pod needs of a node, and that placing other pods never adds to."""
 
     key: Hashable
-    """Equal for gauges that read the same on every node."""
-    room: Callable[[Host], int]
+    """Equal for checks that find the same room on every node."""
+    room: Callable[[NodeInfo], int]
     need: int = 1
 
 
 class Filter(ABC):
     @abstractmethod
-    def misfit(self, host: Host) -> Reason | None: ...
+    def blocker(self, info: NodeInfo) -> Reason | None:
+        """Why the pod cannot run on the node, or None if it can."""
 
-    def allows(self, host: Host) -> bool:
+    def allows(self, info: NodeInfo) -> bool:
         """Filters that refuse thousands of nodes in a search answer without building a reason."""
-        return self.misfit(host) is None
+        return self.blocker(info) is None
 
-    def gauges(self) -> Sequence[Gauge]:
+    def room_checks(self) -> Sequence[RoomCheck]:
         """They let a search skip nodes. A filter that placing a pod can relax must have one."""
         return ()

@@ -6,13 +6,13 @@ from functools import partial
 from controller.model.facts.selectors import Amounts
 from controller.model.reason import Reason
 from controller.model.reasons.fit import DISK, LoadUnknown, NotEnough, ResourceNotListed
-from controller.scheduling.filters.base import Filter, Gauge
-from controller.scheduling.host import Host, Hosts
+from controller.scheduling.filters.base import Filter, RoomCheck
+from controller.scheduling.node_info import NodeInfo, NodeInfos
 from controller.state.view import View
 
 
-def _free(resource: str, host: Host) -> int:
-    return host.free.get(resource, 0)
+def _free(resource: str, info: NodeInfo) -> int:
+    return info.free.get(resource, 0)
 
 
 class Resources(Filter):
@@ -20,11 +20,11 @@ class Resources(Filter):
         self._needs = tuple(item for item in sorted(requests.items()) if item[1] > 0)
         self._unreadable = view.unreadable_by_node
 
-    def misfit(self, host: Host) -> Reason | None:
-        short = [item for item in self._needs if host.free.get(item[0], 0) < item[1]]
-        allocatable = host.node.allocatable
+    def blocker(self, info: NodeInfo) -> Reason | None:
+        short = [item for item in self._needs if info.free.get(item[0], 0) < item[1]]
+        allocatable = info.node.allocatable
         if not short:
-            unreadable = self._unreadable[host.name]
+            unreadable = self._unreadable[info.name]
             return LoadUnknown(min(unreadable)) if unreadable else None
         # The most conclusive first: a device that is not there, a shortage, an unknown disk size.
         resource, requested = min(
@@ -32,24 +32,24 @@ class Resources(Filter):
         )
         if resource not in allocatable:
             return ResourceNotListed(resource, requested)
-        return NotEnough(resource, requested, host.free[resource], allocatable[resource])
+        return NotEnough(resource, requested, info.free[resource], allocatable[resource])
 
-    def gauges(self) -> list[Gauge]:
-        return [Gauge(name, partial(_free, name), amount) for name, amount in self._needs]
+    def room_checks(self) -> list[RoomCheck]:
+        return [RoomCheck(name, partial(_free, name), amount) for name, amount in self._needs]
 
-    def roomy(self, hosts: Hosts, names: Iterable[str]) -> Iterator[Host]:
-        """The hosts that pass. This is the innermost loop of planning."""
+    def with_room(self, infos: NodeInfos, names: Iterable[str]) -> Iterator[NodeInfo]:
+        """The nodes that pass. This is the innermost loop of planning."""
         needs = self._needs
         for name in names:
-            host = hosts[name]
-            free = host.free
+            info = infos[name]
+            free = info.free
             for resource, amount in needs:
                 if free.get(resource, 0) < amount:
                     break
             else:
-                if host.guise and not self._unreadable[name]:
-                    yield host
+                if info.source and not self._unreadable[name]:
+                    yield info
 
-    def room(self, host: Host, at_most: int) -> int:
+    def room(self, info: NodeInfo, at_most: int) -> int:
         """For how many such pods."""
-        return min([at_most, *(host.free.get(name, 0) // amount for name, amount in self._needs)])
+        return min([at_most, *(info.free.get(name, 0) // amount for name, amount in self._needs)])

@@ -10,7 +10,7 @@ from controller.model.reasons.fit import (
 )
 from controller.scheduling.claims import Claims, reach
 from controller.scheduling.filters.base import Filter
-from controller.scheduling.host import Host, Prospect
+from controller.scheduling.node_info import ExpectedNode, NodeInfo
 from controller.scheduling.node_rules import unmet
 
 
@@ -20,30 +20,30 @@ class VolumeBinding(Filter):
         self._bound = [(reach(volume), f"volume {volume.key}") for volume in bound]
         self._waiting = claims.waiting(pod)
 
-    def misfit(self, host: Host) -> Reason | None:
+    def blocker(self, info: NodeInfo) -> Reason | None:
         for terms, needed_by in self._bound:
-            if reason := unmet(terms, host.node, needed_by):
+            if reason := unmet(terms, info.node, needed_by):
                 return reason
-        for claim, volume in self._claims.match(self._waiting, host.node):
-            if not volume and (reason := self._cannot_provision(claim, host)):
+        for claim, volume in self._claims.match(self._waiting, info.node):
+            if not volume and (reason := self._cannot_provision(claim, info)):
                 return reason
         return None
 
-    def _cannot_provision(self, claim: Claim, host: Host) -> Reason | None:
+    def _cannot_provision(self, claim: Claim, info: NodeInfo) -> Reason | None:
         selected = self._claims.selected_node(claim)
-        if selected not in ("", host.name):
+        if selected not in ("", info.name):
             return ClaimProvisionedElsewhere(claim.key, selected)
         storage_class = self._claims.classes[claim.storage_class]
         if not storage_class.provisioner:
             return NoVolumeAvailable(claim.key, storage_class.key)
         needed_by = f"storage class {storage_class.key}"
-        if reason := unmet(storage_class.topologies, host.node, needed_by):
+        if reason := unmet(storage_class.topologies, info.node, needed_by):
             return reason
         driver = self._claims.view.all(CsiDriver).get(storage_class.provisioner)
         if driver is None or not driver.publishes_capacity:
             return None
-        pools = self._claims.capacities(storage_class.key, host.node)
-        if not pools and isinstance(host.guise, Prospect):
+        pools = self._claims.capacities(storage_class.key, info.node)
+        if not pools and isinstance(info.source, ExpectedNode):
             return None  # A driver publishes a node's own storage only once the node runs.
         largest = max(pools, default=0)
         if largest < claim.size_bytes:

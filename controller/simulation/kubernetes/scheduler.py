@@ -164,7 +164,7 @@ class _Round:
             return _Verdict(refusal="Scheduling is blocked by gates", reason="SchedulingGated")
         if message := self._refused.get(self._view.shapes[pod.shape].labels.get("app", "")):
             return _Verdict(refusal=f"0/{len(self._ranking)} nodes are available: {message}.")
-        likeness = self._sandbox.likeness(pod)
+        likeness = self._sandbox.equivalence_key(pod)
         if likeness in self._hopeless and not pod.nominated:
             return self._hopeless[likeness]
         names = [pod.pinned] if pod.pinned else self._by_preference(pod)
@@ -199,7 +199,7 @@ class _Round:
         insort(self._ranking, self._rank(name))
 
     def _explain(self, pod: Pod, names: list[str]) -> str:
-        reasons = (self._sandbox.misfit(pod, name) for name in names if name in self._view.nodes)
+        reasons = (self._sandbox.blocker(pod, name) for name in names if name in self._view.nodes)
         counts = Counter(reason.code for reason in reasons if reason)
         if not counts:
             return "no nodes available to schedule pods"

@@ -10,7 +10,7 @@ from controller.model.events.lifecycle import Scope
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import HostPort, Pod, Shape
-from controller.planning.scale_up import purchase
+from controller.planning.scale_up import planner
 from controller.planning.scale_up.estimate import estimate
 from tests.benchmarks import blueprint
 from tests.benchmarks.folding import Folded
@@ -62,13 +62,13 @@ def bought(*, rules, **flags):
 @pytest.mark.parametrize("limit", [0, 5])
 def test_estimates_choose_as_trials_do_when_pods_have_no_rules(monkeypatch, limit):
     tried = bought(rules=False, max_nodes_per_scaleup=limit)
-    monkeypatch.setattr(purchase, "MOST_PODS_TRIED", 0)
+    monkeypatch.setattr(planner, "MOST_PODS_TRIED", 0)
     assert tried
     assert bought(rules=False, max_nodes_per_scaleup=limit) == tried
 
 
 def test_with_estimates_a_spread_still_holds_and_no_node_stays_empty(monkeypatch):
-    monkeypatch.setattr(purchase, "MOST_PODS_TRIED", 0)
+    monkeypatch.setattr(planner, "MOST_PODS_TRIED", 0)
     intents = bought(rules=True)
     assert sum(len(intent.pods) for intent in intents) == 8 * 30
     assert all(loads for intent in intents for loads in intent.nodes)

@@ -45,9 +45,9 @@ def test_work_grows_with_the_pods_and_not_with_their_square(crowd):
 
 def test_a_pod_is_not_tried_again_on_a_group_that_has_not_changed(monkeypatch):
     sketch = misfits(10).settle()
-    tried, own_misfit = [], Sandbox.own_misfit
+    tried, local_blocker = [], Sandbox.local_blocker
     monkeypatch.setattr(
-        Sandbox, "own_misfit", lambda *given: tried.append(given) or own_misfit(*given)
+        Sandbox, "local_blocker", lambda *given: tried.append(given) or local_blocker(*given)
     )
     assert (one_pass(sketch), tried) == ((), [])
 

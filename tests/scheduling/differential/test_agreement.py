@@ -81,7 +81,7 @@ class Comparison:
                     )
                 for name in (node["metadata"]["name"] for node in draft.nodes):
                     self.pairs += 1
-                    reason = sandbox.misfit(pod, name)
+                    reason = sandbox.blocker(pod, name)
                     if (reason is None) != (name in feasible):
                         self.disagreements.append(f"{key} on {name}: we say {reason}")
                     elif reason is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from controller.model.facts.pods import Pod
 from controller.planning.demand.pending_pods import Batch
 from controller.planning.scale_up.supply import Supply
-from controller.scheduling.pool import Pool
+from controller.scheduling.first_fit import FirstFit
 from controller.scheduling.sandbox import Sandbox
 
 Placements = dict[str, list[Pod]]
@@ -16,7 +16,7 @@ def pack(
     sandbox: Sandbox, batches: Iterable[Batch], nodes: Sequence[str], placed: Placements
 ) -> list[Batch]:
     """First fit. Adds to `placed`, and returns the pods that found no room."""
-    pool = Pool(sandbox, nodes)
+    pool = FirstFit(sandbox, nodes)
     left = [pack_batch(pool, batch, placed) for batch in batches]
     # One pod's place can make room for another: it evens out a spread, or is a wanted neighbour.
     progress = True
@@ -29,7 +29,7 @@ def pack(
     return [batch for batch in left if batch]
 
 
-def pack_batch(pool: Pool, pods: Batch, placed: Placements) -> list[Pod]:
+def pack_batch(pool: FirstFit, pods: Batch, placed: Placements) -> list[Pod]:
     while pods and (name := pool.first_fit(pods[0])):
         count = pool.sandbox.fill(pods, name)
         placed.setdefault(name, []).extend(pods[:count])
@@ -75,7 +75,7 @@ def _as_planned(supply: Supply, batches: list[Batch], placed: Placements) -> lis
         for load in arrival.planned:
             wanted = load.count
             for batch in by_shape.get(load.shape, ()):
-                while wanted and batch and not supply.sandbox.own_misfit(batch[-1], name):
+                while wanted and batch and not supply.sandbox.local_blocker(batch[-1], name):
                     supply.sandbox.place(batch[-1], name)
                     placed.setdefault(name, []).append(batch.pop())
                     wanted -= 1

@@ -25,14 +25,14 @@ from controller.planning.limits.totals import Allowance, bounds, totals
 from controller.planning.scale_up import expanders
 from controller.planning.scale_up.balance import are_similar
 from controller.planning.scale_up.basket import Basket, Seller
+from controller.planning.scale_up.binpacking import pack, pack_batch
 from controller.planning.scale_up.companions import LARGEST_TABLE, Party, Table, parties
 from controller.planning.scale_up.estimate import Estimate, estimate
 from controller.planning.scale_up.misfits import NEW_NODE, Misfits
-from controller.planning.scale_up.packing import pack, pack_batch
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.template import Template, templates_of
-from controller.scheduling.pool import Pool
+from controller.scheduling.first_fit import FirstFit
 
 MOST_PODS_TRIED = 3000
 """In one pass, with a pod counted once for each group and round."""
@@ -50,7 +50,7 @@ def _in_turn(tiers: Tiers, basket: Basket) -> Iterator[Seller]:
         yield from sorted(tier, key=lambda item: item.group.size + basket.counts[item.group.key])
 
 
-class Purchase:
+class ScaleUpPlanner:
     def __init__(self, snapshot: ClusterSnapshot, supply: Supply) -> None:
         self._snapshot = snapshot
         self._supply = supply
@@ -143,7 +143,7 @@ class Purchase:
 
     def _takers(self, pod: Pod) -> Mapping[str, Seller]:
         """The groups whose empty node can run the pod, wherever other pods go."""
-        likeness = self._sandbox.likeness(pod)
+        likeness = self._sandbox.equivalence_key(pod)
         if likeness not in self._known_takers:
             misfits = self._misfits.of(pod)
             self._known_takers[likeness] = {
@@ -164,7 +164,7 @@ class Purchase:
         self._stranding = {}
         for party in waiting:
             takers = [key for key in self._takers(party.leaders[0]) if key in able]
-            party.plain = bool(takers) and not self._sandbox.checklist(party.leaders[0]).relational
+            party.plain = bool(takers) and not self._sandbox.prefilter(party.leaders[0]).relational
             if party.has_followers:
                 takers = self._best_hosts(party, takers)
             for key in takers:
@@ -181,7 +181,7 @@ class Purchase:
                 stranded[key] = party.stranded(self._sandbox, name, self._fits_somewhere)
             self._sandbox.rollback(start)
         fewest = min(map(len, stranded.values()), default=0)
-        outdone = self._stranding[self._sandbox.likeness(leader)] = {
+        outdone = self._stranding[self._sandbox.equivalence_key(leader)] = {
             key: NoRoomForCompanion(leader.key, pods[-1].key)
             for key, pods in stranded.items()
             if len(pods) > fewest
@@ -195,7 +195,9 @@ class Purchase:
 
     def _outdone(self, pod: Pod) -> Mapping[str, Reason]:
         """By group, in this round."""
-        return self._stranding.get(self._sandbox.likeness(pod), {}) if self._stranding else {}
+        return (
+            self._stranding.get(self._sandbox.equivalence_key(pod), {}) if self._stranding else {}
+        )
 
     def _everywhere(self) -> list[str]:
         return [*self._supply.free, *self._supply.promised, *self.basket.nodes]
@@ -241,7 +243,7 @@ class Purchase:
     def _estimate(self, seller: Seller, waiting: list[Party]) -> Estimate:
         """Counts only pods that fit on the group's next node, so a winner always gets one."""
         name = seller.template.add_to(self._sandbox, NEW_NODE)
-        repels = any(resident.anti_affinity for resident in seller.template.residents)
+        repels = any(resident.anti_affinity for resident in seller.template.daemon_pods)
         wanted = tuple(
             (batch[0].shape, len(batch))
             for party in waiting
@@ -262,7 +264,7 @@ class Purchase:
     ) -> list[Batch]:
         """Adds nodes of these groups for the pods that the first group of a tier can take."""
         sandbox, left = self._sandbox, []
-        opened, others = Pool(sandbox), Pool(sandbox, older)
+        opened, others = FirstFit(sandbox), FirstFit(sandbox, older)
         for party in waiting:
             if party.close or party.cohesive:
                 self._seat_together(self._able(tiers, party.leaders[0]), party, basket, opened)
@@ -285,7 +287,7 @@ class Purchase:
     def _able(self, tiers: Tiers, pod: Pod) -> Tiers:
         return [tier for tier in tiers if self._takes(tier[0], pod)]
 
-    def _seat_together(self, tiers: Tiers, party: Party, basket: Basket, opened: Pool) -> None:
+    def _seat_together(self, tiers: Tiers, party: Party, basket: Basket, opened: FirstFit) -> None:
         """Packed one batch after the other, the leaders would take their followers' room."""
         sandbox, on_new_node = self._sandbox, LARGEST_TABLE + 1
 
@@ -339,7 +341,7 @@ class Purchase:
 
     def _try_new_node(self, seller: Seller, pod: Pod) -> Reason | None:
         start = self._sandbox.mark()
-        reason = self._sandbox.misfit(pod, seller.template.add_to(self._sandbox, NEW_NODE))
+        reason = self._sandbox.blocker(pod, seller.template.add_to(self._sandbox, NEW_NODE))
         self._sandbox.rollback(start)
         return reason
 

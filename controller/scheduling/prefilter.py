@@ -1,14 +1,13 @@
-"""The filters that apply to a pod, prepared once for all pods like it."""
+"""kube-scheduler's PreFilter step: a pod's filters, prepared once for all equivalent pods."""
 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
 from controller.model.facts.pods import Pod, Shape
-from controller.scheduling.census import Census
 from controller.scheduling.claims import Claims
 from controller.scheduling.filters.admission import Admission
 from controller.scheduling.filters.attach_limits import AttachLimits
-from controller.scheduling.filters.base import Filter, Gauge
+from controller.scheduling.filters.base import Filter, RoomCheck
 from controller.scheduling.filters.disks import DiskConflicts
 from controller.scheduling.filters.host_ports import HostPorts
 from controller.scheduling.filters.pod_affinity import Affinity, anti_affinities
@@ -17,11 +16,12 @@ from controller.scheduling.filters.spread import TopologySpread
 from controller.scheduling.filters.topology_keys import TopologyKeys
 from controller.scheduling.filters.volume_binding import VolumeBinding
 from controller.scheduling.filters.volume_zone import VolumeZone
+from controller.scheduling.topology_counts import TopologyCounts
 from controller.state.view import View
 
 
 @dataclass(frozen=True, slots=True)
-class Checklist:
+class PreFilterState:
     admission: Admission
     resources: Resources
     local: tuple[Filter, ...]
@@ -34,34 +34,34 @@ class Checklist:
         return [f for f in self.relational if isinstance(f, TopologySpread) and f.is_wide]
 
     def hostnames(self) -> Collection[str] | None:
-        """Those to which its affinity confines the pod, if it does."""
+        """The only hostnames that the pod's affinity allows, or None if it allows any."""
         return next((f.hostnames() for f in self.relational if isinstance(f, Affinity)), None)
 
-    def gauges(self) -> list[Gauge]:
+    def room_checks(self) -> list[RoomCheck]:
         filters = (self.resources, self.admission, *self.local, *self.relational)
-        return [gauge for each in filters for gauge in each.gauges()]
+        return [check for each in filters for check in each.room_checks()]
 
 
-class Checklists:
-    def __init__(self, view: View, census: Census, claims: Claims) -> None:
+class PreFilter:
+    def __init__(self, view: View, topology: TopologyCounts, claims: Claims) -> None:
         self._view = view
-        self._census = census
+        self._topology = topology
         self._claims = claims
         self._admissions: dict[Admission, Admission] = {}
-        self._prepared: dict[Hashable, Checklist] = {}
+        self._prepared: dict[Hashable, PreFilterState] = {}
 
-    def of(self, pod: Pod) -> Checklist:
-        """For a pod that has no obstacle."""
-        shape, census = self._view.shapes[pod.shape], self._census
-        key = (pod.shape, pod.pinned, census.visible_labels(pod), census.rules_version)
-        checklist = self._prepared.get(key)
-        if checklist is None:
-            checklist = self._prepared[key] = self._prepare(pod, shape)
+    def of(self, pod: Pod) -> PreFilterState:
+        """The pod must have no `Sandbox.pod_blocker`."""
+        shape, topology = self._view.shapes[pod.shape], self._topology
+        key = (pod.shape, pod.pinned, topology.visible_labels(pod), topology.rules_version)
+        state = self._prepared.get(key)
+        if state is None:
+            state = self._prepared[key] = self._prepare(pod, shape)
         if pod.claims or shape.disks:
-            return replace(checklist, local=checklist.local + self._for_volumes(pod, shape))
-        return checklist
+            return replace(state, local=state.local + self._for_volumes(pod, shape))
+        return state
 
-    def _prepare(self, pod: Pod, shape: Shape) -> Checklist:
+    def _prepare(self, pod: Pod, shape: Shape) -> PreFilterState:
         admission = Admission(
             shape.node_selector, shape.node_affinity, shape.tolerations, pod.pinned
         )
@@ -71,12 +71,12 @@ class Checklists:
         if shape.spread or shape.affinity:
             local.append(TopologyKeys(shape))
         relational: list[Filter] = [
-            TopologySpread(rule, pod, shape, self._census) for rule in shape.spread
+            TopologySpread(rule, pod, shape, self._topology) for rule in shape.spread
         ]
         if shape.affinity:
-            relational.append(Affinity(pod, shape, self._census))
-        relational += anti_affinities(pod, shape, self._census)
-        return Checklist(
+            relational.append(Affinity(pod, shape, self._topology))
+        relational += anti_affinities(pod, shape, self._topology)
+        return PreFilterState(
             self._admissions.setdefault(admission, admission),
             Resources(shape.requests, self._view),
             tuple(local),

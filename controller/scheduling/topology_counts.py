@@ -1,8 +1,8 @@
 """Counts of pods by topology domain, for spread and inter-pod affinity.
 
 A count is made when a rule first asks for it, from the shapes that can match, and from then on is
-kept up to date, which is why every change to the layout goes through the census. Rules that ask the
-same question share one count.
+kept up to date, which is why every change to the layout goes through here. Rules that ask the same
+question share one count.
 """
 
 from collections import Counter
@@ -14,8 +14,8 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import OWN_LABELS, Namespace, Pod, Shape
 from controller.model.facts.selectors import Labels, PodTerm, Spread
 from controller.scheduling.domains import Domains, NodeScope, Tally
-from controller.scheduling.host import Host, Prospect
 from controller.scheduling.layout import Layout
+from controller.scheduling.node_info import ExpectedNode, NodeInfo
 from controller.state.shape_index import SelectorIndex, selected_keys
 
 OwnLabels = tuple[tuple[str, str], ...]
@@ -30,7 +30,7 @@ def _merged(shape: Shape, own: OwnLabels) -> Labels:
 
 
 @dataclass(frozen=True, slots=True)
-class _Question:
+class _Query:
     """How many pods match all the terms, in each domain of the key?"""
 
     terms: tuple[PodTerm, ...]
@@ -39,27 +39,27 @@ class _Question:
     """Given for spread, which counts only some nodes and no terminating pod."""
 
 
-class Census:
+class TopologyCounts:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._view = layout.view
-        self._answers: dict[_Question, Tally] = {}
-        self._questions = SelectorIndex[tuple[_Question, Tally]]()
+        self._by_query: dict[_Query, Tally] = {}
+        self._queries = SelectorIndex[tuple[_Query, Tally]]()
         self._holders: dict[PodTerm, Tally] = {}
         self._domains: dict[NodeScope, Domains] = {}
         self._tallies_of: dict[Hashable, list[Tally]] = {}
-        # By identity, because a resident's shape need not be in the view, nor have a key.
-        self._residents: dict[int, tuple[Shape, Counter[str]]] = {}
-        self._resident_terms = SelectorIndex[PodTerm]()
-        self._resident_keys: set[str] = set()
+        # By identity, because a daemon pod's shape need not be in the view, nor have a key.
+        self._daemon_pods: dict[int, tuple[Shape, Counter[str]]] = {}
+        self._daemon_terms = SelectorIndex[PodTerm]()
+        self._daemon_keys: set[str] = set()
         self.rules_version = 0
-        """Rises when a resident brings anti-affinity terms, which any pod may have to obey."""
+        """Rises when a new node's daemon pod brings anti-affinity terms, which bind other pods."""
 
     def visible_labels(self, pod: Pod) -> OwnLabels:
         """Those of a pod's own labels that some rule selects by. Nearly always there are none."""
         if not pod.own_labels:
             return ()
-        selects_by, extra = self._view.shape_index.selects_by, self._resident_keys
+        selects_by, extra = self._view.shape_index.selects_by, self._daemon_keys
         return tuple(item for item in pod.own_labels if selects_by(item[0]) or item[0] in extra)
 
     def selects(self, terms: Sequence[PodTerm], namespace: str, labels: Labels) -> bool:
@@ -69,10 +69,10 @@ class Census:
         )
 
     def matching(self, terms: tuple[PodTerm, ...], topology_key: str) -> Tally:
-        return self._answer(_Question(terms, topology_key))
+        return self._tally_for(_Query(terms, topology_key))
 
     def spreading(self, rule: Spread, scope: NodeScope) -> Tally:
-        return self._answer(_Question((rule.term,), rule.term.topology_key, scope))
+        return self._tally_for(_Query((rule.term,), rule.term.topology_key, scope))
 
     def domains(self, scope: NodeScope) -> Domains:
         if scope not in self._domains:
@@ -83,7 +83,7 @@ class Census:
         """The anti-affinity terms that select such a pod, each with a count of its holders."""
         terms = {
             *self._view.shape_index.anti_affinities.candidates(labels),
-            *self._resident_terms.candidates(labels),
+            *self._daemon_terms.candidates(labels),
         }
         found = [term for term in terms if self.selects((term,), namespace, labels)]
         if len(found) > 1:
@@ -97,44 +97,44 @@ class Census:
         if target:
             self._count_pod(pod, target, 1)
 
-    def recast(self, host: Host, guise: Node | Prospect | None) -> None:
-        self._count_host(host, -1)
-        self._layout.recast(host, guise)
-        self._count_host(host, 1)
+    def set_node(self, info: NodeInfo, source: Node | ExpectedNode | None) -> None:
+        self._count_node(info, -1)
+        self._layout.set_node(info, source)
+        self._count_node(info, 1)
 
     def _count_pod(self, pod: Pod, name: str, sign: int) -> None:
-        if (self._answers or self._holders) and (node := self._layout.nodes.get(name)):
+        if (self._by_query or self._holders) and (node := self._layout.nodes.get(name)):
             shape = self._view.shapes[pod.shape]
             for tally in self._tallies(shape, self.visible_labels(pod), bool(pod.deleting)):
                 tally.add(node, sign)
 
-    def _count_host(self, host: Host, sign: int) -> None:
+    def _count_node(self, info: NodeInfo, sign: int) -> None:
         """Count a node in or out, with all that runs on it."""
-        if not host.guise:
+        if not info.source:
             return
         # A tally ignores nodes outside its domains, so the node comes in first and goes out last.
         if sign > 0:
             for domains in self._domains.values():
-                domains.add(host.node)
-        for pod in host.pods.values():
-            self._count_pod(pod, host.name, sign)
-        for shape in host.residents:
-            self._register(shape)[host.name] += sign
+                domains.add(info.node)
+        for pod in info.pods.values():
+            self._count_pod(pod, info.name, sign)
+        for shape in info.daemon_pods:
+            self._register(shape)[info.name] += sign
             for tally in self._tallies(shape, (), terminating=False):
-                tally.add(host.node, sign)
+                tally.add(info.node, sign)
         if sign < 0:
             for domains in self._domains.values():
-                domains.discard(host.node)
+                domains.discard(info.node)
 
-    def _register(self, resident: Shape) -> Counter[str]:
-        if id(resident) not in self._residents:
-            self._residents[id(resident)] = (resident, Counter())
-            self._resident_keys.update(selected_keys(resident))
-            for term in resident.anti_affinity:
+    def _register(self, daemon: Shape) -> Counter[str]:
+        if id(daemon) not in self._daemon_pods:
+            self._daemon_pods[id(daemon)] = (daemon, Counter())
+            self._daemon_keys.update(selected_keys(daemon))
+            for term in daemon.anti_affinity:
                 if term.selector:
-                    self._resident_terms.add(term.selector, term)
+                    self._daemon_terms.add(term.selector, term)
                     self.rules_version += 1
-        return self._residents[id(resident)][1]
+        return self._daemon_pods[id(daemon)][1]
 
     def _covers(self, term: PodTerm, namespace: str) -> bool:
         if namespace in term.namespaces:
@@ -151,27 +151,27 @@ class Census:
             labels = _merged(shape, own)
             found = [
                 tally
-                for question, tally in self._questions.candidates(labels)
-                if not (terminating and question.scope)
-                and self.selects(question.terms, shape.namespace, labels)
+                for query, tally in self._queries.candidates(labels)
+                if not (terminating and query.scope)
+                and self.selects(query.terms, shape.namespace, labels)
             ]
             found += [self._holders[t] for t in set(shape.anti_affinity) if t in self._holders]
             self._tallies_of[key] = found
         return self._tallies_of[key]
 
-    def _answer(self, question: _Question) -> Tally:
-        tally = self._answers.get(question)
+    def _tally_for(self, query: _Query) -> Tally:
+        tally = self._by_query.get(query)
         if tally is None:
-            domains = self.domains(question.scope) if question.scope else None
-            tally = Tally(question.topology_key, self._homes_of_matches(question), domains)
-            self._answers[question] = tally
-            if selector := question.terms[0].selector:
-                self._questions.add(selector, (question, tally))
+            domains = self.domains(query.scope) if query.scope else None
+            tally = Tally(query.topology_key, self._nodes_of_matches(query), domains)
+            self._by_query[query] = tally
+            if selector := query.terms[0].selector:
+                self._queries.add(selector, (query, tally))
                 self._tallies_of.clear()
         return tally
 
-    def _homes_of_matches(self, question: _Question) -> list[Node]:
-        terms, view = question.terms, self._view
+    def _nodes_of_matches(self, query: _Query) -> list[Node]:
+        terms, view = query.terms, self._view
         if terms[0].selector is None:
             return []
         pod_by_pod = any(
@@ -190,9 +190,9 @@ class Census:
                 )
             elif self.selects(terms, shape.namespace, shape.labels):
                 matches += pods
-        if question.scope:
+        if query.scope:
             matches = [pod for pod in matches if not pod.deleting]
-        return self._layout.homes(matches) + self._homes_of_residents(
+        return self._layout.nodes_of(matches) + self._nodes_of_daemons(
             lambda shape: self.selects(terms, shape.namespace, shape.labels)
         )
 
@@ -200,16 +200,16 @@ class Census:
         tally = self._holders.get(term)
         if tally is None:
             layout, shapes = self._layout, self._view.shape_index.holders(term)
-            homes = layout.homes(chain.from_iterable(map(layout.pods_of, shapes)))
-            homes += self._homes_of_residents(lambda shape: term in shape.anti_affinity)
-            tally = self._holders[term] = Tally(term.topology_key, homes)
+            nodes = layout.nodes_of(chain.from_iterable(map(layout.pods_of, shapes)))
+            nodes += self._nodes_of_daemons(lambda shape: term in shape.anti_affinity)
+            tally = self._holders[term] = Tally(term.topology_key, nodes)
             self._tallies_of.clear()
         return tally
 
-    def _homes_of_residents(self, counts: Callable[[Shape], bool]) -> list[Node]:
+    def _nodes_of_daemons(self, counts: Callable[[Shape], bool]) -> list[Node]:
         return [
             self._layout.nodes[name]
-            for shape, homes in self._residents.values()
+            for shape, nodes in self._daemon_pods.values()
             if counts(shape)
-            for name in homes.elements()
+            for name in nodes.elements()
         ]

@@ -14,16 +14,17 @@ _NO_NODE = Node("", uid="", created=datetime.min.replace(tzinfo=UTC))
 
 
 @dataclass(frozen=True, slots=True)
-class Prospect:
+class ExpectedNode:
     """A node as it is expected to be once it has started."""
 
     node: Node
-    residents: tuple[Shape, ...]
+    daemon_pods: tuple[Shape, ...]
+    """The DaemonSet and static pods that it will run."""
     volume_limits: Mapping[str, int]
 
 
-class Host:
-    """There is one for any name, since pods can be bound to a node that does not exist."""
+class NodeInfo:
+    """A node with its pods. There is one for any name: pods can be bound to a missing node."""
 
     __slots__ = (
         "_own_pods",
@@ -31,32 +32,33 @@ class Host:
         "_view",
         "admitted",
         "free",
-        "guise",
         "name",
         "node",
         "pods",
+        "source",
     )
 
     def __init__(self, view: View, name: str) -> None:
         self._view = view
         self.name = name
-        self.guise: Node | Prospect | None = view.nodes.get(name)
-        self.node = self.guise or _NO_NODE
+        self.source: Node | ExpectedNode | None = view.nodes.get(name)
+        """None if the sandbox has no such node."""
+        self.node = self.source or _NO_NODE
         self.pods = view.pods_by_node[name]
         self._own_pods: dict[str, Pod] | None = None
         self._ports: list[HostPort] | None = None
         self.free = dict(self.node.allocatable)
         self._charge(view.requested(name), 1)
         self.admitted: dict[int, bool] = {}
-        """Verdicts that depend on the node alone, and not on its load."""
+        """Cached results of the Admission filter, which does not depend on the node's load."""
 
     @property
-    def residents(self) -> tuple[Shape, ...]:
-        return self.guise.residents if isinstance(self.guise, Prospect) else ()
+    def daemon_pods(self) -> tuple[Shape, ...]:
+        return self.source.daemon_pods if isinstance(self.source, ExpectedNode) else ()
 
     def shapes(self) -> list[Shape]:
         known = self._view.shapes
-        return [*self.residents, *[known[pod.shape] for pod in self.pods.values()]]
+        return [*self.daemon_pods, *[known[pod.shape] for pod in self.pods.values()]]
 
     def ports(self) -> list[HostPort]:
         if self._ports is None:
@@ -66,14 +68,14 @@ class Host:
     def volume_limits(self) -> Mapping[str, int]:
         published = self._view.all(CsiNode).get(self.name)
         limits = published.limits if published else {}
-        if isinstance(self.guise, Prospect):
-            return {**self.guise.volume_limits, **limits}
+        if isinstance(self.source, ExpectedNode):
+            return {**self.source.volume_limits, **limits}
         return limits
 
-    def become(self, guise: Node | Prospect | None) -> None:
+    def set_source(self, source: Node | ExpectedNode | None) -> None:
         self._count_node(-1)
-        self.guise = guise
-        self.node = guise.node if isinstance(guise, Prospect) else guise or _NO_NODE
+        self.source = source
+        self.node = source.node if isinstance(source, ExpectedNode) else source or _NO_NODE
         self.admitted, self._ports = {}, None
         self._count_node(1)
 
@@ -93,7 +95,7 @@ class Host:
 
     def _count_node(self, sign: int) -> None:
         self._charge(self.node.allocatable, -sign)
-        for shape in self.residents:
+        for shape in self.daemon_pods:
             self._charge(shape.requests, sign)
 
     def _charge(self, amounts: Amounts, sign: int) -> None:
@@ -102,12 +104,12 @@ class Host:
             free[resource] = free.get(resource, 0) - sign * amount
 
 
-class Hosts(dict[str, Host]):
-    """Makes each host on first use, so that a sandbox costs only what it touches."""
+class NodeInfos(dict[str, NodeInfo]):
+    """Makes each entry on first use, so that a sandbox costs only what it touches."""
 
     def __init__(self, view: View) -> None:
         self._view = view
 
-    def __missing__(self, name: str) -> Host:
-        host = self[name] = Host(self._view, name)
-        return host
+    def __missing__(self, name: str) -> NodeInfo:
+        info = self[name] = NodeInfo(self._view, name)
+        return info

@@ -1,4 +1,4 @@
-"""A pool skips nodes, and must still find the one that asking each in turn would."""
+"""FirstFit skips nodes, and must still find the one that asking each in turn would."""
 
 from random import Random
 
@@ -8,7 +8,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import HostPort
 from controller.model.facts.selectors import PodTerm, Spread, Taint, Toleration
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
-from controller.scheduling.pool import Pool
+from controller.scheduling.first_fit import FirstFit
 from controller.scheduling.sandbox import Sandbox
 from tests.planning.disruption.sketch import LONG_AGO, Sketch, selecting
 
@@ -46,7 +46,7 @@ def test_it_finds_the_first_node_that_fits(seed):
     pods = [*sketch.state.view.pods.values()]
     rng.shuffle(pods)
     sandbox = Sandbox(sketch.state.view)
-    pool, placed = Pool(sandbox), 0
+    pool, placed = FirstFit(sandbox), 0
     for pod in pods:
         if rng.random() < 0.35:
             pool.names.append(f"n{len(pool.names)}")
