@@ -112,7 +112,7 @@ class Replica:
                 settings=settings,
                 clock=self.world.clock,
                 identity=f"{self._name}-{self._starts}",
-                panel=self.meters.panel(),
+                metrics=self.meters.scope(),
                 send_span=self.spans.append,
             )
             await self.service.run(self._stop)

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from controller.audit.lives import Interval
 from controller.audit.states import Span
 from controller.model.events.lifecycle import ViewSynced
 from controller.state.state import State
+from controller.status.lives import Interval
 from store.query import Query
 from store.reader import LogReader
 

@@ -7,8 +7,14 @@ from datetime import timedelta
 
 from controller.audit.documents import Document
 from controller.checking.access import denied
+from controller.checking.cluster import (
+    CONTACT_SECONDS,
+    check_cluster,
+    contact,
+    missing,
+    unreachable,
+)
 from controller.checking.document import report_document
-from controller.checking.examination import CONTACT_SECONDS, contact, examine, missing, unreachable
 from controller.checking.permissions import needed_by_fleet
 from controller.checking.report import Connection, Finding, Report
 from controller.fleet.cluster_access import ClusterAccess
@@ -36,7 +42,7 @@ class FleetReport:
         return report_document(self.common) | {"ok": not self.has_findings, "clusters": clusters}
 
 
-async def examine_fleet(context: FleetContext, limit: timedelta) -> FleetReport:
+async def check_fleet(context: FleetContext, limit: timedelta) -> FleetReport:
     """The limit is for each Cluster, so that a slow one costs no other its report."""
     report, members = FleetReport(), []
     try:
@@ -81,7 +87,7 @@ async def _examine_member(context: FleetContext, member: FleetCluster, limit: ti
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(limit.total_seconds()):
                 apis = await stack.enter_async_context(access.connected(secret))
-            report = await examine(apis, settings, context.clock, limit)
+            report = await check_cluster(apis, settings, context.clock, limit)
     except TimeoutError:
         report = Report(findings=[_timed_out(limit)])
     except ConnectionConfigError as error:

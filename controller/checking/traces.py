@@ -5,8 +5,8 @@ from datetime import datetime
 
 from controller.acting.removal.live import read
 from controller.acting.removal.sweep import Sweep
+from controller.checking.conflicts import live_holder
 from controller.checking.report import Finding, Report
-from controller.checking.rivals import live_holder
 from controller.kube.api import Api, Forbidden, Ref
 from controller.kube.resources import LEASES
 from controller.model.prose import counted

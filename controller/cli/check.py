@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
+from controller.checking.cluster import check_cluster
 from controller.checking.document import report_document, template_document
-from controller.checking.examination import examine
-from controller.checking.fleet import FleetReport, examine_fleet
+from controller.checking.fleet import FleetReport, check_fleet
 from controller.checking.report import Report
 from controller.cli.arguments import OUTPUT, Command, Option
 from controller.cli.errors import CommandError, UsageError
@@ -80,12 +80,12 @@ def main(args: list[str]) -> int:
 
 async def _check_fleet(settings: Settings, limit: timedelta) -> Report | FleetReport:
     async with connect_fleet(settings, os.environ) as context:
-        return await examine_fleet(context, limit)
+        return await check_fleet(context, limit)
 
 
 async def _check(settings: Settings, limit: timedelta) -> Report | FleetReport:
     async with connect_to(settings, os.environ) as connections:
-        return await examine(connections, settings, SystemClock(), limit)
+        return await check_cluster(connections, settings, SystemClock(), limit)
 
 
 def as_text(report: Report | FleetReport) -> str:

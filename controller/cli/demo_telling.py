@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.text import Text
 
 from controller.audit.documents import Document, time_document
-from controller.audit.lives import SIMULTANEOUS
 from controller.cli.screen import WIDEST_TEXT
 from controller.model.event import Entry, Event
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
+from controller.status.lives import SIMULTANEOUS
 
 # `capstan history` has the rest.
 _STYLES: dict[type, str] = {

@@ -70,8 +70,8 @@ class ClusterRunner:
         self._key = key
         self._member = member
         self._lease = lease
-        self._panel = shared.meters.panel(cluster=key)
-        self._reporter = FailureReporter(context, self._panel)
+        self._metrics = shared.meters.scope(cluster=key)
+        self._reporter = FailureReporter(context, self._metrics)
         self._interrupted = asyncio.Event()
         self._journal: Journal | None = None
         self._failures = 0
@@ -94,7 +94,7 @@ class ClusterRunner:
 
     async def run(self) -> bool:
         """Until it is stopped, or has released a Cluster that left. Returns whether it has."""
-        with self._panel.showing(self._gauges):
+        with self._metrics.showing(self._gauges):
             while not self.is_stopping:
                 self._interrupted.clear()
                 try:
@@ -142,7 +142,7 @@ class ClusterRunner:
                     settings=settings,
                     clock=clock,
                     identity=access.identity(member),
-                    panel=self._panel,
+                    metrics=self._metrics,
                     send_span=send_span and partial(self._send_span, send_span),
                 )
             finally:

@@ -18,7 +18,7 @@ from controller.observing.messages import stable_message, truncate
 from controller.runtime.exceptions import leaves
 from controller.runtime.leadership import LeaseLost
 from controller.telemetry import catalog
-from controller.telemetry.meters import Panel
+from controller.telemetry.meters import MetricScope
 from store.errors import StoreError
 
 logger = logging.getLogger(__name__)
@@ -45,14 +45,14 @@ _DISCREET = {"log": "its log cannot be used", "health": "its controller is unhea
 
 
 class FailureReporter:
-    def __init__(self, context: FleetContext, panel: Panel) -> None:
+    def __init__(self, context: FleetContext, metrics: MetricScope) -> None:
         self._context = context
-        self._panel = panel
+        self._metrics = metrics
         self._last: tuple[str, float] | None = None
 
     async def report(self, error: Exception, member: FleetCluster | None) -> None:
         cause, text = _diagnosis(error)
-        self._panel.add(catalog.FLEET_FAILURES, 1, cause)
+        self._metrics.add(catalog.FLEET_FAILURES, 1, cause)
         now = self._context.clock.monotonic()
         if (
             self._last

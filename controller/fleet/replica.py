@@ -45,7 +45,7 @@ class Replica:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop` is set."""
-        with self._shared.meters.panel().showing(self._gauges):
+        with self._shared.meters.scope().showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
                 following = [tasks.create_task(each.run(self._rng)) for each in self._caches]
                 if self._sharding:

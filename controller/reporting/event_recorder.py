@@ -17,7 +17,7 @@ from controller.model.terminal import inert
 from controller.reporting.notices import About, Notice, Topic
 from controller.state.view import View
 from controller.telemetry import catalog
-from controller.telemetry.meters import Panel
+from controller.telemetry.meters import MetricScope
 
 logger = logging.getLogger(__name__)
 
@@ -63,12 +63,12 @@ class _Tally:
 
 class Announcer:
     def __init__(
-        self, workload: Api, management: Api, view: View, panel: Panel, identity: str
+        self, workload: Api, management: Api, view: View, metrics: MetricScope, identity: str
     ) -> None:
         self._workload = workload
         self._management = management
         self._view = view
-        self._panel = panel
+        self._metrics = metrics
         self._identity = identity
         self._tallies: OrderedDict[Gist, _Tally] = OrderedDict()
         # A flood about pods must not crowd out the few about nodes and groups.
@@ -79,7 +79,7 @@ class Announcer:
         self._is_idle.set()
         self._is_failing = False
         for result in ("written", "dropped", "failed"):
-            panel.add(catalog.KUBERNETES_EVENTS, 0, result)
+            metrics.add(catalog.KUBERNETES_EVENTS, 0, result)
 
     def announce(
         self,
@@ -103,7 +103,7 @@ class Announcer:
             await self._has_work.wait()
             while queue := self._urgent or self._about_pods:
                 written = await self._deliver(*queue.popitem(last=False))
-                self._panel.add(catalog.KUBERNETES_EVENTS, 1, "written" if written else "failed")
+                self._metrics.add(catalog.KUBERNETES_EVENTS, 1, "written" if written else "failed")
             self._has_work.clear()
             self._is_idle.set()
 
@@ -136,7 +136,7 @@ class Announcer:
         queue[gist] = tally
         if len(queue) > MOST_QUEUED:
             queue.popitem(last=False)
-            self._panel.add(catalog.KUBERNETES_EVENTS, 1, "dropped")
+            self._metrics.add(catalog.KUBERNETES_EVENTS, 1, "dropped")
         self._is_idle.clear()
         self._has_work.set()
 

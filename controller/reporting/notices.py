@@ -35,7 +35,7 @@ from controller.planning.limits.totals import NODES
 from controller.planning.scale_up.expanders import priority_of
 from controller.state.view import View
 from controller.status.problems import Effect, Problem
-from controller.telemetry.stories import Story
+from controller.telemetry.open_decisions import Story
 
 
 class About(Enum):

@@ -82,7 +82,7 @@ async def _service(
             settings=settings,
             clock=clock,
             identity=identity,
-            panel=meters.panel(),
+            metrics=meters.scope(),
             send_span=send_span,
         )
 

@@ -23,16 +23,16 @@ from controller.runtime.exceptions import reporting
 from controller.runtime.leadership import while_leading
 from controller.runtime.records import to_entry
 from controller.status.current import CurrentStatus
+from controller.status.pauses_and_hooks import Holds
 from controller.status.problems import Problem
 from controller.telemetry import catalog
 from controller.telemetry.counters import INTERNAL_ERROR, Counters
+from controller.telemetry.decision_spans import root_span, step_span
 from controller.telemetry.gauges import status_gauges
-from controller.telemetry.holds import Holds
-from controller.telemetry.meters import Panel, Reading
+from controller.telemetry.meters import MetricScope, Reading
+from controller.telemetry.open_decisions import Stories, open_decisions
 from controller.telemetry.quantiles import RecentDurations
 from controller.telemetry.spans import trace_id
-from controller.telemetry.stories import Stories, open_decisions
-from controller.telemetry.story_spans import root_span, step_span
 from controller.telemetry.tracing import SendSpan
 
 FAREWELL_SECONDS = 2
@@ -50,7 +50,7 @@ class Reporting:
         *,
         clock: Clock,
         identity: str,
-        panel: Panel,
+        metrics: MetricScope,
         send_span: SendSpan | None,
     ) -> None:
         journal, settings = controller.journal, controller.settings
@@ -58,20 +58,20 @@ class Reporting:
         self._apis = apis
         self._journal = journal
         self._clock = clock
-        self._panel = panel
+        self._metrics = metrics
         self._send_span = send_span
         self._stories = Stories(journal.state)
         self._current = CurrentStatus(journal.state, settings, journal.now())
         self._problems = ProblemReporter(self._current, journal.now, self._announce_problem)
         self._durations = RecentDurations()
         self._holds = Holds(journal.state, journal.now())
-        self._counters = Counters(panel, journal.state)
+        self._counters = Counters(metrics, journal.state)
         self._announcer: Announcer | None = None
         self._status: StatusMap | None = None
         if not settings.dry_run:
             workload = while_leading(apis.workload_spare, lease)
             management = while_leading(apis.management_spare, lease)
-            self._announcer = Announcer(workload, management, journal.state.view, panel, identity)
+            self._announcer = Announcer(workload, management, journal.state.view, metrics, identity)
             if settings.write_status_configmap:
                 self._status = StatusMap(workload, settings, self._current, journal.now)
 
@@ -135,10 +135,10 @@ class Reporting:
             await asyncio.sleep(VERSIONS_RETRY_SECONDS)
 
     def _timed(self, activity: str, seconds: float) -> None:
-        self._panel.add(catalog.FUNCTION_DURATION, seconds, activity)
+        self._metrics.add(catalog.FUNCTION_DURATION, seconds, activity)
         self._durations.add(activity, seconds)
         if activity == "main" and self._journal.failure:
-            self._panel.add(catalog.ERRORS, 1, INTERNAL_ERROR)
+            self._metrics.add(catalog.ERRORS, 1, INTERNAL_ERROR)
 
     def _notice(self, entries: Sequence[Entry]) -> None:
         """This runs inside the commit of an action, which an error in a report must not end."""

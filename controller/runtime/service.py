@@ -19,7 +19,7 @@ from controller.runtime.reporting import Reporting
 from controller.runtime.standby import ask_standbys_to_hand_back
 from controller.state.state import Ledger
 from controller.telemetry import catalog
-from controller.telemetry.meters import Panel, Reading
+from controller.telemetry.meters import MetricScope, Reading
 from controller.telemetry.tracing import SendSpan
 from store.errors import StoreError
 
@@ -40,7 +40,7 @@ class Service:
         settings: Settings,
         clock: Clock,
         identity: str,
-        panel: Panel,
+        metrics: MetricScope,
         send_span: SendSpan | None,
     ) -> None:
         """A journal that is given as a function is opened only once the Lease is held."""
@@ -49,14 +49,14 @@ class Service:
         self._settings = settings
         self._clock = clock
         self._identity = identity
-        self._panel = panel
+        self._metrics = metrics
         self._send_span = send_span
         self._lease = lease_for(apis.workload, clock, settings, identity)
         self._controller: Controller | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop` is set. Errors, such as LeaseLost, come in an exception group."""
-        with self._panel.showing(self._gauges):
+        with self._metrics.showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
                 term = tasks.create_task(as_leader(self._lease, partial(self._lead, stop)))
                 asking = tasks.create_task(self._ask_standbys())
@@ -108,11 +108,11 @@ class Service:
             self._lease,
             clock=clock,
             identity=self._identity,
-            panel=self._panel,
+            metrics=self._metrics,
             send_span=self._send_span,
         )
         await reporting.attach()
-        with self._panel.showing(reporting.gauges):
+        with self._metrics.showing(reporting.gauges):
             async with asyncio.TaskGroup() as tasks:
                 controlling = tasks.create_task(controller.run())
                 reports = tasks.create_task(reporting.run())

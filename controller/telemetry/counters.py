@@ -27,8 +27,8 @@ from controller.telemetry.failures import (
     PROVIDER_ERROR,
     failure_code,
 )
-from controller.telemetry.meters import Panel
-from controller.telemetry.stories import Story
+from controller.telemetry.meters import MetricScope
+from controller.telemetry.open_decisions import Story
 
 INTERNAL_ERROR = "internalError"
 
@@ -37,8 +37,8 @@ _LIMITS = {CORES: "CpuResourceLimit", MEMORY: "MemoryResourceLimit"}
 
 
 class Counters:
-    def __init__(self, panel: Panel, state: State) -> None:
-        self._add = panel.add
+    def __init__(self, metrics: MetricScope, state: State) -> None:
+        self._add = metrics.add
         self._state = state
         # A series that starts at one hides its first increase from `rate`.
         self._add(catalog.SCALED_UP, 0, *_NO_GPU)

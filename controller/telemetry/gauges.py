@@ -9,10 +9,10 @@ from controller.status.cluster import ClusterStatus
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus
 from controller.status.nodes import Condition
+from controller.status.pauses_and_hooks import Holds
 from controller.status.problems import Problem
 from controller.telemetry import catalog
 from controller.telemetry.failures import FAILURE_CODES, failure_code
-from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Reading
 
 _GIB = 2**30

@@ -44,20 +44,20 @@ class Meters:
             [reader], Resource.get_empty(), sdk.AlwaysOffExemplarFilter(), shutdown_on_exit=False
         )
         self._meter = self._provider.get_meter("capstan")
-        self._watched: list[tuple[Panel, Gauges]] = []
+        self._watched: list[tuple[MetricScope, Gauges]] = []
         self._observations: defaultdict[str, list[Observation]] = defaultdict(list)
         self._updates: dict[str, _Update] = {}
         for metric in METRICS:
             self._create(metric)
 
-    def panel(self, **constant_labels: str) -> "Panel":
-        return Panel(self._updates, self._watched, constant_labels)
+    def scope(self, **constant_labels: str) -> "MetricScope":
+        return MetricScope(self._updates, self._watched, constant_labels)
 
     def scrape(self) -> bytes:
         self._observations.clear()
-        for panel, gauges in self._watched:
+        for metrics, gauges in self._watched:
             for metric, value, *labels in gauges():
-                observation = Observation(value, panel.attributes(metric, labels))
+                observation = Observation(value, metrics.attributes(metric, labels))
                 self._observations[metric.name].append(observation)
         return generate_latest(self.registry)
 
@@ -79,13 +79,13 @@ class Meters:
         return self._observations[name]
 
 
-class Panel:
+class MetricScope:
     """One controller's share of the metrics. Its constant labels go on every series."""
 
     def __init__(
         self,
         updates: Mapping[str, _Update],
-        watched: list[tuple["Panel", Gauges]],
+        watched: list[tuple["MetricScope", Gauges]],
         constant_labels: Mapping[str, str],
     ) -> None:
         self._updates = updates

@@ -10,8 +10,8 @@ from controller.model.events.lifecycle import Scope, ViewSynced
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.quantities import amount
 from controller.status.current import CurrentStatus
+from controller.status.pauses_and_hooks import Holds
 from controller.telemetry.gauges import status_gauges
-from controller.telemetry.holds import Holds
 from controller.telemetry.meters import Meters
 from tests.benchmarks import blueprint, crowds
 from tests.benchmarks.blueprint import Blueprint
@@ -80,7 +80,7 @@ def scrapes(cluster: Folded) -> list[float]:
     state, settings, meters = cluster.state, cluster.settings, Meters()
     current, holds, watches = CurrentStatus(state, settings, NOW), Holds(state, NOW), []
     current.notice([Entry(0, NOW, ViewSynced())])
-    with meters.panel().showing(lambda: status_gauges(current, settings, holds, NOW)):
+    with meters.scope().showing(lambda: status_gauges(current, settings, holds, NOW)):
         for _ in range(2):
             with Stopwatch() as watch:
                 meters.scrape()

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from controller.checking.rivals import owner_of_replicas
+from controller.checking.conflicts import owner_of_replicas
 from controller.kube.api import Ref, Resource
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import PODS
 from controller.simulation import kinds
-from tests.checking.test_examination import WORKERS, Check, codes
+from tests.checking.test_cluster import WORKERS, Check, codes
 
 pytestmark = pytest.mark.virtual_time
 

@@ -5,7 +5,7 @@ import pytest
 from controller.model.settings import Settings
 from controller.runtime.leadership import lease_for
 from tests.acting.removal.rig import kill_after
-from tests.checking.test_examination import Check
+from tests.checking.test_cluster import Check
 
 pytestmark = pytest.mark.virtual_time
 

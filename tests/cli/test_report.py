@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from controller.audit.lives import PodLife
 from controller.audit.report.content import content_of
 from controller.audit.states import span_of, unobserved
 from controller.simulation.virtual_time import EPOCH
+from controller.status.lives import PodLife
 from store.reader import LogReader
 
 

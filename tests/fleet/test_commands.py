@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from controller.checking.fleet import examine_fleet
+from controller.checking.fleet import check_fleet
 from controller.cli.check import as_text
 from controller.kube.resources import SECRETS
 from controller.model.settings import Settings
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def check(fleet, **settings):
-    return await examine_fleet(fleet.process("check", **settings).context, timedelta(minutes=1))
+    return await check_fleet(fleet.process("check", **settings).context, timedelta(minutes=1))
 
 
 def codes(report):
@@ -122,7 +122,7 @@ async def test_the_timeout_of_check_also_ends_the_wait_for_a_connection(fleet):
     b.workload_server.client("check").latency_seconds = 60
     began = fleet.clock.monotonic()
 
-    report = await examine_fleet(fleet.process("check").context, timedelta(seconds=5))
+    report = await check_fleet(fleet.process("check").context, timedelta(seconds=5))
 
     assert [codes(each) for each in report.clusters.values()] == [[], ["TimedOut"]]
     assert fleet.clock.monotonic() - began < 6

@@ -22,7 +22,7 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 async def test_a_long_event_on_a_node_with_the_longest_name_is_taken_and_repeated(real_api):
     name, state = ".".join(["n" * 49] * 5) + ".abc", State()
     state.view.put(Node(name, "uid", NOW), 1)
-    announcer = Announcer(real_api, real_api, state.view, Meters().panel(), "pod_identity")
+    announcer = Announcer(real_api, real_api, state.view, Meters().scope(), "pod_identity")
     writing = asyncio.create_task(announcer.run())
     for decision in (7, 9):
         notice = Notice(NODE_STAYS, name, "ü" * 5000)

@@ -158,7 +158,7 @@ async def standby(world, tmp_path, standby_meters):
                 settings=settings,
                 clock=world.clock,
                 identity=f"host{STANDBY_MARK}1",
-                panel=standby_meters.panel(),
+                metrics=standby_meters.scope(),
                 send_span=None,
             )
 

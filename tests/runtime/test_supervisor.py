@@ -33,7 +33,7 @@ async def process(world, tmp_path):
                 settings=Settings(),
                 clock=world.clock,
                 identity="capstan",
-                panel=meters.panel(),
+                metrics=meters.scope(),
                 send_span=None,
             )
 

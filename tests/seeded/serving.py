@@ -13,7 +13,7 @@ from controller.runtime.service import Service
 from controller.runtime.supervisor import Supervisor
 from controller.simulation.autoscaler import LOG_ID_PREFIX, Autoscaler
 from controller.telemetry.catalog import METRICS
-from controller.telemetry.meters import Meters, Panel
+from controller.telemetry.meters import Meters, MetricScope
 from store.errors import LogFullError
 from store.writer import LogWriter
 
@@ -53,7 +53,7 @@ class ServingAutoscaler(Autoscaler):
                     settings=self.settings,
                     clock=self.clock,
                     identity=self.identity,
-                    panel=self.meters.panel() if self.meters else Panel(_UNCOUNTED, [], {}),
+                    metrics=self.meters.scope() if self.meters else MetricScope(_UNCOUNTED, [], {}),
                     send_span=None,
                 )
             finally:

@@ -193,7 +193,7 @@ async def test_nodes_are_not_counted_again_for_a_scrape_or_for_pod_churn(
 
 async def test_controllers_share_a_process_by_a_constant_label_and_processes_share_nothing():
     meters, other = Meters(), Meters()
-    one, two = meters.panel(cluster="one"), meters.panel(cluster='t"w\no')
+    one, two = meters.scope(cluster="one"), meters.scope(cluster='t"w\no')
     one.add(catalog.DECISIONS, 1, "NodeKept")
     with one.showing(lambda: [(catalog.LEADER, 1)]), two.showing(lambda: [(catalog.LEADER, 0)]):
         assert samples(meters.scrape().decode()) == {

@@ -9,7 +9,6 @@ from operator import attrgetter
 from typing import Any
 
 from controller.audit.history import OBSERVED
-from controller.audit.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.audit.lookup import Lookup
 from controller.audit.report.curves import Curve, GroupCurves, Overlap, Stretches, Waits
 from controller.audit.states import Progress, Span, entries, fold, state_at
@@ -24,6 +23,7 @@ from controller.model.terminal import inert
 from controller.planning.snapshot.pairing import pair
 from controller.runtime.records import to_entry
 from controller.status.groups import NOT_OURS
+from controller.status.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.status.rollouts import Rollouts
 from store.query import Query
 from store.reader import LogReader

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from controller.audit.lives import Interval, PodLife
 from controller.model.event import Event, Gone
 from controller.model.facts.groups import Group
+from controller.status.lives import Interval, PodLife
 
 Curve = list[tuple[datetime, int]]
 """Each value holds until the next."""

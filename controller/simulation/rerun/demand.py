@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from controller.audit.lives import SIMULTANEOUS, PodLife
 from controller.model.facts.pods import Budget, Shape
+from controller.status.lives import SIMULTANEOUS, PodLife
 
 REPLACEMENT_DELAY = timedelta(minutes=6)
 """The longest that a controller is taken to need for a replacement; a Job's backoff ends here."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from statistics import median_low
 
-from controller.audit.lives import MachineLife
 from controller.kube.api import Json, Query
 from controller.simulation import kinds, names
 from controller.simulation.documents import Key, dig, is_deleting
@@ -13,6 +12,7 @@ from controller.simulation.embedded import EmbeddedCluster
 from controller.simulation.provider import BootFault
 from controller.simulation.reconciling import Model
 from controller.simulation.rerun.recording import Recording
+from controller.status.lives import MachineLife
 
 ASSUMED_BOOT_SECONDS = 120
 ASSUMED_SHUTDOWN_SECONDS = 30

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from controller.audit.errors import AuditError
-from controller.audit.lives import Lives
 from controller.audit.states import Progress
 from controller.kube.api import ApiError, Json, Resource
 from controller.kube.resources import CONFIG_MAPS, DAEMON_SETS, NAMESPACES, NODES
@@ -29,6 +28,7 @@ from controller.simulation.rerun.objects import Objects
 from controller.simulation.rerun.recording import Recording
 from controller.simulation.rerun.usage import Usage, usage_of
 from controller.simulation.rerun.workloads import CONTROLLERS, Workloads
+from controller.status.lives import Lives
 
 Adjust = Callable[[Settings], Settings]
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
-from controller.audit.lives import Lives
 from controller.audit.states import Progress, Span, entries, fold, state_at
 from controller.audit.window import Asked, covered_window
 from controller.model.event import Entry, Event, Fact, Gone
@@ -18,6 +17,7 @@ from controller.model.facts.storage import Claim, Volume
 from controller.model.settings import Settings
 from controller.planning.snapshot.pairing import pair
 from controller.state.state import State
+from controller.status.lives import Lives
 from store.reader import LogReader
 
 GIVEN = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)

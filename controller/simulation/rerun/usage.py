@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from controller.audit.lives import Lives
+from controller.status.lives import Lives
 
 
 @dataclass(frozen=True, slots=True)

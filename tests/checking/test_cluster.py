@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
+from controller.checking.cluster import check_cluster
 from controller.checking.document import report_document
-from controller.checking.examination import examine
 from controller.cli.check import as_text
 from controller.kube.connections import Connections
 from controller.kube.resources import CONFIG_MAPS
@@ -30,7 +30,7 @@ class Check:
     async def __call__(self, **settings):
         apis = self.workload, self.management
         connections = Connections(*apis, "https://w", "https://m", *apis)
-        self.report = await examine(
+        self.report = await check_cluster(
             connections, Settings(**settings), self.world.clock, timedelta(minutes=1)
         )
         return json.loads(json.dumps(report_document(self.report)))

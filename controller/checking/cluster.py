@@ -6,12 +6,12 @@ from datetime import timedelta
 from http import HTTPStatus
 
 from controller.checking.access import denied
+from controller.checking.conflicts import owners_of_replicas, report_leases
 from controller.checking.features import lacking_features
 from controller.checking.mistakes import mistakes
+from controller.checking.observation import Blind, survey
 from controller.checking.permissions import Permission, Side, for_refusals, for_templates, needed
 from controller.checking.report import Connection, Finding, Report, SkippedGroup
-from controller.checking.rivals import owners_of_replicas, report_leases
-from controller.checking.survey import Blind, survey
 from controller.checking.traces import report_traces
 from controller.kube.api import Api, ApiError, Forbidden, Refused
 from controller.kube.connections import Connections
@@ -30,7 +30,7 @@ from controller.status.demand import demand_status
 CONTACT_SECONDS = 10
 
 
-async def examine(
+async def check_cluster(
     connections: Connections, settings: Settings, clock: Clock, limit: timedelta
 ) -> Report:
     report = Report()

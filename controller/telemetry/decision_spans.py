@@ -20,8 +20,8 @@ from controller.model.events.removal import (
     RemovalStuck,
 )
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
+from controller.telemetry.open_decisions import Story
 from controller.telemetry.spans import Span
-from controller.telemetry.stories import Story
 
 _ROOT_NAMES = {
     ScaleUpDecided: "scale-up",
