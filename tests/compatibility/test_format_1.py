@@ -1,39 +1,62 @@
-"""The first release wrote the files in format1/. Never regenerate them.
+"""Logs that the first release wrote, on both back ends.
 
-day.sqlite is the log of `capstan demo`. fields.txt lists the types that any log of it can hold.
+The day is the log of `capstan demo`, and answers.json.xz is what that release said about it.
+fields.txt lists the types that any of its logs can hold.
 """
 
+import asyncio
 import json
-import shutil
-from pathlib import Path
+import lzma
+from functools import partial
 
 import pytest
 
-from controller.cli.main import main
 from controller.model.codec import UPGRADES
 from controller.model.events.lifecycle import ControllerStarted
 from controller.runtime.journal import Journal
 from controller.simulation.virtual_time import VirtualClock
+from store.locations import writer_at
 from store.reader import LogReader
-from store.writer import LogWriter
 from tests.compatibility.fields import stored_names
+from tests.compatibility.released import FORMAT_1, ask, the_day
 
-FORMAT_1 = Path(__file__).with_name("format1")
 EVENTS = 388
+ANSWERS = json.loads(lzma.decompress((FORMAT_1 / "answers.json.xz").read_bytes()))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request):
+    return the_day(request.param, request)
 
 
 @pytest.fixture
-def log(tmp_path):
-    return shutil.copy(FORMAT_1 / "day.sqlite", tmp_path / "capstan.db")
+def answer(store, capsys):
+    return partial(ask, capsys, store)
 
 
-@pytest.fixture
-def answer(log, capsys):
-    def run(*args):
-        main([*args, f"--store={log}", "--output=json"])
-        return json.loads(capsys.readouterr().out)
+def known_part(today, before):
+    """Without the fields that have been added since."""
+    if isinstance(today, dict) and isinstance(before, dict):
+        return {key: known_part(today[key], before[key]) for key in today if key in before}
+    if isinstance(today, list) and isinstance(before, list) and len(today) == len(before):
+        return list(map(known_part, today, before))
+    return today
 
-    return run
+
+def test_its_history_reads_as_it_did(answer):
+    found = answer("history", "--observations", "--steps", "--limit=0")
+    assert known_part(found, ANSWERS["history"]) == ANSWERS["history"]
+
+
+def test_why_answers_as_it_did_about_everything_in_it(answer, monkeypatch):
+    # A database looks as if its controller still ran, and `why` would speak of today.
+    monkeypatch.setattr(LogReader, "is_live", False)
+    for question, before in ANSWERS["why"]:
+        found = known_part(answer(*question), before)
+        if before.get("template"):
+            # That release named the node that it had learned from, not the planner's source.
+            found["template"]["source"] = before["template"]["source"]
+        assert found == before, question
 
 
 def test_it_verifies_and_every_event_and_checkpoint_folds(answer):
@@ -60,13 +83,15 @@ def test_it_replays_though_another_build_may_decide_otherwise(answer):
     assert found["identical"] or found["other_builds"]
 
 
-async def test_a_controller_continues_it(log):
-    async with LogWriter(log) as writer:
-        journal = await Journal.restore(writer, VirtualClock())
-        await journal.record([ControllerStarted("next", journal.state.ledger.settings)])
-    with LogReader(log) as reader:
-        assert reader.verify().problem is None
-        assert reader.head.seq > EVENTS
+def test_a_controller_continues_it(store, answer):
+    async def start():
+        async with writer_at(store) as writer:
+            journal = await Journal.restore(writer, VirtualClock())
+            await journal.record([ControllerStarted("next", journal.state.ledger.settings)])
+
+    asyncio.run(start())
+    assert answer("verify")["sound"]
+    assert answer("verify")["events"] > EVENTS
 
 
 def test_every_type_still_accepts_what_it_was_written_with():
