@@ -1,12 +1,12 @@
 """The events that a person asks for, by time, kind and subject."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 from controller.audit.errors import AuditError
 from controller.model.codec import EVENT_TYPES
+from controller.model.prose import did_you_mean
 from store.query import Query
 from store.reader import LogReader
 from store.records import Record
@@ -29,8 +29,7 @@ def types_named(names: Iterable[str]) -> list[str]:
         found = [name] if name in EVENT_TYPES else of_kind
         found = found or [each for each in EVENT_TYPES if each.lower() == name.lower()]
         if not found:
-            nearest = difflib.get_close_matches(name, [*KINDS, *EVENT_TYPES], n=1)
-            remedy = f"Did you mean {nearest[0]}?" if nearest else f"Use {', '.join(KINDS)}."
+            remedy = did_you_mean(name, [*KINDS, *EVENT_TYPES]) or f"Use {', '.join(KINDS)}."
             raise AuditError(f"there is no kind or event type {name!r}. {remedy}")
         types += found
     return types

@@ -63,6 +63,10 @@ class Replay:
         """The changed settings of which it is not known what they would have changed."""
         return [name for name in self.changed_settings if name in BEYOND_THE_PLANNER]
 
+    @property
+    def is_identical(self) -> bool:
+        return not (self.divergence or self.differences or self.unjudged)
+
 
 def replay(
     log: LogReader,

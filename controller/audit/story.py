@@ -29,6 +29,7 @@ from controller.model.quantities import format_amount
 from controller.model.reason import Reason
 from controller.model.reasons.scale_up import NoGroupCanHelp
 from controller.model.settings import Settings
+from controller.model.settings.section import flag_name
 from controller.runtime.records import to_entry
 from store.query import Query
 from store.reader import LogReader
@@ -135,7 +136,7 @@ def _lines(name: str, value: Any) -> list[str]:
             return []
         case Settings():
             changed = value.model_dump(mode="json", exclude_defaults=True)
-            return [f"--{flag.replace('_', '-')}={_text(item)}" for flag, item in changed.items()]
+            return [f"{flag_name(field)}={_text(item)}" for field, item in changed.items()]
         case Victim():
             moves = [f"- {move.pod} to {move.destination or 'nowhere'}" for move in value.moves]
             return [f"{value.name}, Machine {value.machine}: {value.motive.explain()}", *moves]

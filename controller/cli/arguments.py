@@ -1,47 +1,45 @@
-"""The command lines of the commands that read a log. The syntax is that of `capstan run`."""
+"""The syntax of every command line: that of Go's flags, as Cluster Autoscaler takes them.
 
-import difflib
+argparse cannot read it. It has no switch that takes `=false` and yet leaves the next word alone,
+it takes a value like `-2h` for a flag, and it stops at the first mistake.
+"""
+
 import os
-import textwrap
+import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 
-from controller.cli.errors import UsageError
+from controller.cli.errors import UsageError, masked
+from controller.model.durations import DurationError, parse_duration
+from controller.model.prose import did_you_mean
 
 DEFAULT_STORE = "capstan.db"
-_SWITCH_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+SWITCH_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 @dataclass(frozen=True, slots=True)
-class Option:
+class Flag:
     name: str
-    placeholder: str
+    placeholder: str = ""
     """Empty for a switch. `a|b` lists the only values allowed."""
-    meaning: str
-    short: str = ""
+    meaning: str = ""
+    alias: str = ""
 
-
-STORE = Option("store", "FILE", f"The log (default $CAPSTAN_STORE, or {DEFAULT_STORE}).")
-SOURCE = (
-    Option("cluster", "[NS/]NAME", "In a fleet, the Cluster whose log is read."),
-    Option(
-        "store",
-        "LOCATION",
-        "The log's file, a fleet's folder, or a postgresql:// URL (default $CAPSTAN_STORE, or "
-        f"{DEFAULT_STORE}).",
-    ),
-)
-"""How a command that reads a log is told which."""
-OUTPUT = Option("output", "text|json", "The format (default text).", short="o")
+    @property
+    def choices(self) -> list[str]:
+        return self.placeholder.split("|") if "|" in self.placeholder else []
 
 
 @dataclass(slots=True)
 class Arguments:
     given: dict[str, list[str]] = field(default_factory=dict)
+    """Every value of each flag, by its name."""
     operands: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
-    """What a command that takes the flags of `run` has yet to parse."""
+    """With `keep_unknown`, the words that were not understood, as they were typed."""
+    mistakes: list[str] = field(default_factory=list)
 
     def value(self, name: str, default: str = "") -> str:
         return self.given.get(name, [default])[-1]
@@ -52,84 +50,90 @@ class Arguments:
         return [part.strip() for part in parts if part.strip()]
 
     def is_on(self, name: str) -> bool:
-        return _SWITCH_VALUES[self.value(name, "false").lower()]
+        return SWITCH_VALUES[self.value(name, "false").lower()]
+
+    def duration(self, name: str, default: str) -> timedelta:
+        try:
+            return parse_duration(self.value(name, default))
+        except DurationError as error:
+            raise UsageError(f"--{name}: {error}") from None
+
+    @property
+    def wants_json(self) -> bool:
+        return self.value("output") == "json"
 
     @property
     def store(self) -> str:
         return self.value("store") or os.environ.get("CAPSTAN_STORE") or DEFAULT_STORE
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
-    name: str
-    synopsis: str
-    description: str
-    options: tuple[Option, ...]
-    examples: tuple[str, ...]
-    most_operands: int = 0
-    takes_run_flags: bool = False
+def wants_help(args: Sequence[str]) -> bool:
+    return "--help" in args or "-h" in args
 
-    def help(self) -> str:
-        lines = [f"usage: capstan {self.name} {self.synopsis}", ""]
-        lines += [*textwrap.wrap(self.description, 80), ""]
-        for option in self.options:
-            short = f"-{option.short}, " if option.short else ""
-            value = f"={option.placeholder}" if option.placeholder else ""
-            lines.append(f"  {short}--{option.name}{value}")
-            lines += ["      " + line for line in textwrap.wrap(option.meaning, 74)]
-        lines += ["", "Examples:", *(f"  capstan {self.name} {line}" for line in self.examples)]
-        return "\n".join(line.rstrip() for line in lines)
 
-    def parse(self, args: Sequence[str]) -> Arguments | None:
-        """Returns None after printing the help, if that was asked for."""
-        if "--help" in args or "-h" in args:
-            print(self.help())
-            return None
-        parsed, remaining = Arguments(), deque(arg for arg in args if arg not in ("", "--"))
-        while remaining:
-            arg = remaining.popleft()
-            option, value = self._option(arg)
-            if option:
-                parsed.given.setdefault(option.name, []).append(_value(option, value, remaining))
-            elif self.takes_run_flags:
-                parsed.others.append(arg)
-            elif arg.startswith("-"):
-                raise UsageError(self._unknown(arg))
-            elif len(parsed.operands) < self.most_operands:
-                parsed.operands.append(arg)
-            else:
-                raise UsageError(f"unexpected argument {arg!r}. See 'capstan {self.name} --help'.")
-        return parsed
+def read_arguments(
+    args: Iterable[str], flags: Sequence[Flag], most_operands: int = 0, keep_unknown: bool = False
+) -> Arguments:
+    """Reads on past each mistake. Whether a value is any good is left to the caller."""
+    by_name = {name: flag for flag in flags for name in (flag.name, flag.alias) if name}
+    found, remaining = Arguments(), deque(args)
+    previous = None  # The flag that the last word named, unless it had an `=`.
+    while remaining:
+        arg = remaining.popleft()
+        if arg in ("", "--"):
+            continue  # A Helm template that renders nothing leaves an empty argument.
+        name, value = _name_and_value(arg, by_name)
+        if flag := by_name.get(name or ""):
+            _take(flag, value, remaining, found)
+        elif keep_unknown:
+            found.others.append(arg)
+        elif name is not None:
+            found.mistakes.append(_unknown(name, [flag.name for flag in flags]))
+        elif len(found.operands) < most_operands:
+            found.operands.append(arg)
+        elif previous is None or previous in by_name:  # Else it is an unknown flag's value.
+            found.mistakes.append(_unexpected(arg, by_name.get(previous or "")))
+        previous = name if value is None else None
+    return found
 
-    def _option(self, arg: str) -> tuple[Option | None, str | None]:
-        spelt, equals, value = arg.partition("=")
-        name = spelt.lstrip("-").replace("_", "-")
-        for option in self.options if arg.startswith("-") and name else ():
-            if name in (option.name, option.short):
-                return option, value if equals else None
-            if arg[2:] and arg[1] == option.short and arg[2:] in option.placeholder.split("|"):
-                return option, arg[2:]
+
+def _name_and_value(arg: str, by_name: Mapping[str, Flag]) -> tuple[str | None, str | None]:
+    """The name is None if the word is no flag."""
+    if not arg.startswith("-"):
         return None, None
-
-    def _unknown(self, arg: str) -> str:
-        name = arg.partition("=")[0]
-        known = [f"--{option.name}" for option in self.options]
-        nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
-        remedy = f"Did you mean {nearest[0]}?" if nearest else f"See 'capstan {self.name} --help'."
-        return f"unknown flag {name}. {remedy}"
+    short = by_name.get(arg[1:2])
+    if short and (arg[2:] in short.choices or re.match("-v[0-9]", arg)):
+        return short.name, arg[2:]  # As in -ojson and -v4.
+    name, equals, value = arg[1:].removeprefix("-").partition("=")
+    return name.replace("_", "-"), value if equals else None
 
 
-def _value(option: Option, value: str | None, remaining: deque[str]) -> str:
-    flag = f"--{option.name}"
-    if not option.placeholder:
-        if value is not None and value.lower() not in _SWITCH_VALUES:
-            raise UsageError(f"{flag}={value!r}: write {flag}=true or {flag}=false.")
-        return value or "true"
-    if value is None and remaining and not remaining[0].startswith("--"):
+def _take(flag: Flag, value: str | None, remaining: deque[str], found: Arguments) -> None:
+    if value is None and not flag.placeholder:
+        value = "true"
+    # Go would take even the next flag as the value, and so silently lose a --dry-run.
+    elif value is None and remaining and not remaining[0].startswith("--"):
         value = remaining.popleft()
-    if not value:
-        raise UsageError(f"{flag} needs a value. Write {flag}={option.placeholder}.")
-    choices = option.placeholder.split("|")
-    if len(choices) > 1 and value not in choices:
-        raise UsageError(f"{flag}={value!r}: choose from {', '.join(choices)}.")
-    return value
+    if value is None:
+        found.mistakes.append(needs_a_value(flag))
+    else:
+        found.given.setdefault(flag.name, []).append(value)
+
+
+def needs_a_value(flag: Flag) -> str:
+    return f"--{flag.name} needs a value. Write --{flag.name}={flag.placeholder}."
+
+
+def _unexpected(arg: str, previous: Flag | None) -> str:
+    if previous and not previous.placeholder:
+        switch = f"--{previous.name}"
+        return f"{switch} takes no separate value. Write {switch}=true or {switch}=false."
+    return f"unexpected argument {masked(arg)!r}. Flags are written as --name=value."
+
+
+def _unknown(name: str, known: list[str]) -> str:
+    word = name.split(" ")[0]
+    if word in known:
+        return f"--{word} and its value are in one argument. Write --{word}=VALUE."
+    remedy = did_you_mean(word.lower(), known, "--{}") or "See --help for the list."
+    return f"unknown flag {'--' + word!r}. {remedy}"

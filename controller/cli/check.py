@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
@@ -10,15 +9,15 @@ from controller.checking.cluster import check_cluster
 from controller.checking.document import report_document, template_document
 from controller.checking.fleet import FleetReport, check_fleet
 from controller.checking.report import Report
-from controller.cli.arguments import OUTPUT, Command, Option
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import OUTPUT, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flag_findings import flag_findings
 from controller.cli.flags import read_flags
-from controller.cli.screen import print_json
+from controller.cli.screen import print_json, print_text
 from controller.fleet.context import connect_fleet
 from controller.kube.access import ConnectionConfigError
 from controller.kube.connections import connect_to
-from controller.model.durations import DurationError, parse_duration
 from controller.model.prose import counted
 from controller.model.settings import Settings
 from controller.model.terminal import inert
@@ -34,9 +33,9 @@ COMMAND = Command(
     "missing permissions, node groups, node templates and rivals, and the mistakes in them. It "
     "writes nothing, and exits with 1 if it has a finding.",
     (
-        Option("flags-only", "", "Check the flags alone, and contact no cluster."),
+        Flag("flags-only", "", "Check the flags alone, and contact no cluster."),
         OUTPUT,
-        Option("timeout", "DURATION", f"Give up after this long (default {DEFAULT_TIMEOUT})."),
+        Flag("timeout", "DURATION", f"Give up after this long (default {DEFAULT_TIMEOUT})."),
     ),
     (
         "--kubeconfig=workload.yaml --cloud-config=management.yaml",
@@ -47,20 +46,17 @@ COMMAND = Command(
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     parsed = read_flags(arguments.others, os.environ)
+    limit = arguments.duration("timeout", DEFAULT_TIMEOUT)
+    if limit <= timedelta(0):
+        raise UsageError("--timeout must be longer than 0.")
+    check = _check_fleet if parsed.settings.fleet else _check
+    # A flag that was not understood may be the one that names the cluster.
+    is_offline = arguments.is_on("flags-only") or parsed.mistakes
     try:
-        limit = parse_duration(arguments.value("timeout", DEFAULT_TIMEOUT))
-        if limit <= timedelta(0):
-            raise UsageError("--timeout must be longer than 0.")
-        check = _check_fleet if parsed.settings.fleet else _check
-        # A flag that was not understood may be the one that names the cluster.
-        is_offline = arguments.is_on("flags-only") or parsed.mistakes
         report = Report() if is_offline else asyncio.run(check(parsed.settings, limit))
-    except DurationError as error:
-        raise UsageError(f"--timeout: {error}") from None
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
     common = report.common if isinstance(report, FleetReport) else report
@@ -68,11 +64,10 @@ def main(args: list[str]) -> int:
     if parsed.ignored:
         common.notes.append(f"These flags have no effect here: {', '.join(parsed.ignored)}.")
     document = report.document() if isinstance(report, FleetReport) else report_document(report)
-    if arguments.value("output") == "json":
+    if arguments.wants_json:
         print_json(document)
     else:
-        encoding = sys.stdout.encoding or "utf-8"
-        print(as_text(report).encode(encoding, "backslashreplace").decode(encoding))
+        print_text(as_text(report))
     if parsed.mistakes:
         raise UsageError(" ".join(parsed.mistakes))
     return 0 if document["ok"] else 1
@@ -94,12 +89,12 @@ def as_text(report: Report | FleetReport) -> str:
     else:
         lines, fails = _lines(report), bool(report.findings)
     if fails:
-        verdict = "No-go: put the findings right, and check again."
+        conclusion = "No-go: put the findings right, and check again."
     elif isinstance(report, Report) and not report.connections:
-        verdict = "Go, as far as the flags can tell."
+        conclusion = "Go, as far as the flags can tell."
     else:
-        verdict = "Go."
-    return "\n".join(map(inert, [*lines, "", verdict])).lstrip("\n")
+        conclusion = "Go."
+    return "\n".join(map(inert, [*lines, "", conclusion])).lstrip("\n")
 
 
 def _fleet_lines(fleet: FleetReport) -> Iterator[str]:

@@ -1,11 +1,9 @@
 """Which of the logs at a `--store` a command is to read."""
 
-import difflib
-
 from controller.cli.arguments import Arguments
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import note
-from controller.model.prose import counted, listed
+from controller.model.prose import counted, did_you_mean, listed
 from store.locations import Logs
 
 ONLY_LOG = ""
@@ -46,6 +44,5 @@ def _cluster_named(logs: Logs, known: list[str], typed: str) -> str:
     if matches:
         return matches[0]
     named = [name for name in known if name != ONLY_LOG]
-    nearest = difflib.get_close_matches(typed, named, n=1)
-    remedy = f"Did you mean {nearest[0]}?" if nearest else f"It has {listed(named, 6)}."
+    remedy = did_you_mean(typed, named) or f"It has {listed(named, 6)}."
     raise CommandError(f"{logs.name} has no log of a Cluster {typed!r}. {remedy}")

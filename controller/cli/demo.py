@@ -1,6 +1,5 @@
 """`capstan demo`: the real controller on a simulated cluster."""
 
-import difflib
 import shlex
 import shutil
 import sys
@@ -9,10 +8,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from controller.cli.arguments import DEFAULT_STORE, OUTPUT, STORE, Command, Option
+from controller.cli.arguments import DEFAULT_STORE, Arguments, Flag
+from controller.cli.command import OUTPUT, Command
 from controller.cli.demo_telling import Telling
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import print_json
+from controller.model.prose import did_you_mean
 from controller.model.terminal import inert
 from controller.simulation.autoscaler import LOG_ID_PREFIX, delete_log
 from controller.simulation.stories import templates
@@ -29,18 +30,20 @@ COMMAND = Command(
     "Runs the real controller on a simulated cluster, in virtual time, and leaves a log to "
     "explore. It needs no cluster and no network. It replaces a log of an earlier demo, and no "
     "other file.",
-    (Option("list", "", "List the scenarios."), STORE, OUTPUT),
+    (
+        Flag("list", "", "List the scenarios."),
+        Flag("store", "FILE", f"The log (default $CAPSTAN_STORE, or {DEFAULT_STORE})."),
+        OUTPUT,
+    ),
     ("", "--list", "late-gpu --store=gpu.db"),
     most_operands=1,
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
-    as_json = arguments.value("output") == "json"
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     if arguments.is_on("list"):
-        _list_stories(as_json)
+        _list_stories(arguments.wants_json)
         return 0
     name = arguments.operands[0] if arguments.operands else "day"
     if is_database(arguments.store):
@@ -48,7 +51,7 @@ def main(args: list[str]) -> int:
     story, store = _story(name), Path(arguments.store)
     _make_room(store)
 
-    console = Console(quiet=as_json, highlight=False, markup=False)
+    console = Console(quiet=arguments.wants_json, highlight=False, markup=False)
     console.on_broken_pipe = _reraise  # type: ignore[method-assign]
     console.print(_summary(story), soft_wrap=True)
     telling = Telling(console, names_templates=story.__module__ == templates.__name__)
@@ -62,7 +65,7 @@ def main(args: list[str]) -> int:
     console.print(f"\nThe whole story is in {inert(str(store))}. Try next:\n", soft_wrap=True)
     for suggestion in [*suggestions, "demo --list"]:
         console.print(f"  {_program()} {suggestion}", soft_wrap=True)
-    if as_json:
+    if arguments.wants_json:
         print_json({"scenario": name, "store": str(store), "story": telling.lines})
     return 0
 
@@ -92,8 +95,7 @@ def _list_stories(as_json: bool) -> None:
 
 def _story(name: str) -> Story:
     if name not in STORIES:
-        nearest = difflib.get_close_matches(name, STORIES, n=1)
-        remedy = f"Did you mean '{nearest[0]}'?" if nearest else "See 'capstan demo --list'."
+        remedy = did_you_mean(name, STORIES, "'{}'") or "See 'capstan demo --list'."
         raise UsageError(f"there is no scenario {name!r}. {remedy}")
     return STORIES[name]
 

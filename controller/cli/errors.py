@@ -19,3 +19,8 @@ class UsageError(Exception):
 
 def without_passwords(message: str) -> str:
     return re.sub(_PASSWORD, r"\1\2***", message)
+
+
+def masked(value: str) -> str:
+    """A value to quote back, without the parts of a URL that can hold credentials."""
+    return re.sub(r"\?.*", "?***", re.sub(r"(^\w+://|^).*@", r"\1***@", value, flags=re.S))[:200]

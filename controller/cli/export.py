@@ -9,7 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from controller.audit.export import excerpt
-from controller.cli.arguments import SOURCE, Command, Option
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.output import replace_file, send
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
@@ -21,22 +22,19 @@ COMMAND = Command(
     "[-o FILE] [FLAGS]",
     "Writes a time window as a log that every command can read, replay and verify.",
     (
-        Option("output", "FILE", "A new file. The default, -, is standard output.", short="o"),
+        Flag("output", "FILE", "A new file. The default, -, is standard output.", alias="o"),
         SINCE,
         UNTIL,
-        Option(
-            "redact", "", "Replace names, labels, messages and prices. The result still replays."
-        ),
-        Option("redact-key", "FILE", "With --redact, a new file for the original of each alias."),
-        *SOURCE,
+        Flag("redact", "", "Replace names, labels, messages and prices. The result still replays."),
+        Flag("redact-key", "FILE", "With --redact, a new file for the original of each alias."),
+        *WHICH_LOG,
     ),
     ("--since=2h -o incident.db", "--since=14:00 --until=14:30 --redact > incident.db"),
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     target = arguments.value("output", "-")
     if target in ("json", "jsonl", "text"):
         raise UsageError(f"an export is a log, not {target}. Name a file, as in -o incident.db.")

@@ -6,6 +6,7 @@ from controller.checking.report import Finding
 from controller.cli.errors import without_passwords
 from controller.cli.flags import ParsedFlags
 from controller.model.settings import Settings
+from controller.model.settings.section import flag_name
 
 _OWN_DRAIN = (
     "max_graceful_termination_sec drain_priority_config max_pod_eviction_time "
@@ -28,27 +29,22 @@ def flag_findings(parsed: ParsedFlags) -> list[Finding]:
 
 def _without_effect(parsed: ParsedFlags) -> Iterator[tuple[str, str, str]]:
     """Only flags that ask for something. It does no harm to ignore `--logtostderr`."""
-    settings, defaults = parsed.settings, Settings()
-    for fields, is_on, switch, subject in (
-        (
-            _OWN_DRAIN,
-            settings.drain_by == "autoscaler",
-            "--drain-by=autoscaler",
-            "Capstan's own drains",
-        ),
-        (
-            _BALANCING,
-            settings.balance_similar_node_groups,
-            "--balance-similar-node-groups",
-            "balancing",
-        ),
-        (_FLEET, settings.fleet, "--fleet", "fleets"),
-    ):
-        for field in () if is_on else fields.split():
-            if getattr(settings, field) != getattr(defaults, field):
-                flag = "--" + field.replace("_", "-")
-                yield flag, f"it applies only to {subject}", f"Add {switch}, or remove it."
+    settings = parsed.settings
+    if settings.drain_by != "autoscaler":
+        yield from _unused(settings, _OWN_DRAIN, "Capstan's own drains", "--drain-by=autoscaler")
+    if not settings.balance_similar_node_groups:
+        yield from _unused(settings, _BALANCING, "balancing", "--balance-similar-node-groups")
+    if not settings.fleet:
+        yield from _unused(settings, _FLEET, "fleets", "--fleet")
     if "nodes" in parsed.foreign:
         yield "--nodes", "bounds are read only from annotations", "Annotate the groups instead."
     if parsed.foreign.get("cloud-provider", "clusterapi") != "clusterapi":
         yield "--cloud-provider", "Capstan works with Cluster API only", "Remove it."
+
+
+def _unused(
+    settings: Settings, fields: str, feature: str, switch: str
+) -> Iterator[tuple[str, str, str]]:
+    for field in fields.split():
+        if getattr(settings, field) != Settings.model_fields[field].default:
+            yield flag_name(field), f"it applies only to {feature}", f"Add {switch}, or remove it."

@@ -3,7 +3,7 @@
 import textwrap
 from itertools import groupby
 
-from controller.cli.flag_table import Flag, flag_table
+from controller.cli.flag_table import SettingFlag, flag_table
 from controller.cli.foreign_flags import IGNORED, UNSUPPORTED, ForeignFlags
 
 _INTRODUCTION = """\
@@ -70,16 +70,15 @@ def flag_reference() -> str:
 def _foreign(title: str, lead: str, groups: tuple[ForeignFlags, ...]) -> list[str]:
     lines = ["", f"## {title}", "", lead, "", "| Flags | Why |", "|---|---|"]
     for group in groups:
-        names = sorted(f"{group.switches} {group.valued}".split())
-        lines.append(_row(", ".join(f"`--{name}`" for name in names), group.reason))
+        lines.append(_row(", ".join(f"`--{name}`" for name in sorted(group.names)), group.reason))
     return lines
 
 
-def _usage(flag: Flag) -> str:
+def _usage(flag: SettingFlag) -> str:
     return f"{flag.spelling}={flag.syntax.placeholder}" if flag.syntax else flag.spelling
 
 
-def _meaning(flag: Flag) -> str:
+def _meaning(flag: SettingFlag) -> str:
     return flag.meaning + (" Repeatable." if flag.syntax and flag.syntax.repeatable else "")
 
 

@@ -11,7 +11,7 @@ from controller.model.settings.values import Syntax
 
 
 @dataclass(frozen=True, slots=True)
-class Flag:
+class SettingFlag:
     field: str
     section: str
     meaning: str
@@ -32,11 +32,11 @@ class Flag:
         return self.variable or ("-" if len(self.name) == 1 else "--") + self.name
 
 
-def flag_table() -> list[Flag]:
+def flag_table() -> list[SettingFlag]:
     """Every setting, in the order of the reference."""
     defaults = Settings().model_dump(mode="json")
     return [
-        Flag(
+        SettingFlag(
             field,
             section.title,
             info.description or "",

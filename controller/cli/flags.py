@@ -1,31 +1,31 @@
-"""Parses flags in Go's syntax, as Cluster Autoscaler takes them, into `Settings`."""
+"""Turns the flags of `capstan run`, and the environment, into `Settings`."""
 
-import difflib
 import re
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from controller.cli.errors import UsageError
-from controller.cli.flag_slips import slips
-from controller.cli.flag_table import Flag, flag_table
+from controller.cli.arguments import Flag, read_arguments
+from controller.cli.errors import UsageError, masked
+from controller.cli.flag_table import SettingFlag, flag_table
+from controller.cli.flag_typos import likely_typos
 from controller.cli.foreign_flags import IGNORED, UNSUPPORTED
 from controller.model.settings import Settings
 
-_ALIASES = {"ignore-taint": "startup-taint"}
+_ALIASES = {"startup-taint": "ignore-taint"}
 _FOREIGN_SWITCHES = {name for group in IGNORED + UNSUPPORTED for name in group.switches.split()}
 _FOREIGN_VALUED = {name for group in IGNORED + UNSUPPORTED for name in group.valued.split()}
-_UNSUPPORTED_REASONS = {
-    name: group.reason
-    for group in UNSUPPORTED
-    for name in f"{group.switches} {group.valued}".split()
-}
+_UNSUPPORTED_REASONS = {name: group.reason for group in UNSUPPORTED for name in group.names}
 _OLD_LIMIT = "max-empty-bulk-delete"
 """What Cluster Autoscaler up to 1.32 also called --max-scale-down-parallelism."""
+_REMEDIES = {
+    "bool_parsing": "write true or false.",
+    "int_parsing": "write a whole number.",
+    "float_parsing": "write a plain number, like 0.5.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +51,6 @@ class ParsedFlags:
         )
 
 
-def wants_help(args: Sequence[str]) -> bool:
-    return "--help" in args or "-h" in args
-
-
 def parse_flags(
     args: Sequence[str], environ: Mapping[str, str], base: Settings | None = None
 ) -> ParsedFlags:
@@ -63,6 +59,11 @@ def parse_flags(
     if parsed.mistakes:
         raise UsageError(" ".join(parsed.mistakes))
     return parsed
+
+
+def amended(recorded: Settings, args: Sequence[str]) -> Settings:
+    """A log's settings with these flags on top, for either kind of replay."""
+    return parse_flags(args, {}, recorded).settings.model_copy(update={"store": recorded.store})
 
 
 def read_flags(
@@ -74,31 +75,27 @@ def read_flags(
     """
     table = flag_table()
     flags = {flag.name: flag for flag in table if not flag.variable}
-    flags[_OLD_LIMIT] = replace(flags["max-scale-down-parallelism"], field=_OLD_LIMIT)
+    values, mistakes = _values_by_name(args, flags)
     given: dict[str, Any] = _from_environment(table, environ) if base is None else {}
     # Never taken from the base, which comes from a log: a log does not choose which file is opened.
     given["store"] = environ.get("CAPSTAN_STORE") or flags["store"].default
-    foreign: dict[str, str] = {}
-    mistakes: list[str] = []
-    for name, value in _pairs(args, flags, mistakes):
-        if (flag := flags.get(name)) is None:
-            foreign[name] = value
-        elif flag.syntax and flag.syntax.repeatable:
-            given.setdefault(flag.field, []).extend([value] if value else [])
-        else:
-            given[flag.field] = value
-    if (limit := given.pop(_OLD_LIMIT, None)) is not None:
-        mistakes += _apply_old_limit(limit, given)
+    for name, texts in values.items():
+        if flag := flags.get(name):
+            is_list = flag.syntax and flag.syntax.repeatable
+            given[flag.field] = [text for text in texts if text] if is_list else texts[-1]
+    if _OLD_LIMIT in values:
+        mistakes += _apply_old_limit(values.pop(_OLD_LIMIT)[-1], given)
     settings = _validated(given, base, table, mistakes)
-    mistakes += slips(settings, given)
-    in_use = {name: value for name, value in foreign.items() if _counts(name, value, mistakes)}
+    mistakes += likely_typos(settings, given)
+    foreign = {name: texts[-1] for name, texts in values.items() if name not in flags}
+    in_use = {name: text for name, text in foreign.items() if _is_in_use(name, text, mistakes)}
     return ParsedFlags(settings, in_use, tuple(mistakes))
 
 
 def _apply_old_limit(limit: str, given: dict[str, Any]) -> list[str]:
     """Where both are given, the lower holds, so that neither is ever exceeded."""
     if not re.fullmatch("[0-9]{1,18}", limit):
-        return [f"--{_OLD_LIMIT}={_masked(limit)!r}: write a whole number."]
+        return [f"--{_OLD_LIMIT}={masked(limit)!r}: write a whole number."]
     other = given.setdefault("max_scale_down_parallelism", limit)
     if re.fullmatch("[0-9]{1,18}", other):
         given["max_scale_down_parallelism"] = min(limit, other, key=int)
@@ -106,9 +103,11 @@ def _apply_old_limit(limit: str, given: dict[str, Any]) -> list[str]:
 
 
 def _validated(
-    given: dict[str, Any], base: Settings | None, table: list[Flag], mistakes: list[str]
+    given: dict[str, Any], base: Settings | None, table: list[SettingFlag], mistakes: list[str]
 ) -> Settings:
-    """Takes what is mistaken out of `given`, since rules between flags are tried only then."""
+    """Drops each bad value from `given` and tries again, because pydantic checks the rules
+    between flags only once every single value is good.
+    """
     blamed: set[str] = set()
     while True:
         try:
@@ -130,67 +129,33 @@ def _validated(
             return base or Settings()
 
 
-def _from_environment(table: list[Flag], environ: Mapping[str, str]) -> dict[str, str]:
+def _from_environment(table: list[SettingFlag], environ: Mapping[str, str]) -> dict[str, str]:
     found = {flag.field: environ.get(flag.variable, "").strip() for flag in table if flag.variable}
     return {field: value for field, value in found.items() if value}
 
 
-def _pairs(
-    args: Sequence[str], flags: Mapping[str, Flag], mistakes: list[str]
-) -> Iterator[tuple[str, str]]:
+def _values_by_name(
+    args: Sequence[str], flags: Mapping[str, SettingFlag]
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The texts given for our flags and Cluster Autoscaler's, and the mistakes of syntax."""
     switches = _FOREIGN_SWITCHES | {name for name, flag in flags.items() if flag.syntax is None}
-    known = switches | _FOREIGN_VALUED | flags.keys()
-    # A template that renders nothing leaves an empty argument, which is skipped below.
-    remaining = deque(arg.strip() for arg in args)
-    previous = None
-    while remaining:
-        arg = remaining.popleft()
-        if arg in ("", "--"):
-            continue
-        if not arg.startswith("-"):
-            # After an unknown flag it is most likely that flag's value.
-            if previous is None or previous in known:
-                mistakes.append(_stray(arg, previous if previous in switches else None))
-            previous = None
-            continue
-        spelt, equals, value = re.sub(r"^-v(?=[0-9])", "-v=", arg).partition("=")
-        name = spelt.removeprefix("-").removeprefix("-").replace("_", "-")
-        name = _ALIASES.get(name, name)
-        previous = None if equals else name
-        if name not in known:
-            mistakes.append(_unknown(name, sorted(known)))
-            continue
-        if not equals and name in switches:
-            value = "true"
-        elif not equals:
-            # Go would take the next flag as the value, and so silently lose a --dry-run.
-            if not remaining or remaining[0].startswith("--"):
-                mistakes.append(f"--{name} needs a value. Write --{name}=VALUE.")
-                continue
-            value = remaining.popleft()
-        if re.search("[\ud800-\udfff]", value):
-            mistakes.append(f"--{name}={_masked(value)!r}: write the value in UTF-8.")
-        else:
-            yield name, value.strip()
+    known = [
+        Flag(name, "" if name in switches else "VALUE", alias=_ALIASES.get(name, ""))
+        for name in (*flags, _OLD_LIMIT, *_FOREIGN_SWITCHES, *_FOREIGN_VALUED)
+    ]
+    found = read_arguments(map(str.strip, args), known)
+    values: dict[str, list[str]] = {}
+    for name, texts in found.given.items():
+        for text in texts:
+            if re.search("[\ud800-\udfff]", text):
+                found.mistakes.append(f"--{name}={masked(text)!r}: write the value in UTF-8.")
+            else:
+                values.setdefault(name, []).append(text.strip())
+    return values, found.mistakes
 
 
-def _stray(arg: str, switch: str | None) -> str:
-    if switch is not None:
-        return f"--{switch} takes no separate value. Write --{switch}=true or --{switch}=false."
-    return f"unexpected argument {_masked(arg)!r}. Flags are written as --name=value."
-
-
-def _unknown(name: str, known: list[str]) -> str:
-    first_word = name.split(" ")[0]
-    if first_word in known:
-        return f"--{first_word} and its value are in one argument. Write --{first_word}=VALUE."
-    nearest = difflib.get_close_matches(first_word.lower(), known, n=1)
-    remedy = f"Did you mean --{nearest[0]}?" if nearest else "See --help for the list."
-    return f"unknown flag {'--' + first_word!r}. {remedy}"
-
-
-def _counts(name: str, value: str, mistakes: list[str]) -> bool:
-    """To turn off what Capstan lacks is not worth a word."""
+def _is_in_use(name: str, value: str, mistakes: list[str]) -> bool:
+    """A flag that turns off a feature which Capstan lacks needs no warning."""
     if name not in _UNSUPPORTED_REASONS:
         return True
     if name not in _FOREIGN_SWITCHES:
@@ -198,19 +163,15 @@ def _counts(name: str, value: str, mistakes: list[str]) -> bool:
     try:
         return TypeAdapter(bool).validate_python(value)
     except ValidationError:
-        mistakes.append(f"--{name}={_masked(value)!r}: write true or false.")
+        mistakes.append(f"--{name}={masked(value)!r}: write true or false.")
         return False
 
 
-def _explain(problem: ErrorDetails, table: list[Flag]) -> str:
+def _explain(problem: ErrorDetails, table: list[SettingFlag]) -> str:
     if problem["type"] == "value_error":
         remedy = str(problem["ctx"]["error"])
-    elif problem["type"] == "bool_parsing":
-        remedy = "write true or false."
-    elif problem["type"] == "int_parsing":
-        remedy = "write a whole number."
-    elif problem["type"] == "float_parsing":
-        remedy = "write a plain number, like 0.5."
+    elif problem["type"] in _REMEDIES:
+        remedy = _REMEDIES[problem["type"]]
     else:
         remedy = problem["msg"].replace("Input should be", "the value must be") + "."
     if not problem["loc"]:
@@ -218,9 +179,4 @@ def _explain(problem: ErrorDetails, table: list[Flag]) -> str:
     spelling = next(flag.spelling for flag in table if flag.field == problem["loc"][0])
     if remedy.startswith(("'", '"')):  # Errors of durations and quantities open with the value.
         return f"{spelling}: {remedy}"
-    return f"{spelling}={_masked(str(problem['input']))!r}: {remedy}"
-
-
-def _masked(value: str) -> str:
-    """The value without the parts of a URL that can hold credentials."""
-    return re.sub(r"\?.*", "?***", re.sub(r"(^\w+://|^).*@", r"\1***@", value, flags=re.S))[:200]
+    return f"{spelling}={masked(str(problem['input']))!r}: {remedy}"

@@ -11,6 +11,10 @@ class ForeignFlags:
     switches: str = ""
     valued: str = ""
 
+    @property
+    def names(self) -> list[str]:
+        return f"{self.switches} {self.valued}".split()
+
 
 IGNORED = (
     ForeignFlags(

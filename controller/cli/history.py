@@ -12,8 +12,9 @@ from controller.audit.documents import entry_document
 from controller.audit.history import KINDS, latest_part, matches
 from controller.audit.story import Story, evidence_of, rejected_by, story_of
 from controller.audit.subjects import Abbreviations
-from controller.cli.arguments import SOURCE, Arguments, Command, Option
+from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
+from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import UsageError
 from controller.cli.history_background import background_document, print_open, print_rollouts
 from controller.cli.history_filters import (
@@ -43,29 +44,28 @@ COMMAND = Command(
     (
         SINCE,
         UNTIL,
-        Option("kind", "KIND", f"One of {', '.join(KINDS)}; or an event type."),
-        Option("group", "NAME", "Events about this node group."),
-        Option("node", "NAME", "Events about this node."),
-        Option("machine", "[NS/]NAME", "Events about this Machine."),
-        Option("pod", "[NS/]NAME", "Events about this pod."),
-        Option("workload", "[KIND/][NS/]NAME", "Events about the pods of this workload."),
-        Option("namespace", "NS", "Events about anything in this namespace.", short="n"),
-        Option("steps", "", "Also show the routine steps and writes that carry decisions out."),
-        Option("observations", "", "Also show what was seen of the cluster."),
-        Option("limit", "N", f"The last N events (default {DEFAULT_LIMIT}); 0 for all."),
-        Option("follow", "", "Keep printing events as they are logged.", short="f"),
-        Option("output", "text|json|jsonl", "The format (default text).", short="o"),
-        *SOURCE,
+        Flag("kind", "KIND", f"One of {', '.join(KINDS)}; or an event type."),
+        Flag("group", "NAME", "Events about this node group."),
+        Flag("node", "NAME", "Events about this node."),
+        Flag("machine", "[NS/]NAME", "Events about this Machine."),
+        Flag("pod", "[NS/]NAME", "Events about this pod."),
+        Flag("workload", "[KIND/][NS/]NAME", "Events about the pods of this workload."),
+        Flag("namespace", "NS", "Events about anything in this namespace.", alias="n"),
+        Flag("steps", "", "Also show the routine steps and writes that carry decisions out."),
+        Flag("observations", "", "Also show what was seen of the cluster."),
+        Flag("limit", "N", f"The last N events (default {DEFAULT_LIMIT}); 0 for all."),
+        Flag("follow", "", "Keep printing events as they are logged.", alias="f"),
+        Flag("output", "text|json|jsonl", "The format (default text).", alias="o"),
+        *WHICH_LOG,
     ),
     ("--since=2h --kind=scale-up,removal", "--workload=shop/web --observations", "1234"),
     most_operands=1,
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
-    if arguments.is_on("follow") and arguments.value("output") == "json":
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
+    if arguments.is_on("follow") and arguments.wants_json:
         raise UsageError("--follow never ends, so it cannot make one document. Use -o jsonl.")
     with opened_logs(arguments) as logs:
         if arguments.operands:

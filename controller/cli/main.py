@@ -1,13 +1,15 @@
 """The `capstan` command. It imports only the command that was asked for, so help is instant."""
 
-import difflib
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
 
-from controller.cli.collector import relax_collector
 from controller.cli.errors import CommandError, UsageError, without_passwords
 from controller.cli.output import standard_output
+from controller.model.prose import did_you_mean
+from controller.model.terminal import inert
 from store.errors import StoreError
 
 # Each is a module of this package with a `main(args: list[str]) -> int`.
@@ -31,6 +33,8 @@ _STREAMING = frozenset({"history", "export", "report"})
 _FAILURE = 1
 _BAD_USAGE = 2
 _INTERRUPTED = 130
+
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,12 +74,22 @@ def _run(command: str, args: list[str]) -> int:
     if command.startswith("-"):
         raise UsageError("the command comes before its flags, as in 'capstan run --dry-run'.")
     if command not in COMMANDS:
-        nearest = difflib.get_close_matches(command, COMMANDS, n=1)
-        remedy = f"Did you mean '{nearest[0]}'?" if nearest else "See 'capstan --help'."
+        remedy = did_you_mean(command, COMMANDS, "'{}'") or "See 'capstan --help'."
         raise UsageError(f"unknown command {command!r}. {remedy}")
     relax_collector()
     code: int = importlib.import_module(f"controller.cli.{command}").main(args)
     return code
+
+
+def relax_collector() -> None:
+    """Facts, events and plans have no cycles, so counting references frees them.
+
+    At the default of 700, every batch of events and every planning pass survives a few collections,
+    and so soon brings on a full one, which walks the whole cluster.
+    """
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # The collections of an interpreter that exits are a tenth of a short command's time.
+    atexit.register(gc.freeze)
 
 
 def _overview() -> str:
@@ -93,8 +107,5 @@ def _overview() -> str:
 
 
 def _fail(error: Exception, code: int) -> int:
-    message = without_passwords(str(error))
-    # A message can quote a name from a cluster or a log, which must not steer the terminal.
-    line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in message)
-    print(f"capstan: {line}", file=sys.stderr)
+    print(f"capstan: {inert(without_passwords(str(error)))}", file=sys.stderr)
     return code

@@ -9,7 +9,7 @@ from pathlib import Path
 from controller.audit.errors import AuditError
 from controller.audit.states import Span, earliest_position, span_of
 from controller.audit.times import FORMS, Calendar, UnclearTime
-from controller.cli.arguments import Arguments, Option
+from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import chosen_cluster
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.screen import note
@@ -20,8 +20,8 @@ from store.locations import Logs, logs_at
 from store.query import Query
 from store.reader import LogReader
 
-SINCE = Option("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
-UNTIL = Option("until", "TIME", "Up to this time, in the same forms.")
+SINCE = Flag("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
+UNTIL = Flag("until", "TIME", "Up to this time, in the same forms.")
 
 
 @contextmanager

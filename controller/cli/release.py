@@ -1,7 +1,6 @@
 """`capstan release`: takes our taints, hooks and pauses off a cluster."""
 
 import asyncio
-import json
 import os
 import socket
 import uuid
@@ -9,16 +8,17 @@ from datetime import timedelta
 from functools import partial
 
 from controller.acting.removal.sweep import Findings, Sweep
-from controller.cli.arguments import OUTPUT, Command, Option
-from controller.cli.errors import CommandError, UsageError
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import OUTPUT, Command
+from controller.cli.errors import CommandError
 from controller.cli.flags import parse_flags
+from controller.cli.screen import print_json
 from controller.fleet.context import connect_fleet
 from controller.fleet.release import release_fleet
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api
 from controller.kube.connections import connect_to
 from controller.kube.leader_elector import LeaderElector
-from controller.model.durations import DurationError, parse_duration
 from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.leadership import lease_for
@@ -36,7 +36,7 @@ COMMAND = Command(
     "and takes the flags of `capstan run` to find the cluster. With `--dry-run` it only lists "
     "what it would do. A Machine whose deletion has begun is still deleted.",
     (
-        Option(
+        Flag(
             "wait",
             "DURATION",
             "How long to wait for the controller's Lease, and then for Cluster API to act on a "
@@ -49,21 +49,16 @@ COMMAND = Command(
 )
 
 
-def main(args: list[str]) -> int:
-    arguments = COMMAND.parse(args)
-    if arguments is None:
-        return 0
-    try:
-        wait = parse_duration(arguments.value("wait", DEFAULT_WAIT))
-    except DurationError as error:
-        raise UsageError(f"--wait: {error}") from None
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
+    wait = arguments.duration("wait", DEFAULT_WAIT)
     settings = parse_flags(arguments.others, os.environ).settings
     try:
         findings = asyncio.run(_connect_and_release(settings, wait))
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
-    if arguments.value("output") == "json":
-        print(json.dumps({name: getattr(findings, name) for name in REPORTED}, indent=2))
+    if arguments.wants_json:
+        print_json({name: getattr(findings, name) for name in REPORTED})
     else:
         print("\n".join(map(inert, _lines(findings))))
     return 1 if findings.problems or findings.unclaimed else 0

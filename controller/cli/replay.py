@@ -1,21 +1,22 @@
 """`capstan replay`: decide again from a log and compare."""
 
 import json
-import os
-from collections.abc import Callable
+from functools import partial
 
 from controller.audit.differences import Difference
 from controller.audit.documents import Document, entry_document, event_document, time_document
 from controller.audit.replay import WHAT_IS_SEEN, Divergence, Replay, replay
 from controller.audit.story import took
 from controller.audit.subjects import Abbreviations
-from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
-from controller.cli.flags import parse_flags
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import OUTPUT, WHICH_LOG, Command
+from controller.cli.flags import amended, parse_flags
 from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
 from controller.cli.screen import Screen, note, print_json, progress_line
 from controller.model.codec import to_json
 from controller.model.prose import counted, listed, moment
 from controller.model.settings import Settings
+from controller.model.settings.section import flag_name
 from controller.runtime.build import build
 
 MOST_MINOR_DIFFERENCES = 10
@@ -32,24 +33,23 @@ COMMAND = Command(
     (
         SINCE,
         UNTIL,
-        Option("all", "", "List every difference, not only the first of the lesser ones."),
-        Option(
+        Flag("all", "", "List every difference, not only the first of the lesser ones."),
+        Flag(
             "simulate",
             "",
             "Rebuild the cluster in the simulator, and run it with and without the flags.",
         ),
         OUTPUT,
-        *SOURCE,
+        *WHICH_LOG,
     ),
     ("--since=2h", "--scale-down-min-node-age=30m"),
     takes_run_flags=True,
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
-    parsed = parse_flags(arguments.others, os.environ, Settings())
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
+    parsed = parse_flags(arguments.others, {}, Settings())
     for remark in (*parsed.unsupported, *(f"{flag} has no effect." for flag in parsed.ignored)):
         note(remark)
     with opened_log(arguments) as log:
@@ -60,9 +60,9 @@ def main(args: list[str]) -> int:
             return simulate(arguments, log)
         span, screen = foldable_span(arguments, log), Screen(Abbreviations(log))
         with progress_line("Replaying", span) as progress:
-            amend = _amendment(arguments.others)
+            amend = partial(amended, args=arguments.others)
             result = replay(log, span, amend=amend, build=build(), progress=progress)
-    if arguments.value("output") == "json":
+    if arguments.wants_json:
         print_json(_document(result))
     elif result.divergence:
         _print_divergence(screen, result.divergence)
@@ -71,19 +71,7 @@ def main(args: list[str]) -> int:
     else:
         same = "The flags given change nothing. " if arguments.others else ""
         screen.say(f"{same}Replayed {_work(result)}: all came out as recorded.")
-    return 1 if result.divergence or result.differences or result.unjudged else 0
-
-
-def _amendment(flags: list[str]) -> Callable[[Settings], Settings]:
-    def amend(recorded: Settings) -> Settings:
-        settings = parse_flags(flags, os.environ, recorded).settings
-        return settings.model_copy(update={"store": recorded.store})
-
-    return amend
-
-
-def _flag(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
+    return 0 if result.is_identical else 1
 
 
 def _flag_value(value: object) -> str:
@@ -115,7 +103,7 @@ def _print_divergence(screen: Screen, divergence: Divergence) -> None:
 
 def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> None:
     causes = [
-        f"{_flag(name)}={_flag_value(new)} (recorded: {_flag_value(old)})"
+        f"{flag_name(name)}={_flag_value(new)} (recorded: {_flag_value(old)})"
         for name, (old, new) in result.changed_settings.items()
     ]
     if result.other_builds:
@@ -125,7 +113,7 @@ def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> N
     found = counted(len(result.differences), "decision") if result.differences else "no decision"
     for name in result.unjudged:
         way = "Try it in a dry run" if name in WHAT_IS_SEEN else "Add --simulate to find out"
-        screen.say(f"Deciding again cannot tell what {_flag(name)} would have changed. {way}.")
+        screen.say(f"Deciding again cannot tell what {flag_name(name)} would have changed. {way}.")
     if result.differences or not result.unjudged:
         screen.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
     shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]
@@ -157,8 +145,8 @@ def _print_difference(screen: Screen, difference: Difference) -> None:
 def _document(result: Replay) -> Document:
     divergence = result.divergence
     return {
-        "identical": not (divergence or result.differences or result.unjudged),
-        "unjudged": [*map(_flag, result.unjudged)],
+        "identical": result.is_identical,
+        "unjudged": [*map(flag_name, result.unjudged)],
         "after": result.span.after,
         "through": result.span.through,
         "passes": result.passes,
@@ -167,7 +155,7 @@ def _document(result: Replay) -> Document:
         "build": build(),
         "other_builds": result.other_builds,
         "flags": {
-            _flag(name): {"recorded": old, "replayed": new}
+            flag_name(name): {"recorded": old, "replayed": new}
             for name, (old, new) in result.changed_settings.items()
         },
         "divergence": divergence

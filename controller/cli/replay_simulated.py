@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,12 +12,13 @@ from controller.audit.states import Span
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.flags import parse_flags
+from controller.cli.flags import amended
 from controller.cli.screen import Screen, print_json, progress_line
 from controller.cli.window import window_and_span
 from controller.model.durations import format_duration
 from controller.model.prose import moment
 from controller.model.settings import Settings
+from controller.model.settings.section import flag_name
 from controller.model.terminal import inert
 from controller.simulation.rerun.caveats import caveats_of
 from controller.simulation.rerun.performance import FIXED_SETTINGS, Adjust, perform
@@ -30,22 +32,19 @@ _TITLES = {"recorded": "recorded", "unchanged": "same flags", "changed": "your f
 
 def simulate(arguments: Arguments, log: LogReader) -> int:
     flags = arguments.others
-
-    def adjust(recorded: Settings) -> Settings:
-        return parse_flags(flags, {}, base=recorded).settings
-
     _check_flags(flags)
     asked, span = window_and_span(arguments, log)
     with progress_line("Reading", span) as progress:
         recording = read_recording(log, span, asked, progress)
     if not recording.cluster:
         raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
-    adjust(recording.settings)
+    adjust = partial(amended, args=flags)
+    adjust(recording.settings)  # A clash with the recorded flags should not wait for the first run.
     runs = {"recorded": usage_of(recording.lives, recording.end)}
     runs["unchanged"] = _run("Simulating with the same flags", recording, lambda same: same)
     if flags:
         runs["changed"] = _run("Simulating with your flags", recording, adjust)
-    if arguments.value("output") == "json":
+    if arguments.wants_json:
         _print_json(recording, flags, runs)
     else:
         _print_text(Abbreviations(log), recording, flags, runs)
@@ -53,10 +52,10 @@ def simulate(arguments: Arguments, log: LogReader) -> int:
 
 
 def _check_flags(flags: list[str]) -> None:
-    settings = parse_flags(flags, {}, base=Settings(leader_elect=False)).settings
+    settings = amended(Settings(leader_elect=False), flags)
     for name, value in FIXED_SETTINGS.items():
         if getattr(settings, name) != value:
-            raise UsageError(f"--{name.replace('_', '-')} cannot be simulated. Leave it out.")
+            raise UsageError(f"{flag_name(name)} cannot be simulated. Leave it out.")
 
 
 def _run(activity: str, recording: Recording, adjust: Adjust) -> Usage:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from controller.audit.report.content import content_of
 from controller.audit.report.html import FIRST_LINES, render
-from controller.cli.arguments import SOURCE, Command, Option
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.output import replace_file, send
 from controller.cli.reading import SINCE, UNTIL, opened_log
@@ -18,23 +19,22 @@ COMMAND = Command(
     "Draws a time window as one HTML page, which needs no server and no network: replicas, ready "
     "nodes, pending pods, rollouts and decisions on one time axis, each with its story.",
     (
-        Option(
+        Flag(
             "output",
             "FILE",
             "A new file, or an earlier report to replace. The default, -, is standard output.",
-            short="o",
+            alias="o",
         ),
         SINCE,
         UNTIL,
-        *SOURCE,
+        *WHICH_LOG,
     ),
     ("-o incident.html", "--since=14:00 --until=14:30 > incident.html"),
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     target = arguments.value("output", "-")
     if target in ("json", "jsonl", "text", "html"):
         raise UsageError("-o names a file here, not a format. Write -o incident.html.")

@@ -6,9 +6,10 @@ import os
 import signal
 import sys
 
+from controller.cli.arguments import wants_help
 from controller.cli.errors import CommandError
 from controller.cli.flag_reference import flag_help
-from controller.cli.flags import parse_flags, wants_help
+from controller.cli.flags import parse_flags
 from controller.model.settings import Settings
 from controller.runtime.exceptions import leaves
 from controller.telemetry.logs import log_to_standard_error

@@ -25,6 +25,12 @@ def note(message: str) -> None:
     print(f"capstan: {inert(message)}", file=sys.stderr)
 
 
+def print_text(text: str) -> None:
+    """Spells out the characters that the output's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def print_json(document: object, *, one_line: bool = False) -> None:
     # ASCII only, so that JSON cannot steer a terminal either.
     print(json.dumps(document, indent=None if one_line else 2, ensure_ascii=True))
@@ -58,9 +64,7 @@ class Screen:
             lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
         # A word that is too long for its column starts further left, rather than wrap untidily.
         rest = (" " * min(len(lead), max(self._width - len(line), 0)) + line for line in lines[1:])
-        whole = "\n".join([inert(lead) + "".join(lines[:1]), *rest])
-        encoding = sys.stdout.encoding or "utf-8"
-        print(whole.encode(encoding, "backslashreplace").decode(encoding))
+        print_text("\n".join([inert(lead) + "".join(lines[:1]), *rest]))
 
     def section(self, title: str, items: Iterable[str] = ()) -> None:
         print()

@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from controller.audit.states import Span
 from controller.audit.verify.verification import verify
-from controller.cli.arguments import OUTPUT, SOURCE, Command
+from controller.cli.arguments import Arguments
+from controller.cli.command import OUTPUT, WHICH_LOG, Command
 from controller.cli.reading import opened_log
 from controller.cli.screen import Screen, print_json, progress_line
 from controller.model.prose import counted
@@ -15,21 +16,20 @@ COMMAND = Command(
     "[FLAGS]",
     "Checks the hash chains, that each checkpoint equals the fold of the events before it, and "
     "the invariants that a log can show. Names the first bad event and exits 1.",
-    (OUTPUT, *SOURCE),
+    (OUTPUT, *WHICH_LOG),
     ("--store=incident.db",),
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     with (
         opened_log(arguments) as log,
         progress_line("Verifying", Span(0, 2 * log.head.seq)) as tell,
     ):
         result = verify(log, build=build(), progress=tell)
     problem, screen = result.problem, Screen()
-    if arguments.value("output") == "json":
+    if arguments.wants_json:
         print_json({"sound": problem is None, **asdict(result)})
     elif problem:
         screen.say(f"The log fails the {problem.check} check: {problem.message.rstrip('.')}.")

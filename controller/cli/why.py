@@ -8,7 +8,8 @@ from controller.audit.subjects import Abbreviations, resolve, with_namespace
 from controller.audit.times import FORMS
 from controller.audit.why.answer import Answer
 from controller.audit.why.question import why
-from controller.cli.arguments import OUTPUT, SOURCE, Command, Option
+from controller.cli.arguments import Arguments, Flag
+from controller.cli.command import OUTPUT, WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.reading import extent, opened_log, time_of
 from controller.cli.screen import Screen, print_json
@@ -24,19 +25,18 @@ COMMAND = Command(
     f"Says what became of an object and why, even if it is long gone. Ask about {SUBJECTS}; "
     "other workloads, such as statefulset/NS/NAME, work too.",
     (
-        Option("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."),
-        Option("namespace", "NS", "The namespace, if the name has none.", short="n"),
+        Flag("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."),
+        Flag("namespace", "NS", "The namespace, if the name has none.", alias="n"),
         OUTPUT,
-        *SOURCE,
+        *WHICH_LOG,
     ),
     ("pod/shop/web-7d9f8-x2v4k", "node/workers-abc12 --at=14:30", "group/workers"),
     most_operands=2,
 )
 
 
-def main(args: list[str]) -> int:
-    if (arguments := COMMAND.parse(args)) is None:
-        return 0
+@COMMAND.entry_point
+def main(arguments: Arguments) -> int:
     typed = "/".join(arguments.operands)
     if "/" not in typed.strip("/"):
         raise UsageError(f"say what to explain: {SUBJECTS}.")
@@ -49,7 +49,7 @@ def main(args: list[str]) -> int:
         lookup = Lookup(log, position, at.replace(microsecond=0) if at else _now(log, head.time))
         subject = resolve(log, with_namespace(typed, arguments.value("namespace")), position)
         answer = why(lookup, subject)
-        if arguments.value("output") == "json":
+        if arguments.wants_json:
             print_json(_document(subject, lookup, answer))
         else:
             screen = Screen(Abbreviations(log))

@@ -26,7 +26,6 @@ class DurationError(ValueError):
     def __init__(self, value: str, remedy: str) -> None:
         shown = value if len(value) <= 40 else value[:40] + "..."
         super().__init__(f"{shown!r} is not a duration. {remedy}")
-        self.value = value
         self.remedy = remedy
 
 

@@ -1,6 +1,7 @@
-"""The few turns of phrase that decisions and reasons share."""
+"""The few turns of phrase that decisions, reasons and errors share."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 
@@ -11,6 +12,12 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 3) -> str:
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def did_you_mean(typed: str, known: Iterable[str], spelling: str = "{}") -> str:
+    """Empty if no known word is close."""
+    nearest = difflib.get_close_matches(typed, known, n=1)
+    return f"Did you mean {spelling.format(nearest[0])}?" if nearest else ""
 
 
 def moment(time: datetime) -> str:

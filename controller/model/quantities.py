@@ -25,7 +25,6 @@ class QuantityError(ValueError):
     def __init__(self, value: str, remedy: str) -> None:
         shown = value if len(value) <= 40 else value[:40] + "..."
         super().__init__(f"{shown!r} is not a quantity. {remedy}")
-        self.value = value
         self.remedy = remedy
 
 

@@ -5,7 +5,7 @@ import compileall
 import tempfile
 from pathlib import Path
 
-from controller.cli.collector import relax_collector
+from controller.cli.main import relax_collector
 from tests.benchmarks import contest, field, fleet, log, planner, process, questions, week
 from tests.benchmarks.blueprint import NODES_PER_GROUP
 

@@ -210,11 +210,11 @@ def test_the_reference_page_is_current(request):
         ("--balancing-ignore-label=rack=r1", "like rack."),
     ],
 )
-def test_a_slip_that_would_match_nothing_is_named(flag, remedy):
+def test_a_typo_that_would_match_nothing_is_named(flag, remedy):
     with pytest.raises(UsageError, match=remedy):
         parse_flags([flag], {})
 
 
-def test_a_log_that_recorded_a_slip_can_still_be_replayed():
+def test_a_log_that_recorded_a_typo_can_still_be_replayed():
     recorded = Settings(startup_taint=["boot:NoSchedule"])
     assert parse_flags(["--scan-interval=1s"], {}, recorded).settings.startup_taint

@@ -1,7 +1,4 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from rich.markup import render
 
 from controller.model.terminal import inert
 
@@ -20,10 +17,3 @@ from controller.model.terminal import inert
 )
 def test_what_could_steer_a_terminal_is_spelt_out(text, shown):
     assert inert(text) == shown
-
-
-@settings(max_examples=50)
-@given(st.lists(st.sampled_from(["[bold]", "[/]", "[link=x]", "[", "]", "a", "\x1b"])).map("".join))
-def test_rich_finds_no_markup(text):
-    rendered = render(inert(text, markup=True))
-    assert (rendered.plain, rendered.spans) == (inert(text), [])

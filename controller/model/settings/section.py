@@ -19,6 +19,10 @@ class Section(BaseModel):
     title: ClassVar[str]
 
 
+def flag_name(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
 def same(default: T, meaning: str) -> T:
     """A flag that works as in Cluster Autoscaler."""
     return _setting(default, meaning, parity="same")

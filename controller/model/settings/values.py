@@ -215,7 +215,6 @@ ByteSize = Annotated[
 ]
 Name = Annotated[str, AfterValidator(_not_empty), Syntax("NAME")]
 OptionalName = Annotated[str, Syntax("NAME")]
-File = Annotated[str, AfterValidator(_not_empty), Syntax("FILE")]
 Location = Annotated[
     str,
     AfterValidator(_not_empty),

@@ -9,6 +9,7 @@ from typing import Any
 
 from controller.model.prose import counted
 from controller.model.settings import Settings
+from controller.model.settings.section import flag_name
 
 _SMALLEST_LOG_BYTES = 2**20
 _SELECTORS = {key.lower(): key for key in ("clusterName", "namespace")}
@@ -21,8 +22,8 @@ _LISTS_OF_KEYS = (
 )
 
 
-def slips(settings: Settings, given: Mapping[str, Any]) -> Iterator[str]:
-    """Only in the fields that were `given`, each with its text."""
+def likely_typos(settings: Settings, given: Mapping[str, Any]) -> Iterator[str]:
+    """`given` has the text of each field that was set. The other fields are not looked at."""
     if "store_max_size" in given and 0 < settings.store_max_size < _SMALLEST_LOG_BYTES:
         yield (
             f"--store-max-size={given['store_max_size']!r} is "
@@ -32,8 +33,8 @@ def slips(settings: Settings, given: Mapping[str, Any]) -> Iterator[str]:
     for field in filter(given.__contains__, _LISTS_OF_KEYS):
         for text in getattr(settings, field):
             if (key := re.split(r"[=:\s]", text)[0]) != text:
-                flag = field.replace("_", "-")
-                yield f"--{flag}={text!r} would match nothing. Write only the key, like {key}."
+                flag = flag_name(field)
+                yield f"{flag}={text!r} would match nothing. Write only the key, like {key}."
     given_any = "node_group_auto_discovery" in given
     for selector in settings.node_group_auto_discovery if given_any else ():
         for key, _ in selector.labels:
