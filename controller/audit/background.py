@@ -7,7 +7,7 @@ from datetime import timedelta
 from operator import attrgetter
 
 from controller.audit.lookup import Lookup
-from controller.audit.states import Span, earliest_position, group_state_at
+from controller.audit.states import SeqRange, earliest_position, group_state_at
 from controller.model.event import Entry, Fact, Gone
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.removal import DeletionProgressed, DeletionStuck
@@ -27,25 +27,25 @@ MOST_PODS_TRACED = 100
 
 
 @dataclass(slots=True)
-class Background:
+class HistoryContext:
     open: list[Entry] = field(default_factory=list)
     """The last word before `--since` on each thing that was not over."""
     rollouts: list[Rollout] = field(default_factory=list)
 
 
-def background_of(log: LogReader, query: Query) -> Background:
+def context_of(log: LogReader, query: Query) -> HistoryContext:
     """As far as the observations reach. A query for certain types has none."""
     earliest, head = earliest_position(log), query.through or log.head.seq
     before = log.seq_at(query.since - timedelta(microseconds=1)) if query.since else 0
     through = min(log.seq_at(query.until), head) if query.until else head
     if query.types or through < earliest:
-        return Background()
+        return HistoryContext()
     still_open = _open_at(log, before) if before and before >= earliest else ()
     records = filter(None, map(log.get, sorted({*still_open})))
     wanted = query.subject_lists
     may_match = all(any(name.startswith(("group/", "node/")) for name in each) for each in wanted)
     rollouts = _rollouts(log, max(before, query.after, earliest), through) if may_match else ()
-    return Background(
+    return HistoryContext(
         [to_entry(each) for each in records if all(has_subject(each, names) for names in wanted)],
         [each for each in rollouts if all(_concerns(each, tuple(names)) for names in wanted)],
     )
@@ -76,17 +76,17 @@ def _rollouts(log: LogReader, after: int, through: int) -> list[Rollout]:
     """Only groups, sets and Machines are read, so the churn of pods costs nothing."""
     checkpoint = log.latest_checkpoint(after)
     state = load_state(without_bound_pods(checkpoint.body)) if checkpoint else State()
-    for _ in _take(log, state, Span(state.ledger.position, after)):
+    for _ in _take(log, state, SeqRange(state.ledger.position, after)):
         pass
     if (start := log.get(after) or log.get(after + 1)) is None:
         return []
     rollouts = Rollouts(state, start.time)
-    for entry in _take(log, state, Span(after, through)):
+    for entry in _take(log, state, SeqRange(after, through)):
         rollouts.see(entry.event, entry.time)
     return rollouts.all
 
 
-def _take(log: LogReader, state: State, span: Span) -> Iterator[Entry]:
+def _take(log: LogReader, state: State, span: SeqRange) -> Iterator[Entry]:
     """Yields each observation once the view has it."""
     query = Query(after=span.after, through=span.through)
     facts = replace(query, types=[kind.__name__ for kind in (Group, MachineSet, Machine)])

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from controller.audit.deadlines import OtherDeadlines
-from controller.audit.passes import Step, plan_again
+from controller.audit.passes import FoldStep, plan_again
 from controller.audit.states import fold
 from controller.audit.timers import OtherTimers
 from controller.model.event import Decision, Entry, Event
@@ -92,7 +92,7 @@ class Comparison:
     def differences(self) -> list[Difference]:
         return sorted(self._found.values(), key=lambda d: (not d.changes_capacity, d.time))
 
-    def judge(self, step: Step, settings: Settings) -> None:
+    def judge(self, step: FoldStep, settings: Settings) -> None:
         self._changed = self._changed or step.first.time
         self._timers.observe(step.first.event)
         if (marker := step.marker) is None:

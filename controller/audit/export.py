@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from controller.audit.redaction.redactor import Redactor
-from controller.audit.states import Progress, Span, entries, state_at, unobserved
+from controller.audit.states import Progress, SeqRange, entries, no_progress, state_at
 from controller.model.event import Fact
 from controller.runtime.records import to_entry, to_records
 from controller.state.checkpoint import dump_state
@@ -29,7 +29,7 @@ class Excerpt:
 
 
 def excerpt(
-    log: LogReader, span: Span, *, redact: bool, progress: Progress = unobserved
+    log: LogReader, span: SeqRange, *, redact: bool, progress: Progress = no_progress
 ) -> Excerpt:
     """The state at the start, the events of the window, and the stories that reach into it."""
     start = state_at(log, span.after, progress)
@@ -48,7 +48,7 @@ def excerpt(
     return Excerpt(records, _checkpoint(state), damage, redactor)
 
 
-def _sources(log: LogReader, span: Span, context: list[Record]) -> list[tuple[int, int]]:
+def _sources(log: LogReader, span: SeqRange, context: list[Record]) -> list[tuple[int, int]]:
     """The events that are copied, and those that were folded into the state at the start."""
     base = max((point.seq for point in log.checkpoints() if point.seq <= span.after), default=0)
     earlier = [(record.seq - 1, record.seq) for record in context if record.seq <= base]
@@ -60,14 +60,14 @@ def _checkpoint(state: State) -> list[Checkpoint]:
     return [Checkpoint(ledger.position, ledger.time, dump_state(state))] if ledger.time else []
 
 
-def _copied(log: LogReader, span: Span, progress: Progress) -> Iterator[Record]:
+def _copied(log: LogReader, span: SeqRange, progress: Progress) -> Iterator[Record]:
     for record in log.read(span.after, span.through):
         if record.seq % 1024 == 0:
             progress(record.seq)
         yield record
 
 
-def _context(log: LogReader, span: Span, start: State) -> list[Record]:
+def _context(log: LogReader, span: SeqRange, start: State) -> list[Record]:
     """What `why` needs from before the window: a refusal is logged only when it changes."""
     view = start.view
     found: dict[int, Record] = {}

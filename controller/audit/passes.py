@@ -12,7 +12,7 @@ from controller.state.state import State
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class FoldStep:
     """One event, or a pass with its decisions. The planner never sees a state inside a step."""
 
     first: Entry
@@ -27,11 +27,11 @@ class Step:
         return (self.first, *self.decisions)
 
 
-def steps(entries: Iterable[Entry]) -> Iterator[Step]:
+def steps(entries: Iterable[Entry]) -> Iterator[FoldStep]:
     stream = iter(entries)
     for entry in stream:
         count = entry.event.decisions if isinstance(entry.event, PassPlanned) else 0
-        yield Step(entry, tuple(islice(stream, min(max(count, 0), 2**31))))
+        yield FoldStep(entry, tuple(islice(stream, min(max(count, 0), 2**31))))
 
 
 def plan_again(state: State, settings: Settings, marker: PassPlanned) -> Plan:

@@ -6,8 +6,16 @@ from datetime import datetime, timedelta
 from itertools import zip_longest
 
 from controller.audit.differences import Comparison, Difference
-from controller.audit.passes import Step, plan_again, steps
-from controller.audit.states import Progress, Span, entries, fold, span_of, state_at, unobserved
+from controller.audit.passes import FoldStep, plan_again, steps
+from controller.audit.states import (
+    Progress,
+    SeqRange,
+    entries,
+    fold,
+    no_progress,
+    range_of,
+    state_at,
+)
 from controller.model.codec import to_json
 from controller.model.event import Event
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
@@ -45,7 +53,7 @@ class Divergence:
 
 @dataclass(slots=True)
 class Replay:
-    span: Span
+    span: SeqRange
     passes: int = 0
     decisions: int = 0
     divergence: Divergence | None = None
@@ -70,16 +78,16 @@ class Replay:
 
 def replay(
     log: LogReader,
-    span: Span | None = None,
+    span: SeqRange | None = None,
     *,
     amend: Callable[[Settings], Settings] = lambda recorded: recorded,
     build: str | None = None,
-    progress: Progress = unobserved,
+    progress: Progress = no_progress,
 ) -> Replay:
     """Every pass must come out exactly as recorded, unless `amend` changes its settings, or the
     running `build` is given and is not the one that made it. Those passes are compared instead.
     """
-    span = span or span_of(log)
+    span = span or range_of(log)
     state, result = state_at(log, span.after, progress), Replay(span)
     comparison = Comparison(state, _duration(log, span))
     settings = _other_terms(state, amend, build, result) if state.ledger.build else None
@@ -118,12 +126,12 @@ def _other_terms(
     return settings if changed or is_other_build else None
 
 
-def _duration(log: LogReader, span: Span) -> timedelta:
+def _duration(log: LogReader, span: SeqRange) -> timedelta:
     first, last = log.get(span.after + 1), log.get(span.through)
     return last.time - first.time if first and last else timedelta(0)
 
 
-def _divergence(state: State, step: Step, marker: PassPlanned) -> Divergence | None:
+def _divergence(state: State, step: FoldStep, marker: PassPlanned) -> Divergence | None:
     replayed = plan_again(state, state.ledger.settings, marker).decisions
     pairs = zip_longest((entry.event for entry in step.decisions), replayed)
     for seq, (old, new) in enumerate(pairs, step.first.seq + 1):

@@ -11,7 +11,7 @@ from controller.model.facts.pods import Pod
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import load_state, without_bound_pods
-from controller.state.state import State
+from controller.state.state import Ledger, State
 from store.reader import LogReader
 from store.records import Retention
 
@@ -19,16 +19,19 @@ Progress = Callable[[int], None]
 """Gets the sequence number that long work has reached."""
 
 
-def unobserved(seq: int) -> None:
+def no_progress(seq: int) -> None:
     """The `Progress` of a caller that shows none."""
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
-    """The events after one position, up to and including another."""
+class SeqRange:
+    """The events after one sequence number, up to and including another."""
 
     after: int
     through: int
+    since: datetime | None = None
+    until: datetime | None = None
+    """The times that were asked for, if the range was chosen by time."""
 
 
 def earliest_position(log: LogReader) -> int:
@@ -42,43 +45,55 @@ def earliest_position(log: LogReader) -> int:
     raise AuditError(f"{log.name} lacks its first events and has no checkpoint to start from.")
 
 
-def span_of(log: LogReader, since: datetime | None = None, until: datetime | None = None) -> Span:
+def range_of(
+    log: LogReader, since: datetime | None = None, until: datetime | None = None
+) -> SeqRange:
     """The part of a time window that can be folded. By default, all that can."""
     earliest = earliest_position(log)
     through = log.seq_at(until) if until else max(log.head.seq, earliest)
     if through < earliest:
         raise _out_of_reach(log, earliest)
     after = log.seq_at(since - timedelta(microseconds=1)) if since else 0
-    return Span(min(max(after, earliest), through), through)
+    return SeqRange(min(max(after, earliest), through), through, since, until)
 
 
-def state_at(log: LogReader, position: int, progress: Progress = unobserved) -> State:
+def state_at(log: LogReader, position: int, progress: Progress = no_progress) -> State:
     """The state after an event. For a time, pass `log.seq_at(time)`."""
-    if position < (earliest := earliest_position(log)):
-        raise _out_of_reach(log, earliest)
-    checkpoint = log.latest_checkpoint(position)
-    state = load_state(checkpoint.body) if checkpoint else State()
-    for entry in entries(log, Span(state.ledger.position, position), progress):
+    state = checkpointed_state(log, position, bound_pods=True)
+    for entry in entries(log, SeqRange(state.ledger.position, position), progress):
         fold(state, entry)
     return state
 
 
 def group_state_at(log: LogReader, position: int) -> State:
-    """Without the pods that have a node. How a group stands does not depend on them, and a second
-    copy of them might not fit into the controller's pod.
+    """Without the pods that have a node. A group's status does not depend on them, and a second
+    copy of them might not fit into the memory of the controller's pod.
     """
-    if position < (earliest := earliest_position(log)):
-        raise _out_of_reach(log, earliest)
-    checkpoint = log.latest_checkpoint(position)
-    state = load_state(without_bound_pods(checkpoint.body)) if checkpoint else State()
-    for entry in entries(log, Span(state.ledger.position, position)):
+    state = checkpointed_state(log, position, bound_pods=False)
+    for entry in entries(log, SeqRange(state.ledger.position, position)):
         fold(state, entry)
         if isinstance(entry.event, Pod) and entry.event.node:
             state.view.remove("Pod", entry.event.key)
     return state
 
 
-def entries(log: LogReader, span: Span, progress: Progress = unobserved) -> Iterator[Entry]:
+def checkpointed_state(log: LogReader, position: int, *, bound_pods: bool) -> State:
+    """The last checkpoint up to `position`, or the empty state if there is none."""
+    if position < (earliest := earliest_position(log)):
+        raise _out_of_reach(log, earliest)
+    if (checkpoint := log.latest_checkpoint(position)) is None:
+        return State()
+    return load_state(checkpoint.body if bound_pods else without_bound_pods(checkpoint.body))
+
+
+def with_ledger(state: State, ledger: Ledger) -> State:
+    """The new state shares the view of the old one, so no fact may be folded into it."""
+    other = State(ledger)
+    other.view = state.view
+    return other
+
+
+def entries(log: LogReader, span: SeqRange, progress: Progress = no_progress) -> Iterator[Entry]:
     """Every event of a span. A gap is an error, since a fold across it would be wrong."""
     expected = span.after + 1
     for record in log.read(span.after, span.through):

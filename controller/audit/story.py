@@ -39,21 +39,21 @@ _AMOUNTS = ("requests", "capacity", "allocatable", "reserved")
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class DecisionStory:
     entry: Entry
     steps: list[Entry]
     """Every event of the decision that `entry` is, or belongs to."""
     outcome: str
 
 
-def story_of(log: LogReader, seq: int) -> Story:
+def story_of(log: LogReader, seq: int) -> DecisionStory:
     record = log.get(seq) if 0 < seq <= log.head.seq else None
     if record is None:
         why = f"it ends at #{log.head.seq}" if seq > log.head.seq else "it was dropped or cut off"
         raise AuditError(f"the log has no event #{seq}: {why}. 'capstan history' lists the IDs.")
     related = log.query(Query(decision=record.decision)) if record.decision else ()
     steps = [*map(to_entry, related)]
-    return Story(to_entry(record), steps, outcome_of(steps))
+    return DecisionStory(to_entry(record), steps, outcome_of(steps))
 
 
 def outcome_of(story: Sequence[Entry]) -> str:

@@ -26,7 +26,7 @@ class UnclearTime(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedTime:
     time: datetime
     lacked: str = ""
     """What the text left open and had to be assumed."""
@@ -40,7 +40,9 @@ class Calendar:
     first: datetime
     last: datetime
 
-    def read(self, text: str, *, as_end: bool = False, before: datetime | None = None) -> Reading:
+    def read(
+        self, text: str, *, as_end: bool = False, before: datetime | None = None
+    ) -> ParsedTime:
         """Raises ValueError. `as_end` includes all of the day, or the second, that is named.
 
         A time of day is the last such time up to `before`, if that is given.
@@ -48,15 +50,15 @@ class Calendar:
         text = text.strip()
         try:
             if (back := _duration(text)) is not None:
-                return Reading(self.now - back)
-            reading, unit = self._absolute(text, before)
-            if not as_end or reading.time.microsecond:
-                return reading
-            return replace(reading, time=reading.time + (unit - timedelta.resolution))
+                return ParsedTime(self.now - back)
+            parsed, unit = self._absolute(text, before)
+            if not as_end or parsed.time.microsecond:
+                return parsed
+            return replace(parsed, time=parsed.time + (unit - timedelta.resolution))
         except OverflowError:
             raise ValueError(f"{text} is out of range") from None
 
-    def _absolute(self, text: str, before: datetime | None) -> tuple[Reading, timedelta]:
+    def _absolute(self, text: str, before: datetime | None) -> tuple[ParsedTime, timedelta]:
         """Also how long the day, or the second, lasts that the text names."""
         text, zone = _without_zone(text)
         found, other = (_parse(text, default) for default in _DEFAULTS)
@@ -68,9 +70,9 @@ class Calendar:
         start = found.replace(tzinfo=zone or UTC)
         if not has_time:
             unit = (start + timedelta(days=1)).astimezone(UTC) - start.astimezone(UTC)
-        return Reading(start.astimezone(UTC), "" if zone else "zone"), unit
+        return ParsedTime(start.astimezone(UTC), "" if zone else "zone"), unit
 
-    def _time_of_day(self, clock: time, before: datetime | None) -> Reading:
+    def _time_of_day(self, clock: time, before: datetime | None) -> ParsedTime:
         """On the last day of the log, or the day before if the log covers it only then."""
         zone = clock.tzinfo or UTC
         is_live = timedelta(0) <= self.now - self.last < timedelta(days=1)
@@ -78,7 +80,7 @@ class Calendar:
         found = datetime.combine(end.astimezone(zone).date(), clock, zone).astimezone(UTC)
         if found > end and (before or found - timedelta(days=1) >= self.first):
             found -= timedelta(days=1)
-        return Reading(found, "date" if clock.tzinfo else "date or zone")
+        return ParsedTime(found, "date" if clock.tzinfo else "date or zone")
 
 
 def _without_zone(text: str) -> tuple[str, tzinfo | None]:

@@ -1,21 +1,16 @@
-"""The stretch of time that a span of events stands for."""
+"""The stretch of time that a range of events stands for."""
 
-from datetime import datetime
-
-from controller.audit.states import Span
+from controller.audit.states import SeqRange
 from controller.model.events.lifecycle import ViewSynced
 from controller.state.state import State
 from controller.status.lives import Interval
 from store.query import Query
 from store.reader import LogReader
 
-Asked = tuple[datetime | None, datetime | None]
-"""The times given as `--since` and `--until`."""
 
-
-def covered_window(log: LogReader, span: Span, asked: Asked, before: State) -> Interval:
+def covered_window(log: LogReader, span: SeqRange, before: State) -> Interval:
     """What was asked for, as far as the log covers it. `span` holds at least one event."""
-    since, until = asked
+    since, until = span.since, span.until
     # A new log starts where its view is complete, or the cluster would seem to appear.
     synced = Query(through=span.through, types=[ViewSynced.__name__], limit=1)
     first = None if span.after else next(log.query(synced), None)

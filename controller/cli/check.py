@@ -14,7 +14,7 @@ from controller.cli.command import OUTPUT, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flag_findings import flag_findings
 from controller.cli.flags import read_flags
-from controller.cli.screen import print_json, print_text
+from controller.cli.printer import print_json, print_text
 from controller.fleet.context import connect_fleet
 from controller.kube.access import ConnectionConfigError
 from controller.kube.connections import connect_to

@@ -2,7 +2,7 @@
 
 from controller.cli.arguments import Arguments
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.screen import note
+from controller.cli.printer import note
 from controller.model.prose import counted, did_you_mean, listed
 from store.locations import Logs
 

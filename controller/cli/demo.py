@@ -12,7 +12,7 @@ from controller.cli.arguments import DEFAULT_STORE, Arguments, Flag
 from controller.cli.command import OUTPUT, Command
 from controller.cli.demo_telling import Telling
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.screen import print_json
+from controller.cli.printer import print_json
 from controller.model.prose import did_you_mean
 from controller.model.terminal import inert
 from controller.simulation.autoscaler import LOG_ID_PREFIX, delete_log

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from controller.audit.documents import Document, time_document
-from controller.cli.screen import WIDEST_TEXT
+from controller.cli.printer import WIDEST_TEXT
 from controller.model.event import Entry, Event
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert

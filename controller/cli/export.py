@@ -13,8 +13,8 @@ from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.output import replace_file, send
-from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
-from controller.cli.screen import note, progress_line
+from controller.cli.printer import note, progress_line
+from controller.cli.reading import SINCE, UNTIL, foldable_range, opened_log
 from store.export import write_export
 
 COMMAND = Command(
@@ -49,7 +49,7 @@ def main(arguments: Arguments) -> int:
     if key and (os.path.lexists(key) or Path(key).resolve() == Path(target).resolve()):
         raise CommandError(f"{key} is taken. Choose another --redact-key.")
     with opened_log(arguments) as log:
-        span = foldable_span(arguments, log)
+        span = foldable_range(arguments, log)
         with progress_line("Exporting", span) as progress:
             cut = excerpt(log, span, redact=arguments.is_on("redact"), progress=progress)
             write = partial(

@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from controller.audit.background import Background, background_of
+from controller.audit.background import HistoryContext, context_of
 from controller.audit.documents import entry_document
 from controller.audit.history import KINDS, latest_part, matches
-from controller.audit.story import Story, evidence_of, rejected_by, story_of
+from controller.audit.story import DecisionStory, evidence_of, rejected_by, story_of
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
@@ -26,8 +26,8 @@ from controller.cli.history_filters import (
     whole_number,
 )
 from controller.cli.history_fleet import show_fleet
+from controller.cli.printer import Printer, note, print_event_list, print_json
 from controller.cli.reading import SINCE, UNTIL, extent, opened, opened_logs, window_of
-from controller.cli.screen import Screen, note, print_event_list, print_json
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from store.query import Query
@@ -87,23 +87,23 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
     query, more = latest_part(log, query, limit, routine=routine) if limit else (query, False)
     if more:
         note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
-    background = Background() if output == "jsonl" else background_of(log, query)
+    background = HistoryContext() if output == "jsonl" else context_of(log, query)
     queries = _followed(log, query) if follows else [query]
     entries = (to_entry(found) for each in queries for found in matches(log, each, routine=routine))
     if output == "json":
         print_event_list(map(entry_document, entries), more=more, **background_document(background))
         return
-    screen, id_width, shown = Screen(Abbreviations(log)), len(str(log.head.seq)), False
-    print_open(screen, background)
+    printer, id_width, shown = Printer(Abbreviations(log)), len(str(log.head.seq)), False
+    print_open(printer, background)
     for entry in entries:
         shown = True
         if output == "jsonl":
             print_json(entry_document(entry), one_line=True)
         else:
-            screen.event(entry, id_width)
+            printer.event(entry, id_width)
     if not shown:
         note(f"No events match. {extent(log)}")
-    print_rollouts(screen, background)
+    print_rollouts(printer, background)
 
 
 def _followed(log: LogReader, query: Query) -> Iterator[Query]:
@@ -124,7 +124,7 @@ def _show_story(log: LogReader, arguments: Arguments) -> None:
     story = story_of(log, whole_number(arguments.operands[0].removeprefix("#"), "the ID"))
     output = arguments.value("output", "text")
     if output == "text":
-        _print_story(Screen(Abbreviations(log)), story)
+        _print_story(Printer(Abbreviations(log)), story)
         return
     document = {
         "event": entry_document(story.entry),
@@ -134,20 +134,20 @@ def _show_story(log: LogReader, arguments: Arguments) -> None:
     print_json(document, one_line=output == "jsonl")
 
 
-def _print_story(screen: Screen, story: Story) -> None:
+def _print_story(printer: Printer, story: DecisionStory) -> None:
     entry = story.entry
-    screen.say(f"#{entry.seq}  {type(entry.event).__name__}  {moment(entry.time)}")
-    screen.say(entry.event.describe())
+    printer.say(f"#{entry.seq}  {type(entry.event).__name__}  {moment(entry.time)}")
+    printer.say(entry.event.describe())
     if story.outcome:
-        screen.section(f"Outcome: {story.outcome}")
+        printer.section(f"Outcome: {story.outcome}")
     if evidence := evidence_of(entry.event):
-        screen.section("Evidence:")
+        printer.section("Evidence:")
         for name, lines in evidence.items():
             width = max(map(len, evidence))
             for index, line in enumerate(lines):
-                screen.say(line, f"  {'' if index else name:<{width}}  ")
+                printer.say(line, f"  {'' if index else name:<{width}}  ")
     if rejected := rejected_by(entry.event):
-        screen.section("Options rejected:", rejected)
+        printer.section("Options rejected:", rejected)
     if steps := [step for step in story.steps if step.seq != entry.seq]:
-        screen.section("Steps:")
-        screen.events(steps)
+        printer.section("Steps:")
+        printer.events(steps)

@@ -1,23 +1,23 @@
 """How `capstan history` shows what was already open, and rollouts."""
 
-from controller.audit.background import Background
+from controller.audit.background import HistoryContext
 from controller.audit.documents import Document, entry_document, time_document
-from controller.cli.screen import Screen
+from controller.cli.printer import Printer
 
 
-def print_open(screen: Screen, background: Background, of: str = "") -> None:
+def print_open(printer: Printer, background: HistoryContext, of: str = "") -> None:
     if background.open:
-        screen.say(f"Still open at --since{of}:")
-        screen.events(background.open)
+        printer.say(f"Still open at --since{of}:")
+        printer.events(background.open)
         print()
 
 
-def print_rollouts(screen: Screen, background: Background, of: str = "") -> None:
+def print_rollouts(printer: Printer, background: HistoryContext, of: str = "") -> None:
     if background.rollouts:
-        screen.section(f"Rollouts{of}:", (each.describe() for each in background.rollouts))
+        printer.section(f"Rollouts{of}:", (each.describe() for each in background.rollouts))
 
 
-def background_document(background: Background) -> dict[str, list[Document]]:
+def background_document(background: HistoryContext) -> dict[str, list[Document]]:
     return {
         "open": [*map(entry_document, background.open)],
         "rollouts": [

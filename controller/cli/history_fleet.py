@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from controller.audit.background import Background, background_of
+from controller.audit.background import HistoryContext, context_of
 from controller.audit.documents import Document, entry_document
 from controller.audit.errors import AuditError, UnknownSubject
 from controller.audit.history import matches
@@ -27,8 +27,8 @@ from controller.cli.history_filters import (
     subject_named,
     wants_routine,
 )
+from controller.cli.printer import Printer, note, print_event_list, print_json
 from controller.cli.reading import opened, window_of
-from controller.cli.screen import Screen, note, print_event_list, print_json
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry
 from controller.runtime.records import to_entry
@@ -70,16 +70,16 @@ def show_fleet(logs: Logs, clusters: list[str], arguments: Arguments) -> int:
                 print_event_list(map(_Row.document, rows), more=more, **_merged(backgrounds))
             else:
                 for cluster, background in backgrounds.items():
-                    print_open(Screen(), background, f" in {cluster}")
+                    print_open(Printer(), background, f" in {cluster}")
                 if not _print(fleet, rows, as_json=output == "jsonl"):
                     note("No events match.")
                 for cluster, background in backgrounds.items():
-                    print_rollouts(Screen(), background, f" in {cluster}")
+                    print_rollouts(Printer(), background, f" in {cluster}")
     return 1 if fleet.unreadable else 0
 
 
-def _merged(backgrounds: dict[str, Background]) -> dict[str, list[Document]]:
-    merged = background_document(Background())
+def _merged(backgrounds: dict[str, HistoryContext]) -> dict[str, list[Document]]:
+    merged = background_document(HistoryContext())
     for cluster, background in backgrounds.items():
         for name, items in background_document(background).items():
             merged[name] += ({"cluster": cluster, **item} for item in items)
@@ -87,7 +87,7 @@ def _merged(backgrounds: dict[str, Background]) -> dict[str, list[Document]]:
 
 
 def _print(fleet: "_Fleet", rows: Iterable[_Row], *, as_json: bool) -> bool:
-    screen, abbreviations, shown = Screen(), dict[str, Abbreviations](), False
+    printer, abbreviations, shown = Printer(), dict[str, Abbreviations](), False
     width = max(map(len, fleet.readers), default=0)
     id_width = len(str(max(fleet.heads.values(), default=0)))
     for row in rows:
@@ -97,8 +97,8 @@ def _print(fleet: "_Fleet", rows: Iterable[_Row], *, as_json: bool) -> bool:
             continue
         if row.cluster not in abbreviations:
             abbreviations[row.cluster] = Abbreviations(fleet.readers[row.cluster])
-        screen.abbreviations = abbreviations[row.cluster]
-        screen.event(row.entry, id_width, f"{row.cluster:<{width}}  ")
+        printer.abbreviations = abbreviations[row.cluster]
+        printer.event(row.entry, id_width, f"{row.cluster:<{width}}  ")
     return shown
 
 
@@ -142,12 +142,12 @@ class _Fleet:
         rows = [*islice(heapq.merge(*backwards, key=_Row.order, reverse=True), limit + 1)]
         return reversed(rows[:limit]), len(rows) > limit
 
-    def backgrounds(self) -> dict[str, Background]:
+    def backgrounds(self) -> dict[str, HistoryContext]:
         """All the rollouts of a whole fleet would bury the list, so it takes a `--since`."""
         found, is_narrow = {}, self._window[0] or len(self._queries) == 1
         for cluster, query in [*self._queries.items()] if is_narrow else ():
             with self._left_out_on_failure(cluster):
-                found[cluster] = background_of(self.readers[cluster], query)
+                found[cluster] = context_of(self.readers[cluster], query)
         return found
 
     def followed(self, first: Iterable[_Row]) -> Iterator[_Row]:

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from controller.audit.errors import AuditError
-from controller.audit.states import Span, earliest_position, span_of
+from controller.audit.states import SeqRange, earliest_position, range_of
 from controller.audit.times import FORMS, Calendar, UnclearTime
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import chosen_cluster
 from controller.cli.errors import CommandError, UsageError
-from controller.cli.screen import note
+from controller.cli.printer import note
 from controller.model.codec import UnreadableEvent
 from controller.model.prose import moment
 from store.errors import StoreError
@@ -22,6 +22,9 @@ from store.reader import LogReader
 
 SINCE = Flag("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
 UNTIL = Flag("until", "TIME", "Up to this time, in the same forms.")
+
+Window = tuple[datetime | None, datetime | None]
+"""The times given as --since and --until."""
 
 
 @contextmanager
@@ -75,17 +78,17 @@ def time_of(
     first = next(log.query(Query(limit=1)), None)
     calendar = Calendar(now, first.time if first else now, log.head.time or now)
     try:
-        reading = calendar.read(text, as_end=flag != "since", before=before)
+        parsed = calendar.read(text, as_end=flag != "since", before=before)
     except UnclearTime as error:
         raise UsageError(f"--{flag}={text!r}: {error}") from None
     except ValueError:
         raise UsageError(f"--{flag}={text!r} is not a time. Write it as {FORMS}.") from None
-    if reading.lacked:
-        note(f"--{flag}={text} has no {reading.lacked}; taking it as {moment(reading.time)}.")
-    return reading.time
+    if parsed.lacked:
+        note(f"--{flag}={text} has no {parsed.lacked}; taking it as {moment(parsed.time)}.")
+    return parsed.time
 
 
-def window_of(arguments: Arguments, log: LogReader) -> tuple[datetime | None, datetime | None]:
+def window_of(arguments: Arguments, log: LogReader) -> Window:
     until = time_of(arguments, "until", log)
     since = time_of(arguments, "since", log, before=until)
     if since and until and since > until:
@@ -93,13 +96,10 @@ def window_of(arguments: Arguments, log: LogReader) -> tuple[datetime | None, da
     return since, until
 
 
-def foldable_span(arguments: Arguments, log: LogReader) -> Span:
-    return span_within(log, *window_of(arguments, log))
-
-
-def span_within(log: LogReader, since: datetime | None, until: datetime | None) -> Span:
-    """The events of the window that can be folded. There is at least one."""
-    span = span_of(log, since, until)
+def foldable_range(arguments: Arguments, log: LogReader) -> SeqRange:
+    """The events between --since and --until that can be folded. There is at least one."""
+    since, until = window_of(arguments, log)
+    span = range_of(log, since, until)
     first = log.get(span.after + 1)
     if span.after == span.through or first is None:
         raise CommandError(f"there are no events in that time. {extent(log)}")

@@ -12,7 +12,7 @@ from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, Command
 from controller.cli.errors import CommandError
 from controller.cli.flags import parse_flags
-from controller.cli.screen import print_json
+from controller.cli.printer import print_json
 from controller.fleet.context import connect_fleet
 from controller.fleet.release import release_fleet
 from controller.kube.access import ConnectionConfigError

@@ -11,8 +11,8 @@ from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
 from controller.cli.flags import amended, parse_flags
-from controller.cli.reading import SINCE, UNTIL, foldable_span, opened_log
-from controller.cli.screen import Screen, note, print_json, progress_line
+from controller.cli.printer import Printer, note, print_json, progress_line
+from controller.cli.reading import SINCE, UNTIL, foldable_range, opened_log
 from controller.model.codec import to_json
 from controller.model.prose import counted, listed, moment
 from controller.model.settings import Settings
@@ -58,19 +58,19 @@ def main(arguments: Arguments) -> int:
             from controller.cli.replay_simulated import simulate
 
             return simulate(arguments, log)
-        span, screen = foldable_span(arguments, log), Screen(Abbreviations(log))
+        span, printer = foldable_range(arguments, log), Printer(Abbreviations(log))
         with progress_line("Replaying", span) as progress:
             amend = partial(amended, args=arguments.others)
             result = replay(log, span, amend=amend, build=build(), progress=progress)
     if arguments.wants_json:
         print_json(_document(result))
     elif result.divergence:
-        _print_divergence(screen, result.divergence)
+        _print_divergence(printer, result.divergence)
     elif result.changed_settings or result.other_builds:
-        _print_differences(screen, result, everything=arguments.is_on("all"))
+        _print_differences(printer, result, everything=arguments.is_on("all"))
     else:
         same = "The flags given change nothing. " if arguments.others else ""
-        screen.say(f"{same}Replayed {_work(result)}: all came out as recorded.")
+        printer.say(f"{same}Replayed {_work(result)}: all came out as recorded.")
     return 0 if result.is_identical else 1
 
 
@@ -85,23 +85,23 @@ def _work(result: Replay) -> str:
     return f"{counted(result.decisions, 'decision')} of {passes}"
 
 
-def _print_divergence(screen: Screen, divergence: Divergence) -> None:
+def _print_divergence(printer: Printer, divergence: Divergence) -> None:
     old, new = divergence.recorded, divergence.replayed
-    screen.say(f"The replay diverges at event #{divergence.seq}, {moment(divergence.time)}.")
-    screen.say(old.describe() if old else "nothing more", "  recorded: ")
-    screen.say(new.describe() if new else "nothing more", "  replayed: ")
+    printer.say(f"The replay diverges at event #{divergence.seq}, {moment(divergence.time)}.")
+    printer.say(old.describe() if old else "nothing more", "  recorded: ")
+    printer.say(new.describe() if new else "nothing more", "  replayed: ")
     if old and new and type(old) is type(new):
         before, after = to_json(old), to_json(new)
         for name in (name for name in before if before[name] != after[name]):
             values = (json.dumps(each[name])[:200] for each in (before, after))
-            screen.say("{} was {} and is now {}".format(name, *values), "  - ")
-    screen.section(
+            printer.say("{} was {} and is now {}".format(name, *values), "  - ")
+    printer.section(
         "Build, flags and state are the same, so this is a bug in Capstan or an altered log. "
         "Run 'capstan verify'; 'capstan export --redact' makes a log to send with a report."
     )
 
 
-def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> None:
+def _print_differences(printer: Printer, result: Replay, *, everything: bool) -> None:
     causes = [
         f"{flag_name(name)}={_flag_value(new)} (recorded: {_flag_value(old)})"
         for name, (old, new) in result.changed_settings.items()
@@ -113,21 +113,21 @@ def _print_differences(screen: Screen, result: Replay, *, everything: bool) -> N
     found = counted(len(result.differences), "decision") if result.differences else "no decision"
     for name in result.unjudged:
         way = "Try it in a dry run" if name in WHAT_IS_SEEN else "Add --simulate to find out"
-        screen.say(f"Deciding again cannot tell what {flag_name(name)} would have changed. {way}.")
+        printer.say(f"Deciding again cannot tell what {flag_name(name)} would have changed. {way}.")
     if result.differences or not result.unjudged:
-        screen.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
+        printer.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
     shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]
     for title, differences in (("Scale-ups and removals:", major), ("Other verdicts:", shown)):
         if differences:
-            screen.section(title)
+            printer.section(title)
         for difference in differences:
-            _print_difference(screen, difference)
+            _print_difference(printer, difference)
     if len(shown) < len(minor):
-        screen.section(f"--all shows the other {len(minor) - len(shown)}.")
-    screen.section(f"Compared {_work(result)}, and {counted(result.probes, 'moment')} between.")
+        printer.section(f"--all shows the other {len(minor) - len(shown)}.")
+    printer.section(f"Compared {_work(result)}, and {counted(result.probes, 'moment')} between.")
 
 
-def _print_difference(screen: Screen, difference: Difference) -> None:
+def _print_difference(printer: Printer, difference: Difference) -> None:
     recorded, replayed = difference.recorded, difference.replayed
     if recorded is None:
         how = "in addition"
@@ -135,11 +135,11 @@ def _print_difference(screen: Screen, difference: Difference) -> None:
         how = f"{took(difference.time, recorded.time)} sooner than #{recorded.seq}"
     else:
         how = f"instead of #{recorded.seq}" if replayed else f"no #{recorded.seq}"
-    screen.say(f"{moment(difference.time)}, {how}", "  ")
+    printer.say(f"{moment(difference.time)}, {how}", "  ")
     if recorded and not difference.is_sooner:
-        screen.say(recorded.event.describe(), "    recorded: ")
+        printer.say(recorded.event.describe(), "    recorded: ")
     if replayed:
-        screen.say(replayed.describe(), "    would be: ")
+        printer.say(replayed.describe(), "    would be: ")
 
 
 def _document(result: Replay) -> Document:

@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from controller.audit.documents import time_document
-from controller.audit.states import Span
+from controller.audit.states import SeqRange
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.flags import amended
-from controller.cli.screen import Screen, print_json, progress_line
-from controller.cli.window import window_and_span
+from controller.cli.printer import Printer, print_json, progress_line
+from controller.cli.reading import foldable_range
 from controller.model.durations import format_duration
 from controller.model.prose import moment
 from controller.model.settings import Settings
@@ -33,9 +33,9 @@ _TITLES = {"recorded": "recorded", "unchanged": "same flags", "changed": "your f
 def simulate(arguments: Arguments, log: LogReader) -> int:
     flags = arguments.others
     _check_flags(flags)
-    asked, span = window_and_span(arguments, log)
+    span = foldable_range(arguments, log)
     with progress_line("Reading", span) as progress:
-        recording = read_recording(log, span, asked, progress)
+        recording = read_recording(log, span, progress)
     if not recording.cluster:
         raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
     adjust = partial(amended, args=flags)
@@ -59,7 +59,7 @@ def _check_flags(flags: list[str]) -> None:
 
 
 def _run(activity: str, recording: Recording, adjust: Adjust) -> Usage:
-    seconds = Span(0, int((recording.end - recording.start).total_seconds()))
+    seconds = SeqRange(0, int((recording.end - recording.start).total_seconds()))
     with TemporaryDirectory() as folder, progress_line(activity, seconds) as progress:
         return run_in_virtual_time(perform(recording, adjust, Path(folder, "log.db"), progress))
 
@@ -79,17 +79,17 @@ def _print_json(recording: Recording, flags: list[str], runs: dict[str, Usage]) 
 def _print_text(
     names: Abbreviations, recording: Recording, flags: list[str], runs: dict[str, Usage]
 ) -> None:
-    screen = Screen(names)
-    screen.say(f"Simulated {moment(recording.start)} to {moment(recording.end)}.")
+    printer = Printer(names)
+    printer.say(f"Simulated {moment(recording.start)} to {moment(recording.end)}.")
     if flags:
-        screen.say(" ".join(flags), "Your flags: ")
+        printer.say(" ".join(flags), "Your flags: ")
     print()
     rows = [("", [_TITLES[name] for name in runs]), *_rows(names, list(runs.values()))]
     width = max(len(label) for label, _ in rows)
     for label, cells in rows:
         print(f"{label:<{width}}" + "".join(f"{cell:>13}" for cell in cells))
     print()
-    screen.say(
+    printer.say(
         "The gap between 'recorded' and 'same flags' is the model's own error. "
         + (
             "Compare 'your flags' with 'same flags'."
@@ -97,7 +97,7 @@ def _print_text(
             else "Add flags of 'run' to try them."
         )
     )
-    screen.section("Not carried over:", caveats_of(recording))
+    printer.section("Not carried over:", caveats_of(recording))
 
 
 def _rows(names: Abbreviations, runs: list[Usage]) -> list[tuple[str, list[str]]]:

@@ -9,9 +9,8 @@ from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.output import replace_file, send
-from controller.cli.reading import SINCE, UNTIL, opened_log
-from controller.cli.screen import note, progress_line
-from controller.cli.window import window_and_span
+from controller.cli.printer import note, progress_line
+from controller.cli.reading import SINCE, UNTIL, foldable_range, opened_log
 
 COMMAND = Command(
     "report",
@@ -43,9 +42,9 @@ def main(arguments: Arguments) -> int:
     if target != "-":
         _check_replaceable(Path(target))
     with opened_log(arguments) as log:
-        asked, span = window_and_span(arguments, log)
+        span = foldable_range(arguments, log)
         with progress_line("Drawing", span) as progress:
-            content = content_of(log, span, asked, progress)
+            content = content_of(log, span, progress)
         page = map(str.encode, render(content))
         if target == "-":
             send(page)

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from controller.audit.states import Span
+from controller.audit.states import SeqRange
 from controller.audit.verify.verification import verify
 from controller.cli.arguments import Arguments
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
+from controller.cli.printer import Printer, print_json, progress_line
 from controller.cli.reading import opened_log
-from controller.cli.screen import Screen, print_json, progress_line
 from controller.model.prose import counted
 from controller.runtime.build import build
 
@@ -25,19 +25,19 @@ COMMAND = Command(
 def main(arguments: Arguments) -> int:
     with (
         opened_log(arguments) as log,
-        progress_line("Verifying", Span(0, 2 * log.head.seq)) as tell,
+        progress_line("Verifying", SeqRange(0, 2 * log.head.seq)) as tell,
     ):
         result = verify(log, build=build(), progress=tell)
-    problem, screen = result.problem, Screen()
+    problem, printer = result.problem, Printer()
     if arguments.wants_json:
         print_json({"sound": problem is None, **asdict(result)})
     elif problem:
-        screen.say(f"The log fails the {problem.check} check: {problem.message.rstrip('.')}.")
+        printer.say(f"The log fails the {problem.check} check: {problem.message.rstrip('.')}.")
         if problem.seq and problem.check not in ("chain", "format", "checkpoint"):
-            screen.say(f"'capstan history {problem.seq}' shows the event.")
+            printer.say(f"'capstan history {problem.seq}' shows the event.")
     else:
         some = "" if result.folded == result.events else f" in the last {result.folded:,}"
-        screen.say(
+        printer.say(
             f"The log is sound: the chains of {result.events:,} events are intact, the invariants "
             f"hold{some}, and the fold matches {counted(result.checkpoints, 'checkpoint')}."
         )

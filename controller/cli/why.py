@@ -11,8 +11,8 @@ from controller.audit.why.question import why
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
 from controller.cli.errors import CommandError, UsageError
+from controller.cli.printer import Printer, print_json
 from controller.cli.reading import extent, opened_log, time_of
-from controller.cli.screen import Screen, print_json
 from controller.model.events.lifecycle import ControllerStarted, ControllerStopped
 from controller.model.prose import moment
 from store.reader import LogReader
@@ -52,12 +52,12 @@ def main(arguments: Arguments) -> int:
         if arguments.wants_json:
             print_json(_document(subject, lookup, answer))
         else:
-            screen = Screen(Abbreviations(log))
-            _print(screen, answer)
+            printer = Printer(Abbreviations(log))
+            _print(printer, answer)
             end = "" if at else ", where the log ends"
             if lookup.time > head.time:
                 end = f"; the log ends at {moment(head.time)}"
-            screen.section(f"As of {moment(lookup.time)}{end}.")
+            printer.section(f"As of {moment(lookup.time)}{end}.")
     return 0
 
 
@@ -70,19 +70,19 @@ def _now(log: LogReader, last_event: datetime) -> datetime:
     return max(datetime.now(UTC), last_event) if is_running else last_event
 
 
-def _print(screen: Screen, answer: Answer) -> None:
-    screen.say(answer.paragraphs[0])
+def _print(printer: Printer, answer: Answer) -> None:
+    printer.say(answer.paragraphs[0])
     for paragraph in answer.paragraphs[1:]:
-        screen.section(paragraph)
+        printer.section(paragraph)
     if answer.destinations:
         moves = (f"{pod}: {node or 'needs no node'}" for pod, node in answer.destinations.items())
-        screen.section("Where its pods were found to fit:", moves)
+        printer.section("Where its pods were found to fit:", moves)
     for title, items in answer.sections.items():
         if items:
-            screen.section(title, items)
+            printer.section(title, items)
     if answer.chain:
-        screen.section("What happened ('capstan history ID' shows one event in full):")
-        screen.events(answer.chain)
+        printer.section("What happened ('capstan history ID' shows one event in full):")
+        printer.events(answer.chain)
 
 
 def _document(subject: str, lookup: Lookup, answer: Answer) -> Document:

@@ -1,7 +1,7 @@
 import pytest
 
 from controller.audit.errors import AuditError
-from controller.audit.states import span_of, state_at
+from controller.audit.states import range_of, state_at
 from controller.state.checkpoint import dump_state
 from controller.state.state import State
 from store.reader import LogReader
@@ -19,6 +19,6 @@ def test_the_state_at_a_position_is_the_fold_up_to_it(incident):
 
 def test_a_state_that_retention_has_dropped_is_explained(incident, tmp_path):
     with LogReader(incident.without_observations(tmp_path / "old.db")) as log:
-        assert span_of(log).after == log.checkpoints()[0].seq > 50
+        assert range_of(log).after == log.checkpoints()[0].seq > 50
         with pytest.raises(AuditError, match="retention has dropped the observations before 2026"):
             state_at(log, 50)

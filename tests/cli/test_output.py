@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from controller.cli.screen import print_event_list
+from controller.cli.printer import print_event_list
 from tests.store.logs import tampering
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from controller.cli import screen
+from controller.cli import printer
 from controller.model.event import Entry
 from controller.model.events.lifecycle import StillWatching
 from controller.model.events.promises import PromiseBroken
@@ -161,7 +161,7 @@ def test_a_terminal_gets_wrapped_lines_with_whole_names(ask, incident, monkeypat
 
 
 def test_progress_shows_on_a_terminal_alone(ask, monkeypatch):
-    monkeypatch.setattr(screen, "PROGRESS_DELAY_SECONDS", 0)
+    monkeypatch.setattr(printer, "PROGRESS_DELAY_SECONDS", 0)
     assert ask("verify").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     shown = ask("verify").err

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from controller.audit.report.content import content_of
-from controller.audit.states import span_of, unobserved
+from controller.audit.states import no_progress, range_of
 from controller.simulation.virtual_time import EPOCH
 from controller.status.lives import PodLife
 from store.reader import LogReader
@@ -109,10 +109,10 @@ def test_pods_that_are_gone_count_but_are_not_kept(day, monkeypatch):
         return sum(type(each) is PodLife and bool(each.gone) for each in gc.get_objects())
 
     with LogReader(day.store) as log:
-        whole = content_of(log, span_of(log), (None, None), unobserved)
+        whole = content_of(log, range_of(log), no_progress)
         kept = pods_that_are_gone()
         monkeypatch.setattr("controller.audit.report.content._EVENTS_BETWEEN_SWEEPS", 1)
-        swept = content_of(log, span_of(log), (None, None), unobserved)
+        swept = content_of(log, range_of(log), no_progress)
 
     assert pods_that_are_gone() == kept > 0
     assert (swept["pending"], swept["longestWait"]) == (whole["pending"], whole["longestWait"])

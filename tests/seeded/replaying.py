@@ -9,7 +9,7 @@ from pathlib import Path
 
 from controller.audit.errors import AuditError
 from controller.audit.replay import replay
-from controller.audit.states import Span
+from controller.audit.states import SeqRange
 from store.errors import StoreError
 from store.reader import LogReader
 
@@ -48,7 +48,7 @@ def _check(path, head):
         damage = log.verify().problem
         missing = head - log.head.seq
         starts = [0, *(checkpoint.seq for checkpoint in log.checkpoints())]
-        replays = [replay(log, Span(start, log.head.seq)) for start in starts]
+        replays = [replay(log, SeqRange(start, log.head.seq)) for start in starts]
     problems = [damage.message] if damage else []
     problems += [f"{missing} committed events are missing"] if missing > 0 else []
     problems += [f"from #{r.span.after}: {r.divergence}" for r in replays if r.divergence]

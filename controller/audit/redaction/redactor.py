@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from controller.audit.passes import Step, plan_again, steps
+from controller.audit.passes import FoldStep, plan_again, steps
 from controller.audit.redaction.aliases import Aliases
 from controller.audit.redaction.rewriting import rewritten
 from controller.audit.redaction.vocabulary import USUAL_API_GROUP
@@ -60,7 +60,7 @@ class Redactor:
                 yield entry
                 fold(state, entry)
 
-    def _reworded(self, state: State, step: Step) -> Iterable[Entry]:
+    def _reworded(self, state: State, step: FoldStep) -> Iterable[Entry]:
         """Evidence holds phrases that the planner composed, such as `volume NAME`.
 
         No alias can match those, so the planner composes them again, from the redacted state

@@ -11,11 +11,11 @@ from typing import Any
 from controller.audit.history import OBSERVED
 from controller.audit.lookup import Lookup
 from controller.audit.report.curves import Curve, GroupCurves, Overlap, Stretches, Waits
-from controller.audit.states import Progress, Span, entries, fold, state_at
+from controller.audit.states import Progress, SeqRange, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
-from controller.audit.window import Asked, covered_window
+from controller.audit.window import covered_window
 from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
@@ -49,13 +49,13 @@ _MARKS: dict[type, str] = {
 }
 
 
-def content_of(log: LogReader, span: Span, asked: Asked, progress: Progress) -> Content:
+def content_of(log: LogReader, span: SeqRange, progress: Progress) -> Content:
     """`span` holds the events of the window that was asked for, and at least one.
 
     The nodes and then the events are read from the log as they are iterated.
     """
     state = state_at(log, span.after, progress)
-    start, end = window = covered_window(log, span, asked, state)
+    start, end = window = covered_window(log, span, state)
     lives, curves, blind, waits = Lives(), GroupCurves(), Stretches(), Waits(window)
     for fact in state.view.facts():
         lives.see(fact, start)
@@ -122,7 +122,7 @@ def _groups(
 class _Writer:
     """Puts nodes and events into words, and fetches the older events that their stories cite."""
 
-    def __init__(self, log: LogReader, lookup: Lookup, span: Span) -> None:
+    def __init__(self, log: LogReader, lookup: Lookup, span: SeqRange) -> None:
         self._log = log
         self._lookup = lookup
         self._abbreviations = Abbreviations(log)

@@ -8,7 +8,7 @@ an untouched promise, made for that same kind, has more nodes than pods that wai
 from collections import Counter
 from dataclasses import dataclass
 
-from controller.audit.passes import Step
+from controller.audit.passes import FoldStep
 from controller.model.event import Event, Sequel
 from controller.model.events.groups import ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
@@ -57,7 +57,7 @@ class DemandCheck:
             case _ if self._changes_templates(event):
                 self._untouched.clear()
 
-    def after(self, step: Step) -> DoubleCover | None:
+    def after(self, step: FoldStep) -> DoubleCover | None:
         """A pass says who is covered by what only after its scale-ups, so it is judged whole."""
         intents = [(e.seq, e.event) for e in step.decisions if isinstance(e.event, ScaleUpDecided)]
         if not intents:

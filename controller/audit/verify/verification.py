@@ -4,8 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from controller.audit.errors import AuditError
-from controller.audit.passes import Step, steps
-from controller.audit.states import Progress, Span, entries, fold, span_of, state_at, unobserved
+from controller.audit.passes import FoldStep, steps
+from controller.audit.states import (
+    Progress,
+    SeqRange,
+    entries,
+    fold,
+    no_progress,
+    range_of,
+    state_at,
+)
 from controller.audit.verify.demand import DemandCheck
 from controller.audit.verify.intents import IntentChecks
 from controller.model.codec import UnreadableEvent
@@ -41,7 +49,7 @@ class _Found(Exception):
 
 
 def verify(
-    log: LogReader, *, build: str | None = None, progress: Progress = unobserved
+    log: LogReader, *, build: str | None = None, progress: Progress = no_progress
 ) -> Verification:
     """Goes through the log twice, and `progress` counts on through the second time.
 
@@ -65,8 +73,8 @@ def verify(
 def _check_events(
     log: LogReader, through: int, build: str | None, result: Verification, progress: Progress
 ) -> None:
-    span = replace(span_of(log), through=through)
-    _check_readable(log, Span(0, min(span.after, through)))
+    span = replace(range_of(log), through=through)
+    _check_readable(log, SeqRange(0, min(span.after, through)))
     try:
         state = state_at(log, span.after)
     except UnreadableEvent as error:
@@ -76,11 +84,11 @@ def _check_events(
         for step in steps(entries(log, span, progress)):
             folding.take(step)
     except UnreadableEvent:
-        _check_readable(log, Span(state.ledger.position, through))
+        _check_readable(log, SeqRange(state.ledger.position, through))
         raise
 
 
-def _check_readable(log: LogReader, span: Span) -> None:
+def _check_readable(log: LogReader, span: SeqRange) -> None:
     for record in log.read(span.after, span.through):
         try:
             to_entry(record)
@@ -99,7 +107,7 @@ class _Folding:
         self._intents, self._demand = IntentChecks(state), DemandCheck(state)
         self._checkpoints = {position.seq for position in log.checkpoints()}
 
-    def take(self, step: Step) -> None:
+    def take(self, step: FoldStep) -> None:
         for entry in step.entries:
             for check, message in self._intents.breaches(entry):
                 name = f"event {entry.seq} ({type(entry.event).__name__})"

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
-from controller.audit.states import Progress, Span, entries, fold, state_at
-from controller.audit.window import Asked, covered_window
+from controller.audit.states import Progress, SeqRange, entries, fold, state_at
+from controller.audit.window import covered_window
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
@@ -67,10 +67,10 @@ class Recording:
                 self.volumes[fact.key] = fact
 
 
-def read_recording(log: LogReader, span: Span, asked: Asked, progress: Progress) -> Recording:
+def read_recording(log: LogReader, span: SeqRange, progress: Progress) -> Recording:
     """It starts where the view of the cluster is first complete."""
     state = state_at(log, span.after, progress)
-    start, end = covered_window(log, span, asked, state)
+    start, end = covered_window(log, span, state)
     stream = entries(log, span, progress)
     while not state.ledger.synced and (entry := next(stream, None)):
         fold(state, entry)

@@ -7,7 +7,7 @@ from playwright.sync_api import Error, expect
 
 from controller.audit.report.content import content_of
 from controller.audit.report.html import render
-from controller.audit.states import span_of, unobserved
+from controller.audit.states import no_progress, range_of
 from controller.model.codec import decode, encode
 from controller.model.events.lifecycle import ControllerStarted
 from store.reader import LogReader
@@ -19,7 +19,7 @@ HOSTILE = "</script><!--<img src=x onerror=alert(1)>${policy}&amp;\"'"
 
 def content(path):
     with LogReader(path) as log:
-        lazy = content_of(log, span_of(log), (None, None), unobserved)
+        lazy = content_of(log, range_of(log), no_progress)
         return lazy | {"nodes": [*lazy["nodes"]], "events": [*lazy["events"]]}
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from controller.audit.states import Progress, Span, unobserved
+from controller.audit.states import Progress, SeqRange, no_progress
 from controller.audit.subjects import Abbreviations
 from controller.model.event import Entry
 from controller.model.terminal import inert
@@ -46,7 +46,7 @@ def print_event_list(events: Iterable[object], **rest: object) -> None:
     print(f"{end},{json.dumps(rest, indent=2).removeprefix('{')}")
 
 
-class Screen:
+class Printer:
     """On a terminal, text is wrapped. In a pipe, each item is one whole line, for grep."""
 
     def __init__(self, abbreviations: Abbreviations | None = None) -> None:
@@ -92,10 +92,10 @@ class Screen:
 
 
 @contextmanager
-def progress_line(activity: str, span: Span) -> Iterator[Progress]:
+def progress_line(activity: str, span: SeqRange) -> Iterator[Progress]:
     """Shown on standard error if that is a terminal, once the work has proved long."""
     if not sys.stderr.isatty():
-        yield unobserved
+        yield no_progress
         return
     due = began = time.monotonic() + PROGRESS_DELAY_SECONDS
 
