@@ -9,7 +9,8 @@ import msgspec
 from aiohttp import ClientTimeout
 
 from controller.kube.api import Json, NotFound, Query, Ref, Resource, Unreachable, status_error
-from controller.kube.transport import Request, Transport
+from controller.kube.responses import decode
+from controller.kube.transport import HttpRequest, Transport
 
 WATCH_SECONDS = 8
 """The server ends each watch this soon, so that its connection is never idle for 10 s.
@@ -23,7 +24,7 @@ REQUEST_TIMEOUT = ClientTimeout(total=30, connect=10)
 LIST_TIMEOUT = ClientTimeout(total=120, connect=10, sock_read=60)
 WATCH_TIMEOUT = ClientTimeout(total=None, connect=10, sock_read=WATCH_SILENCE_SECONDS)
 
-_T = TypeVar("_T")
+T = TypeVar("T")
 
 
 class _Version(msgspec.Struct):
@@ -51,18 +52,18 @@ class Client:
         self._field_manager = field_manager
 
     async def version(self) -> str:
-        answer = await self._call(Request("GET", "/version", REQUEST_TIMEOUT))
+        answer = await self._get("/version", Json)
         return str(answer.get("gitVersion", ""))
 
     async def discover(self, group: str) -> Sequence[Resource]:
         found: list[Resource] = []
         for version in await self._versions(group):
-            request = Request("GET", _root(group, version), REQUEST_TIMEOUT)
             # While a definition is being added or removed, a listed version may not be served.
             with suppress(NotFound):
+                kinds = await self._get(_root(group, version), _Kinds)
                 found += (
                     Resource(group, version, kind.kind, kind.name, kind.namespaced)
-                    for kind in _decode(await self._read(request), _Kinds).resources or ()
+                    for kind in kinds.resources or ()
                     if "/" not in kind.name
                 )
         return found
@@ -70,7 +71,7 @@ class Client:
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
         parameters = _selectors(query) | _given({"limit": limit, "continue": continue_token})
         path = _collection(query.resource, query.namespace)
-        return await self._read(Request("GET", path, LIST_TIMEOUT, parameters))
+        return await self._read(HttpRequest("GET", path, LIST_TIMEOUT, parameters))
 
     async def watch(self, query: Query, resource_version: str) -> AsyncGenerator[bytes, None]:
         parameters = _selectors(query) | {
@@ -80,7 +81,8 @@ class Client:
             "timeoutSeconds": str(WATCH_SECONDS),
         }
         path = _collection(query.resource, query.namespace)
-        async with self._transport.send(Request("GET", path, WATCH_TIMEOUT, parameters)) as answer:
+        request = HttpRequest("GET", path, WATCH_TIMEOUT, parameters)
+        async with self._transport.send(request) as answer:
             yield b""
             unfinished = bytearray()
             async for chunk in answer.content.iter_any():
@@ -95,7 +97,7 @@ class Client:
             raise Unreachable(f"the watch of {path} ended in the middle of an event")
 
     async def get(self, ref: Ref) -> Json:
-        return await self._call(Request("GET", _path(ref), REQUEST_TIMEOUT))
+        return await self._get(_path(ref), Json)
 
     async def create(self, resource: Resource, body: Json) -> Json:
         path = _collection(resource, body.get("metadata", {}).get("namespace"))
@@ -118,7 +120,7 @@ class Client:
         grace_seconds: int | None = None,
     ) -> None:
         options = _delete_options(uid, resource_version, grace_seconds)
-        await self._call(Request("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
+        await self._call(HttpRequest("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
 
     async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
         eviction = {
@@ -133,30 +135,25 @@ class Client:
         if not group:
             return ["v1"]
         try:
-            answer = await self._read(Request("GET", f"/apis/{_segment(group)}", REQUEST_TIMEOUT))
+            served = await self._get(f"/apis/{_segment(group)}", _Group)
         except NotFound:
             return []
-        served = _decode(answer, _Group)
         ordered = sorted(served.versions, key=lambda each: each != served.preferred_version)
         return [each.version for each in ordered]
 
+    async def _get(self, path: str, struct: type[T]) -> T:
+        return decode(await self._read(HttpRequest("GET", path, REQUEST_TIMEOUT)), struct)
+
     async def _write(self, method: str, path: str, body: Json) -> Json:
         parameters = {"fieldManager": self._field_manager}
-        return await self._call(Request(method, path, REQUEST_TIMEOUT, parameters, body))
+        return await self._call(HttpRequest(method, path, REQUEST_TIMEOUT, parameters, body))
 
-    async def _call(self, request: Request) -> Json:
-        return _decode(await self._read(request), Json)
+    async def _call(self, request: HttpRequest) -> Json:
+        return decode(await self._read(request), Json)
 
-    async def _read(self, request: Request) -> bytes:
+    async def _read(self, request: HttpRequest) -> bytes:
         async with self._transport.send(request) as answer:
             return await answer.read()
-
-
-def _decode(data: bytes, shape: type[_T]) -> _T:
-    try:
-        return msgspec.json.decode(data, type=shape)
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        raise Unreachable(f"the answer is not what an API server sends: {error}") from None
 
 
 def _given(values: dict[str, str | int]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Access through the current context of a kubeconfig file.
 
-The library's loader is not used: it leaves keys in temporary files, waits for ever on a plugin,
-and quotes the file, tokens included, in its errors.
+kubernetes-asyncio's loader is not used: it leaves keys in temporary files, waits for ever on a
+plugin, and quotes the file, tokens included, in its errors.
 """
 
 import base64
@@ -82,7 +82,7 @@ class _Loader(Composer, CParser, SafeConstructor, Resolver):
 
 
 class _PlainLoader(_Loader):
-    """It runs on the event loop, and merging aliases takes exponential time."""
+    """Rejects aliases: merging them takes exponential time, and this runs on the event loop."""
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         if self.check_event(yaml.AliasEvent):
@@ -235,7 +235,7 @@ def _require_inline(cluster: _Cluster, user: _User) -> None:
 
 
 def _remedy(text: bytes) -> str:
-    """For the slips that are hard to see. The parser's own message may quote a credential."""
+    """Names YAML mistakes that are hard to see. The parser's own message may quote a credential."""
     if re.search(rb"^ *\t", text, re.MULTILINE) and not text.lstrip().startswith(b"{"):
         return "Indent with spaces, not tabs."
     if "\N{NO-BREAK SPACE}".encode() in text:
@@ -269,18 +269,18 @@ def _current_context(text: bytes, loader: type[_Loader] = _Loader) -> tuple[_Clu
 _T = TypeVar("_T")
 
 
-def _entry(entries: Sequence[Json] | None, kind: str, name: str, shape: type[_T]) -> _T:
+def _entry(entries: Sequence[Json] | None, kind: str, name: str, struct: type[_T]) -> _T:
     for entry in entries or ():
         if entry.get("name") == name:
-            return _convert(entry.get(kind) or {}, shape, f"the {kind} {name!r}")
+            return _convert(entry.get(kind) or {}, struct, f"the {kind} {name!r}")
     raise ConnectionConfigError(f"there is no {kind} named {name!r}. Add it under {kind}s.")
 
 
-def _convert(value: object, shape: type[_T], what: str) -> _T:
+def _convert(value: object, struct: type[_T], what: str) -> _T:
     if isinstance(value, dict):
         value = {key: field for key, field in value.items() if field is not None}
     try:
-        return msgspec.convert(value, shape)
+        return msgspec.convert(value, struct)
     except UnicodeError:
         raise ConnectionConfigError(f"{what} holds text that is not Unicode. Correct it.") from None
     except msgspec.ValidationError as error:

@@ -1,10 +1,10 @@
-"""The right to act, which one Lease or several together can give."""
+"""Leader election, on one Lease or on several together."""
 
 from typing import Protocol
 
 
 class LeaderElector(Protocol):
-    """`Lease` describes each member."""
+    """`Lease` and `MultiLease` implement it. See `Lease` for what each member does."""
 
     @property
     def seconds_left(self) -> float: ...

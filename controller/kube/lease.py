@@ -115,21 +115,21 @@ class Lease:
         self._deadline = -math.inf
         try:
             async with asyncio.timeout(self._timing.renew_deadline_seconds / 2), self._turn:
-                lease = await self._look()
+                lease = await self._fetch()
                 if lease and self.holder == self._identity:
                     await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
         except (ApiError, TimeoutError) as error:
-            _log.warning("%s was not released and will expire: %s", self._ref, _why(error))
+            _log.warning("%s was not released and will expire: %s", self._ref, _describe(error))
 
-    async def _attempt(self, patience_seconds: float) -> None:
+    async def _attempt(self, timeout_seconds: float) -> None:
         started_at, was_held, releases = self._clock.monotonic(), self.held, self._releases
         try:
-            async with asyncio.timeout(patience_seconds), self._turn:
+            async with asyncio.timeout(timeout_seconds), self._turn:
                 ours = await self._claim()
         except Conflict:
             return
         except (ApiError, TimeoutError) as error:
-            _log.warning("Cannot take or renew %s: %s", self._ref, _why(error))
+            _log.warning("Cannot take or renew %s: %s", self._ref, _describe(error))
             return
         # A term that has lapsed or been given up stays over, even if a late renewal got through.
         if ours and releases == self._releases and (self.held or not was_held):
@@ -142,7 +142,7 @@ class Lease:
             # The write is conditional, so a renewal needs no read before it.
             with suppress(Conflict, NotFound):
                 return await self._claim_from(self._written)
-        return await self._claim_from(await self._look())
+        return await self._claim_from(await self._fetch())
 
     async def _claim_from(self, lease: Json | None) -> bool:
         if self.held_by_rival:
@@ -159,7 +159,7 @@ class Lease:
         await self._write(lease, spec)
         return True
 
-    async def _look(self) -> Json | None:
+    async def _fetch(self) -> Json | None:
         try:
             lease = await self._api.get(self._ref)
         except NotFound:
@@ -181,5 +181,5 @@ class Lease:
         self.notice(self._written)
 
 
-def _why(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     return str(error) or "timed out"

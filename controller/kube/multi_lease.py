@@ -1,4 +1,4 @@
-"""A Lease together with its namesakes: the Leases of the same name in other namespaces.
+"""Leader election across all the Leases of one name, in whatever namespace.
 
 Cluster Autoscaler's chart puts its Lease into the namespace of its release, which may be any. So we
 lead only while no rival holds any of them. We also hold those that exist, so that an autoscaler
@@ -75,16 +75,16 @@ class MultiLease:
         while True:
             if await self.try_to_acquire():
                 return
-            # Or two in different namespaces could go on giving way to each other.
+            # With jitter, or two candidates in different namespaces could give way for ever.
             await asyncio.sleep(self._timing.retry_seconds * self._rng.uniform(0.5, 1))
 
     async def try_to_acquire(self) -> bool:
         self._leads = False
-        if not await self._is_clear() or not await self._own.try_to_acquire():
+        if not await self._no_rival_listed() or not await self._own.try_to_acquire():
             return False
         await self._hold_the_others()
         # Of two that begin at once in different namespaces, at least one sees the other now.
-        self._leads = await self._is_clear()
+        self._leads = await self._no_rival_listed()
         if not self._leads:
             await self.release()
         return self.held
@@ -106,9 +106,11 @@ class MultiLease:
         await asyncio.gather(*(lease.release() for lease in (*held, self._own)))
 
     def _rivals(self) -> dict[str, Lease]:
-        return {place: lease for place, lease in self._others.items() if lease.held_by_rival}
+        return {
+            namespace: lease for namespace, lease in self._others.items() if lease.held_by_rival
+        }
 
-    async def _is_clear(self) -> bool:
+    async def _no_rival_listed(self) -> bool:
         try:
             async with asyncio.timeout(self._timing.renew_deadline_seconds):
                 self._notice_all(await list_objects(self._api, self._query))
@@ -131,15 +133,17 @@ class MultiLease:
             await self._hold_the_others()
 
     async def _hold_the_others(self) -> None:
-        """One that cannot be written does not end the term, as long as no rival takes it."""
+        """A Lease that cannot be written does not end our term, as long as no rival takes it."""
         await asyncio.gather(*(lease.try_to_acquire() for lease in self._others.values()))
 
     async def _watch(self) -> None:
-        """Returns when a rival shows."""
+        """Returns when a rival holds one of the Leases."""
         listed: list[Json] = []
-        async with aclosing(reflector.list_and_watch(self._api, self._query, self._rng)) as notices:
-            async for notice in notices:
-                match notice:
+        async with aclosing(
+            reflector.list_and_watch(self._api, self._query, self._rng)
+        ) as notifications:
+            async for notification in notifications:
+                match notification:
                     case reflector.ListStarted():
                         listed = []
                     case reflector.Page(items):
@@ -157,7 +161,9 @@ class MultiLease:
         found = {_namespace_of(document): document for document in documents}
         # A leader does not stop because its Lease was deleted, so it is waited out.
         kept = {*found, *self._rivals()}
-        self._others = {place: lease for place, lease in self._others.items() if place in kept}
+        self._others = {
+            namespace: lease for namespace, lease in self._others.items() if namespace in kept
+        }
         for document in found.values():
             self._notice(document)
         if self._namespace in found and not self._own.held:

@@ -17,7 +17,7 @@ _is_urgent = ContextVar("is_urgent", default=False)
 
 
 def limited(api: Api, per_second: float, burst: int) -> tuple[Api, Api]:
-    """Two ways to `api` under one limit. The second gets only what the first leaves."""
+    """Two clients that share one limit. The second gets only what the first leaves unused."""
     limit = RateLimit(per_second, burst)
     return _LimitedApi(api, limit.wait), _LimitedApi(api, limit.wait_for_spare)
 
@@ -46,7 +46,7 @@ class RateLimit:
     async def wait(self) -> None:
         if self._per_second <= 0:
             return
-        # So only one caller that is not urgent is ever ahead of one that is.
+        # An urgent caller skips the queue for `_turn`, so at most one ordinary caller is ahead.
         async with nullcontext() if _is_urgent.get() else self._turn, self._front:
             self._refill()
             if self._tokens < 1:

@@ -1,7 +1,8 @@
-"""List, then watch, for ever, and say at each moment whether the view can be trusted.
+"""Lists, then watches, as client-go's reflector does, and also says when the view is stale.
 
-A view is fresh from `ListFinished` or `Resumed` until the next `Interrupted`. A watch that
-is cut is no interruption: like one that the server ends, it goes on from its last version at once.
+A view is fresh from `ListFinished` or `Resumed` until the next `Interrupted`. A broken
+connection is no interruption: as when the server ends a watch, the next one starts at once from the
+last resourceVersion.
 
 An open watch does not prove that we have seen what happened during an interruption. So we ask the
 server for its newest version, and call the view fresh once the watch has reached it. A quiet
@@ -14,7 +15,6 @@ import random
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 
@@ -26,12 +26,13 @@ from controller.kube.api import (
     Refused,
     Silent,
     Unreachable,
-    status_error,
 )
+from controller.kube.responses import Garbled, decode, read_event
+from controller.model.backoff import exponential_backoff
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
 PAGE_SIZE = 3000
-# Any `Api` ends a watch, or sends a bookmark, well within this. One over HTTP notices much sooner.
+# Any `Api` ends a watch, or sends a bookmark, well within this. One over HTTP notifications much sooner.
 SILENCE_SECONDS = 65
 ACCEPT_SECONDS = 10
 CATCH_UP_SECONDS = 2
@@ -81,23 +82,23 @@ class Resumed:
     """The view is fresh again: every missed change has been delivered."""
 
 
-Notice = ListStarted | Page | ListFinished | Changed | Deleted | Interrupted | Resumed
+Notification = ListStarted | Page | ListFinished | Changed | Deleted | Interrupted | Resumed
 
 
 async def list_and_watch(
     api: Api, query: Query, rng: random.Random
-) -> AsyncGenerator[Notice, None]:
+) -> AsyncGenerator[Notification, None]:
     """Never ends and raises no `ApiError`. It reads at most one page ahead of the caller."""
-    follower = _Follower(api, query)
+    reflector = _Reflector(api, query)
     while True:
         try:
-            async with aclosing(follower.advance()) as notices:
-                async for notice in notices:
-                    yield notice
+            async with aclosing(reflector.advance()) as notifications:
+                async for notification in notifications:
+                    yield notification
         except ApiError as error:
-            follower.interrupt(error)
+            reflector.interrupt(error)
             yield Interrupted(error)
-            await asyncio.sleep(_backoff_seconds(follower.failures, error, rng))
+            await asyncio.sleep(_backoff_seconds(reflector.failures, error, rng))
 
 
 async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[bytes, None]:
@@ -114,56 +115,27 @@ async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[byte
 
 
 def _backoff_seconds(failures: int, error: ApiError, rng: random.Random) -> float:
-    ceiling = min(_FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 16), _MAX_BACKOFF_SECONDS)
+    ceiling = exponential_backoff(_FIRST_BACKOFF_SECONDS, failures - 1, _MAX_BACKOFF_SECONDS)
     asked = error.retry_after_seconds if isinstance(error, Refused) else None
     return min(asked or 0, _MAX_RETRY_AFTER_SECONDS) + rng.uniform(ceiling / 2, ceiling)
 
 
-class _Metadata(msgspec.Struct, frozen=True, gc=False):
+class _Versions(msgspec.Struct, frozen=True, gc=False):
     version: str = msgspec.field(default="", name="resourceVersion")
     continue_token: str | None = msgspec.field(default=None, name="continue")
 
 
 class _Object(msgspec.Struct, gc=False):
-    metadata: _Metadata
+    metadata: _Versions
 
 
 class _List(msgspec.Struct):
-    metadata: _Metadata
+    metadata: _Versions
     items: list[msgspec.Raw] | None = None
 
 
-class _Event(msgspec.Struct, gc=False):
-    type: str
-    object: msgspec.Raw
-
-
-class _Details(msgspec.Struct, rename="camel"):
-    retry_after_seconds: float | None = None
-
-
-class _Status(msgspec.Struct):
-    code: int = 500
-    message: str = ""
-    details: _Details | None = None
-
-
-class _Garbled(Unreachable):
-    """Asking for the same stretch of history would bring the same bytes again."""
-
-
-_T = TypeVar("_T")
-
-
-def _decode(data: bytes | msgspec.Raw, shape: type[_T]) -> _T:
-    try:
-        return msgspec.json.decode(data, type=shape)
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        raise _Garbled(f"the answer is not what an API server sends: {error}") from None
-
-
-class _Follower:
-    """Where we stand in the history of one query."""
+class _Reflector:
+    """The resourceVersion or page that one query has reached, and whether that is current."""
 
     def __init__(self, api: Api, query: Query) -> None:
         self._api = api
@@ -177,20 +149,20 @@ class _Follower:
     def interrupt(self, error: ApiError) -> None:
         self._fresh = False
         self.failures += 1
-        if isinstance(error, Expired | _Garbled):
+        if isinstance(error, Expired | Garbled):
             self._version = self._continue_token = ""
 
-    def advance(self) -> AsyncGenerator[Notice, None]:
+    def advance(self) -> AsyncGenerator[Notification, None]:
         return self._watch() if self._version else self._list()
 
-    async def _list(self) -> AsyncGenerator[Notice, None]:
-        coming: asyncio.Task[_List] | None = None
+    async def _list(self) -> AsyncGenerator[Notification, None]:
+        next_page: asyncio.Task[_List] | None = None
         try:
             while not self._version:
-                page = await (coming or self._fetch(self._continue_token))
+                page = await (next_page or self._fetch(self._continue_token))
                 # The server makes the next page while the caller works through this one.
                 token = page.metadata.continue_token or ""
-                coming = asyncio.create_task(self._fetch(token)) if token else None
+                next_page = asyncio.create_task(self._fetch(token)) if token else None
                 if not self._continue_token:
                     yield ListStarted()
                 yield Page(page.items or ())
@@ -198,19 +170,19 @@ class _Follower:
                 if not token:
                     self._version = page.metadata.version
         finally:
-            if coming:
-                coming.cancel()
+            if next_page:
+                next_page.cancel()
         self._fresh = True
         yield ListFinished()
 
     async def _fetch(self, token: str) -> _List:
         data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
-        page = _decode(data, _List)
+        page = decode(data, _List)
         if not page.metadata.version:
-            raise _Garbled("the list has no resourceVersion")
+            raise Garbled("the list has no resourceVersion")
         return page
 
-    async def _watch(self) -> AsyncGenerator[Notice, None]:
+    async def _watch(self) -> AsyncGenerator[Notification, None]:
         goal = 0 if self._fresh else await self._newest_version()
         if goal is None:
             self._version = ""
@@ -227,11 +199,11 @@ class _Follower:
                     self._fresh = True
                     yield Resumed()
         useful = self._version != opened_version
-        self._note_end(healthy=useful or loop.time() - opened_at >= _HEALTHY_WATCH_SECONDS)
+        self._watch_ended(healthy=useful or loop.time() - opened_at >= _HEALTHY_WATCH_SECONDS)
 
     async def _newest_version(self) -> int | None:
         """None if a watch cannot lead there, as after etcd was restored from a backup."""
-        newest = _decode(await self._api.list(self._query, limit=1), _List).metadata.version
+        newest = decode(await self._api.list(self._query, limit=1), _List).metadata.version
         if newest.isdecimal() and self._version.isdecimal() and int(newest) >= int(self._version):
             return int(newest)
         return None
@@ -240,9 +212,9 @@ class _Follower:
         self, lines: AsyncGenerator[bytes, None], *, accepted: bool
     ) -> bytes | None:
         """None when the watch has ended, or has gone quiet before catching up."""
-        patience = SILENCE_SECONDS if self._fresh else CATCH_UP_SECONDS
+        timeout = SILENCE_SECONDS if self._fresh else CATCH_UP_SECONDS
         try:
-            async with asyncio.timeout(patience if accepted else ACCEPT_SECONDS):
+            async with asyncio.timeout(timeout if accepted else ACCEPT_SECONDS):
                 return await anext(lines, None)
         except TimeoutError:
             if not accepted:
@@ -252,18 +224,14 @@ class _Follower:
             return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:
-        event = _decode(line, _Event)
-        if event.type == "ERROR":
-            status = _decode(event.object, _Status)
-            wait = status.details.retry_after_seconds if status.details else None
-            raise status_error(status.code, status.message, wait)
-        self._version = _decode(event.object, _Object).metadata.version or self._version
+        event = read_event(line)
+        self._version = decode(event.object, _Object).metadata.version or self._version
         self.failures = 0
         if event.type == "BOOKMARK":
             return None
         return Deleted(event.object) if event.type == "DELETED" else Changed(event.object)
 
-    def _note_end(self, *, healthy: bool) -> None:
+    def _watch_ended(self, *, healthy: bool) -> None:
         self._brief_watches = 0 if healthy else self._brief_watches + 1
         if self._brief_watches > 1:
             raise Unreachable("the server keeps closing the watch at once")

@@ -19,7 +19,7 @@ IDLE_SECONDS = 5
 
 
 class HttpSession(RESTClientObject):
-    """The library's client on a session of our own: its configuration reaches none of this."""
+    """kubernetes-asyncio's REST client on our own aiohttp session, which it cannot configure."""
 
     def __init__(self, access: Access) -> None:
         self.server_hostname = access.tls.server_name
@@ -50,7 +50,7 @@ async def _before_first_byte(
 async def _write_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would repeat a DELETE or PUT, and the refusal would hide that the first succeeded."""
+    """aiohttp would repeat a DELETE or PUT, and that error would hide that the first succeeded."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class HttpRequest:
     method: str
     path: str
     timeout: aiohttp.ClientTimeout
@@ -37,7 +37,7 @@ class Transport:
     def __init__(self, source: AccessSource, access: Access) -> None:
         self._source = source
         self._access = access
-        self._pool = HttpSession(access)
+        self._session = HttpSession(access)
         self._requests_under_way: Counter[HttpSession] = Counter()
         self._loaded_at = asyncio.get_running_loop().time()
         self._reload: asyncio.Task[None] | None = None
@@ -49,11 +49,11 @@ class Transport:
         if self._reload:
             self._reload.cancel()
             await asyncio.wait([self._reload])
-        for pool in {self._pool, *self._requests_under_way}:
-            await pool.pool_manager.close()
+        for session in {self._session, *self._requests_under_way}:
+            await session.close()
 
     @asynccontextmanager
-    async def send(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def send(self, request: HttpRequest) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yields a successful response. Any failure, also in reading it, is an `ApiError`."""
         if asyncio.get_running_loop().time() - self._loaded_at >= RELOAD_SECONDS:
             self._start_reload(rejected=False)
@@ -63,13 +63,13 @@ class Transport:
                 if 200 <= response.status < 300:
                     yield response
                     return
-                error = await _read_refusal(response, access)
-            if not (error.status == 401 and may_retry and await self._replace(access)):
+                error = await _read_error(response, access)
+            if not (error.status == 401 and may_retry and await self._renew_credentials(access)):
                 raise error
 
     @asynccontextmanager
-    async def _exchange(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
-        access, pool = self._access, self._pool
+    async def _exchange(self, request: HttpRequest) -> AsyncIterator[aiohttp.ClientResponse]:
+        access, session = self._access, self._session
         patching = request.method == "PATCH"
         headers = {
             "Accept": "application/json",
@@ -79,8 +79,8 @@ class Transport:
             "User-Agent": "capstan",
             **dict(access.headers),
         }
-        send: Any = pool.request
-        self._requests_under_way[pool] += 1
+        send: Any = session.request
+        self._requests_under_way[session] += 1
         try:
             async with await send(
                 request.method,
@@ -97,16 +97,16 @@ class Transport:
             kind = Silent if isinstance(error, TimeoutError) else Unreachable
             raise kind(f"{where}: {_describe(error)}") from None
         finally:
-            self._requests_under_way[pool] -= 1
-            await self._close_if_retired(pool)
+            self._requests_under_way[session] -= 1
+            await self._close_if_retired(session)
 
-    async def _close_if_retired(self, pool: HttpSession) -> None:
-        if pool is not self._pool and not self._requests_under_way[pool]:
-            del self._requests_under_way[pool]
-            await pool.pool_manager.close()
+    async def _close_if_retired(self, session: HttpSession) -> None:
+        if session is not self._session and not self._requests_under_way[session]:
+            del self._requests_under_way[session]
+            await session.close()
 
-    async def _replace(self, refused: Access) -> bool:
-        """Whether there are other credentials to try."""
+    async def _renew_credentials(self, refused: Access) -> bool:
+        """After a 401. Returns whether there are now other credentials to try."""
         # A routine reload that is under way may keep a plugin's cached answer, so it is not enough.
         if self._reload and not self._reload.done():
             await asyncio.wait([self._reload])
@@ -121,19 +121,19 @@ class Transport:
         return self._reload
 
     async def _load(self, *, rejected: bool) -> None:
-        old, old_pool = self._access, self._pool
+        old, old_session = self._access, self._session
         try:
             new = await self._source.load(rejected=rejected)
             if new.server != old.server:
                 # It may be another cluster, of which everything we have seen would be untrue.
                 raise ConnectionConfigError(f"the server is now {new.server}. Restart to use it.")
             if (new.tls, new.proxy) != (old.tls, old.proxy):
-                self._pool = HttpSession(new)
+                self._session = HttpSession(new)
             self._access = new
         except ConnectionConfigError as error:
             _log.warning("Keeping the previous credentials from %s: %s", self._source, error)
         self._loaded_at = asyncio.get_running_loop().time()
-        await self._close_if_retired(old_pool)
+        await self._close_if_retired(old_session)
 
 
 def _describe(error: Exception) -> str:
@@ -147,17 +147,17 @@ def _describe(error: Exception) -> str:
     return f"no complete answer ({type(error).__name__})"
 
 
-class _Status(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     message: str
 
 
-async def _read_refusal(response: aiohttp.ClientResponse, access: Access) -> Refused:
+async def _read_error(response: aiohttp.ClientResponse, access: Access) -> Refused:
     try:
         body = await response.content.readexactly(_MAX_ERROR_BYTES)
     except asyncio.IncompleteReadError as short:
         body = short.partial
     try:
-        message = msgspec.json.decode(body, type=_Status).message
+        message = msgspec.json.decode(body, type=_ErrorBody).message
     except (ValueError, msgspec.MsgspecError, RecursionError):
         message = body.decode(errors="replace")
     # A gateway's error page may quote the request.

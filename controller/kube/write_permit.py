@@ -1,7 +1,8 @@
-"""Carries a write's permit down to where the write leaves, however many layers lie between.
+"""Checks that a write is still permitted at the moment when it is sent.
 
 A write can wait for the rate limit, for credentials and for a connection, and meanwhile the Lease
-may end or the view go stale. So whatever made it wait calls `recheck`.
+may end or the view go stale. So the permit travels in a context variable, and whatever made the
+write wait calls `recheck`.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ _permits: ContextVar[tuple[tuple[Permit, asyncio.Timeout], ...]] = ContextVar("p
 
 @asynccontextmanager
 async def required(permit: Permit) -> AsyncIterator[None]:
-    """Surrounds one write."""
+    """Surrounds one write, and cancels it if it outlasts its permit."""
     try:
         async with asyncio.timeout(permit()) as deadline:
             outer = _permits.set((*_permits.get(), (permit, deadline)))
@@ -32,7 +33,7 @@ async def required(permit: Permit) -> AsyncIterator[None]:
 
 
 def suspend() -> None:
-    """Until `recheck`, nothing is sent, so nothing can be late."""
+    """Lifts the deadline until `recheck`: a write that is still queued cannot arrive late."""
     for _, deadline in _permits.get():
         deadline.reschedule(None)
 

@@ -1,0 +1,45 @@
+"""Decodes what an API server sends, so that a bad answer is an `ApiError` like any other."""
+
+from typing import TypeVar
+
+import msgspec
+
+from controller.kube.api import Unreachable, status_error
+
+T = TypeVar("T")
+
+
+class Garbled(Unreachable):
+    """The answer cannot be decoded. Asking for the same one again would not help."""
+
+
+class WatchEvent(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: float | None = None
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+    details: _Details | None = None
+
+
+def decode(data: bytes | msgspec.Raw, struct: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=struct)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise Garbled(f"the answer is not what an API server sends: {error}") from None
+
+
+def read_event(line: bytes) -> WatchEvent:
+    """One line of a watch. An ERROR event is raised as the status that it carries."""
+    event = decode(line, WatchEvent)
+    if event.type == "ERROR":
+        status = decode(event.object, _Status)
+        wait = status.details.retry_after_seconds if status.details else None
+        raise status_error(status.code, status.message, wait)
+    return event
