@@ -32,7 +32,7 @@ from controller.model.backoff import exponential_backoff
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
 PAGE_SIZE = 3000
-# Any `Api` ends a watch, or sends a bookmark, well within this. One over HTTP notifications much sooner.
+# Any `Api` ends a watch, or sends a bookmark, well within this. One over HTTP notices much sooner.
 SILENCE_SECONDS = 65
 ACCEPT_SECONDS = 10
 CATCH_UP_SECONDS = 2

@@ -1,4 +1,4 @@
-"""What one source has seen and not yet handed over: the latest facts of each object."""
+"""What one informer has seen and the view has not: the latest facts of each object."""
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -14,16 +14,16 @@ Facts = tuple[Fact, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
-    """Where a source's objects are in the view: the key is the prefix plus `[namespace/]name`."""
+class KeySpace:
+    """The keys of a kind's facts in the view: the prefix plus `[namespace/]name`."""
 
     fact: type[Fact]
     prefix: str = ""
 
 
-class Inbox:
-    def __init__(self, homes: Sequence[Home], namespace: str | None) -> None:
-        self._homes = homes
+class ChangeQueue:
+    def __init__(self, key_spaces: Sequence[KeySpace], namespace: str | None) -> None:
+        self._key_spaces = key_spaces
         self._scope = f"{namespace}/" if namespace else ""
         self._waiting: OrderedDict[str, tuple[float, Facts]] = OrderedDict()
         self._listing: set[str] | None = None
@@ -44,7 +44,8 @@ class Inbox:
 
     def owns(self, kind: type[Fact], key: str) -> bool:
         return any(
-            home.fact is kind and key.startswith(home.prefix + self._scope) for home in self._homes
+            space.fact is kind and key.startswith(space.prefix + self._scope)
+            for space in self._key_spaces
         )
 
     def put(self, name: str, facts: Facts, now: float) -> None:
@@ -61,41 +62,41 @@ class Inbox:
         for name in [name for name in self._waiting if name not in self._listed]:
             del self._waiting[name]
 
-    def drain(self, batch: ViewDiff, now: float) -> None:
+    def drain(self, diff: ViewDiff, now: float) -> None:
         # First, since an object that was created after the list would look as if it were missing
         # from it once it had moved on to the view.
         if self._listed is not None:
-            for name in self._names_in(batch.view):
+            for name in self._names_in(diff.view):
                 if name not in self._listed:
                     self._waiting.setdefault(name, (now, ()))
             self._listed = None
-        while self._waiting and not batch.full:
+        while self._waiting and not diff.full:
             name, (_, facts) = self._waiting.popitem(last=False)
-            self._hand_over(name, facts, batch)
+            self._compare(name, facts, diff)
 
     def _names_in(self, view: View) -> Iterator[str]:
-        for home in self._homes:
-            start = home.prefix + self._scope
-            for key in view.all(home.fact):
+        for space in self._key_spaces:
+            start = space.prefix + self._scope
+            for key in view.all(space.fact):
                 if key.startswith(start):
-                    yield key.removeprefix(home.prefix)
+                    yield key.removeprefix(space.prefix)
 
-    def _hand_over(self, name: str, facts: Facts, batch: ViewDiff) -> None:
+    def _compare(self, name: str, facts: Facts, diff: ViewDiff) -> None:
         by_kind = {type(fact): fact for fact in facts}
         if isinstance(shape := by_kind.get(Shape), Shape):
-            batch.need(shape)
-        for home in self._homes:
-            if fact := by_kind.get(home.fact):
-                batch.put(fact)
+            diff.add_shape(shape)
+        for space in self._key_spaces:
+            if fact := by_kind.get(space.fact):
+                diff.put(fact)
             else:
-                batch.remove(home.fact.__name__, home.prefix + name)
+                diff.remove(space.fact.__name__, space.prefix + name)
 
 
-class ChoosingInbox(Inbox):
-    """Of namesakes it hands over one: that of the preferred namespace, or else the first."""
+class SingleObjectQueue(ChangeQueue):
+    """Passes on one object of a name: that of the preferred namespace, or else the first."""
 
-    def __init__(self, homes: Sequence[Home], preferred_namespace: str) -> None:
-        super().__init__(homes, None)
+    def __init__(self, key_spaces: Sequence[KeySpace], preferred_namespace: str) -> None:
+        super().__init__(key_spaces, None)
         self._preferred = f"{preferred_namespace}/"
         self._candidates: dict[str, Facts] = {}
 
@@ -104,7 +105,7 @@ class ChoosingInbox(Inbox):
         self._candidates[name] = facts
         if not facts:
             del self._candidates[name]
-        # The new one first, so that no batch ends with neither.
+        # The new one first, so that no diff ends with neither.
         for each in dict.fromkeys(filter(None, (after := self._choice(), before))):
             super().put(each, self._candidates[each] if each == after else (), now)
 

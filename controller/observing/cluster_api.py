@@ -10,11 +10,12 @@ from controller.model.facts.groups import Cluster, Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.settings.values import AutoDiscovery
 from controller.observing.annotations.parsing import AnnotationKeys
-from controller.observing.management.clusters import cluster_fact
-from controller.observing.management.groups import group_fact
-from controller.observing.management.machines import AWAITS_MOVE, machine_fact
-from controller.observing.management.objects import read_machine, read_object, read_scalable
-from controller.observing.management.sets import MOVES_MACHINES, set_fact
+from controller.observing.management.clusters import decode_cluster
+from controller.observing.management.groups import decode_group
+from controller.observing.management.machines import AWAITS_MOVE, decode_machine
+from controller.observing.management.objects import CapiObject
+from controller.observing.management.sets import MOVES_MACHINES, decode_machine_set
+from controller.observing.wire import read
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,19 +70,19 @@ class ClusterApi:
         return Query(self.resources[kind], namespace, f"{self.names.group}/cluster-name={name}")
 
     def cluster(self, live: Json) -> Cluster:
-        return cluster_fact(msgspec.json.encode(live), self.names)
+        return decode_cluster(msgspec.json.encode(live), self.names)
 
     def group(self, live: Json) -> Group:
-        return group_fact(read_scalable(msgspec.json.encode(live)), self.names, self._selectors)
+        return decode_group(msgspec.json.encode(live), self.names, self._selectors)
 
     def machine_set(self, live: Json) -> MachineSet:
-        return set_fact(read_scalable(msgspec.json.encode(live)), self.names)
+        return decode_machine_set(msgspec.json.encode(live), self.names)
 
     def machine(self, live: Json) -> Machine:
-        return machine_fact(read_machine(msgspec.json.encode(live)), self.names)
+        return decode_machine(msgspec.json.encode(live), self.names)
 
     def reconcile_status(self, live: Json) -> ReconcileStatus:
-        source = read_object(msgspec.json.encode(live))
+        source = read(msgspec.json.encode(live), CapiObject)
         metadata, status, conditions = source.metadata, source.status, source.conditions
         hands_over = source.kind == "MachineSet" and metadata.annotations.get(MOVES_MACHINES)
         return ReconcileStatus(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from controller.kube.api import Api, ApiError, NotFound, Resource
 
-# Long enough for all the sources of one API group to share one answer.
+# Long enough for all the informers of one API group to share one answer.
 _SHARED_SECONDS = 2
 
 
@@ -23,7 +23,7 @@ class Discovery:
 
     async def locate(self, kind: str, versions: Sequence[str] = ()) -> Resource:
         """In the version that the server prefers, of those given or else of all that serve it."""
-        served = [resource for resource in await self._ask() if resource.kind == kind]
+        served = [resource for resource in await self._resources() if resource.kind == kind]
         for resource in served:
             if not versions or resource.version in versions:
                 return resource
@@ -37,7 +37,7 @@ class Discovery:
             "its provider there, or point --cloud-config at the cluster that has them."
         )
 
-    async def _ask(self) -> Sequence[Resource]:
+    async def _resources(self) -> Sequence[Resource]:
         now = asyncio.get_running_loop().time
         async with self._lock:
             if self._asked_at is None or now() - self._asked_at >= _SHARED_SECONDS:

@@ -1,4 +1,4 @@
-"""Follows one feed into its inbox, and knows whether what it has seen is current."""
+"""Watches one kind, decodes its objects into a queue, and knows whether they are current."""
 
 import asyncio
 import random
@@ -9,22 +9,23 @@ import msgspec
 
 from controller.kube import reflector
 from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource
+from controller.model.backoff import exponential_backoff
 from controller.model.codec import encode
 from controller.model.event import Fact
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
-from controller.observing.change_queue import ChoosingInbox, Facts, Inbox
+from controller.observing.change_queue import ChangeQueue, Facts, SingleObjectQueue
 from controller.observing.discovery import NotServed
 from controller.observing.malformed import Malformed
-from controller.observing.management.partial import decode_partially
 from controller.observing.messages import stable_message, truncate
+from controller.observing.partial import decode_partially, name_and_node
 from controller.observing.view_diff import ViewDiff
-from controller.observing.watch_specs import Need, WatchSpec
+from controller.observing.watch_specs import Dependency, WatchSpec
 
 LISTING = "it is being listed"
 BACKLOG = "changes arrive faster than they are logged"
 
-# A list waits for room. A watch cannot: it would fall behind by an unknown time. So it has far
-# more room, and when that runs out it is dropped for a new list.
+# Limits on the queue. A list waits for room. A watch cannot: it would fall behind by an unknown
+# time. So it has far more room, and when that runs out it is dropped for a new list.
 LIST_AHEAD = 5_000
 WATCH_AHEAD = 25_000
 
@@ -34,17 +35,21 @@ _MAX_RETRY_SECONDS = 15
 _MAX_OPTIONAL_RETRY_SECONDS = 120
 _TEMPLATE_PATIENCE_SECONDS = 10
 # An API server that has just started refuses everyone until it has loaded its roles.
-_REFUSALS_TO_GIVE_UP = 5
+_FAILURES_TO_GIVE_UP = 5
 
 
 class Informer:
     def __init__(
-        self, api: Api, feed: WatchSpec, rng: random.Random, changed: asyncio.Event
+        self, api: Api, spec: WatchSpec, rng: random.Random, changed: asyncio.Event
     ) -> None:
-        self.feed = feed
-        homes, preferred = (*feed.homes, feed.unreadable), feed.preferred_namespace
-        self.inbox = ChoosingInbox(homes, preferred) if preferred else Inbox(homes, feed.namespace)
-        self._namespace = feed.namespace
+        self.spec = spec
+        key_spaces, preferred = (*spec.key_spaces, spec.unreadable), spec.preferred_namespace
+        self.queue = (
+            SingleObjectQueue(key_spaces, preferred)
+            if preferred
+            else ChangeQueue(key_spaces, spec.namespace)
+        )
+        self._namespace = spec.namespace
         self.resource: Resource | None = None
         self.problem: str | None = LISTING
         """Why its facts may be out of date."""
@@ -52,8 +57,11 @@ class Informer:
         self._rng = rng
         self._changed = changed
         self._room = asyncio.Event()
-        self._report_kind: type[Fact] = InfraKind if feed.need is Need.TEMPLATES else Unwatched
+        self._report_kind: type[Fact] = (
+            InfraKind if spec.dependency is Dependency.TEMPLATES else Unwatched
+        )
         self._report: Fact | None = None
+        """The fact that tells the planner whether this kind is being read."""
         self._report_due = False
         self._has_listed = False
         self._given_up = False
@@ -63,23 +71,23 @@ class Informer:
 
     @property
     def drained(self) -> bool:
-        return self.inbox.empty and not self._report_due
+        return self.queue.empty and not self._report_due
 
     def owns(self, kind: type[Fact], key: str) -> bool:
-        reports = self.feed.need is not Need.REQUIRED and kind is self._report_kind
-        return (reports and key == self.feed.name) or self.inbox.owns(kind, key)
+        reports = self.spec.dependency is not Dependency.REQUIRED and kind is self._report_kind
+        return (reports and key == self.spec.name) or self.queue.owns(kind, key)
 
-    def drain(self, batch: ViewDiff, now: float) -> None:
-        self.inbox.drain(batch, now)
-        if len(self.inbox) < LIST_AHEAD:
+    def drain(self, diff: ViewDiff, now: float) -> None:
+        self.queue.drain(diff, now)
+        if len(self.queue) < LIST_AHEAD:
             self._room.set()
         # Last, because an InfraKind says that a template without a fact does not exist.
-        if self._report_due and self.inbox.empty and not batch.full:
+        if self._report_due and self.queue.empty and not diff.full:
             self._report_due = False
             if self._report:
-                batch.put(self._report)
+                diff.put(self._report)
             else:
-                batch.remove(self._report_kind.__name__, self.feed.name)
+                diff.remove(self._report_kind.__name__, self.spec.name)
 
     async def run(self) -> None:
         timer = asyncio.get_running_loop().call_later(
@@ -92,38 +100,40 @@ class Informer:
 
     def _report_delay(self) -> None:
         """No group grows until every kind of template has been reported on."""
-        if self.feed.need is Need.TEMPLATES and self._report is None:
+        if self.spec.dependency is Dependency.TEMPLATES and self._report is None:
             self._set_report(f"their list has taken more than {_TEMPLATE_PATIENCE_SECONDS} s")
 
     async def _keep_following(self) -> None:
         while True:
             try:
-                self.resource = await self.feed.locate()
+                self.resource = await self.spec.locate()
                 await self._follow(self.resource)
             except ApiError as error:
                 self._fail(error)
                 most = _MAX_OPTIONAL_RETRY_SECONDS if self._given_up else _MAX_RETRY_SECONDS
-                ceiling = min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 16), most)
+                ceiling = exponential_backoff(_FIRST_RETRY_SECONDS, self._failures, most)
                 await asyncio.sleep(self._rng.uniform(ceiling / 2, ceiling))
 
     async def _follow(self, resource: Resource) -> None:
         """Returns when a new list is needed. Raises when the resource must be located again."""
-        query = Query(resource, self._namespace, field_selector=self.feed.field_selector)
-        async with aclosing(reflector.list_and_watch(self._api, query, self._rng)) as notices:
-            async for notice in notices:
-                match notice:
+        query = Query(resource, self._namespace, field_selector=self.spec.field_selector)
+        async with aclosing(reflector.list_and_watch(self._api, query, self._rng)) as notifications:
+            async for notification in notifications:
+                match notification:
                     case reflector.Changed() | reflector.Deleted():
-                        if self._given_up or len(self.inbox) >= WATCH_AHEAD:
+                        if self._given_up or len(self.queue) >= WATCH_AHEAD:
                             break
-                        await self._take(notice.raw, exists=isinstance(notice, reflector.Changed))
+                        await self._take(
+                            notification.raw, exists=isinstance(notification, reflector.Changed)
+                        )
                     case reflector.ListStarted():
                         self._given_up = False
                         self._set_problem(LISTING)
-                        self.inbox.start_list()
+                        self.queue.start_list()
                     case reflector.Page(items):
                         await self._take_page(items)
                     case reflector.ListFinished():
-                        self.inbox.finish_list()
+                        self.queue.finish_list()
                         self._recover()
                     case reflector.Resumed():
                         if self._given_up:
@@ -132,12 +142,12 @@ class Informer:
                     case reflector.Interrupted(NotFound() as error):
                         raise error
                     case reflector.Interrupted(Forbidden() as error) if (
-                        self.feed.preferred_namespace
+                        self.spec.preferred_namespace
                     ):
-                        # By turns, since a server that has just started refuses both.
+                        # Alternate, since a server that has just started refuses both scopes.
                         is_wide = self._namespace is None
                         self._namespace = (
-                            self.feed.preferred_namespace if is_wide else self.feed.namespace
+                            self.spec.preferred_namespace if is_wide else self.spec.namespace
                         )
                         raise error
                     case reflector.Interrupted(error):
@@ -146,15 +156,15 @@ class Informer:
 
     async def _take_page(self, items: Sequence[msgspec.Raw]) -> None:
         for raw in items:
-            while len(self.inbox) >= LIST_AHEAD:
+            while len(self.queue) >= LIST_AHEAD:
                 self._room.clear()
                 await self._room.wait()
             await self._take(raw, exists=True)
 
     async def _take(self, raw: msgspec.Raw, *, exists: bool) -> None:
-        name, facts = self._decode(raw) if exists else (_identify(raw)[0], ())
+        name, facts = self._decode(raw) if exists else (name_and_node(raw)[0], ())
         if name:
-            self.inbox.put(name, facts, asyncio.get_running_loop().time())
+            self.queue.put(name, facts, asyncio.get_running_loop().time())
             self._changed.set()
         self._objects += 1
         if self._objects % _OBJECTS_PER_TURN == 0:
@@ -162,7 +172,7 @@ class Informer:
 
     def _decode(self, raw: msgspec.Raw) -> tuple[str, Facts]:
         try:
-            facts = self.feed.decode(raw)
+            facts = self.spec.decode(raw)
             self._try_encoding(facts)
         except Malformed as error:
             problem = str(error)
@@ -172,16 +182,17 @@ class Informer:
             problem = f"Capstan failed to read it ({type(error).__name__}). Please report this."
         else:
             if facts:
-                return facts[0].key.removeprefix(self.feed.homes[0].prefix), facts
-            return _identify(raw)[0], ()
-        name, node = _identify(raw)
-        bound_to = node if self.feed.kind == "Pod" else ""
-        unreadable = Unreadable(self.feed.unreadable.prefix + name, truncate(problem), bound_to)
-        rest = decode_partially(raw, self.feed.salvage) if self.feed.salvage else None
+                return facts[0].key.removeprefix(self.spec.key_spaces[0].prefix), facts
+            return name_and_node(raw)[0], ()
+        name, node = name_and_node(raw)
+        bound_to = node if self.spec.kind == "Pod" else ""
+        unreadable = Unreadable(self.spec.unreadable.prefix + name, truncate(problem), bound_to)
+        decoder = self.spec.partial_decoder
+        rest = decode_partially(raw, decoder) if decoder else None
         return name, (rest, unreadable) if rest else (unreadable,)
 
     def _try_encoding(self, facts: Facts) -> None:
-        """In the journal, one that fails would fail its whole batch, again after every start."""
+        """A fact that cannot be encoded would fail a whole write to the log, after every start."""
         for fact in facts:
             # In a list, the pods that share a shape come together.
             if not (self._encoded and fact is self._encoded[-1]):
@@ -198,21 +209,21 @@ class Informer:
         self._failures += 1
         text = self._explain(error)
         lasting = isinstance(error, Forbidden | NotFound | NotServed) and (
-            not self._has_listed or self._failures >= _REFUSALS_TO_GIVE_UP
+            not self._has_listed or self._failures >= _FAILURES_TO_GIVE_UP
         )
-        if self.feed.need is Need.OPTIONAL and lasting:
+        if self.spec.dependency is Dependency.OPTIONAL and lasting:
             self._give_up(text if isinstance(error, Forbidden) else "")
         elif not self._given_up:
             self._set_problem(text)
-            if self.feed.need is Need.TEMPLATES and (lasting or not self._has_listed):
+            if self.spec.dependency is Dependency.TEMPLATES and (lasting or not self._has_listed):
                 self._set_report(text)
 
     def _give_up(self, error: str) -> None:
-        """What we cannot follow must not look current, so it is treated as an empty list."""
+        """Facts that are no longer updated must not look current, so all of them are removed."""
         if not self._given_up:
             self._given_up = True
-            self.inbox.start_list()
-            self.inbox.finish_list()
+            self.queue.start_list()
+            self.queue.finish_list()
         self._set_problem(None)
         self._set_report(error)
 
@@ -222,15 +233,15 @@ class Informer:
             self._changed.set()
 
     def _set_report(self, error: str) -> None:
-        if self.feed.need is Need.TEMPLATES:
-            self._report = InfraKind(self.feed.name, error)
+        if self.spec.dependency is Dependency.TEMPLATES:
+            self._report = InfraKind(self.spec.name, error)
         else:
-            self._report = Unwatched(self.feed.name, error) if error else None
+            self._report = Unwatched(self.spec.name, error) if error else None
         self._report_due = True
         self._changed.set()
 
     def _explain(self, error: ApiError) -> str:
-        cluster, namespace = f"the {self.feed.cluster} cluster", self.feed.namespace
+        cluster, namespace = f"the {self.spec.cluster} cluster", self.spec.namespace
         if isinstance(error, Forbidden) and self.resource:
             role = f"Role in namespace {namespace}" if namespace else "ClusterRole"
             return (
@@ -246,28 +257,3 @@ class Informer:
         if isinstance(error, Refused) and error.status == 401:
             return f"{cluster} rejects our credentials. Renew the token or the kubeconfig."
         return stable_message(str(error))
-
-
-class _Name(msgspec.Struct, frozen=True, gc=False):
-    name: str
-    namespace: str | None = None
-
-
-class _Placement(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    node_name: str = ""
-
-
-class _Identity(msgspec.Struct, gc=False):
-    metadata: _Name
-    spec: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-def _identify(raw: msgspec.Raw) -> tuple[str, str]:
-    """An object's `[namespace/]name` and its node, as far as they can be read."""
-    name = ""
-    try:
-        identity = msgspec.json.decode(raw, type=_Identity)
-        name = "/".join(filter(None, (identity.metadata.namespace, identity.metadata.name)))
-        return name, msgspec.json.decode(identity.spec, type=_Placement).node_name
-    except (ValueError, msgspec.MsgspecError, RecursionError):
-        return name, ""

@@ -1,4 +1,9 @@
-"""Every kind that is watched in the workload cluster."""
+"""Every kind that is watched in the workload cluster.
+
+To watch another, add its fact to `model/facts/`, its decoder to `workload/`, and a row here. The
+watch, the permissions that `check` asks for and the simulated API server follow from the row, and
+the view's index from the fact's `indexed_by`. A test says what the chart's ClusterRole lacks.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,29 +15,29 @@ from controller.model.event import Fact
 from controller.model.facts import storage
 from controller.model.facts.devices import DeviceClass, DeviceSlice
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController, Shape
-from controller.observing.wire import Json
+from controller.model.facts.pods import Budget, DaemonSet, Namespace, Pod, PodController
+from controller.observing.wire import RawJson
 from controller.observing.workload import drivers
+from controller.observing.workload.budgets import decode_budget
 from controller.observing.workload.daemon_sets import decode_daemon_set
 from controller.observing.workload.devices import decode_device_class, decode_slice
-from controller.observing.workload.governors import (
-    decode_budget,
-    decode_namespace,
-    decode_pod_controller,
-)
+from controller.observing.workload.namespaces import decode_namespace
 from controller.observing.workload.nodes import decode_node
+from controller.observing.workload.pod_controllers import decode_pod_controller
 from controller.observing.workload.pods import decode_pod
 from controller.observing.workload.volumes import decode_claim, decode_volume
+
+Decoder = Callable[[RawJson], Fact | tuple[Fact, ...] | None]
+"""Raises `Malformed`. None is for an object of no interest. A pod gives a Pod and its Shape."""
 
 
 @dataclass(frozen=True, slots=True)
 class WorkloadKind:
     resource: Resource
     fact: type[Fact]
-    decode: Callable[[Json], Fact | tuple[Pod, Shape] | None]
-    """Raises Malformed. Only pods give a pair. None is an object of no interest."""
+    decode: Decoder
     optional: bool = False
-    """Without it we may misjudge where a volume or a GPU pod fits, but can still work."""
+    """Capstan works without it, if it is forbidden or not served, but may misjudge a fit."""
 
     @property
     def key_prefix(self) -> str:

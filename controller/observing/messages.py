@@ -1,4 +1,4 @@
-"""Text from the cluster, made fit to be part of a fact."""
+"""Shortens and normalizes text from the cluster before it becomes part of a fact."""
 
 import re
 

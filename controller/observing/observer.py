@@ -18,12 +18,12 @@ from controller.observing.discovery import Discovery
 from controller.observing.informer import BACKLOG, LISTING, Informer
 from controller.observing.management import gcp
 from controller.observing.view_diff import ViewDiff
-from controller.observing.watch_specs import Need, WatchSpec
+from controller.observing.watch_specs import Dependency, WatchSpec
 from controller.state.view import View
 
 MAX_BACKLOG_SECONDS = 10
 
-# The facts that can outlive their source, when settings or groups change.
+# Facts whose watch may have ended because settings or groups changed, in the order of removal.
 _ORPHANABLE: tuple[type[Fact], ...] = (
     Machine,
     MachineSet,
@@ -51,10 +51,10 @@ class Observer:
         self._settings = settings
         self._rng = rng
         discovery = Discovery(management, settings.capi_group)
-        self._cluster_api = self._sources(
+        self._cluster_api = self._informers(
             management, watch_specs.cluster_api_specs(discovery, settings)
         )
-        self._permanent = self._cluster_api + self._sources(
+        self._permanent = self._cluster_api + self._informers(
             workload, watch_specs.workload_specs(settings)
         )
         self._templates: dict[str, list[Informer]] = {}
@@ -63,8 +63,8 @@ class Observer:
         self._knows_view = False
         self._orphans_due = True
 
-    def _sources(self, api: Api, wanted: Iterable[WatchSpec]) -> list[Informer]:
-        return [Informer(api, feed, self._rng, self.changed) for feed in wanted]
+    def _informers(self, api: Api, wanted: Iterable[WatchSpec]) -> list[Informer]:
+        return [Informer(api, spec, self._rng, self.changed) for spec in wanted]
 
     @property
     def _all(self) -> list[Informer]:
@@ -77,36 +77,39 @@ class Observer:
             while True:
                 self._templates_changed.clear()
                 wanted = self._all
-                for source in [source for source in running if source not in wanted]:
-                    running.pop(source).cancel()
-                for source in wanted:
-                    if source not in running:
-                        running[source] = tasks.create_task(source.run())
+                for informer in [informer for informer in running if informer not in wanted]:
+                    running.pop(informer).cancel()
+                for informer in wanted:
+                    if informer not in running:
+                        running[informer] = tasks.create_task(informer.run())
                 await self._templates_changed.wait()
 
     @property
     def stale(self) -> ViewLost | None:
         """Why nothing may be written now. The view is current if None and `drained`."""
-        troubled = [source for source in self._permanent if source.problem]
+        troubled = [informer for informer in self._permanent if informer.problem]
         if troubled:
-            source = min(troubled, key=lambda source: source.problem == LISTING)
-            return ViewLost(source.feed.name, source.problem or "")
-        for source in self._permanent:
-            oldest = source.inbox.oldest
+            informer = min(troubled, key=lambda informer: informer.problem == LISTING)
+            return ViewLost(informer.spec.name, informer.problem or "")
+        for informer in self._permanent:
+            oldest = informer.queue.oldest
             if oldest is not None and _now() - oldest > MAX_BACKLOG_SECONDS:
-                return ViewLost(source.feed.name, BACKLOG)
+                return ViewLost(informer.spec.name, BACKLOG)
         return None
 
     @property
     def drained(self) -> bool:
-        return not self._orphans_due and all(source.drained for source in self._all)
+        return not self._orphans_due and all(informer.drained for informer in self._all)
 
     @property
     def cluster_api(self) -> ClusterApi | None:
         """Known whenever `stale` is None. Ask for it at each use: an upgrade changes versions."""
-        if any(s.resource is None and s.feed.need is Need.REQUIRED for s in self._cluster_api):
+        if any(
+            s.resource is None and s.spec.dependency is Dependency.REQUIRED
+            for s in self._cluster_api
+        ):
             return None
-        resources = {s.feed.kind: s.resource for s in self._cluster_api if s.resource}
+        resources = {s.spec.kind: s.resource for s in self._cluster_api if s.resource}
         settings = self._settings
         return ClusterApi(settings.capi_group, resources, settings.node_group_auto_discovery)
 
@@ -115,26 +118,26 @@ class Observer:
         if not self._knows_view:
             self._knows_view = True
             self._follow_templates(view.groups.values())
-        batch, now = ViewDiff(view, limit), _now()
+        diff, now = ViewDiff(view, limit), _now()
         if self._orphans_due:
-            self._remove_orphans(batch)
-        # The shortest inboxes go first, so that a flood of pods holds up no other kind.
-        for source in sorted(self._all, key=lambda source: len(source.inbox)):
-            source.drain(batch, now)
-        events = batch.events()
+            self._remove_orphans(diff)
+        # The shortest queues go first, so that a flood of pods holds up no other kind.
+        for informer in sorted(self._all, key=lambda informer: len(informer.queue)):
+            informer.drain(diff, now)
+        events = diff.events()
         self._note_groups(view, events)
         if not self.drained:
             self.changed.set()
         return events
 
-    def _remove_orphans(self, batch: ViewDiff) -> None:
-        sources = self._all
+    def _remove_orphans(self, diff: ViewDiff) -> None:
+        informers = self._all
         for kind in _ORPHANABLE:
-            for key in batch.view.all(kind):
-                if not any(source.owns(kind, key) for source in sources):
-                    if batch.full:
+            for key in diff.view.all(kind):
+                if not any(informer.owns(kind, key) for informer in informers):
+                    if diff.full:
                         return
-                    batch.remove(kind.__name__, key)
+                    diff.remove(kind.__name__, key)
         self._orphans_due = False
 
     def _note_groups(self, view: View, events: list[Event]) -> None:
@@ -158,7 +161,7 @@ class Observer:
             needed = [watch_specs.template_spec(discovery, kind, namespace)]
             if kind == gcp.TEMPLATE_KIND:
                 needed.append(watch_specs.gcp_event_spec(namespace))
-            self._templates[name] = self._sources(self._management, needed)
+            self._templates[name] = self._informers(self._management, needed)
         self._templates_changed.set()
 
 

@@ -23,7 +23,7 @@ class ViewDiff:
 
     @property
     def full(self) -> bool:
-        """An empty batch takes one object whatever the limit, since its events go together."""
+        """An empty diff takes one object whatever the limit, since its events go together."""
         size = len(self._events) + len(self._unused_shapes)
         return size > 0 and size + _MOST_EVENTS_PER_OBJECT > self._limit
 
@@ -38,7 +38,7 @@ class ViewDiff:
         if isinstance(previous, Pod):
             self._release(previous.shape)
 
-    def need(self, shape: Shape) -> None:
+    def add_shape(self, shape: Shape) -> None:
         if shape.key not in self.view.shapes and shape.key not in self._new_shapes:
             self._new_shapes.add(shape.key)
             self._events.append(shape)

@@ -1,44 +1,44 @@
-"""What is watched, where, and how its objects become facts."""
+"""What to watch under given settings: each kind, where, and how its objects become facts."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
-import msgspec
-
 from controller.kube.api import Resource
 from controller.kube.resources import CONFIG_MAPS, EVENTS
 from controller.model.event import Fact
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
 from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
+from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing.annotations.parsing import AnnotationKeys
-from controller.observing.change_queue import Facts, Home
+from controller.observing.change_queue import Facts, KeySpace
 from controller.observing.discovery import Discovery
-from controller.observing.kinds import WORKLOAD_KINDS, WorkloadKind
+from controller.observing.kinds import WORKLOAD_KINDS, Decoder
 from controller.observing.management import gcp
-from controller.observing.management.clusters import cluster_fact
-from controller.observing.management.drain_rules import drain_rule_fact
-from controller.observing.management.groups import group_fact
-from controller.observing.management.machines import machine_fact
-from controller.observing.management.objects import read_machine, read_scalable
-from controller.observing.management.sets import set_fact
-from controller.observing.management.templates import template_fact
+from controller.observing.management.clusters import decode_cluster
+from controller.observing.management.drain_rules import decode_drain_rule
+from controller.observing.management.groups import decode_group
+from controller.observing.management.machines import decode_machine
+from controller.observing.management.sets import decode_machine_set
+from controller.observing.management.templates import decode_template
+from controller.observing.wire import RawJson
 from controller.observing.workload.nodes import decode_node
-from controller.observing.workload.priorities import CONFIG_MAP, priorities_fact
+from controller.observing.workload.priorities import decode_priorities
 
 _KNOWN_VERSIONS = ("v1beta2", "v1beta1")
 
-Decoder = Callable[[msgspec.Raw], Facts]
 
+class Dependency(Enum):
+    """What it means for Capstan that a kind cannot be watched."""
 
-class Need(Enum):
     REQUIRED = auto()
+    """The view is stale, so nothing is written."""
     OPTIONAL = auto()
-    """Like a required one while we may read it. Otherwise we do without."""
+    """The same, unless the kind is forbidden or not served. Then we do without it."""
     TEMPLATES = auto()
-    """Its errors concern only the groups that use it."""
+    """Only the groups that use this kind of infrastructure template are affected."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +48,15 @@ class WatchSpec:
     kind: str
     cluster: str
     """For messages: workload or management."""
-    need: Need
+    dependency: Dependency
     locate: Callable[[], Awaitable[Resource]]
-    homes: tuple[Home, ...]
-    decode: Decoder
-    """Its first fact belongs in the first home."""
+    key_spaces: tuple[KeySpace, ...]
+    decoder: Decoder
+    """Its first fact belongs in the first key space."""
     namespace: str | None = None
     field_selector: str = ""
-    salvage: Callable[[bytes], Fact] | None = None
-    """Reads what is left of an object that `decode` refuses, once its bad fields are left out."""
+    partial_decoder: Callable[[bytes], Fact] | None = None
+    """Tried on the readable fields of an object that `decoder` rejects."""
     preferred_namespace: str | None = None
     """Only one object is wanted, and from here if possible. Also where to look if the whole cluster
     may not be read."""
@@ -66,8 +66,14 @@ class WatchSpec:
         return f"{self.kind}/{self.namespace}" if self.namespace else self.kind
 
     @property
-    def unreadable(self) -> Home:
-        return Home(Unreadable, f"{self.kind}/")
+    def unreadable(self) -> KeySpace:
+        return KeySpace(Unreadable, f"{self.kind}/")
+
+    def decode(self, raw: RawJson) -> Facts:
+        decoded = self.decoder(raw)
+        if decoded is None:
+            return ()
+        return decoded if isinstance(decoded, tuple) else (decoded,)
 
 
 def workload_specs(settings: Settings) -> Iterator[WatchSpec]:
@@ -77,81 +83,65 @@ def workload_specs(settings: Settings) -> Iterator[WatchSpec]:
         yield WatchSpec(
             kind=row.resource.kind,
             cluster="workload",
-            need=Need.OPTIONAL if row.optional else Need.REQUIRED,
+            dependency=Dependency.OPTIONAL if row.optional else Dependency.REQUIRED,
             locate=partial(_built_in, row.resource),
-            homes=(Home(row.fact, row.key_prefix),),
-            decode=partial(_workload_facts, row),
+            key_spaces=(KeySpace(row.fact, row.key_prefix),),
+            decoder=row.decode,
         )
     if "priority" in settings.expander:
         yield WatchSpec(
             kind=CONFIG_MAPS.kind,
             cluster="workload",
-            need=Need.REQUIRED,
+            dependency=Dependency.REQUIRED,
             locate=partial(_built_in, CONFIG_MAPS),
-            homes=(Home(Priorities),),
-            decode=lambda raw: (priorities_fact(raw),),
+            key_spaces=(KeySpace(Priorities),),
+            decoder=decode_priorities,
             namespace=None if settings.any_namespace else settings.namespace,
-            field_selector=f"metadata.name={CONFIG_MAP}",
+            field_selector=f"metadata.name={PRIORITY_CONFIG_MAP}",
             preferred_namespace=settings.namespace,
         )
-
-
-async def _built_in(resource: Resource) -> Resource:
-    return resource
-
-
-def _workload_facts(row: WorkloadKind, raw: msgspec.Raw) -> Facts:
-    decoded = row.decode(raw)
-    if decoded is None:
-        return ()
-    return decoded if isinstance(decoded, tuple) else (decoded,)
 
 
 def cluster_api_specs(discovery: Discovery, settings: Settings) -> Iterator[WatchSpec]:
     names, selectors = AnnotationKeys(settings.capi_group), settings.node_group_auto_discovery
     versions = (settings.capi_version,) if settings.capi_version else _KNOWN_VERSIONS
+    machine = partial(decode_machine, names=names)
+    machine_set = partial(decode_machine_set, names=names)
 
-    def group(raw: msgspec.Raw) -> Facts:
-        return (group_fact(read_scalable(raw), names, selectors),)
+    def group(raw: RawJson) -> Group:
+        return decode_group(raw, names, selectors)
 
-    def machine_set(raw: msgspec.Raw) -> Facts:
-        source = read_scalable(raw)
-        fact = set_fact(source, names)
-        return (fact, group_fact(source, names, selectors)) if fact.group == fact.key else (fact,)
+    def set_and_group(raw: RawJson) -> Facts:
+        fact = machine_set(raw)
+        is_standalone = fact.group == fact.key
+        return (fact, group(raw)) if is_standalone else (fact,)
 
-    def machine(raw: msgspec.Raw) -> Facts:
-        return (machine_fact(read_machine(raw), names),)
-
-    set_homes = (Home(MachineSet, "MachineSet/"), Home(Group, "MachineSet/"))
-    rows: tuple[tuple[str, Need, tuple[Home, ...], Decoder], ...] = (
-        ("Cluster", Need.REQUIRED, (Home(Cluster),), lambda raw: (cluster_fact(raw, names),)),
-        ("MachineDeployment", Need.REQUIRED, (Home(Group, "MachineDeployment/"),), group),
-        ("MachineSet", Need.REQUIRED, set_homes, machine_set),
-        ("Machine", Need.REQUIRED, (Home(Machine),), machine),
-        ("MachinePool", Need.OPTIONAL, (Home(Group, "MachinePool/"),), group),
-        (
-            "MachineDrainRule",
-            Need.OPTIONAL,
-            (Home(DrainRule),),
-            lambda raw: (drain_rule_fact(raw),),
-        ),
+    required, optional = Dependency.REQUIRED, Dependency.OPTIONAL
+    rows: tuple[tuple[str, Dependency, tuple[type[Fact], ...], Decoder], ...] = (
+        ("Cluster", required, (Cluster,), partial(decode_cluster, names=names)),
+        ("MachineDeployment", required, (Group,), group),
+        ("MachineSet", required, (MachineSet, Group), set_and_group),
+        ("Machine", required, (Machine,), machine),
+        ("MachinePool", optional, (Group,), group),
+        ("MachineDrainRule", optional, (DrainRule,), decode_drain_rule),
     )
-    salvages: dict[str, Callable[[bytes], Fact]] = {
-        "Machine": lambda raw: machine_fact(read_machine(raw), names),
-        "MachineSet": lambda raw: set_fact(read_scalable(raw), names),
+    partial_decoders: dict[str, Callable[[bytes], Fact]] = {
+        "Machine": machine,
+        "MachineSet": machine_set,
     }
     for namespace in watched_namespaces(settings):
-        for kind, need, homes, decoder in rows:
-            locate = partial(discovery.locate, kind, versions)
+        for kind, dependency, facts, decoder in rows:
+            # Three kinds give Group facts, so their keys start with the kind.
+            prefix = f"{kind}/" if Group in facts else ""
             yield WatchSpec(
-                kind,
-                "management",
-                need,
-                locate,
-                homes,
-                decoder,
-                namespace,
-                salvage=salvages.get(kind),
+                kind=kind,
+                cluster="management",
+                dependency=dependency,
+                locate=partial(discovery.locate, kind, versions),
+                key_spaces=tuple(KeySpace(fact, prefix) for fact in facts),
+                decoder=decoder,
+                namespace=namespace,
+                partial_decoder=partial_decoders.get(kind),
             )
 
 
@@ -166,10 +156,10 @@ def template_spec(discovery: Discovery, kind: str, namespace: str) -> WatchSpec:
     return WatchSpec(
         kind=kind,
         cluster="management",
-        need=Need.TEMPLATES,
+        dependency=Dependency.TEMPLATES,
         locate=partial(discovery.locate, kind.partition(".")[0]),
-        homes=(Home(InfraTemplate, f"{kind}/"),),
-        decode=lambda raw: (template_fact(raw, kind),),
+        key_spaces=(KeySpace(InfraTemplate, f"{kind}/"),),
+        decoder=partial(decode_template, kind=kind),
         namespace=namespace,
     )
 
@@ -178,10 +168,14 @@ def gcp_event_spec(namespace: str) -> WatchSpec:
     return WatchSpec(
         kind=EVENTS.kind,
         cluster="management",
-        need=Need.OPTIONAL,
+        dependency=Dependency.OPTIONAL,
         locate=partial(_built_in, EVENTS),
-        homes=(Home(Refusal),),
-        decode=gcp.refusal_facts,
+        key_spaces=(KeySpace(Refusal),),
+        decoder=gcp.decode_event,
         namespace=namespace,
         field_selector=gcp.WARNINGS,
     )
+
+
+async def _built_in(resource: Resource) -> Resource:
+    return resource

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from sys import intern
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from controller.model.quantities import QuantityError, amount
 from controller.observing.malformed import Malformed
 
-Json = bytes | msgspec.Raw
+RawJson = bytes | msgspec.Raw
 Quantity = str | int | float
 Quantities = dict[str, Quantity]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
@@ -28,7 +28,7 @@ class Wire(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=F
     """Part of an object. Fields that are not declared are skipped without being built."""
 
 
-class Owner(Wire, frozen=True):
+class OwnerReference(Wire, frozen=True):
     # The API server takes any text here, and decisions repeat it for each pod.
     kind: Annotated[str, msgspec.Meta(max_length=63)] = ""
     name: Annotated[str, msgspec.Meta(max_length=253)] = ""
@@ -37,7 +37,7 @@ class Owner(Wire, frozen=True):
     api_version: str = ""
 
 
-class Identity(Wire, frozen=True):
+class ObjectMeta(Wire, frozen=True):
     name: Name
     namespace: str = ""
     uid: str = ""
@@ -54,46 +54,55 @@ class Identity(Wire, frozen=True):
         return f"{self.namespace}/{self.name}"
 
 
-class Labelled(Identity, frozen=True):
+class LabelledMeta(ObjectMeta, frozen=True):
     labels: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-class Condition(Wire, frozen=True):
+class StatusCondition(Wire, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
     message: str = ""
 
 
-class Reader(Generic[T]):
-    def __init__(self, struct: type[T]) -> None:
-        self._struct = struct
-        self._decoder = msgspec.json.Decoder(struct)
+class TaintSpec(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
 
-    def __call__(self, raw: Json) -> T:
-        try:
-            return self._decoder.decode(raw)
-        except (ValueError, RecursionError):
-            return self._read_slowly(raw)
 
-    def _read_slowly(self, raw: Json) -> T:
-        """To Kubernetes a null is an absent field. They are rare, so only this path allows them."""
-        try:
-            plain = _without_nulls(msgspec.json.decode(raw))
-        except (ValueError, RecursionError) as error:
-            raise Malformed(
-                f"the object is not readable JSON ({error}). "
-                "Check what stands between Capstan and the API server."
-            ) from None
-        try:
-            return msgspec.convert(plain, self._struct)
-        except msgspec.ValidationError as error:
-            problem, _, where = str(error).partition(" - at `$")
-            path = where.rstrip("`")
-            raise Malformed(
-                f"{path.lstrip('.') or 'the object'} is {_shown(plain, path, problem)}: {problem}. "
-                "Correct that field, or recreate the object."
-            ) from None
+class NodeBinding(Wire, frozen=True):
+    """As much of a pod's spec as names its node."""
+
+    node_name: str = ""
+
+
+def read(raw: RawJson, struct: type[T]) -> T:
+    """Raises `Malformed`. msgspec keeps each struct's decoding plan, so no Decoder is needed."""
+    try:
+        return msgspec.json.decode(raw, type=struct)
+    except (ValueError, RecursionError):
+        return _read_slowly(raw, struct)
+
+
+def _read_slowly(raw: RawJson, struct: type[T]) -> T:
+    """To Kubernetes a null is an absent field. They are rare, so only this path allows them."""
+    try:
+        plain = _without_nulls(msgspec.json.decode(raw))
+    except (ValueError, RecursionError) as error:
+        raise Malformed(
+            f"the object is not readable JSON ({error}). "
+            "Check what stands between Capstan and the API server."
+        ) from None
+    try:
+        return msgspec.convert(plain, struct)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$")
+        path = where.rstrip("`")
+        raise Malformed(
+            f"{path.lstrip('.') or 'the object'} is {_shown(plain, path, problem)}: {problem}. "
+            "Correct that field, or recreate the object."
+        ) from None
 
 
 def _without_nulls(value: Any) -> Any:
@@ -105,6 +114,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _shown(value: Any, path: str, problem: str) -> str:
+    """The value at a path from msgspec's error, as far as it is safe to quote."""
     while path:
         if path.startswith("[...]"):
             # msgspec does not say which entry of a map. The maps that we read hold text.
@@ -129,7 +139,7 @@ def _begins(path: str, step: str) -> bool:
     return path == step or path.startswith((f"{step}.", f"{step}["))
 
 
-def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
+def controller_of(owners: tuple[OwnerReference, ...]) -> OwnerReference | None:
     for owner in owners:
         if owner.controller:
             return owner

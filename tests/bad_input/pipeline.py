@@ -13,7 +13,7 @@ from controller.model.facts.pods import Shape
 from controller.model.settings import Settings
 from controller.observing.discovery import Discovery
 from controller.observing.malformed import Malformed
-from controller.observing.management.partial import decode_partially
+from controller.observing.partial import decode_partially
 from controller.observing.view_diff import ViewDiff
 from controller.observing.watch_specs import cluster_api_specs, template_spec, workload_specs
 from controller.planning.plan import plan
@@ -48,7 +48,7 @@ def facts_of(kind, text: bytes):
     """A decoder may refuse an object, but only as Malformed."""
     with suppress(Malformed):
         return DECODERS[kind](msgspec.Raw(text))
-    decode = _FEEDS[kind].salvage
+    decode = _FEEDS[kind].partial_decoder
     rest = decode_partially(msgspec.Raw(text), decode) if decode else None
     return (rest,) if rest else ()
 
@@ -75,7 +75,7 @@ class Pipeline:
         batch = ViewDiff(self.state.view, limit=0)
         distinct = {(type(fact), fact.key): fact for fact in facts}.values()
         for fact in sorted(distinct, key=lambda fact: not isinstance(fact, Shape)):
-            (batch.need if isinstance(fact, Shape) else batch.put)(fact)
+            (batch.add_shape if isinstance(fact, Shape) else batch.put)(fact)
         self.commit([*batch.events(), ViewSynced()])
 
     def decide(self, *, after=timedelta(0), passes=4):

@@ -4,8 +4,7 @@ import msgspec
 import pytest
 
 from controller.observing.annotations.parsing import AnnotationKeys
-from controller.observing.management.machines import machine_fact
-from controller.observing.management.objects import read_machine
+from controller.observing.management.machines import decode_machine
 from controller.simulation.dialects import DIALECTS
 from controller.simulation.provider import BootFault
 from tests.e2e.test_scale_up import until_running
@@ -18,10 +17,9 @@ from tests.testbed.waiting import eventually
 
 async def until_machine(cluster, group, holds):
     async def machine_shows_it():
-        sources = (read_machine(msgspec.json.encode(m)) for m in await cluster.machines(group))
-        return any(
-            holds(machine_fact(each, AnnotationKeys("cluster.x-k8s.io"))) for each in sources
-        )
+        names = AnnotationKeys("cluster.x-k8s.io")
+        documents = map(msgspec.json.encode, await cluster.machines(group))
+        return any(holds(decode_machine(each, names)) for each in documents)
 
     await eventually(machine_shows_it, f"the Machine of {group}")
 

@@ -145,7 +145,7 @@ async def test_a_patch_that_changes_nothing_keeps_the_version(api):
     assert version(await api.patch(ref, {"data": {"k": "v"}})) == version(created)
 
 
-async def test_a_patch_cannot_hit_a_namesake_when_it_gives_a_uid(api):
+async def test_a_patch_cannot_hit_a_recreated_object_when_it_gives_a_uid(api):
     ref, created = await add(api, INFRA_MACHINES, "a")
     with pytest.raises(Refused) as raised:
         await api.patch(ref, {"metadata": {"uid": "other", "labels": {"a": "b"}}})

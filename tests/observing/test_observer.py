@@ -213,7 +213,7 @@ async def test_a_fault_in_a_decoder_ends_no_watch_and_quotes_nothing(world, monk
 
     await world.start()
     with monkeypatch.context() as patch:
-        patch.setattr(watch_specs, "group_fact", fail)
+        patch.setattr(watch_specs, "decode_group", fail)
         await world.add_group()
         assert await world.settle() == ["Unreadable"]
     assert "password" not in world.view.all(Unreadable)[GROUP].problem

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from controller.observing.workload.priorities import priorities_fact
+from controller.observing.workload.priorities import decode_priorities
 from controller.planning.scale_up.expanders import priority_of
 
 
 def read(text):
     config_map = {"metadata": {"name": "p", "namespace": "n"}, "data": {"priorities": text}}
-    return priorities_fact(json.dumps(config_map).encode())
+    return decode_priorities(json.dumps(config_map).encode())
 
 
 @pytest.mark.parametrize(

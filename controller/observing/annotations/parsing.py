@@ -19,7 +19,7 @@ _PROTECTIONS = ("minimum", *(name for name in ANNOTATIONS if name.startswith("sc
 
 
 class AnnotationKeys:
-    """The keys that Capstan writes, with the API group in use as their prefix."""
+    """The keys of Cluster API's annotations and ours, under the API group in use."""
 
     def __init__(self, group: str) -> None:
         self.group = group
@@ -40,7 +40,7 @@ class AnnotationKeys:
 
 
 class GroupAnnotations:
-    """One group's annotations, by the names of the table's rows."""
+    """One group's parsed annotations and its mistakes, by the names of the table's rows."""
 
     def __init__(self, annotations: Mapping[str, str], names: AnnotationKeys) -> None:
         self._annotations = annotations
@@ -75,7 +75,7 @@ class GroupAnnotations:
         return (*self.malformed.values(), *self._misspelt[:_MAX_MISSPELLINGS])
 
     def unread_protection(self) -> Reason | None:
-        """A mistake in what was meant to keep nodes. The flag's value may keep fewer."""
+        """A mistake in an annotation that keeps nodes. The default might keep fewer of them."""
         for name in _PROTECTIONS:
             meant = (each for each in self._misspelt if each.nearest == self._names.of(name))
             if name not in self.values and (found := self.malformed.get(name) or next(meant, None)):

@@ -2,8 +2,8 @@
 
 from controller.model.facts.groups import Cluster
 from controller.observing.annotations.parsing import AnnotationKeys
-from controller.observing.management.objects import Metadata
-from controller.observing.wire import Json, Reader, Wire
+from controller.observing.management.objects import CapiMeta
+from controller.observing.wire import RawJson, Wire, read
 
 
 class _Entry(Wire, frozen=True):
@@ -26,15 +26,12 @@ class _Spec(Wire, frozen=True):
 
 
 class _Cluster(Wire, frozen=True):
-    metadata: Metadata
+    metadata: CapiMeta
     spec: _Spec = _Spec()
 
 
-_read = Reader(_Cluster)
-
-
-def cluster_fact(document: Json, names: AnnotationKeys) -> Cluster:
-    source = _read(document)
+def decode_cluster(raw: RawJson, names: AnnotationKeys) -> Cluster:
+    source = read(raw, _Cluster)
     workers = source.spec.topology.workers
     entries = {
         "MachineDeployment": workers.machine_deployments,

@@ -4,7 +4,7 @@ from typing import Literal
 
 from controller.model.facts.machines import DrainRule, ScopedSelector
 from controller.model.facts.selectors import Selector
-from controller.observing.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import ObjectMeta, RawJson, Wire, read
 from controller.observing.workload.selectors import LabelSelector, label_selector
 
 
@@ -32,15 +32,12 @@ class _Spec(Wire, frozen=True):
 
 
 class _Rule(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _Spec
 
 
-_read = Reader(_Rule)
-
-
-def drain_rule_fact(document: Json) -> DrainRule:
-    source = _read(document)
+def decode_drain_rule(raw: RawJson) -> DrainRule:
+    source = read(raw, _Rule)
     return DrainRule(
         key=source.metadata.key,
         behavior=source.spec.drain.behavior,

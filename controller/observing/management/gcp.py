@@ -1,11 +1,11 @@
-"""GCP's provider tells of a failed creation only in an Event of the GCPMachine."""
+"""GCP's provider reports a failed creation only in an Event of the GCPMachine."""
 
 import re
 
 from controller.model.facts.machines import Refusal
 from controller.observing.management.objects import Reference
 from controller.observing.messages import stable_message
-from controller.observing.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import ObjectMeta, RawJson, Wire, read
 
 TEMPLATE_KIND = "GCPMachineTemplate.infrastructure.cluster.x-k8s.io"
 WARNINGS = "involvedObject.kind=GCPMachine,type=Warning"
@@ -18,17 +18,14 @@ _NO_INSTANCE = re.compile(
 )
 
 
-class _Event(Wire, frozen=True):
-    metadata: Identity
+class _KubernetesEvent(Wire, frozen=True):
+    metadata: ObjectMeta
     involved_object: Reference = Reference()
     message: str = ""
 
 
-_read = Reader(_Event)
-
-
-def refusal_facts(document: Json) -> tuple[Refusal, ...]:
-    event = _read(document)
+def decode_event(raw: RawJson) -> tuple[Refusal, ...]:
+    event = read(raw, _KubernetesEvent)
     if not (found := _NO_INSTANCE.search(event.message)):
         return ()
     # A MachineSet gives a Machine and its infrastructure the same name.

@@ -9,9 +9,10 @@ from controller.model.reasons import discovery
 from controller.model.settings.values import AutoDiscovery
 from controller.observing.annotations.parsing import AnnotationKeys, GroupAnnotations
 from controller.observing.annotations.table import Category
-from controller.observing.management.objects import Metadata, Scalable, cluster_name
+from controller.observing.management.objects import CapiMeta, Scalable, cluster_name
 from controller.observing.management.sets import revision
 from controller.observing.messages import truncate
+from controller.observing.wire import RawJson, read
 
 _TOPOLOGY_LABELS = {
     "MachineDeployment": "topology.cluster.x-k8s.io/deployment-name",
@@ -23,12 +24,11 @@ _NODE_ROLE_DOMAIN = "node-role.kubernetes.io"
 _SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 
 
-def group_fact(
-    source: Scalable, names: AnnotationKeys, selectors: Sequence[AutoDiscovery]
-) -> Group:
+def decode_group(raw: RawJson, names: AnnotationKeys, selectors: Sequence[AutoDiscovery]) -> Group:
+    source = read(raw, Scalable)
     metadata, spec = source.metadata, source.spec
-    reading = GroupAnnotations(metadata.annotations, names)
-    declaration = _declaration(source, reading)
+    parsed = GroupAnnotations(metadata.annotations, names)
+    declaration = _declaration(source, parsed)
     strategy = spec.strategy or spec.rollout.strategy
     cluster = cluster_name(source, names.group)
     selected = not selectors or any(_selects(each, metadata, cluster) for each in selectors)
@@ -39,11 +39,11 @@ def group_fact(
         cluster=f"{metadata.namespace}/{cluster}",
         generation=metadata.generation,
         replicas=spec.replicas or 0,
-        minimum=reading.values.get("minimum", 0),
-        maximum=reading.values.get("maximum", 0),
-        excluded=_exclusion(source, reading, names) if selected else discovery.NotSelected(),
-        mistakes=reading.mistakes(),
-        unread_protection=reading.unread_protection(),
+        minimum=parsed.values.get("minimum", 0),
+        maximum=parsed.values.get("maximum", 0),
+        excluded=_exclusion(source, parsed, names) if selected else discovery.NotSelected(),
+        mistakes=parsed.mistakes(),
+        unread_protection=parsed.unread_protection(),
         replicas_manager=_replicas_manager(metadata),
         topology_entry=f"{source.kind}/{entry}" if entry else "",
         pause=names.pause(metadata.annotations),
@@ -55,15 +55,15 @@ def group_fact(
         max_unavailable=strategy.rolling_update.max_unavailable,
         infrastructure=_infrastructure(source),
         declaration=declaration,
-        options=GroupOptions(**reading.about(Category.OPTIONS)),
-        price=reading.values.get("price"),
+        options=GroupOptions(**parsed.about(Category.OPTIONS)),
+        price=parsed.values.get("price"),
         provider_ids=tuple(sorted(spec.provider_ids)),
-        honours_marks=source.kind == "MachinePool" and _honours_marks(source, reading),
-        receipt=reading.values.get("group_receipt", ()),
+        honours_marks=source.kind == "MachinePool" and _honours_marks(source, parsed),
+        receipt=parsed.values.get("group_receipt", ()),
     )
 
 
-def _selects(selector: AutoDiscovery, metadata: Metadata, cluster: str) -> bool:
+def _selects(selector: AutoDiscovery, metadata: CapiMeta, cluster: str) -> bool:
     return (
         selector.namespace in (None, metadata.namespace)
         and selector.cluster_name in (None, cluster)
@@ -71,16 +71,16 @@ def _selects(selector: AutoDiscovery, metadata: Metadata, cluster: str) -> bool:
     )
 
 
-def _exclusion(source: Scalable, reading: GroupAnnotations, names: AnnotationKeys) -> Reason | None:
+def _exclusion(source: Scalable, parsed: GroupAnnotations, names: AnnotationKeys) -> Reason | None:
     if source.metadata.deletion_timestamp:
         return discovery.GroupBeingDeleted()
     # Cluster API takes every other spelling, even "False", to mean that there is such an owner.
     owner = source.metadata.annotations.get(names.of("managed_by"), "false")
     if owner != "false":
         return discovery.ExternallyScaled(names.of("managed_by"), truncate(owner, 120))
-    if malformed := reading.malformed.get("minimum") or reading.malformed.get("maximum"):
+    if malformed := parsed.malformed.get("minimum") or parsed.malformed.get("maximum"):
         return malformed
-    minimum, maximum = reading.values.get("minimum", 0), reading.values.get("maximum")
+    minimum, maximum = parsed.values.get("minimum", 0), parsed.values.get("maximum")
     if maximum is None:
         return discovery.NoBounds(names.of("maximum"))
     if minimum > maximum:
@@ -90,7 +90,7 @@ def _exclusion(source: Scalable, reading: GroupAnnotations, names: AnnotationKey
     return discovery.ReplicasUnset() if source.spec.replicas is None else None
 
 
-def _replicas_manager(metadata: Metadata) -> str:
+def _replicas_manager(metadata: CapiMeta) -> str:
     owners = [entry for entry in metadata.managed_fields if entry.fields.spec.replicas is not None]
     return max(owners, key=lambda entry: entry.time).manager if owners else ""
 
@@ -104,28 +104,28 @@ def _infrastructure(source: Scalable) -> str:
     return "" if any("/" in part for part in parts) else "/".join(parts)
 
 
-def _honours_marks(source: Scalable, reading: GroupAnnotations) -> bool:
+def _honours_marks(source: Scalable, parsed: GroupAnnotations) -> bool:
     reference = source.spec.template.spec.infrastructure_ref
     is_known_to = f"{reference.kind}.{reference.group}" in _POOLS_THAT_HONOUR_MARKS
-    return bool(reading.values.get("honours_marks", is_known_to))
+    return bool(parsed.values.get("honours_marks", is_known_to))
 
 
-def _declaration(source: Scalable, reading: GroupAnnotations) -> Declaration:
+def _declaration(source: Scalable, parsed: GroupAnnotations) -> Declaration:
     template = source.spec.template
     taints = [Taint(taint.key, taint.effect, taint.value) for taint in template.spec.taints]
-    taints += reading.values.get("taints", ())
+    taints += parsed.values.get("taints", ())
     labels = {key: value for key, value in template.metadata.labels.items() if _reaches_node(key)}
     domains = source.spec.failure_domains or (template.spec.failure_domain,)
     failure_domain = domains[0] if len(domains) == 1 else ""
     return Declaration(
-        capacity=reading.about(Category.CAPACITY) | _gpus(reading),
-        reserved=reading.values.get("reserved", {}),
-        labels=labels | reading.values.get("labels", {}),
+        capacity=parsed.about(Category.CAPACITY) | _gpus(parsed),
+        reserved=parsed.values.get("reserved", {}),
+        labels=labels | parsed.values.get("labels", {}),
         taints=tuple({(taint.key, taint.effect): taint for taint in taints}.values()),
-        volume_limits=reading.values.get("volume_limits", {}),
+        volume_limits=parsed.values.get("volume_limits", {}),
         failure_domain=failure_domain,
-        zone_labels=_zone_labels(reading, failure_domain),
-        devices=_devices(reading),
+        zone_labels=_zone_labels(parsed, failure_domain),
+        devices=_devices(parsed),
     )
 
 
@@ -134,25 +134,23 @@ def _reaches_node(label: str) -> bool:
     return domain == _NODE_ROLE_DOMAIN or f".{domain}".endswith(_SYNCED_DOMAINS)
 
 
-def _gpus(reading: GroupAnnotations) -> dict[str, int]:
-    count, resource = reading.values.get("gpu_count"), reading.values.get("gpu_type")
-    if count and not (reading.is_set("gpu_type") or reading.is_set("dra_driver")):
-        reading.reject(
-            "gpu_count", "Add the annotation gpu-type, with a value like nvidia.com/gpu."
-        )
-    if resource and not reading.is_set("gpu_count"):
-        reading.reject("gpu_type", "Add the annotation gpu-count, with the GPUs of one node.")
+def _gpus(parsed: GroupAnnotations) -> dict[str, int]:
+    count, resource = parsed.values.get("gpu_count"), parsed.values.get("gpu_type")
+    if count and not (parsed.is_set("gpu_type") or parsed.is_set("dra_driver")):
+        parsed.reject("gpu_count", "Add the annotation gpu-type, with a value like nvidia.com/gpu.")
+    if resource and not parsed.is_set("gpu_count"):
+        parsed.reject("gpu_type", "Add the annotation gpu-count, with the GPUs of one node.")
     return {resource: count} if count is not None and resource else {}
 
 
-def _devices(reading: GroupAnnotations) -> dict[str, int]:
-    count, driver = reading.values.get("gpu_count"), reading.values.get("dra_driver")
+def _devices(parsed: GroupAnnotations) -> dict[str, int]:
+    count, driver = parsed.values.get("gpu_count"), parsed.values.get("dra_driver")
     return {driver: count} if count and driver else {}
 
 
-def _zone_labels(reading: GroupAnnotations, failure_domain: str) -> Labels:
-    declared: dict[str, str | None] = reading.values.get("zone_labels", {})
+def _zone_labels(parsed: GroupAnnotations, failure_domain: str) -> Labels:
+    declared: dict[str, str | None] = parsed.values.get("zone_labels", {})
     if not failure_domain and None in declared.values():
-        reading.reject("zone_labels", "Give the group one failure domain, or write key=value.")
+        parsed.reject("zone_labels", "Give the group one failure domain, or write key=value.")
         return {}
     return {key: failure_domain if value is None else value for key, value in declared.items()}

@@ -9,12 +9,14 @@ from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.annotations.table import PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS
 from controller.observing.malformed import Malformed
 from controller.observing.management.objects import MachineObject, MachineSpec, cluster_name
-from controller.observing.management.providers import final_failure, refusal
+from controller.observing.management.providers import final_failure, retried_failure
 from controller.observing.messages import stable_message
+from controller.observing.wire import RawJson, read
 
 AWAITS_MOVE = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move"
 _UPDATE_IN_PROGRESS = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
 _PENDING_HOOKS = "runtime.cluster.x-k8s.io/pending-hooks"
+_HOOKS = (PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS)
 
 # In the order in which a Machine comes up. Each waits for the one before.
 _STAGES = ("BootstrapConfigReady", "InfrastructureReady", "NodeHealthy")
@@ -30,7 +32,8 @@ _LEGACY_DELETION_STEPS = {
 }
 
 
-def machine_fact(source: MachineObject, names: AnnotationKeys) -> Machine:
+def decode_machine(raw: RawJson, names: AnnotationKeys) -> Machine:
+    source = read(raw, MachineObject)
     metadata, annotations = source.metadata, source.metadata.annotations
     if metadata.creation_timestamp is None:
         raise Malformed("it has no metadata.creationTimestamp, which an API server always sets.")
@@ -49,18 +52,14 @@ def machine_fact(source: MachineObject, names: AnnotationKeys) -> Machine:
         available=bool(node) and not deleting and _is_available(source),
         unhealthy=health["HealthCheckSucceeded"].status == "False",
         failure=stable_message(final_failure(source)),
-        refusal="" if node or source.spec.provider_id else stable_message(refusal(source)),
+        refusal="" if node or source.spec.provider_id else stable_message(retried_failure(source)),
         node_deleted=bool(node) and health["NodeHealthy"].reason in _NODE_DELETED,
         progress="" if node or deleting else stable_message(_progress(source)),
         updating=_is_updating(source),
         paused=names.pause(annotations) is not None,
         marked=names.delete_machine in annotations,
         marked_by_us=annotations.get(names.delete_machine) == OUR_MARK,
-        hooks=tuple(
-            sorted(
-                key for key in annotations if key.startswith((PRE_DRAIN_HOOKS, PRE_TERMINATE_HOOKS))
-            )
-        ),
+        hooks=tuple(sorted(key for key in annotations if key.startswith(_HOOKS))),
         skips_drain=names.of("skip_drain") in annotations,
         drain_timeout_seconds=_drain_timeout_seconds(source.spec),
         deleting=deleting,

@@ -9,7 +9,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import field
 
-from controller.observing.wire import Condition, Identity, Owner, Reader, Time, Wire
+from controller.observing.wire import (
+    LabelledMeta,
+    OwnerReference,
+    StatusCondition,
+    TaintSpec,
+    Time,
+    Wire,
+)
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -28,12 +35,11 @@ class ManagedFields(Wire, frozen=True):
     fields: _ManagedRoot = field(default=_ManagedRoot(), name="fieldsV1")
 
 
-class Metadata(Identity, frozen=True):
+class CapiMeta(LabelledMeta, frozen=True):
     resource_version: str = ""
     generation: int = 0
-    labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
     managed_fields: tuple[ManagedFields, ...] = ()
 
     def owner(self, *kinds: str) -> str:
@@ -43,30 +49,30 @@ class Metadata(Identity, frozen=True):
         return f"{owner.kind}/{self.namespace}/{owner.name}" if owner else ""
 
 
-class RatedCondition(Condition, frozen=True):
+class CapiCondition(StatusCondition, frozen=True):
     severity: str = ""
     """Only legacy conditions have one."""
 
 
 class Conditions:
-    def __init__(self, conditions: Sequence[RatedCondition]) -> None:
+    def __init__(self, conditions: Sequence[CapiCondition]) -> None:
         self._by_type = {condition.type: condition for condition in conditions}
 
-    def __getitem__(self, name: str) -> RatedCondition:
+    def __getitem__(self, name: str) -> CapiCondition:
         """One without a status, if it is absent."""
-        return self._by_type.get(name) or RatedCondition(type=name)
+        return self._by_type.get(name) or CapiCondition(type=name)
 
 
-class _Embedded(Wire, frozen=True):
-    """What one version's status holds on behalf of the other."""
+class _VersionedStatus(Wire, frozen=True):
+    """The fields that each API version also keeps in the other version's form."""
 
-    conditions: tuple[RatedCondition, ...] = ()
+    conditions: tuple[CapiCondition, ...] = ()
     failure_reason: str = ""
     failure_message: str = ""
 
 
 class _Deprecated(Wire, frozen=True):
-    v1beta1: _Embedded = _Embedded()
+    v1beta1: _VersionedStatus = _VersionedStatus()
 
 
 class Reference(Wire, frozen=True):
@@ -80,22 +86,22 @@ class Reference(Wire, frozen=True):
         return self.api_group or self.api_version.rpartition("/")[0]
 
 
-class Status(_Embedded, frozen=True):
+class CapiStatus(_VersionedStatus, frozen=True):
     observed_generation: int = 0
     replicas: Count = 0
     phase: str = ""
     node_ref: Reference = Reference()
-    v1beta2: _Embedded | None = None
+    v1beta2: _VersionedStatus | None = None
     deprecated: _Deprecated = _Deprecated()
 
 
-class Object(Wire, frozen=True, kw_only=True):
+class CapiObject(Wire, frozen=True, kw_only=True):
     """Any Cluster API object."""
 
     api_version: str
     kind: str
-    metadata: Metadata
-    status: Status = Status()
+    metadata: CapiMeta
+    status: CapiStatus = CapiStatus()
 
     @property
     def _is_legacy(self) -> bool:
@@ -120,19 +126,13 @@ class Object(Wire, frozen=True, kw_only=True):
         return self._legacy_status.failure_message or self._legacy_status.failure_reason
 
     @property
-    def _legacy_status(self) -> _Embedded:
+    def _legacy_status(self) -> _VersionedStatus:
         return self.status if self._is_legacy else self.status.deprecated.v1beta1
 
 
 class Bootstrap(Wire, frozen=True):
     config_ref: Reference = Reference()
     data_secret_name: str = ""
-
-
-class MachineTaint(Wire, frozen=True):
-    key: str
-    effect: str
-    value: str = ""
 
 
 class _Deletion(Wire, frozen=True):
@@ -146,12 +146,12 @@ class MachineSpec(Wire, frozen=True):
     failure_domain: str = ""
     bootstrap: Bootstrap = Bootstrap()
     infrastructure_ref: Reference = Reference()
-    taints: tuple[MachineTaint, ...] = ()
+    taints: tuple[TaintSpec, ...] = ()
     deletion: _Deletion = _Deletion()
     node_drain_timeout: str = ""
 
 
-class MachineObject(Object, frozen=True, kw_only=True):
+class MachineObject(CapiObject, frozen=True, kw_only=True):
     spec: MachineSpec
 
 
@@ -195,7 +195,7 @@ class ScalableSpec(Wire, frozen=True):
     provider_ids: tuple[str, ...] = field(default=(), name="providerIDList")
 
 
-class Scalable(Object, frozen=True, kw_only=True):
+class Scalable(CapiObject, frozen=True, kw_only=True):
     """A MachineDeployment, MachineSet or MachinePool."""
 
     spec: ScalableSpec
@@ -207,8 +207,3 @@ class Scalable(Object, frozen=True, kw_only=True):
 
 def cluster_name(source: Scalable | MachineObject, group: str) -> str:
     return source.spec.cluster_name or source.metadata.labels.get(f"{group}/cluster-name", "")
-
-
-read_object = Reader(Object)
-read_machine = Reader(MachineObject)
-read_scalable = Reader(Scalable)

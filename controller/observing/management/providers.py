@@ -9,7 +9,7 @@ docs/providers.md has the table.
 import re
 from collections.abc import Iterator
 
-from controller.observing.management.objects import MachineObject, RatedCondition
+from controller.observing.management.objects import CapiCondition, MachineObject
 
 # After these the provider does not try again, so only another Machine can help.
 _FINAL = re.compile(
@@ -31,19 +31,19 @@ _RETRIED = re.compile(
 
 
 def final_failure(source: MachineObject) -> str:
-    final = (text for _, text in _complaints(source) if _FINAL.search(text))
+    final = (text for _, text in _infrastructure_errors(source) if _FINAL.search(text))
     return source.failure or next(final, "")
 
 
-def refusal(source: MachineObject) -> str:
+def retried_failure(source: MachineObject) -> str:
     """The provider could not create the instance, and will try again."""
-    for condition, text in _complaints(source):
+    for condition, text in _infrastructure_errors(source):
         if condition.severity == "Error" or _RETRIED.search(text):
             return text
     return ""
 
 
-def _complaints(source: MachineObject) -> Iterator[tuple[RatedCondition, str]]:
+def _infrastructure_errors(source: MachineObject) -> Iterator[tuple[CapiCondition, str]]:
     for conditions in (source.legacy_conditions, source.conditions):
         condition = conditions["InfrastructureReady"]
         if condition.status == "False" and not source.metadata.deletion_timestamp:

@@ -8,6 +8,7 @@ from controller.observing.annotations import values
 from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.objects import Scalable
 from controller.observing.messages import stable_message
+from controller.observing.wire import RawJson, read
 
 MOVES_MACHINES = "in-place-updates.internal.cluster.x-k8s.io/move-machines-to-machineset"
 _ORDINAL = "machinedeployment.clusters.x-k8s.io/revision"
@@ -36,13 +37,14 @@ def revision(source: Scalable) -> str:
     return hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]
 
 
-def set_fact(source: Scalable, names: AnnotationKeys) -> MachineSet:
+def decode_machine_set(raw: RawJson, names: AnnotationKeys) -> MachineSet:
+    source = read(raw, Scalable)
     metadata = source.metadata
     deployment = metadata.owner("MachineDeployment")
     receipt = metadata.annotations.get(names.set_receipt if deployment else names.group_receipt, "")
     replicas = source.status.replicas if source.spec.replicas is None else source.spec.replicas
     ordinal = metadata.annotations.get(_ORDINAL, "")
-    preflight_hold, creation_error = _obstacles(source, replicas)
+    preflight_hold, creation_error = _creation_blockers(source, replicas)
     return MachineSet(
         key=source.key,
         uid=metadata.uid,
@@ -53,8 +55,8 @@ def set_fact(source: Scalable, names: AnnotationKeys) -> MachineSet:
         created=metadata.creation_timestamp,
         paused=names.pause(metadata.annotations) is not None,
         moves_machines=bool(metadata.annotations.get(MOVES_MACHINES)),
-        # Up to 1.5.7, and in 1.6.0 to 1.6.3, these orders let it tie with a marked or an unhealthy
-        # one. No object tells those releases from the others before 1.9.
+        # In Cluster API up to 1.5.7, and 1.6.0 to 1.6.3, a deleting Machine can tie with a marked
+        # or unhealthy one in these orders. No object tells those releases from others before 1.9.
         ranks_loosely=source.spec.delete_policy in _BY_AGE and not source.reports_conditions,
         preflight_hold=stable_message(preflight_hold),
         creation_error=stable_message(creation_error),
@@ -62,7 +64,7 @@ def set_fact(source: Scalable, names: AnnotationKeys) -> MachineSet:
     )
 
 
-def _obstacles(source: Scalable, replicas: int) -> tuple[str, str]:
+def _creation_blockers(source: Scalable, replicas: int) -> tuple[str, str]:
     """What keeps the set from creating Machines: preflight checks, and errors.
 
     A skew of versions counts as an error: it concerns this set alone, and waiting may not end it.
@@ -70,13 +72,15 @@ def _obstacles(source: Scalable, replicas: int) -> tuple[str, str]:
     scaling, created = source.conditions["ScalingUp"], source.legacy_conditions["MachinesCreated"]
     # The legacy condition stays False after its cause has gone, until the set is at its size.
     failing = created.status == "False" and source.status.replicas < replicas
-    held = created.reason == "PreflightCheckFailed" and any(
+    in_preflight = created.reason == "PreflightCheckFailed" and any(
         _SKEW not in cause for cause in created.message.split("; ")
     )
-    error = (created.message or created.reason) if failing and not held else ""
+    error = (created.message or created.reason) if failing and not in_preflight else ""
     if not scaling.status:
-        return created.message if failing and held else "", error
+        return created.message if failing and in_preflight else "", error
     blockers = scaling.message.partition(_BLOCKED)[2] if scaling.status == "True" else ""
     causes = [line.strip(":* ") for line in blockers.splitlines() if line.strip(":* ")]
-    holds = [cause for cause in causes if _PREFLIGHT in cause and _SKEW not in cause]
-    return "; ".join(holds), "; ".join(cause for cause in causes if cause not in holds) or error
+    preflight = [cause for cause in causes if _PREFLIGHT in cause and _SKEW not in cause]
+    return "; ".join(preflight), "; ".join(
+        cause for cause in causes if cause not in preflight
+    ) or error

@@ -5,7 +5,7 @@ from hashlib import sha256
 import msgspec
 
 from controller.model.facts.groups import InfraTemplate
-from controller.observing.wire import Identity, Json, Quantities, Reader, Wire, amounts
+from controller.observing.wire import ObjectMeta, Quantities, RawJson, Wire, amounts, read
 
 
 class _NodeInfo(Wire, frozen=True):
@@ -19,18 +19,17 @@ class _Status(Wire, frozen=True):
 
 
 class _Template(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict)
     status: _Status = _Status()
 
 
-_read = Reader(_Template)
 _CHANGES_WITH_SIZE = ("providerID", "providerIDList", "minSize", "maxSize", "scaling")
 
 
-def template_fact(document: Json, kind: str) -> InfraTemplate:
+def decode_template(raw: RawJson, kind: str) -> InfraTemplate:
     """`kind` is written `Kind.group`."""
-    source = _read(document)
+    source = read(raw, _Template)
     return InfraTemplate(
         key=f"{kind}/{source.metadata.key}",
         capacity=amounts("status.capacity", source.status.capacity or {}),
@@ -41,5 +40,5 @@ def template_fact(document: Json, kind: str) -> InfraTemplate:
 
 
 def _revision(source: _Template) -> str:
-    design = {name: value for name, value in source.spec.items() if name not in _CHANGES_WITH_SIZE}
-    return sha256(msgspec.json.encode(design, order="sorted")).hexdigest()[:12]
+    fields = {name: value for name, value in source.spec.items() if name not in _CHANGES_WITH_SIZE}
+    return sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()[:12]

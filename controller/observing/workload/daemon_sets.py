@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from controller.model.facts.pods import DaemonSet
 from controller.model.facts.selectors import NODE_NAME_FIELD
-from controller.observing.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import ObjectMeta, RawJson, Wire, read
 from controller.observing.workload.pod_spec import (
     Annotations,
     NodeAffinity,
     PodSpec,
+    ShapeInputs,
     TolerationSpec,
-    Traits,
 )
 from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
 from controller.observing.workload.shapes import shape_of
@@ -46,18 +46,15 @@ class _Spec(Wire, frozen=True):
 
 
 class _DaemonSet(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _Spec
 
 
-_read = Reader(_DaemonSet)
-
-
-def decode_daemon_set(raw: Json) -> DaemonSet:
-    found = _read(raw)
+def decode_daemon_set(raw: RawJson) -> DaemonSet:
+    found = read(raw, _DaemonSet)
     metadata, template = found.metadata, found.spec.template
     shape = shape_of(
-        Traits(
+        ShapeInputs(
             metadata.namespace,
             "DaemonSet",
             metadata.name,

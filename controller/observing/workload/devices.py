@@ -6,7 +6,7 @@ from sys import intern
 from msgspec import field
 
 from controller.model.facts.devices import DeviceClass, DeviceSlice
-from controller.observing.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import ObjectMeta, RawJson, Wire, read
 
 _IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 # Selectors are CEL. Drivers ship theirs as comparisons joined by &&, and those are what we read.
@@ -29,7 +29,7 @@ class _ClassSpec(Wire, frozen=True):
 
 
 class _Class(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _ClassSpec = _ClassSpec()
 
 
@@ -54,15 +54,12 @@ class _SliceSpec(Wire, frozen=True):
 
 
 class _Slice(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _SliceSpec = _SliceSpec()
 
 
-_read_class, _read_slice = Reader(_Class), Reader(_Slice)
-
-
-def decode_device_class(raw: Json) -> DeviceClass:
-    found = _read_class(raw)
+def decode_device_class(raw: RawJson) -> DeviceClass:
+    found = read(raw, _Class)
     name, spec = found.metadata.name, found.spec
     expressions = [selector.cel.expression for selector in spec.selectors]
     # Only a term that must hold can narrow the class. Of "a && b || c", none has to.
@@ -77,9 +74,9 @@ def decode_device_class(raw: Json) -> DeviceClass:
     )
 
 
-def decode_slice(raw: Json) -> DeviceSlice | None:
+def decode_slice(raw: RawJson) -> DeviceSlice | None:
     """None for devices that belong to no one node, since a new node brings none of those."""
-    found = _read_slice(raw)
+    found = read(raw, _Slice)
     spec = found.spec
     if not spec.node_name:
         return None

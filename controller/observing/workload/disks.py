@@ -20,7 +20,7 @@ DRIVER_OF_PROVISIONER = {
 }
 
 
-class Source(Wire, frozen=True):
+class DiskSource(Wire, frozen=True):
     volume_id: str = field(default="", name="volumeID")
     pd_name: str = ""
     disk_uri: str = field(default="", name="diskURI")
@@ -34,13 +34,13 @@ class Source(Wire, frozen=True):
 class DiskSources(Wire, frozen=True):
     """The fields that a pod's volume and a PersistentVolume have in common."""
 
-    aws_elastic_block_store: Source | None = None
-    gce_persistent_disk: Source | None = None
-    azure_disk: Source | None = None
-    cinder: Source | None = None
-    portworx_volume: Source | None = None
-    iscsi: Source | None = None
-    rbd: Source | None = None
+    aws_elastic_block_store: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    azure_disk: DiskSource | None = None
+    cinder: DiskSource | None = None
+    portworx_volume: DiskSource | None = None
+    iscsi: DiskSource | None = None
+    rbd: DiskSource | None = None
 
     def disks(self) -> tuple[Disk, ...]:
         if source := self.aws_elastic_block_store:

@@ -10,7 +10,7 @@ from controller.model.facts.storage import (
     StorageCapacity,
     StorageClass,
 )
-from controller.observing.wire import Identity, Json, Quantity, Reader, Wire, quantity
+from controller.observing.wire import ObjectMeta, Quantity, RawJson, Wire, quantity, read
 from controller.observing.workload.disks import DRIVER_OF_PROVISIONER
 from controller.observing.workload.selectors import (
     Expression,
@@ -30,7 +30,7 @@ class _Topology(Wire, frozen=True):
 
 
 class _StorageClass(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     provisioner: str = ""
     volume_binding_mode: str = ""
     allowed_topologies: tuple[_Topology, ...] = ()
@@ -50,7 +50,7 @@ class _CsiNodeSpec(Wire, frozen=True):
 
 
 class _CsiNode(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _CsiNodeSpec = _CsiNodeSpec()
 
 
@@ -59,12 +59,12 @@ class _DriverSpec(Wire, frozen=True):
 
 
 class _Driver(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _DriverSpec = _DriverSpec()
 
 
 class _Capacity(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     storage_class_name: str
     node_topology: LabelSelector | None = None
     capacity: Quantity = 0
@@ -82,19 +82,12 @@ class _AttachmentSpec(Wire, frozen=True):
 
 
 class _Attachment(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     spec: _AttachmentSpec
 
 
-_read_class = Reader(_StorageClass)
-_read_csi_node = Reader(_CsiNode)
-_read_driver = Reader(_Driver)
-_read_capacity = Reader(_Capacity)
-_read_attachment = Reader(_Attachment)
-
-
-def decode_storage_class(raw: Json) -> StorageClass:
-    found = _read_class(raw)
+def decode_storage_class(raw: RawJson) -> StorageClass:
+    found = read(raw, _StorageClass)
     provisioner = "" if found.provisioner == "kubernetes.io/no-provisioner" else found.provisioner
     return StorageClass(
         found.metadata.name,
@@ -108,8 +101,8 @@ def decode_storage_class(raw: Json) -> StorageClass:
     )
 
 
-def decode_csi_node(raw: Json) -> CsiNode:
-    found = _read_csi_node(raw)
+def decode_csi_node(raw: RawJson) -> CsiNode:
+    found = read(raw, _CsiNode)
     limits = {
         intern(driver.name): driver.allocatable.count
         for driver in sorted(found.spec.drivers, key=lambda driver: driver.name)
@@ -118,13 +111,13 @@ def decode_csi_node(raw: Json) -> CsiNode:
     return CsiNode(intern(found.metadata.name), limits)
 
 
-def decode_csi_driver(raw: Json) -> CsiDriver:
-    found = _read_driver(raw)
+def decode_csi_driver(raw: RawJson) -> CsiDriver:
+    found = read(raw, _Driver)
     return CsiDriver(found.metadata.name, found.spec.storage_capacity)
 
 
-def decode_storage_capacity(raw: Json) -> StorageCapacity:
-    found = _read_capacity(raw)
+def decode_storage_capacity(raw: RawJson) -> StorageCapacity:
+    found = read(raw, _Capacity)
     if found.maximum_volume_size is None:
         largest = quantity("capacity", "storage", found.capacity)
     else:
@@ -133,8 +126,8 @@ def decode_storage_capacity(raw: Json) -> StorageCapacity:
     return StorageCapacity(found.metadata.key, intern(found.storage_class_name), nodes, largest)
 
 
-def decode_attachment(raw: Json) -> Attachment:
-    found = _read_attachment(raw)
+def decode_attachment(raw: RawJson) -> Attachment:
+    found = read(raw, _Attachment)
     spec = found.spec
     volume = spec.source.persistent_volume_name
     return Attachment(found.metadata.name, intern(spec.node_name), intern(spec.attacher), volume)

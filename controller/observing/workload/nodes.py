@@ -11,42 +11,37 @@ from controller.model.facts.selectors import Taint
 from controller.model.names import OUR_TRACES
 from controller.observing.wire import (
     UNKNOWN_TIME,
-    Condition,
-    Json,
-    Labelled,
+    LabelledMeta,
     Quantities,
-    Reader,
+    RawJson,
+    StatusCondition,
+    TaintSpec,
     Time,
     Wire,
     amounts,
     interned,
+    read,
 )
 
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DELAY_DELETION_PREFIX = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 
 
-class _Metadata(Labelled, frozen=True):
+class _Metadata(LabelledMeta, frozen=True):
     creation_timestamp: Time = UNKNOWN_TIME
     annotations: dict[str, str] = field(default_factory=dict)
-
-
-class _Taint(Wire, frozen=True):
-    key: str
-    effect: str
-    value: str = ""
 
 
 class _Spec(Wire, frozen=True):
     provider_id: str = field(default="", name="providerID")
     unschedulable: bool = False
-    taints: tuple[_Taint, ...] = ()
+    taints: tuple[TaintSpec, ...] = ()
 
 
 class _Status(Wire, frozen=True):
     capacity: Quantities = field(default_factory=dict)
     allocatable: Quantities = field(default_factory=dict)
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
 
 
 class _Node(Wire, frozen=True):
@@ -55,14 +50,11 @@ class _Node(Wire, frozen=True):
     status: _Status = _Status()
 
 
-_read = Reader(_Node)
-
-
-def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
-    found = _read(raw)
+def decode_node(raw: RawJson, capi_group: str = "cluster.x-k8s.io") -> Node:
+    found = read(raw, _Node)
     metadata, spec, status = found.metadata, found.spec, found.status
     notes = metadata.annotations
-    holds = {condition.type for condition in status.conditions if condition.status == "True"}
+    active = {condition.type for condition in status.conditions if condition.status == "True"}
     cluster = [notes.get(f"{capi_group}/cluster-{part}", "") for part in ("namespace", "name")]
     disabled, mistakes = _opt_out(notes, metadata.labels)
     return Node(
@@ -74,7 +66,7 @@ def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
         taints=tuple(Taint(intern(t.key), intern(t.effect), t.value) for t in spec.taints),
         capacity=amounts("status.capacity", status.capacity),
         allocatable=amounts("status.allocatable", status.allocatable),
-        ready="Ready" in holds and holds.isdisjoint(("DiskPressure", "NetworkUnavailable")),
+        ready="Ready" in active and active.isdisjoint(("DiskPressure", "NetworkUnavailable")),
         cordoned=spec.unschedulable,
         deleting=metadata.deletion_timestamp is not None,
         cluster=intern("/".join(cluster)) if all(cluster) else "",
@@ -86,7 +78,7 @@ def decode_node(raw: Json, capi_group: str = "cluster.x-k8s.io") -> Node:
 
 
 def _opt_out(notes: dict[str, str], labels: dict[str, str]) -> tuple[bool, tuple[str, ...]]:
-    """Whoever writes anything like it means to keep the node, unless they write false."""
+    """Anything that resembles scale-down-disabled keeps the node, unless its value is false."""
     if (value := notes.get(_SCALE_DOWN_DISABLED, "").strip().lower()) in ("true", "false"):
         return value == "true", ()
     for what, entries in (("annotation", notes), ("label", labels)):

@@ -27,7 +27,7 @@ class Present(Wire, frozen=True):
     """An object whose content does not matter."""
 
 
-class Resources(Wire, frozen=True):
+class ResourceRequirements(Wire, frozen=True):
     requests: Quantities = field(default_factory=dict)
     limits: Quantities = field(default_factory=dict)
 
@@ -41,7 +41,7 @@ class Port(Wire, frozen=True):
 
 class Container(Wire, frozen=True):
     name: str = ""
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
 
@@ -57,7 +57,7 @@ class _ContainerState(Wire, frozen=True):
 class ContainerStatus(Wire, frozen=True):
     name: str = ""
     state: _ContainerState = _ContainerState()
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     allocated_resources: Quantities = field(default_factory=dict)
 
 
@@ -83,7 +83,7 @@ class PodAffinity(Wire, frozen=True):
     required: tuple[AffinityTerm, ...] = field(default=(), name=_REQUIRED)
 
 
-class Affinity(Wire, frozen=True):
+class AffinitySpec(Wire, frozen=True):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
@@ -120,10 +120,10 @@ class PodSpec(Wire, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     overhead: Quantities = field(default_factory=dict)
     node_selector: dict[str, str] = field(default_factory=dict)
-    affinity: Affinity = Affinity()
+    affinity: AffinitySpec = AffinitySpec()
     tolerations: tuple[TolerationSpec, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[PodVolume, ...] = ()
@@ -137,7 +137,7 @@ class PodSpec(Wire, frozen=True):
     termination_grace_period_seconds: int = 30
 
 
-class Traits(Wire, frozen=True):
+class ShapeInputs(Wire, frozen=True):
     """All that a shape is made from, and nothing that tells one pod of a workload from another."""
 
     namespace: str

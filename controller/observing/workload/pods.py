@@ -9,21 +9,21 @@ from controller.model.facts.pods import OWN_LABELS, Pod, Shape
 from controller.model.facts.selectors import NODE_NAME_FIELD
 from controller.observing.wire import (
     UNKNOWN_TIME,
-    Condition,
-    Json,
-    Labelled,
-    Owner,
-    Reader,
+    LabelledMeta,
+    OwnerReference,
+    RawJson,
+    StatusCondition,
     Time,
     Wire,
     controller_of,
+    read,
 )
 from controller.observing.workload.pod_spec import (
     Annotations,
     ContainerStatus,
     NodeAffinity,
     PodSpec,
-    Traits,
+    ShapeInputs,
 )
 from controller.observing.workload.selectors import Expression, NodeSelector, NodeSelectorTerm
 from controller.observing.workload.shapes import shape_of
@@ -35,16 +35,16 @@ _BUILT_IN_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Daemon
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 
 
-class _Metadata(Labelled, frozen=True):
+class _Metadata(LabelledMeta, frozen=True):
     creation_timestamp: Time = UNKNOWN_TIME
     annotations: Annotations = Annotations()
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
     finalizers: tuple[str, ...] = ()
 
 
 class _Status(Wire, frozen=True):
     phase: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -56,20 +56,17 @@ class _Pod(Wire, frozen=True):
     status: _Status = _Status()
 
 
-_read = Reader(_Pod)
-
-
-def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
+def decode_pod(raw: RawJson) -> tuple[Pod, Shape] | None:
     """None for a pod that has finished, since it holds nothing on its node."""
-    found = _read(raw)
+    found = read(raw, _Pod)
     metadata, spec, status = found.metadata, found.spec, found.status
     if status.phase in ("Succeeded", "Failed"):
         is_held = metadata.deletion_timestamp and metadata.finalizers and spec.node_name
-        return _husk(found) if is_held else None
+        return _finished_pod(found) if is_held else None
     labels = metadata.labels
     own_labels = tuple([(key, labels.pop(key)) for key in OWN_LABELS if key in labels])
     pinned = _pinned_node(spec)
-    shape = shape_of(_traits(found, own_labels, pinned))
+    shape = shape_of(_shape_inputs(found, own_labels, pinned))
     claims, ephemeral = _claims(found)
     pod = Pod(
         key=metadata.key,
@@ -77,7 +74,7 @@ def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
         shape=shape.key,
         created=metadata.creation_timestamp,
         node=intern(spec.node_name),
-        unschedulable=None if spec.node_name else _refusal(status),
+        unschedulable=None if spec.node_name else _unschedulable_message(status),
         gated=bool(spec.scheduling_gates),
         nominated="" if spec.node_name else status.nominated_node_name,
         deleting=metadata.deletion_timestamp,
@@ -90,18 +87,20 @@ def decode_pod(raw: Json) -> tuple[Pod, Shape] | None:
     return pod, shape
 
 
-def _husk(pod: _Pod) -> tuple[Pod, Shape]:
-    """It takes no room, but a drain waits until it is gone."""
+def _finished_pod(pod: _Pod) -> tuple[Pod, Shape]:
+    """A finished pod that a finalizer holds takes no room, but a drain waits until it is gone."""
     metadata = pod.metadata
     shape = shape_of(
-        Traits(metadata.namespace, "", "", metadata.labels, Annotations(), PodSpec(), finished=True)
+        ShapeInputs(
+            metadata.namespace, "", "", metadata.labels, Annotations(), PodSpec(), finished=True
+        )
     )
     node, deleting = intern(pod.spec.node_name), metadata.deletion_timestamp
     created = metadata.creation_timestamp
     return Pod(metadata.key, metadata.uid, shape.key, created, node, deleting=deleting), shape
 
 
-def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> Traits:
+def _shape_inputs(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> ShapeInputs:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     annotations, owner = metadata.annotations, controller_of(metadata.owner_references)
     if annotations.mirror is not None:
@@ -120,7 +119,7 @@ def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> 
         # Among those left out is the token volume, whose name is random.
         volumes=tuple([v for v in spec.volumes if v.host_path or v.empty_dir or v.disks()]),
     )
-    return Traits(
+    return ShapeInputs(
         metadata.namespace,
         _kind_of(owner) if owner else "",
         owner.name if owner else "",
@@ -133,14 +132,14 @@ def _traits(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> 
     )
 
 
-def _kind_of(owner: Owner) -> str:
+def _kind_of(owner: OwnerReference) -> str:
     group = owner.api_version.rpartition("/")[0][:_MAX_GROUP_LENGTH]
-    is_namesake = owner.kind in _BUILT_IN_KINDS and group not in _BUILT_IN_GROUPS
-    return f"{owner.kind}.{group}" if is_namesake else owner.kind
+    shadows_built_in = owner.kind in _BUILT_IN_KINDS and group not in _BUILT_IN_GROUPS
+    return f"{owner.kind}.{group}" if shadows_built_in else owner.kind
 
 
 def _ailment(status: _Status) -> Literal["unready", "unstartable"] | None:
-    """An ordinary start is none, or every pod would be logged once more."""
+    """An ordinary start does not count, or every pod would be logged once more."""
     if status.phase == "Pending":
         containers = status.init_container_statuses + status.container_statuses
         failing = any(each.state.waiting.reason not in _STARTING for each in containers)
@@ -170,11 +169,11 @@ def _claims(pod: _Pod) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(dict.fromkeys(claims + ephemeral)), tuple(ephemeral)
 
 
-def _refusal(status: _Status) -> str | None:
+def _unschedulable_message(status: _Status) -> str | None:
     for condition in status.conditions:
         if condition.type == "PodScheduled":
-            refused = condition.status == "False" and condition.reason == "Unschedulable"
-            return intern(condition.message[:_MESSAGE_LENGTH]) if refused else None
+            failed = condition.status == "False" and condition.reason == "Unschedulable"
+            return intern(condition.message[:_MESSAGE_LENGTH]) if failed else None
     return None
 
 

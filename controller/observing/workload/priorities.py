@@ -10,7 +10,7 @@ from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.patterns import MOST_PATTERNS, compiled
 from controller.model.reasons.discovery import MalformedPriorities
 from controller.observing.messages import truncate
-from controller.observing.wire import Identity, Json, Reader, Wire
+from controller.observing.wire import ObjectMeta, RawJson, Wire, read
 
 CONFIG_MAP = PRIORITY_CONFIG_MAP
 
@@ -23,7 +23,7 @@ _FORMAT = 'Map each whole number to a list of quoted patterns, like 10: [".*-spo
 
 
 class _ConfigMap(Wire, frozen=True):
-    metadata: Identity
+    metadata: ObjectMeta
     data: dict[str, str] = field(default_factory=dict)
 
 
@@ -32,11 +32,8 @@ class _Invalid(Exception):
         self.reason = MalformedPriorities(truncate(problem), advice)
 
 
-_read = Reader(_ConfigMap)
-
-
-def priorities_fact(document: Json) -> Priorities:
-    source = _read(document)
+def decode_priorities(raw: RawJson) -> Priorities:
+    source = read(raw, _ConfigMap)
     try:
         tiers = _tiers(_parse(source.data.get("priorities", "")))
     except _Invalid as invalid:

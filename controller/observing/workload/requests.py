@@ -4,16 +4,16 @@ from collections import Counter
 from sys import intern
 
 from controller.observing.wire import Quantities, quantity
-from controller.observing.workload.pod_spec import Container, Resources, Traits
+from controller.observing.workload.pod_spec import Container, ResourceRequirements, ShapeInputs
 
 # Thousandths of every resource: the scheduler adds first and rounds up last. On Counters `+` adds
 # and `|` takes the larger, resource by resource.
 Millis = Counter[str]
 
 
-def effective_requests(traits: Traits) -> dict[str, int]:
-    spec = traits.spec
-    total = _container_peak(traits)
+def effective_requests(inputs: ShapeInputs) -> dict[str, int]:
+    spec = inputs.spec
+    total = _container_peak(inputs)
     if spec.resources:
         limits = _millis("spec.resources.limits", spec.resources.limits)
         stated = _millis("spec.resources.requests", spec.resources.requests)
@@ -29,32 +29,32 @@ def effective_requests(traits: Traits) -> dict[str, int]:
     }
 
 
-def _container_peak(traits: Traits) -> Millis:
+def _container_peak(inputs: ShapeInputs) -> Millis:
     sidecars, starting = Millis(), Millis()
-    for container in traits.spec.init_containers:
+    for container in inputs.spec.init_containers:
         if container.restart_policy == "Always":
-            sidecars += _held(container, traits)
+            sidecars += _held(container, inputs)
         else:
             starting |= sidecars + _asked(container)
-    running = sum((_held(container, traits) for container in traits.spec.containers), sidecars)
+    running = sum((_held(container, inputs) for container in inputs.spec.containers), sidecars)
     return running | starting
 
 
 def _asked(container: Container) -> Millis:
-    resources = container.resources or Resources()
+    resources = container.resources or ResourceRequirements()
     # The API server fills a missing request from the limit in a pod, but not in a template.
     field = f"container {container.name[:63]!r} resources"
     return _millis(field, resources.limits | resources.requests)
 
 
-def _held(container: Container, traits: Traits) -> Millis:
+def _held(container: Container, inputs: ShapeInputs) -> Millis:
     """During a resize a container holds the larger of what it has and what it may get."""
-    for status in traits.statuses:
+    for status in inputs.statuses:
         if status.name == container.name and status.resources:
             field = f"status of container {status.name[:63]!r}"
             has = _millis(field, status.resources.requests)
             has |= _millis(field, status.allocated_resources)
-            return has if traits.resize_infeasible else has | _asked(container)
+            return has if inputs.resize_infeasible else has | _asked(container)
     return _asked(container)
 
 

@@ -1,4 +1,4 @@
-"""From a pod's traits to the shape that it shares with its siblings."""
+"""Builds the shape that the pods of one workload share."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -22,8 +22,8 @@ from controller.observing.workload.pod_spec import (
     AffinityTerm,
     Annotations,
     PodSpec,
+    ShapeInputs,
     SpreadConstraint,
-    Traits,
 )
 from controller.observing.workload.requests import effective_requests
 from controller.observing.workload.selectors import all_of, equalities, label_selector, node_terms
@@ -43,14 +43,14 @@ _EVICTION_VALUES: dict[str, SafeToEvict] = {
 }
 
 
-def shape_of(traits: Traits) -> Shape:
+def shape_of(inputs: ShapeInputs) -> Shape:
     # Encoding makes a hashable key several times faster than building a shape would.
-    return _shape_of_encoded(msgspec.json.encode(traits))
+    return _shape_of_encoded(msgspec.json.encode(inputs))
 
 
 @lru_cache(maxsize=_CACHED_SHAPES)
 def _shape_of_encoded(encoded: bytes) -> Shape:
-    shape = _build(msgspec.json.decode(encoded, type=Traits))
+    shape = _build(msgspec.json.decode(encoded, type=ShapeInputs))
     text = msgspec.json.encode(shape)
     if len(text) > _MAX_SHAPE_BYTES:
         raise Malformed(
@@ -58,43 +58,43 @@ def _shape_of_encoded(encoded: bytes) -> Shape:
             f"{_MAX_SHAPE_BYTES // 1024} are read. Label the nodes instead of listing them."
         )
     digest = blake2b(text, digest_size=10).hexdigest()
-    # Different traits can give one shape, as before and after a pod's containers start.
-    shared = _cell(digest)
+    # Different inputs can give one shape, as before and after a pod's containers start.
+    shared = _slot_for(digest)
     if not shared:
         shared.append(replace(shape, key=intern(digest)))
     return shared[0]
 
 
 @lru_cache(maxsize=_CACHED_SHAPES)
-def _cell(digest: str) -> list[Shape]:
+def _slot_for(digest: str) -> list[Shape]:
     return []
 
 
-def _build(traits: Traits) -> Shape:
-    spec, notes, namespace = traits.spec, traits.annotations, intern(traits.namespace)
+def _build(inputs: ShapeInputs) -> Shape:
+    spec, notes, namespace = inputs.spec, inputs.annotations, intern(inputs.namespace)
     affinity = spec.affinity
     mistakes: list[str] = []
     declared_daemon = _choice(DAEMON, notes.daemon, _BOOLEANS, mistakes)
     return Shape(
         key="",
         namespace=namespace,
-        workload=_workload(traits),
-        controller=traits.owner_kind and f"{traits.owner_kind}/{namespace}/{traits.owner_name}",
-        labels=interned(traits.labels),
-        requests={} if traits.finished else effective_requests(traits),
+        workload=_workload(inputs),
+        controller=inputs.owner_kind and f"{inputs.owner_kind}/{namespace}/{inputs.owner_name}",
+        labels=interned(inputs.labels),
+        requests={} if inputs.finished else effective_requests(inputs),
         tolerations=tuple(
             _toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations
         ),
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
         scheduler=intern(spec.scheduler_name or "default-scheduler"),
-        daemon=traits.owner_kind.partition(".")[0] == "DaemonSet" or bool(declared_daemon),
+        daemon=inputs.owner_kind.partition(".")[0] == "DaemonSet" or bool(declared_daemon),
         mirror=notes.mirror is not None,
         uses_dra=bool(spec.resource_claims),
         scale_up_delay_seconds=_delay_seconds(notes, mistakes),
-        safe_to_evict=_safe_to_evict(traits, mistakes),
+        safe_to_evict=_safe_to_evict(inputs, mistakes),
         evict_daemon=_choice(EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
-        local_volumes=_local_volumes(traits),
+        local_volumes=_local_volumes(inputs),
         grace_seconds=min(max(spec.termination_grace_period_seconds, 0), _MAX_GRACE_SECONDS),
         node_selector=all_of(equalities(spec.node_selector)),
         node_affinity=node_terms(affinity.node_affinity.required),
@@ -102,7 +102,7 @@ def _build(traits: Traits) -> Shape:
         affinity=tuple(_term(t, namespace) for t in affinity.pod_affinity.required),
         anti_affinity=tuple(_term(t, namespace) for t in affinity.pod_anti_affinity.required),
         spread=tuple(
-            _spread(constraint, traits)
+            _spread(constraint, inputs)
             for constraint in spec.topology_spread_constraints
             if constraint.when_unsatisfiable == "DoNotSchedule"
         ),
@@ -115,12 +115,12 @@ def _build(traits: Traits) -> Shape:
 _toleration = lru_cache(maxsize=1024)(Toleration)
 
 
-def _workload(traits: Traits) -> str:
-    kind, name = traits.owner_kind, traits.owner_name
-    suffix = "-" + traits.labels.get("pod-template-hash", "")
+def _workload(inputs: ShapeInputs) -> str:
+    kind, name = inputs.owner_kind, inputs.owner_name
+    suffix = "-" + inputs.labels.get("pod-template-hash", "")
     if kind == "ReplicaSet" and name.endswith(suffix):
         kind, name = "Deployment", name.removesuffix(suffix)
-    return kind and f"{kind.partition('.')[0].lower()}/{traits.namespace}/{name}"
+    return kind and f"{kind.partition('.')[0].lower()}/{inputs.namespace}/{name}"
 
 
 def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
@@ -133,10 +133,10 @@ def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
         return 0
 
 
-def _safe_to_evict(traits: Traits, mistakes: list[str]) -> SafeToEvict | None:
-    """What may have been meant to keep the pod keeps it."""
-    note = traits.annotations.safe_to_evict
-    text = traits.labels.get(SAFE_TO_EVICT) if note is None else note
+def _safe_to_evict(inputs: ShapeInputs, mistakes: list[str]) -> SafeToEvict | None:
+    """A mistake that may have been meant to keep the pod is taken as false, and keeps it."""
+    note = inputs.annotations.safe_to_evict
+    text = inputs.labels.get(SAFE_TO_EVICT) if note is None else note
     if text is None:
         return None
     value = _EVICTION_VALUES.get(text.strip().lower())
@@ -162,11 +162,11 @@ def _choice(key: str, text: str | None, known: Mapping[str, T], mistakes: list[s
     return value
 
 
-def _local_volumes(traits: Traits) -> tuple[str, ...]:
-    safe = {name.strip() for name in traits.annotations.safe_volumes.split(",")}
+def _local_volumes(inputs: ShapeInputs) -> tuple[str, ...]:
+    safe = {name.strip() for name in inputs.annotations.safe_volumes.split(",")}
     return tuple(
         volume.name
-        for volume in traits.spec.volumes
+        for volume in inputs.spec.volumes
         if volume.host_path or (volume.empty_dir and volume.empty_dir.medium != "Memory")
         if volume.name not in safe
     )
@@ -192,14 +192,14 @@ def _term(term: AffinityTerm, namespace: str) -> PodTerm:
     )
 
 
-def _spread(constraint: SpreadConstraint, traits: Traits) -> Spread:
-    labels = traits.labels | dict(traits.spread_labels)
+def _spread(constraint: SpreadConstraint, inputs: ShapeInputs) -> Spread:
+    labels = inputs.labels | dict(inputs.spread_labels)
     alike = {key: labels[key] for key in constraint.match_label_keys if key in labels}
     selector = label_selector(constraint.label_selector, *equalities(alike))
     if selector and not selector.requirements:
         selector = None  # In a spread constraint an empty selector counts no pod.
     return Spread(
-        PodTerm(constraint.topology_key, selector, (traits.namespace,)),
+        PodTerm(constraint.topology_key, selector, (inputs.namespace,)),
         constraint.max_skew,
         constraint.min_domains,
         honors_affinity=constraint.node_affinity_policy == "Honor",

@@ -8,16 +8,16 @@ from msgspec import field
 from controller.model.facts.selectors import Labels, Requirement, Selector
 from controller.model.facts.storage import ZONE_LABELS, Claim, Volume
 from controller.observing.wire import (
-    Identity,
-    Json,
-    Labelled,
-    Owner,
+    LabelledMeta,
+    ObjectMeta,
+    OwnerReference,
     Quantity,
-    Reader,
+    RawJson,
     Wire,
     controller_of,
     interned,
     quantity,
+    read,
 )
 from controller.observing.workload.disks import DiskSources
 from controller.observing.workload.selectors import (
@@ -45,9 +45,9 @@ class _Status(Wire, frozen=True):
     phase: str = ""
 
 
-class _ClaimMetadata(Identity, frozen=True):
+class _ClaimMetadata(ObjectMeta, frozen=True):
     annotations: _Annotations = _Annotations()
-    owner_references: tuple[Owner, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class _ClaimResources(Wire, frozen=True):
@@ -70,7 +70,7 @@ class _Claim(Wire, frozen=True):
     status: _Status = _Status()
 
 
-class _VolumeMetadata(Labelled, frozen=True):
+class _VolumeMetadata(LabelledMeta, frozen=True):
     annotations: _Annotations = _Annotations()
 
 
@@ -85,7 +85,7 @@ class _VolumeAffinity(Wire, frozen=True):
 
 class _VolumeSpec(DiskSources, frozen=True):
     storage_class_name: str = ""
-    claim_ref: Identity | None = None
+    claim_ref: ObjectMeta | None = None
     capacity: _Size = _Size()
     access_modes: tuple[str, ...] = ()
     volume_mode: str = ""
@@ -100,12 +100,8 @@ class _Volume(Wire, frozen=True):
     status: _Status = _Status()
 
 
-_read_claim = Reader(_Claim)
-_read_volume = Reader(_Volume)
-
-
-def decode_claim(raw: Json) -> Claim:
-    found = _read_claim(raw)
+def decode_claim(raw: RawJson) -> Claim:
+    found = read(raw, _Claim)
     metadata, spec, notes = found.metadata, found.spec, found.metadata.annotations
     owner = controller_of(metadata.owner_references)
     size = spec.resources.requests.storage
@@ -127,8 +123,8 @@ def decode_claim(raw: Json) -> Claim:
     )
 
 
-def decode_volume(raw: Json) -> Volume:
-    found = _read_volume(raw)
+def decode_volume(raw: RawJson) -> Volume:
+    found = read(raw, _Volume)
     metadata, spec = found.metadata, found.spec
     driver, handle = next(
         ((disk.driver, disk.name) for disk in spec.disks() if disk.driver),

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from controller.observing.annotations.reference import reference_page
 from controller.observing.annotations.table import ANNOTATIONS, Category
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
 from tests.golden import check_golden
+from tests.observing.annotations.reference import reference_page
 from tests.observing.documents import CREATED
 
 DECODERS = {Category.POD: decode_pod, Category.NODE: decode_node}

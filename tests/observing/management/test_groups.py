@@ -9,7 +9,7 @@ from controller.model.settings import Settings
 from controller.observing.annotations.table import CAPACITY
 from controller.observing.cluster_api import ClusterApi
 from controller.observing.malformed import Malformed
-from controller.observing.management.templates import template_fact
+from controller.observing.management.templates import decode_template
 from tests.observing.documents import (
     CREATED,
     DECODE,
@@ -196,6 +196,6 @@ def test_a_malformed_field_is_named_with_its_value():
 def test_a_template_gives_capacity_and_architecture():
     status = {"capacity": {"cpu": 4, "memory": "1Gi"}, "nodeInfo": {"architecture": "arm64"}}
 
-    fact = template_fact(json.dumps(document("T", status=status)).encode(), "T.example.com")
+    fact = decode_template(json.dumps(document("T", status=status)).encode(), "T.example.com")
 
     assert fact == InfraTemplate("T.example.com/default/a", {"cpu": 4000, "memory": 2**30}, "arm64")

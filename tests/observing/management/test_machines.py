@@ -3,7 +3,7 @@ import json
 import pytest
 
 from controller.observing.annotations.table import OURS
-from controller.observing.management.drain_rules import drain_rule_fact
+from controller.observing.management.drain_rules import decode_drain_rule
 from controller.observing.management.machines import AWAITS_MOVE
 from controller.observing.management.sets import MOVES_MACHINES
 from controller.observing.messages import stable_message
@@ -140,7 +140,7 @@ def test_a_drain_rule_without_a_selector_matches_everything():
     pods = [{"namespaceSelector": {"matchLabels": {"team": "x"}}}]
     rule = document("MachineDrainRule", spec={"drain": {"behavior": "Skip"}, "pods": pods})
 
-    [selector] = drain_rule_fact(json.dumps(rule).encode()).pods
+    [selector] = decode_drain_rule(json.dumps(rule).encode()).pods
 
     assert selector.own.matches({})
     assert selector.scope.matches({"team": "x"})

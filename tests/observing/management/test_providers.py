@@ -5,7 +5,7 @@ import json
 import pytest
 
 from controller.audit.redaction.error_codes import codes_in
-from controller.observing.management.gcp import refusal_facts
+from controller.observing.management.gcp import decode_event
 from tests.observing.documents import DECODE, RELEASES, condition, document, status_in
 
 STEPS = "0 of 2 completed"
@@ -63,7 +63,7 @@ def gcp_refusals(error):
         "involvedObject": {"kind": "GCPMachine", "name": "m"},
         "message": f"Reconcile error - {error}",
     }
-    return refusal_facts(json.dumps(event).encode())
+    return decode_event(json.dumps(event).encode())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from controller.observing.workload.governors import decode_budget, decode_pod_controller
+from controller.observing.workload.budgets import decode_budget
+from controller.observing.workload.pod_controllers import decode_pod_controller
 from tests.scheduling import manifests as m
 
 
@@ -41,7 +42,9 @@ def test_a_pod_ails_if_it_is_unready_or_cannot_start(status, ailment):
         ("argoproj.io/v1alpha1", "Workflow", "Workflow", False),
     ],
 )
-def test_the_namesake_of_a_built_in_kind_carries_its_group(version, kind, controller, daemon):
+def test_a_custom_kind_named_like_a_built_in_one_carries_its_group(
+    version, kind, controller, daemon
+):
     pod = m.pod("p", "n")
     owner = {"apiVersion": version, "kind": kind, "name": "x", "controller": True}
     pod["metadata"]["ownerReferences"] = [owner]

@@ -177,8 +177,8 @@ def test_a_nodes_cluster_is_read_under_the_configured_api_group():
         "a.io/cluster-name": "prod",
         "a.io/cluster-namespace": "fleet",
     }
-    [feed] = (feed for feed in workload_specs(Settings(capi_group="a.io")) if feed.kind == "Node")
-    assert feed.decode(json.dumps(node).encode())[0].cluster == "fleet/prod"
+    [spec] = (spec for spec in workload_specs(Settings(capi_group="a.io")) if spec.kind == "Node")
+    assert spec.decode(json.dumps(node).encode())[0].cluster == "fleet/prod"
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,10 @@ from controller.model.facts.selectors import (
     Toleration,
 )
 from controller.observing.annotations.parsing import AnnotationKeys
-from controller.observing.management.drain_rules import drain_rule_fact
-from controller.observing.management.groups import group_fact
-from controller.observing.management.objects import read_scalable
+from controller.observing.management.drain_rules import decode_drain_rule
+from controller.observing.management.groups import decode_group
 from controller.observing.workload.pods import decode_pod
-from controller.observing.workload.priorities import priorities_fact
+from controller.observing.workload.priorities import decode_priorities
 from controller.simulation.documents import merge
 from controller.simulation.rerun.designs import annotations_of
 from controller.simulation.rerun.manifests import drain_rule_spec, pod_template, priorities_data
@@ -69,8 +68,8 @@ def test_a_node_selector_and_a_volume_narrow_every_alternative():
 def test_drain_rules_and_priorities_come_back_unchanged():
     rule = DrainRule("shop/it", "Skip", (ScopedSelector(scope=WEB),), (ScopedSelector(WEB),))
     priorities = Priorities("shop/it", ((20, (r".*sp\.ot", "on")), (-1, ("'",))))
-    assert drain_rule_fact(encode(IDENTITY | {"spec": drain_rule_spec(rule)})) == rule
-    assert priorities_fact(encode(IDENTITY | {"data": priorities_data(priorities)})) == priorities
+    assert decode_drain_rule(encode(IDENTITY | {"spec": drain_rule_spec(rule)})) == rule
+    assert decode_priorities(encode(IDENTITY | {"data": priorities_data(priorities)})) == priorities
 
 
 def test_a_group_keeps_its_bounds_options_and_declaration():
@@ -98,5 +97,5 @@ def test_a_group_keeps_its_bounds_options_and_declaration():
         "metadata": IDENTITY["metadata"] | {"generation": 1, "annotations": annotations_of(group)},
         "spec": {"clusterName": "c", "replicas": 0},
     }
-    found = group_fact(read_scalable(encode(document)), AnnotationKeys("cluster.x-k8s.io"), ())
+    found = decode_group(encode(document), AnnotationKeys("cluster.x-k8s.io"), ())
     assert replace(found, revision="") == group

@@ -1,8 +1,4 @@
-"""What can still be read of a Machine or MachineSet that cannot be read whole.
-
-With that much it keeps its place in its group, so that no node is bought for a slot that it fills
-and no other group is held on its account.
-"""
+"""What can still be read of an object that its decoder rejects."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +8,7 @@ import msgspec
 
 from controller.kube.api import Json
 from controller.model.event import Fact
+from controller.observing.wire import NodeBinding, Wire
 
 _PATHS = """
     apiVersion kind metadata.namespace metadata.uid metadata.ownerReferences
@@ -24,8 +21,33 @@ _ESSENTIAL = ("kind", "metadata.namespace", "metadata.ownerReferences")
 _LONG_AGO = "2000-01-01T00:00:00Z"
 
 
+class _Name(Wire, frozen=True):
+    name: str
+    namespace: str | None = None
+
+
+class _Named(Wire, frozen=True):
+    metadata: _Name
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def name_and_node(raw: msgspec.Raw) -> tuple[str, str]:
+    """An object's `[namespace/]name` and its node, each empty if it cannot be read."""
+    name = ""
+    try:
+        found = msgspec.json.decode(raw, type=_Named)
+        name = "/".join(filter(None, (found.metadata.namespace, found.metadata.name)))
+        return name, msgspec.json.decode(found.spec, type=NodeBinding).node_name
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        return name, ""
+
+
 def decode_partially(raw: msgspec.Raw, decode: Callable[[bytes], Fact]) -> Fact | None:
-    """Its fact, from those of its fields that `decode` takes. None if its owner is in doubt."""
+    """A Machine's or MachineSet's fact, from the fields that `decode` accepts.
+
+    With that much it keeps its place in its group, so that no node is bought for a slot that it
+    fills and no other group waits for it. None if its owner is in doubt.
+    """
     try:
         whole = msgspec.json.decode(raw)
         metadata = {"name": whole["metadata"]["name"], "creationTimestamp": _LONG_AGO}
