@@ -34,25 +34,23 @@ class ThreadDriver:
     async def open(self, connect: Connect) -> None:
         self._worker = _Worker(connect, iter_chunk_size=64)
         try:
-            await to_the_end(self._worker)
+            await uninterrupted(self._worker)
         except BaseException:
             await self.close()
             raise
 
     async def run(self, work: Callable[[Sqlite], T]) -> T:
-        return await to_the_end(self._worker.call(work))
+        return await uninterrupted(self._worker.call(work))
 
     async def close(self) -> None:
-        await to_the_end(self._worker.finish())
+        await uninterrupted(self._worker.finish())
 
 
 class InlineDriver:
     """Runs in the caller's thread. Under virtual time, a thread would make runs differ."""
 
+    durable = False
     _db: Sqlite
-
-    def __init__(self, *, durable: bool = False) -> None:
-        self.durable = durable
 
     async def open(self, connect: Connect) -> None:
         self._db = connect()
@@ -83,7 +81,7 @@ class _Worker(aiosqlite.Connection):
         return result
 
 
-async def to_the_end(work: Awaitable[T]) -> T:
+async def uninterrupted(work: Awaitable[T]) -> T:
     """Cancelling cannot stop the thread, so hold a cancellation back until the work is over."""
     task = asyncio.ensure_future(work)
     cancellation = None

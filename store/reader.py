@@ -105,10 +105,13 @@ class LogReader:
 
     def subjects(self, prefix: str = "") -> Iterator[str]:
         """Subjects that start with any text, sorted. A few may have outlived their events."""
-        return self._names(Role.SUBJECT, prefix)
-
-    def types(self) -> list[str]:
-        return list(self._names(Role.TYPE, ""))
+        start = prefix.encode(errors="replace").decode()
+        while names := self._subjects_from(start):
+            for name in names:
+                if not name.startswith(prefix) or name < start:
+                    return
+                yield name
+            start = names[-1] + "\0"
 
     def verify(self, progress: Callable[[int], None] = lambda seq: None) -> IntegrityReport:
         """Check the chains, checkpoints, indexes and pages. `progress` gets the event reached."""
@@ -116,7 +119,7 @@ class LogReader:
             return Verifier(self._backend.read, progress).verify()
 
     def damage_in(self, spans: Iterable[tuple[int, int]]) -> Damage | None:
-        """Checks the chains of some events only: those after one and through another."""
+        """Checks the hash chains only within these spans, each given as (after, through)."""
         with self._backend.explained():
             return Verifier(self._backend.read).check_spans(spans)
 
@@ -127,23 +130,14 @@ class LogReader:
             records, _, span = self._read(lambda db, state: scan.page(db, state, span))  # noqa: B023
             yield records
 
-    def _names(self, role: Role, prefix: str) -> Iterator[str]:
-        start = prefix.encode(errors="replace").decode()
-        while names := self._names_from(role, start):
-            for name in names:
-                if not name.startswith(prefix) or name < start:
-                    return
-                yield name
-            start = names[-1] + "\0"
-
-    def _names_from(self, role: Role, start: str) -> list[str]:
+    def _subjects_from(self, start: str) -> list[str]:
         def page(db: Database, state: LogState) -> list[str]:
             sql = (
                 "SELECT name FROM names WHERE role = ? AND name >= ? "
                 f"AND {db.dialect.name_bytes} <= {MAX_NAME_BYTES} "
                 f"ORDER BY name LIMIT {_NAMES_PER_PAGE}"
             )
-            return [name for (name,) in select(db, tuple[str], sql, role, start)]
+            return [name for (name,) in select(db, tuple[str], sql, Role.SUBJECT, start)]
 
         return self._read(page)
 

@@ -70,9 +70,9 @@ class Sqlite(sqlite3.Connection):
 
     def check_pages(self, pragma: str = "integrity_check") -> None:
         with self.checkpoint_sized_rows():
-            (verdict,) = self.execute(f"PRAGMA {pragma}(1)").fetchone()
-        if verdict != "ok":
-            raise DamageError(f"SQLite finds its pages corrupt ({' '.join(verdict.split())[:120]})")
+            (result,) = self.execute(f"PRAGMA {pragma}(1)").fetchone()
+        if result != "ok":
+            raise DamageError(f"SQLite finds its pages corrupt ({' '.join(result.split())[:120]})")
 
 
 def connect(uri: str) -> Sqlite:

@@ -74,7 +74,7 @@ class Verifier:
         self._follow_chains(with_index=False)
 
     def check_spans(self, spans: Iterable[tuple[int, int]]) -> Damage | None:
-        """Holds only these events, each span after one and through another, to their links."""
+        """Checks the links only within these spans, each given as (after, through)."""
         self._due.clear()
         try:
             for after, through in spans:

@@ -71,7 +71,7 @@ async def _examine_common(context: FleetContext, report: Report) -> list[FleetCl
         return []
     report.missing = await denied({"management": line.api}, needed_by_fleet(settings))
     report.findings += map(missing, report.missing)
-    members = await ClusterLister(line.api, settings).read_members()
+    members = await ClusterLister(context).read_members()
     if not members:
         remedy = "Check --fleet-selector and --node-group-auto-discovery."
         report.findings.append(Finding("NoClusters", "fleet", "no Cluster is selected", remedy))
@@ -81,19 +81,18 @@ async def _examine_common(context: FleetContext, report: Report) -> list[FleetCl
 
 async def _examine_member(context: FleetContext, member: FleetCluster, limit: timedelta) -> Report:
     settings, mistakes = settings_for(member, context.settings)
-    access, subject = ClusterAccess(context, member.key, None), f"Cluster {member.key}"
-    secret = access.secret(member)
+    access, subject = ClusterAccess(context, member, None), f"Cluster {member.key}"
     try:
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(limit.total_seconds()):
-                apis = await stack.enter_async_context(access.connected(secret))
+                apis = await stack.enter_async_context(access.connected())
             report = await check_cluster(apis, settings, context.clock, limit)
     except TimeoutError:
         report = Report(findings=[_timed_out(limit)])
     except ConnectionConfigError as error:
         report = Report(findings=[Finding("SecretUnusable", subject, str(error))])
     except ApiError as error:
-        connection = Connection("workload", str(secret), str(error))
+        connection = Connection("workload", str(access.secret), str(error))
         report = Report([connection], findings=[unreachable(connection)])
     remedy = "The Cluster is not autoscaled until this is corrected."
     report.findings[:0] = (Finding("BadAnnotation", subject, each, remedy) for each in mistakes)

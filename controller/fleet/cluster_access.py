@@ -22,7 +22,7 @@ from controller.observing.workload.nodes import decode_node
 from controller.runtime.leadership import while_leading
 
 CONTACT_SECONDS = 15
-_NODES_ASKED = 10
+_NODES_SAMPLED = 10
 
 
 class _Nodes(msgspec.Struct):
@@ -30,53 +30,48 @@ class _Nodes(msgspec.Struct):
 
 
 class ClusterAccess:
-    """Nothing can be written through it without the Cluster's Lease in the fleet, if given."""
+    """If it is given the Cluster's Lease in the fleet, writes pass only while that is held."""
 
-    def __init__(self, context: FleetContext, key: str, lease: Lease | None) -> None:
+    def __init__(self, context: FleetContext, cluster: FleetCluster, lease: Lease | None) -> None:
+        settings = context.settings
         self._context = context
-        self._key = key
+        self._key = cluster.key
         self._lease = lease
-        self._line = context.management_clients()
-        self.management = self._share(self._line.api)
-
-    def secret(self, member: FleetCluster) -> KubeconfigSecret:
-        context = self._context
-        return KubeconfigSecret(
-            self._line.api, member, context.settings.capi_group, context.environ
+        self._clients = clients = context.management_clients()
+        self.management = self._scoped(clients.api)
+        self.secret = KubeconfigSecret(clients.api, cluster, settings.capi_group, context.environ)
+        self.identity = (
+            f"capstan-fleet_{settings.fleet_lease_namespace}_{settings.fleet_name}_{cluster.uid}"
         )
-
-    def identity(self, member: FleetCluster) -> str:
         """For the Lease in the workload cluster, which keeps other autoscalers out.
 
         All replicas use the same, since the fleet's Lease already lets only one of them write.
         So one that takes over need not wait for a second Lease to expire.
         """
-        settings = self._context.settings
-        return f"capstan-fleet_{settings.fleet_lease_namespace}_{settings.fleet_name}_{member.uid}"
 
     @asynccontextmanager
-    async def connected(self, secret: KubeconfigSecret) -> AsyncIterator[Connections]:
+    async def connected(self) -> AsyncIterator[Connections]:
         """Raises `ConnectionConfigError` if the Secret is of no use, or else `ApiError`."""
-        async with self._context.workload_clients(secret) as workload:
-            await self._require_own_nodes(workload.api, secret)
+        async with self._context.workload_clients(self.secret) as workload:
+            await self._require_own_nodes(workload.api)
             yield Connections(
                 while_leading(workload.api, self._lease),
                 self.management,
                 workload.description,
-                self._line.description,
+                self._clients.description,
                 while_leading(workload.spare, self._lease),
-                self._share(self._line.spare),
+                self._scoped(self._clients.spare),
             )
 
-    def _share(self, api: Api) -> Api:
-        share = ScopedApi(api, self._context.watches, self._key, self._context.settings)
-        return while_leading(share, self._lease)
+    def _scoped(self, api: Api) -> Api:
+        scoped = ScopedApi(api, self._context.watches, self._key, self._context.settings)
+        return while_leading(scoped, self._lease)
 
-    async def _require_own_nodes(self, workload: Api, secret: KubeconfigSecret) -> None:
-        """Before its Lease is taken from the rightful controller, or its pods are logged."""
+    async def _require_own_nodes(self, workload: Api) -> None:
+        """With another Cluster's kubeconfig, we would take its Lease and log its pods."""
         try:
             async with asyncio.timeout(CONTACT_SECONDS):
-                nodes = decoded(await workload.list(Query(NODES), limit=_NODES_ASKED), _Nodes)
+                nodes = decoded(await workload.list(Query(NODES), limit=_NODES_SAMPLED), _Nodes)
         except TimeoutError:
             raise Unreachable(f"the workload cluster is silent for {CONTACT_SECONDS} s") from None
         named = set()
@@ -85,6 +80,6 @@ class ClusterAccess:
                 named.add(decode_node(node, self._context.settings.capi_group).cluster)
         if (others := named - {""}) and self._key not in others:
             raise ConnectionConfigError(
-                f"{secret} leads to the Nodes of Cluster {truncate(min(others), 130)}. "
+                f"{self.secret} leads to the Nodes of Cluster {truncate(min(others), 130)}. "
                 "Put this Cluster's own kubeconfig there."
             )

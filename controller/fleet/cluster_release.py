@@ -1,6 +1,8 @@
-"""Takes our traces off one Cluster of a fleet. The caller holds its Lease in the fleet."""
+"""Removes our taints, hooks and pauses from one Cluster of a fleet."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import NoReturn
 
 from controller.acting.guard import GuardedApi, WritesSuspended
@@ -11,89 +13,70 @@ from controller.fleet.context import FleetContext
 from controller.fleet.overrides import settings_for
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api, ApiError
-from controller.kube.connections import Connections
+from controller.kube.leader_elector import LeaderElector
 from controller.kube.lease import Lease
-from controller.model.settings import AutoDiscovery, Settings
+from controller.model.settings import AutoDiscovery
 from controller.runtime.leadership import LeaseLost, lease_for
 from controller.runtime.release import release_under_lease
 
 
-class ClusterRelease:
-    """`everything` is the sweep's, and `wait` is both for a Lease and for Cluster API."""
+async def release_cluster(
+    context: FleetContext, key: str, lease: Lease | None, wait: timedelta, *, everything: bool
+) -> Findings:
+    """The caller holds `lease`, the Cluster's Lease in the fleet. A dry run only previews.
 
-    def __init__(
-        self,
-        context: FleetContext,
-        key: str,
-        lease: Lease | None,
-        wait: timedelta,
-        *,
-        everything: bool,
-        previews: bool = False,
-    ) -> None:
-        self._context = context
-        self._key = key
-        self._access = ClusterAccess(context, key, lease)
-        self._wait = wait
-        self._everything = everything
-        self._previews = previews
+    `everything` is passed to `Sweep`. `wait` is both for a Lease and for Cluster API.
+    """
+    try:
+        cluster = await ClusterLister(context).read_cluster(key)
+        access = ClusterAccess(context, cluster, lease)
+        own = AutoDiscovery(cluster.namespace, cluster.name)
+        settings = context.settings.model_copy(update={"node_group_auto_discovery": (own,)})
+        sweep = partial(Sweep, settings=settings, everything=everything, cluster=key)
+        if not cluster.deleting:
+            return await _release_both_sides(context, cluster, access, sweep, wait)
+        # Its nodes are going anyway, but a hook of ours would hold up the deletion.
+        machines = sweep(None, access.management)
+        return await (machines.preview() if settings.dry_run else machines.until_clean(wait))
+    except (ApiError, LeaseLost) as error:
+        return Findings(problems=[str(error)])
 
-    async def run(self) -> Findings:
-        context = self._context
-        try:
-            member = await ClusterLister(context.management.api, context.settings).read_cluster(
-                self._key
-            )
-            if member is None or member.deleting:
-                # Its nodes are going anyway, but a hook of ours would hold up the deletion.
-                sweep = self._sweep(None, self._access.management)
-                return await (sweep.preview() if self._previews else sweep.until_clean(self._wait))
-            return await self._release(member)
-        except (ApiError, LeaseLost) as error:
+
+async def _release_both_sides(
+    context: FleetContext,
+    cluster: FleetCluster,
+    access: ClusterAccess,
+    sweep: Callable[[Api | None, Api], Sweep],
+    wait: timedelta,
+) -> Findings:
+    try:
+        async with access.connected() as apis:
+            probe = sweep(_read_only(apis.workload), _read_only(apis.management))
+            if context.settings.dry_run:
+                return await probe.preview()
+            if not (await probe.round(overdue=True)).problems:
+                return Findings()
+            settings, _ = settings_for(cluster, context.settings)
+            # A Cluster that has since become a dry run may still bear traces from before.
+            settings = settings.model_copy(update={"dry_run": False})
+            lease = lease_for(apis.workload, context.clock, settings, access.identity)
+            try:
+                both = apis.workload, apis.management
+                return await release_under_lease(sweep, both, lease, wait)
+            except TimeoutError:
+                return _lease_not_taken(lease)
+    except ConnectionConfigError as error:
+        # Many Clusters never had a usable Secret, and they must not hold up an uninstall.
+        probe = sweep(None, _read_only(access.management))
+        if (await probe.round(overdue=True)).problems:
             return Findings(problems=[str(error)])
+        return Findings(changes=[f"its Nodes were not looked at: {error}"])
 
-    async def _release(self, member: FleetCluster) -> Findings:
-        try:
-            async with self._access.connected(self._access.secret(member)) as apis:
-                look = self._sweep(_read_only(apis.workload), _read_only(apis.management))
-                if self._previews:
-                    return await look.preview()
-                if not (await look.round(overdue=True)).problems:
-                    return Findings()
-                return await self._release_as_leader(member, apis)
-        except ConnectionConfigError as error:
-            # Many Clusters never had a usable Secret, and they must not hold up an uninstall.
-            look = self._sweep(None, _read_only(self._access.management))
-            if (await look.round(overdue=True)).problems:
-                return Findings(problems=[str(error)])
-            return Findings(changes=[f"its Nodes were not looked at: {error}"])
 
-    async def _release_as_leader(self, member: FleetCluster, apis: Connections) -> Findings:
-        """The hooks of another Capstan that holds the workload cluster's Lease are no leftovers."""
-        # A Cluster that has since become a dry run may still bear traces from before.
-        settings = settings_for(member, self._context.settings)[0].model_copy(
-            update={"dry_run": False}
-        )
-        lease = lease_for(
-            apis.workload, self._context.clock, settings, self._access.identity(member)
-        )
-        try:
-            both = apis.workload, apis.management
-            return await release_under_lease(self._sweep, both, lease, self._wait)
-        except TimeoutError:
-            if lease and lease.held_by_rival:
-                return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
-            return Findings(problems=["the workload cluster's Lease cannot be taken"])
-
-    def _sweep(self, workload: Api | None, management: Api) -> Sweep:
-        return Sweep(
-            workload, management, self._settings(), everything=self._everything, cluster=self._key
-        )
-
-    def _settings(self) -> Settings:
-        namespace, _, name = self._key.partition("/")
-        own = AutoDiscovery(namespace, name)
-        return self._context.settings.model_copy(update={"node_group_auto_discovery": (own,)})
+def _lease_not_taken(lease: LeaderElector | None) -> Findings:
+    if lease and lease.held_by_rival:
+        return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
+    return Findings(problems=["the workload cluster's Lease cannot be taken"])
 
 
 def _read_only(api: Api) -> Api:

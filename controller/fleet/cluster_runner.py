@@ -1,4 +1,4 @@
-"""One Cluster in the hands of this replica: a controller is kept running until it is released."""
+"""Keeps one Cluster's controller running in this replica, and releases the Cluster if it leaves."""
 
 import asyncio
 import logging
@@ -12,18 +12,20 @@ from typing import TypeVar
 
 from controller.acting.removal.guardian import OUTAGE_TOLERATED
 from controller.fleet.cluster_access import ClusterAccess
-from controller.fleet.cluster_release import ClusterRelease
+from controller.fleet.cluster_release import release_cluster
 from controller.fleet.clusters import FleetCluster
 from controller.fleet.context import FleetContext
 from controller.fleet.failures import FailureReporter, Unhealthy
 from controller.fleet.overrides import BadAnnotations, settings_for
-from controller.fleet.secret import KubeconfigSecret
 from controller.fleet.startup_throttle import StartupThrottle
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import ApiError
 from controller.kube.lease import Lease
+from controller.model.backoff import exponential_backoff
+from controller.model.settings import Settings
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
+from controller.runtime.tasks import race
 from controller.telemetry import catalog
 from controller.telemetry.meters import Meters, Reading
 from controller.telemetry.spans import Span
@@ -34,10 +36,10 @@ logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10
 FIRST_BACKOFF_SECONDS = 1
-LONGEST_BACKOFF_SECONDS = 30
+MAX_BACKOFF_SECONDS = 30
 STEADY_SECONDS = 60
-"""A controller that has lasted so long starts the backoff anew."""
-TIDY_INTERVAL_SECONDS = 600
+"""Once a controller has run for this long, its backoff is reset."""
+CLEANUP_INTERVAL_SECONDS = 600
 RELEASE_WAIT = timedelta(seconds=90)
 
 _T = TypeVar("_T")
@@ -75,7 +77,7 @@ class ClusterRunner:
         self._interrupted = asyncio.Event()
         self._journal: Journal | None = None
         self._failures = 0
-        self._tidy_at: float | None = None
+        self._cleanup_at: float | None = None
 
     @property
     def is_removing(self) -> bool:
@@ -108,30 +110,27 @@ class ClusterRunner:
         return False
 
     async def _serve(self, member: FleetCluster) -> None:
-        access = ClusterAccess(self._context, self._key, self._lease)
-        secret, stop = access.secret(member), asyncio.Event()
+        settings, mistakes = settings_for(member, self._context.settings)
+        if mistakes:
+            # To go on without, say, a misspelt scale-down-enabled=false would delete Machines.
+            raise BadAnnotations(" ".join(mistakes))
+        access, stop = ClusterAccess(self._context, member, self._lease), asyncio.Event()
         async with AsyncExitStack() as stack:
-            opening = stack.enter_async_context(self._opened(member, access, secret))
+            opening = stack.enter_async_context(self._opened(access, settings))
             if (service := await self._unless_interrupted(opening)) is None:
                 return
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(service.run(stop))
-                unusable = await self._unless_interrupted(self._supervise(service, secret, member))
+                unusable = await self._unless_interrupted(self._monitor(service, access, settings))
                 stop.set()
         if unusable:
             raise unusable
 
     @asynccontextmanager
-    async def _opened(
-        self, member: FleetCluster, access: ClusterAccess, secret: KubeconfigSecret
-    ) -> AsyncIterator[Service]:
-        settings, mistakes = settings_for(member, self._context.settings)
-        if mistakes:
-            # To go on without, say, a misspelt scale-down-enabled=false would delete Machines.
-            raise BadAnnotations(" ".join(mistakes))
+    async def _opened(self, access: ClusterAccess, settings: Settings) -> AsyncIterator[Service]:
         clock, send_span = self._context.clock, self._shared.send_span
         # Only now, with the Lease held: opening the log deposes its last writer.
-        async with access.connected(secret) as apis, self._shared.log_of(self._key) as log:
+        async with access.connected() as apis, self._shared.log_of(self._key) as log:
             logger.info("Workload cluster: %s", apis.workload_description)
             await self._shared.throttle.wait()
             self._journal = await Journal.restore(log, clock)
@@ -141,49 +140,49 @@ class ClusterRunner:
                     self._journal,
                     settings=settings,
                     clock=clock,
-                    identity=access.identity(member),
+                    identity=access.identity,
                     metrics=self._metrics,
                     send_span=send_span and partial(self._send_span, send_span),
                 )
             finally:
                 self._journal = None
 
-    async def _supervise(
-        self, service: Service, secret: KubeconfigSecret, member: FleetCluster
+    async def _monitor(
+        self, service: Service, access: ClusterAccess, settings: Settings
     ) -> Exception:
-        """Returns why the controller should stop in good order, or raises why it cannot."""
+        """Returns the error once the Secret is unusable, for a clean stop. Raises `Unhealthy`."""
         began = self._context.clock.monotonic()
         # A dry run writes nothing, so it would keep what the controller before it left.
-        may_bear_traces = settings_for(member, self._context.settings)[0].dry_run
+        may_bear_traces = settings.dry_run
         while True:
             if may_bear_traces:
                 may_bear_traces = bool(await self._release(everything=False))
             await asyncio.sleep(CHECK_SECONDS)
             if self._context.clock.monotonic() - began >= STEADY_SECONDS:
-                self._failures, self._tidy_at = 0, None
-                self._reporter.forget()
-            if liveness_failure := service.liveness_failure():
-                raise Unhealthy(liveness_failure)
+                self._failures, self._cleanup_at = 0, None
+                self._reporter.reset()
+            if failure := service.liveness_failure():
+                raise Unhealthy(failure)
             try:
                 with suppress(ApiError):
-                    await secret.read()
+                    await access.secret.read()
             except ConnectionConfigError as error:
                 return error
 
     async def _back_off(self) -> None:
         """A controller that stays down would leave its hooks and pauses, so they are taken off."""
         now = self._context.clock.monotonic()
-        if self._tidy_at is None:
-            self._tidy_at = now + OUTAGE_TOLERATED.total_seconds()
-        if self._member and now >= self._tidy_at:
+        if self._cleanup_at is None:
+            self._cleanup_at = now + OUTAGE_TOLERATED.total_seconds()
+        if self._member and now >= self._cleanup_at:
             try:
                 is_clean = not await self._release(everything=False)
             except Exception:
                 logger.exception("Releasing has crashed, which is a bug")
                 is_clean = True
-            self._tidy_at = now + (TIDY_INTERVAL_SECONDS if is_clean else 0)
-        ceiling = min(FIRST_BACKOFF_SECONDS * 2**self._failures, LONGEST_BACKOFF_SECONDS)
-        self._failures += ceiling < LONGEST_BACKOFF_SECONDS
+            self._cleanup_at = now + (CLEANUP_INTERVAL_SECONDS if is_clean else 0)
+        ceiling = exponential_backoff(FIRST_BACKOFF_SECONDS, self._failures, MAX_BACKOFF_SECONDS)
+        self._failures += 1
         await asyncio.sleep(Random(f"{self._key} {now}").uniform(ceiling / 2, ceiling))
 
     async def _leave(self) -> bool:
@@ -195,25 +194,17 @@ class ClusterRunner:
     async def _release(self, *, everything: bool) -> list[str]:
         if self._context.settings.dry_run:
             return []
-        leaving = ClusterRelease(
+        findings = await release_cluster(
             self._context, self._key, self._lease, RELEASE_WAIT, everything=everything
         )
-        findings = await leaving.run()
         for change in findings.changes:
             logger.info("Releasing: %s", change)
-        for obstacle in findings.unclaimed:
-            logger.warning("Traces of ours stay, because %s", obstacle)
+        for blocker in findings.unclaimed:
+            logger.warning("Traces of ours stay, because %s", blocker)
         return findings.problems
 
     async def _unless_interrupted(self, work: Awaitable[_T]) -> _T | None:
-        working = asyncio.ensure_future(work)
-        interrupted = asyncio.ensure_future(self._interrupted.wait())
-        try:
-            await asyncio.wait([working, interrupted], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            working.cancel()
-            interrupted.cancel()
-            await asyncio.wait([working, interrupted])
+        working, _ = await race(work, self._interrupted.wait())
         return None if working.cancelled() else working.result()
 
     def _send_span(self, send: SendSpan, span: Span) -> None:

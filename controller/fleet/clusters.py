@@ -6,8 +6,9 @@ from functools import partial
 from typing import Self
 
 from controller.acting.removal.live import read, read_all
+from controller.fleet.context import FleetContext
 from controller.fleet.object_cache import ObjectCache
-from controller.kube.api import Api, Json, Query, Ref, Resource
+from controller.kube.api import Json, Query, Ref
 from controller.model.settings import AutoDiscovery, Settings
 from controller.observing.discovery import Discovery
 from controller.observing.watch_specs import cluster_api_specs, watched_namespaces
@@ -17,13 +18,13 @@ FLAG_PREFIX = "flags.capstan.cluster.x-k8s.io/"
 
 @dataclass(frozen=True, slots=True)
 class FleetCluster:
-    """Two differ only in what calls for a new controller."""
+    """A Cluster object. Two compare unequal only if the difference calls for a new controller."""
 
     namespace: str
     name: str
     uid: str
     flags: tuple[tuple[str, str], ...] = ()
-    """From its annotations."""
+    """The overrides in its annotations."""
     deleting: bool = False
     api_version: str = field(default="", compare=False)
 
@@ -61,11 +62,12 @@ class FleetCluster:
 class ClusterLister:
     """A Cluster that is being deleted is no member. Reading raises `ApiError`."""
 
-    def __init__(self, api: Api, settings: Settings) -> None:
+    def __init__(self, context: FleetContext) -> None:
+        api, settings = context.management.api, context.settings
         self._api = api
         self._settings = settings
-        feeds = cluster_api_specs(Discovery(api, settings.capi_group), settings)
-        self._clusters = next(feed for feed in feeds if feed.kind == "Cluster")
+        specs = cluster_api_specs(Discovery(api, settings.capi_group), settings)
+        self._clusters = next(spec for spec in specs if spec.kind == "Cluster")
 
     def caches(self) -> list[ObjectCache[FleetCluster]]:
         return [
@@ -73,23 +75,22 @@ class ClusterLister:
             for namespace in watched_namespaces(self._settings)
         ]
 
-    def among(self, clusters: Iterable[FleetCluster]) -> Iterator[FleetCluster]:
+    def members_among(self, clusters: Iterable[FleetCluster]) -> Iterator[FleetCluster]:
         return (each for each in clusters if not each.deleting and each.selectors(self._settings))
 
     async def read_members(self) -> list[FleetCluster]:
         found = []
         for namespace in watched_namespaces(self._settings):
             found += await read_all(self._api, await self._query(namespace))
-        return [*self.among(FleetCluster.of(live.document) for live in found)]
+        return [*self.members_among(FleetCluster.of(live.document) for live in found)]
 
-    async def read_cluster(self, key: str) -> FleetCluster | None:
-        """Whether or not it is a member."""
+    async def read_cluster(self, key: str) -> FleetCluster:
+        """Whether or not it is a member. One that is gone is returned as being deleted."""
         namespace, _, name = key.partition("/")
-        live = await read(self._api, Ref(await self._resource(), namespace, name))
-        return FleetCluster.of(live.document) if live else None
-
-    async def _resource(self) -> Resource:
-        return await self._clusters.locate()
+        live = await read(self._api, Ref(await self._clusters.locate(), namespace, name))
+        if live is None:
+            return FleetCluster(namespace, name, uid="", deleting=True)
+        return FleetCluster.of(live.document)
 
     async def _query(self, namespace: str | None) -> Query:
-        return Query(await self._resource(), namespace, self._settings.fleet_selector)
+        return Query(await self._clusters.locate(), namespace, self._settings.fleet_selector)

@@ -1,4 +1,4 @@
-"""What a fleet has of the world outside."""
+"""A fleet's settings, clock and connections, which tests replace with simulated ones."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -21,7 +21,7 @@ from controller.runtime.system_clock import SystemClock
 
 @dataclass(frozen=True, slots=True)
 class ApiClients:
-    """A way to one server under one rate limit. `spare` gets what `api` leaves of that."""
+    """Two clients of one server under one rate limit. `spare` gets what `api` leaves of it."""
 
     api: Api
     spare: Api

@@ -24,7 +24,7 @@ from store.errors import StoreError
 logger = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 1800
-"""Before the API server drops the last Event, which it does after an hour."""
+"""A failure is reported again before its Event expires, which takes an hour."""
 _EVENT_SECONDS = 5
 _LONGEST_MESSAGE = 1000
 
@@ -41,7 +41,7 @@ _CAUSES: dict[str, tuple[type[Exception], ...]] = {
 }
 _BUG = "bug"
 # The details of these are about the fleet's own installation, and so not for a Cluster's owner.
-_DISCREET = {"log": "its log cannot be used", "health": "its controller is unhealthy"}
+_PUBLIC_MESSAGES = {"log": "its log cannot be used", "health": "its controller is unhealthy"}
 
 
 class FailureReporter:
@@ -51,7 +51,7 @@ class FailureReporter:
         self._last: tuple[str, float] | None = None
 
     async def report(self, error: Exception, member: FleetCluster | None) -> None:
-        cause, text = _diagnosis(error)
+        cause, text = _classify(error)
         self._metrics.add(catalog.FLEET_FAILURES, 1, cause)
         now = self._context.clock.monotonic()
         if (
@@ -67,10 +67,10 @@ class FailureReporter:
         if member and not self._context.settings.dry_run:
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(_EVENT_SECONDS):
-                    event = self._event(member, _DISCREET.get(cause, text))
+                    event = self._event(member, _PUBLIC_MESSAGES.get(cause, text))
                     await self._context.management.api.create(EVENTS, event)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._last = None
 
     def _event(self, member: FleetCluster, text: str) -> Json:
@@ -90,7 +90,7 @@ class FailureReporter:
         }
 
 
-def _diagnosis(error: Exception) -> tuple[str, str]:
+def _classify(error: Exception) -> tuple[str, str]:
     found = [(_cause_of(leaf), leaf) for leaf in leaves(error)]
     cause, leaf = max(found, key=lambda pair: pair[0] == _BUG)
     crash = f"its controller has crashed ({type(leaf).__name__}), which is a bug"

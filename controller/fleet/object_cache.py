@@ -34,7 +34,7 @@ class ObjectCache(Generic[T]):
         self._read = read
 
     async def run(self, rng: Random) -> None:
-        """For ever."""
+        """Until it is cancelled."""
         while True:
             try:
                 await self._follow(await self._locate(), rng)

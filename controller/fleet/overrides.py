@@ -30,7 +30,7 @@ _OWN_SECTIONS = (
     DrainSettings,
     HealthSettings,
 )
-# A list of what is allowed, so that a new flag of the process is safe without anybody's thought.
+# A list of what is allowed, so that a new flag cannot be overridden by accident.
 OVERRIDABLE = frozenset(
     [field for section in _OWN_SECTIONS for field in section.model_fields]
     + ["dry_run", "namespace", "any_namespace", "leader_elect_resource_name"]
@@ -45,7 +45,7 @@ class BadAnnotations(Exception):
 
 
 def settings_for(member: FleetCluster, fleet: Settings) -> tuple[Settings, list[str]]:
-    """With the annotations that can be used, and what is wrong with each of the others."""
+    """The settings with every valid annotation applied, and an error for each invalid one."""
     selectors = [
         replace(each, namespace=member.namespace, cluster_name=member.name)
         for each in member.selectors(fleet)

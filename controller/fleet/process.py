@@ -1,10 +1,10 @@
-"""Wires a replica to the real world."""
+"""Opens a fleet's replica, with real connections and logs."""
 
 import logging
 import resource
 from asyncio import sslproto
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from controller.fleet.cluster_runner import SharedResources
@@ -14,7 +14,8 @@ from controller.fleet.replica import Replica
 from controller.kube.multi_lease import list_objects
 from controller.model.settings import Settings
 from controller.runtime.process import new_identity
-from controller.runtime.standby import Runnable, Standby, renewal_by_regular
+from controller.runtime.standby import Standby, renewal_by_regular
+from controller.runtime.supervisor import Runnable
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan
 from store.locations import writer_at
@@ -46,11 +47,11 @@ async def open_fleet(
 def standby_for(context: FleetContext, new_replica: Callable[[], Replica]) -> Standby:
     """Each replica renews a Lease of its own, so none has to ask for its Clusters back."""
 
-    async def signs() -> set[str]:
+    async def heartbeats() -> set[str]:
         leases = await list_objects(context.management.api, FleetLeases(context, "").query)
         return set().union(*map(renewal_by_regular, leases))
 
-    return Standby(lambda: nullcontext(new_replica()), signs, context.settings, context.clock)
+    return Standby(new_replica, heartbeats, context.settings, context.clock)
 
 
 def _allow_many_connections() -> None:

@@ -2,15 +2,16 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
 
 from controller.acting.removal.live import read_all
 from controller.acting.removal.sweep import Findings
-from controller.fleet.cluster_release import ClusterRelease
+from controller.fleet.cluster_release import release_cluster
 from controller.fleet.clusters import ClusterLister
 from controller.fleet.context import FleetContext
 from controller.fleet.leases import FleetLeases
 from controller.kube.api import ApiError
-from controller.runtime.leadership import LeaseLost, while_held
+from controller.runtime.leadership import LeaseLost, uses_leases, while_held
 from controller.telemetry.logs import concerning
 
 
@@ -18,7 +19,7 @@ async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -
     """The members, and the Clusters that left before a replica could clear up after them."""
     api, leases, total = context.management.api, FleetLeases(context, identity), Findings()
     try:
-        members = await ClusterLister(api, context.settings).read_members()
+        members = await ClusterLister(context).read_members()
         existing = await read_all(api, leases.query) if context.settings.leader_elect else []
     except ApiError as error:
         return Findings(problems=[f"cannot list the fleet's Clusters and Leases: {error}"])
@@ -27,7 +28,7 @@ async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -
     results = await asyncio.gather(*(_release(context, leases, key, wait) for key in keys))
     for key, findings in zip(keys, results, strict=True):
         total.changes += (f"Cluster {key}: {line}" for line in findings.changes)
-        # Another Capstan is in the way, which is not the mix-up that `unclaimed` stands for.
+        # Here `unclaimed` means that another Capstan is in the way, not that flags disagree.
         lines = (*findings.problems, *findings.unclaimed)
         total.problems += (f"Cluster {key}: {line}" for line in lines)
     for live in () if context.settings.dry_run else existing:
@@ -40,17 +41,13 @@ async def _release(
     context: FleetContext, leases: FleetLeases, key: str, wait: timedelta
 ) -> Findings:
     with concerning(key):
-        previews = context.settings.dry_run
-        if previews or not context.settings.leader_elect:
-            return await ClusterRelease(
-                context, key, None, wait, everything=True, previews=previews
-            ).run()
+        if not uses_leases(context.settings):
+            return await release_cluster(context, key, None, wait, everything=True)
         lease = leases.lease(leases.name_for(key))
+        release = partial(release_cluster, context, key, lease, wait, everything=True)
         try:
             await asyncio.wait_for(lease.acquire(), wait.total_seconds())
-            findings = await while_held(
-                lease, ClusterRelease(context, key, lease, wait, everything=True).run
-            )
+            findings = await while_held(lease, release)
         except (TimeoutError, LeaseLost):
             held = f"is held by {lease.holder}. Stop that replica first"
             why = held if lease.held_by_rival else "cannot be held. Check the permissions"

@@ -11,22 +11,22 @@ from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.kubeconfig import Kubeconfig
 from controller.kube.resources import SECRETS
 
-MOST_BRACKETS = 100
-MOST_MARKS = 2000
+MAX_BRACKETS = 100
+MAX_MARKS = 2000
 _MARK = re.compile(rb"[^A-Za-z0-9+/=# ]")
 
 
 class KubeconfigSecret:
-    """An `AccessSource`. It keeps to the first server that it reads, as a connection must."""
+    """An `AccessSource`. Credentials may change, but the server of an open connection may not."""
 
     def __init__(
-        self, api: Api, member: FleetCluster, group: str, environ: Mapping[str, str]
+        self, api: Api, cluster: FleetCluster, group: str, environ: Mapping[str, str]
     ) -> None:
         self._api = api
-        self._member = member
+        self._cluster = cluster
         self._label = f"{group}/cluster-name"
         self._environ = environ
-        self._ref = Ref(SECRETS, member.namespace, f"{member.name}-kubeconfig")
+        self._ref = Ref(SECRETS, cluster.namespace, f"{cluster.name}-kubeconfig")
         self._known: tuple[str, Access] | None = None
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class KubeconfigSecret:
 
     def _value(self, secret: Json) -> str:
         # The name proves nothing: a-user-kubeconfig may be Cluster a's, or Cluster a-user's.
-        metadata, name = secret["metadata"], self._member.name
+        metadata, name = secret["metadata"], self._cluster.name
         if (metadata.get("labels") or {}).get(self._label) != name:
             raise ConnectionConfigError(
                 f"it lacks the label {self._label}={name}. Add that if it is this Cluster's."
@@ -82,8 +82,8 @@ class KubeconfigSecret:
 def _require_simple(text: bytes) -> None:
     """Parsing takes tokens times open brackets: 32 KiB of `[` would halt all Clusters for 20 s."""
     for what, count, most in (
-        ("opening brackets", text.count(b"[") + text.count(b"{"), MOST_BRACKETS),
-        ("punctuation marks and line ends", len(text) - len(_MARK.sub(b"", text)), MOST_MARKS),
+        ("opening brackets", text.count(b"[") + text.count(b"{"), MAX_BRACKETS),
+        ("punctuation marks and line ends", len(text) - len(_MARK.sub(b"", text)), MAX_MARKS),
     ):
         if count > most:
             raise ConnectionConfigError(f"it has {count} {what}. Keep one context, within {most}.")

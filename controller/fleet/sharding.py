@@ -18,8 +18,8 @@ from controller.kube.api import Json, Query
 from controller.kube.lease import Lease
 
 RETRIES_UNTIL_ORPHANED = 3
-"""A Cluster that is vacant for so many retry periods is taken, fair or not."""
-CALM_AFTER_ORPHAN_SECONDS = 300
+"""A Cluster that nobody has held for this many retry periods is taken, fair share or not."""
+NO_SHEDDING_AFTER_ORPHAN_SECONDS = 300
 """A replica that is alive and takes nothing must not make the others shed again and again."""
 _WITHDRAWAL_SECONDS = 2
 
@@ -39,31 +39,31 @@ class Sharding:
         self._cache: ObjectCache[Json] = ObjectCache(
             context.management.api, "Leases", self._query, lambda lease: lease
         )
-        self._presence = self._leases.lease(self._leases.own_name)
-        self._present_since = math.inf
+        self._own_lease = self._leases.lease(self._leases.own_name)
+        self._joined_at = math.inf
         self._known: dict[str, Lease] = {}
         self._documents: dict[str, Json] = {}
         self._vacant_since: dict[str, float] = {}
-        self._calm_until = -math.inf
+        self._no_shedding_until = -math.inf
 
     async def run(self, rng: Random) -> None:
         """Until it is cancelled. Call `withdraw` then."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cache.run(rng))
-            tasks.create_task(self._bury_the_dead())
+            tasks.create_task(self._delete_expired_replicas())
             while True:
-                await self._presence.acquire()
-                self._present_since = self._clock.monotonic()
-                await self._presence.keep()
+                await self._own_lease.acquire()
+                self._joined_at = self._clock.monotonic()
+                await self._own_lease.keep()
 
     async def withdraw(self) -> None:
-        """Raises the shares of the others, so that they take at once what we give up."""
+        """Deletes this replica's Lease, so that the others take its Clusters at once."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._leases.delete(self._leases.own_name), _WITHDRAWAL_SECONDS)
 
     @property
     def problem(self) -> str:
-        return self._cache.problem or ("" if self._presence.held else "no Lease can be renewed")
+        return self._cache.problem or ("" if self._own_lease.held else "no Lease can be renewed")
 
     @property
     def replicas(self) -> list[str]:
@@ -75,20 +75,20 @@ class Sharding:
 
     async def forget(self, cluster: str) -> None:
         name = self._leases.name_for(cluster)
-        # Our term ends here. If the Cluster came back, what is left of it would pass for a new one.
+        # If the Cluster came back, the time left on the old Lease would pass for holding the new.
         self._known.pop(name, None)
         await self._leases.delete(name)
 
-    def review(self, members: Collection[str], ours: Collection[str]) -> tuple[list[str], bool]:
+    def rebalance(self, members: Collection[str], ours: Collection[str]) -> tuple[list[str], bool]:
         """The Clusters to take now, and whether to give one up.
 
         A Lease without a member is taken too. It shows that a Cluster has left the fleet, and that
         nobody has finished clearing up after it.
         """
-        self._look(members, ours)
+        self._refresh(members, ours)
         now = self._clock.monotonic()
         # Replicas that start together first get the time to see each other.
-        if self.problem or now < self._present_since + self._retry_seconds:
+        if self.problem or now < self._joined_at + self._retry_seconds:
             self._vacant_since.clear()
             return [], False
         leased = filter(None, map(self._leases.cluster_of, self._documents))
@@ -98,25 +98,26 @@ class Sharding:
             if cluster not in ours and not self.lease(cluster).held_by_rival
         ]
         self._vacant_since = {cluster: self._vacant_since.get(cluster, now) for cluster in vacant}
-        room, taken = self._room(members, ours), []
+        shortfall, taken = self._shortfall(members, ours), []
         for cluster in sorted(vacant, key=self._preference):
             waited = now - self._vacant_since[cluster]
             if cluster not in members:
                 taken.append(cluster)
-            elif room > 0 or waited >= RETRIES_UNTIL_ORPHANED * self._retry_seconds:
-                if room <= 0:
-                    self._calm_until = now + CALM_AFTER_ORPHAN_SECONDS
+            elif shortfall > 0 or waited >= RETRIES_UNTIL_ORPHANED * self._retry_seconds:
+                if shortfall <= 0:
+                    self._no_shedding_until = now + NO_SHEDDING_AFTER_ORPHAN_SECONDS
                 taken.append(cluster)
-                room -= 1
-        return taken, room < 0 and not vacant and now >= self._calm_until
+                shortfall -= 1
+        return taken, shortfall < 0 and not vacant and now >= self._no_shedding_until
 
-    def _room(self, members: Collection[str], ours: Collection[str]) -> int:
+    def _shortfall(self, members: Collection[str], ours: Collection[str]) -> int:
+        """How many Clusters this replica lacks for its fair share; negative if it has too many."""
         holders = Counter(self.lease(cluster).holder for cluster in members)
         held = {replica: holders[replica] for replica in self.replicas}
         held[self._identity] = sum(cluster in members for cluster in ours)
         return fair_share(held, len(members), self._identity) - held[self._identity]
 
-    def _look(self, members: Collection[str], ours: Collection[str]) -> None:
+    def _refresh(self, members: Collection[str], ours: Collection[str]) -> None:
         self._documents = {each["metadata"]["name"]: each for each in self._cache.objects.values()}
         in_use = set(map(self._leases.name_for, ours))
         wanted = {*self._documents, *in_use, *map(self._leases.name_for, members)}
@@ -125,12 +126,12 @@ class Sharding:
             if name not in in_use:
                 self._lease(name).notice(document)
 
-    async def _bury_the_dead(self) -> None:
+    async def _delete_expired_replicas(self) -> None:
         while True:
             await asyncio.sleep(self._retry_seconds)
             for name, document in self._documents.items():
-                is_dead = self._is_replica(name) and not self._lease(name).held_by_rival
-                if is_dead and not self.problem:
+                is_expired = self._is_replica(name) and not self._lease(name).held_by_rival
+                if is_expired and not self.problem:
                     await self._leases.delete(name, unless_changed_since=document)
 
     def _is_replica(self, name: str) -> bool:
@@ -142,7 +143,7 @@ class Sharding:
         return self._known[name]
 
     def _preference(self, cluster: str) -> bytes:
-        """It differs between replicas, so that they seldom reach for the same Lease."""
+        """A sort key that differs between replicas, so that they seldom try the same Lease."""
         return blake2b(f"{self._identity} {cluster}".encode(), digest_size=8).digest()
 
     async def _query(self) -> Query:

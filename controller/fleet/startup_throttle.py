@@ -3,9 +3,9 @@
 import asyncio
 
 _SAMPLE_SECONDS = 0.02
-_CALM_SAMPLES = 3
-LONGEST_TURN_SECONDS = 5
-"""A process that is never calm must still get its controllers started."""
+_IDLE_SAMPLES = 3
+MAX_WAIT_SECONDS = 5
+"""A process that is always busy must still get its controllers started."""
 
 
 class StartupThrottle:
@@ -16,12 +16,12 @@ class StartupThrottle:
     """
 
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def wait(self) -> None:
         now = asyncio.get_running_loop().time
-        async with self._turn:
-            deadline, calm = now() + LONGEST_TURN_SECONDS, 0
-            while calm < _CALM_SAMPLES and (before := now()) < deadline:
+        async with self._lock:
+            deadline, idle = now() + MAX_WAIT_SECONDS, 0
+            while idle < _IDLE_SAMPLES and (before := now()) < deadline:
                 await asyncio.sleep(_SAMPLE_SECONDS)
-                calm = calm + 1 if now() - before < 2 * _SAMPLE_SECONDS else 0
+                idle = idle + 1 if now() - before < 2 * _SAMPLE_SECONDS else 0

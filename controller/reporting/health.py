@@ -32,15 +32,18 @@ class LoopHealth:
         for listener in self.on_timed:
             listener(activity, self._clock.monotonic() - started_at)
 
-    def liveness_failure(self, settings: Settings) -> str:
+    def readiness_failure(self) -> str:
+        """Once ready, it stays so through later trouble, or it might no longer be scraped."""
+        return self.trouble if self.succeeded_at is None else ""
+
+    def liveness_failure(self, settings: Settings, *, check_inactivity: bool = True) -> str:
         """Why the process should be restarted; empty if it should not."""
         if self.succeeded_at is None:
             limits = [("max-startup-time", settings.max_startup_time, self.started_at)]
         else:
-            limits = [
-                ("max-inactivity", settings.max_inactivity, self.turned_at),
-                ("max-failing-time", settings.max_failing_time, self.succeeded_at),
-            ]
+            limits = [("max-failing-time", settings.max_failing_time, self.succeeded_at)]
+            if check_inactivity:
+                limits.insert(0, ("max-inactivity", settings.max_inactivity, self.turned_at))
         for flag, limit, since in limits:
             if timedelta(seconds=self._clock.monotonic() - since) > limit:
                 cause = self.trouble or "the loop has stalled"

@@ -18,12 +18,14 @@ from controller.model.reasons.faults import InternalError
 from controller.planning.plan import Plan
 from controller.state.state import State
 
-MOST_CULPRITS = 4
+MAX_CULPRITS = 4
 """Beyond this many of one kind, the search blames all that it has not cleared."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Cure:
+class _Exclusion:
+    """One way to avoid the error."""
+
     culprits: list[SetAside]
     served: float
     """The pods that get a node once these are set aside."""
@@ -32,12 +34,12 @@ class _Cure:
 def culprits(
     error: Exception, state: State, now: datetime, attempt: Callable[[State], Plan]
 ) -> list[SetAside]:
-    """The least whose absence ends the error that `attempt` raised. Another may then show."""
+    """The fewest objects without which `attempt` stops raising `error`. It may raise another."""
     reason = InternalError.of(error, "planning")
-    return _Diagnosis(state, now, attempt).culprits(reason) or [SetAside("cluster", "", reason)]
+    return _Bisection(state, now, attempt).culprits(reason) or [SetAside("cluster", "", reason)]
 
 
-class _Diagnosis:
+class _Bisection:
     def __init__(self, state: State, now: datetime, attempt: Callable[[State], Plan]) -> None:
         self._state = state
         self._now = now
@@ -55,42 +57,43 @@ class _Diagnosis:
             self._search([SetAside(kind, key, reason, ignored=kind != "shape") for key in keys])
             for kind, keys in suspects.items()
         )
-        cures = [_Cure(each, self._served(each)) for each in found if each]
-        if not cures:
+        exclusions = [_Exclusion(each, self._served(each)) for each in found if each]
+        if not exclusions:
             return []
-        # An error that takes a pod and a group ends without either. The one to blame is the one
-        # without which more pods are served, and else the smaller loss.
-        best = max(cures, key=lambda cure: (cure.served, len(cure.culprits) <= MOST_CULPRITS))
+        # An error that needs both a pod and a group goes away without either. Blame the one
+        # without which more pods are served; in a tie, the one that excludes only a few objects.
+        best = max(exclusions, key=lambda each: (each.served, len(each.culprits) <= MAX_CULPRITS))
         return self._narrowed(best.culprits, reason)
 
     def _narrowed(self, culprits: list[SetAside], reason: InternalError) -> list[SetAside]:
+        """Excludes less if that will do: nodes and groups stay in view, a shape becomes pods."""
         if culprits[0].kind != "shape":
-            held = [replace(each, ignored=False) for each in culprits]
-            return held if self._cures(held) else culprits
+            kept_in_view = [replace(each, ignored=False) for each in culprits]
+            return kept_in_view if self._avoids_error(kept_in_view) else culprits
         shapes = {each.key for each in culprits}
         pods = [pod for pod in self._state.view.unbound_pods.values() if pod.shape in shapes]
         few = self._search([SetAside("pod", pod.key, reason) for pod in pods])
-        return few if 0 < len(few) <= MOST_CULPRITS else culprits
+        return few if 0 < len(few) <= MAX_CULPRITS else culprits
 
     def _search(self, suspects: list[SetAside]) -> list[SetAside]:
-        """Empty if the error stays without them all."""
-        if not suspects or not self._cures(suspects):
+        """The suspects that must be excluded. Empty if the error stays even without them all."""
+        if not suspects or not self._avoids_error(suspects):
             return []
         found: list[SetAside] = []
-        while suspects and len(found) < MOST_CULPRITS:
+        while suspects and len(found) < MAX_CULPRITS:
             # The shortest prefix that will do ends in a culprit.
-            length = self._shortest_cure(suspects, found)
+            length = self._shortest_prefix(suspects, found)
             if not length:
                 return found
             found, suspects = [*found, suspects[length - 1]], suspects[: length - 1]
-        return found if self._cures(found) else [*found, *suspects]
+        return found if self._avoids_error(found) else [*found, *suspects]
 
-    def _shortest_cure(self, suspects: list[SetAside], found: list[SetAside]) -> int:
+    def _shortest_prefix(self, suspects: list[SetAside], found: list[SetAside]) -> int:
         lengths = range(len(suspects))
-        return bisect_left(lengths, True, key=lambda n: self._cures([*found, *suspects[:n]]))
+        return bisect_left(lengths, True, key=lambda n: self._avoids_error([*found, *suspects[:n]]))
 
-    def _cures(self, culprits: list[SetAside]) -> bool:
-        return _trail(self._outcome(culprits)) != _trail(self._error)
+    def _avoids_error(self, culprits: list[SetAside]) -> bool:
+        return _signature(self._outcome(culprits)) != _signature(self._error)
 
     def _served(self, culprits: list[SetAside]) -> float:
         outcome = self._outcome(culprits)
@@ -110,7 +113,7 @@ class _Diagnosis:
             return error
 
 
-def _trail(outcome: object) -> object:
+def _signature(outcome: object) -> object:
     """Equal for errors that were raised in the same way."""
     if not isinstance(outcome, Exception):
         return None

@@ -14,7 +14,7 @@ def release() -> str:
 
 @cache
 def build() -> str:
-    """The release, and a digest that differs between two builds of it that could decide apart."""
+    """The release, and a digest of the code that decisions depend on."""
     return f"{release()}+{source_digest(Path(__file__).parents[1])}"
 
 

@@ -28,14 +28,15 @@ from controller.runtime.maintenance import LogMaintenance
 from controller.runtime.observations import ObservationRecorder
 from controller.runtime.pass_runner import PassRunner
 from controller.runtime.schedule import Schedule
+from controller.runtime.tasks import wait_at_most
 from store.errors import StoreError
 
 logger = logging.getLogger(__name__)
 
 COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
-MOST_PASSES = 8
-"""In a row, without looking at the cluster in between."""
+MAX_PASSES = 8
+"""The most passes in a row that take in no new observations."""
 
 
 class Controller:
@@ -62,7 +63,7 @@ class Controller:
         self._schedule = Schedule(journal.state, settings.scan_interval)
         self._passes = PassRunner(journal.state, settings, self._schedule)
         self._maintenance = LogMaintenance(journal, settings, clock)
-        journal.subscribe(self._notice)
+        journal.subscribe(self._on_commit)
         journal.subscribe(
             reporting("the template sources")(DeclaredWarning(journal.state, settings))
         )
@@ -75,11 +76,13 @@ class Controller:
             await self.context.conclude(ControllerStarted(build(), self.settings))
             tasks.create_task(self.observer.run())
             while True:
-                # The journal keeps the error, and the upkeep reports it and tries to make room.
+                # The journal keeps the error; `LogMaintenance` reports it and tries to make room.
                 with self.health.timing("main"), suppress(StoreError):
                     await self._step(tasks)
                 self.health.turned(self._trouble())
-                await (asyncio.sleep(RETRY_SECONDS) if self.journal.failure else self._rest())
+                await (
+                    asyncio.sleep(RETRY_SECONDS) if self.journal.failure else self._wait_for_work()
+                )
 
     def _trouble(self) -> str:
         if self.journal.failure:
@@ -89,33 +92,33 @@ class Controller:
         return "" if self.journal.state.ledger.synced else "the view is not complete yet"
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
-        await self._observations.take()
+        await self._observations.record()
         await self._log_errors_of_fold()
         self._actors.dispatch(tasks)
-        # It comes before any pass, so that a timer first learns of a time in which we were frozen.
+        # Before any pass, so that idle timers first learn of any time the process was frozen.
         if (heartbeat := self._schedule.heartbeat()) and heartbeat <= self.journal.now():
             await self.journal.record([StillWatching()])
-        for _ in range(MOST_PASSES):
+        for _ in range(MAX_PASSES):
             scope = self._schedule.due(self.journal.now())
             if scope is None or self.context.stopping.is_set():
                 break
             with self.health.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
-                decided = await self.journal.record_after(partial(self._passes.make, scope))
+                decided = await self.journal.record_after(partial(self._passes.run, scope))
             await self._log_errors_of_fold()
             self._actors.dispatch(tasks)
             grows = any(isinstance(entry.event, ScaleUpDecided) for entry in decided)
             if grows or self._schedule.cursor:
-                # A write goes out before the next pass, and anything may between a scan's slices.
+                # Let the write go out, or let other tasks run between the slices of a scan.
                 break
 
     async def _log_errors_of_fold(self) -> None:
-        """Before any pass or actor relies on a part of the ledger that has missed an event."""
+        """Must run before a pass or an actor relies on a ledger that has missed an event."""
         state = self.journal.state
         if state.ledger.set_aside.unlogged:
             logger.error("An event was not fully folded", exc_info=state.last_error)
             await self.journal.record([*state.ledger.set_aside.unlogged])
 
-    def _notice(self, entries: Sequence[Entry]) -> None:
+    def _on_commit(self, entries: Sequence[Entry]) -> None:
         self._schedule.notice(entries)
         for entry in entries:
             if isinstance(entry.event, SetAside):
@@ -123,9 +126,8 @@ class Controller:
         if any(isinstance(entry.event, Outcome | SetAside) for entry in entries):
             self.observer.changed.set()
 
-    async def _rest(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._schedule.seconds_to_wait(self.journal.now())):
-                await self.observer.changed.wait()
+    async def _wait_for_work(self) -> None:
+        seconds = self._schedule.seconds_to_wait(self.journal.now())
+        await wait_at_most(self.observer.changed, seconds)
         await asyncio.sleep(COALESCING_SECONDS)
         self.observer.changed.clear()

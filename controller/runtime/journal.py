@@ -22,7 +22,7 @@ from store.records import Checkpoint
 Listener = Callable[[Sequence[Entry]], None]
 
 LATE_BATCHES_KEPT = 16
-"""One takes an outage in the middle of a commit, and callers try again within seconds."""
+"""Plenty: each needs an outage in the middle of a commit, and callers retry within seconds."""
 
 
 class Journal:

@@ -1,6 +1,5 @@
 """Runs a controller only while this process holds the Lease."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from random import Random
@@ -13,6 +12,7 @@ from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.multi_lease import MultiLease
 from controller.model.clock import Clock
 from controller.model.settings import Settings
+from controller.runtime.tasks import race
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,11 @@ class LeaseLost(Exception):
 
 
 class LeaseLapsed(LeaseLost):
-    """It could not be renewed in time, and no rival was seen to take it."""
+    """The Lease could not be renewed in time, and nobody else was seen to take it."""
+
+
+def uses_leases(settings: Settings) -> bool:
+    return settings.leader_elect and not settings.dry_run
 
 
 def lease_timing(settings: Settings) -> LeaseTiming:
@@ -38,7 +42,7 @@ def lease_timing(settings: Settings) -> LeaseTiming:
 def lease_for(
     workload: Api, clock: Clock, settings: Settings, identity: str
 ) -> LeaderElector | None:
-    if settings.dry_run or not settings.leader_elect:
+    if not uses_leases(settings):
         return None
     name, timing = settings.leader_elect_resource_name, lease_timing(settings)
 
@@ -54,7 +58,7 @@ def lease_for(
 
 
 def while_leading(api: Api, lease: LeaderElector | None) -> Api:
-    """For reports, which need the Lease but neither a log nor a current view."""
+    """An API whose writes need the Lease, but neither a writable log nor a current view."""
 
     def permit() -> float | None:
         if lease and not lease.held:
@@ -76,13 +80,7 @@ async def as_leader(lease: LeaderElector | None, work: Callable[[], Awaitable[No
 
 async def while_held(lease: LeaderElector, work: Callable[[], Awaitable[T]]) -> T:
     """Renews a Lease that has been acquired, for as long as the work takes."""
-    working, keeping = asyncio.ensure_future(work()), asyncio.ensure_future(lease.keep())
-    try:
-        await asyncio.wait([working, keeping], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        keeping.cancel()
-        await asyncio.wait([working, keeping])
+    working, keeping = await race(work(), lease.keep())
     if working.cancelled():
         keeping.result()
         raise (LeaseLost if lease.held_by_rival else LeaseLapsed)(

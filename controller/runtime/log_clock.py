@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from controller.model.clock import Clock
 
-SLOWEST_PACE = 0.9
+SLOWEST_RATE = 0.9
 SMALLEST_JUMP = timedelta(seconds=2)
 
 
@@ -17,7 +17,7 @@ class LogClock:
 
     def __init__(self, clock: Clock, not_before: datetime | None) -> None:
         self.skipped = timedelta(0)
-        """The time that it has jumped over. Whoever accounts for some takes that off."""
+        """Forward jumps that are not logged yet. The journal subtracts what it logs."""
         self._clock = clock
         self._time = max(clock.now(), not_before or clock.now())
         self._read_at = clock.monotonic()
@@ -27,5 +27,5 @@ class LogClock:
         elapsed = timedelta(seconds=read_at - self._read_at)
         if (jump := wall - self._time - elapsed) >= SMALLEST_JUMP:
             self.skipped += jump
-        self._time, self._read_at = max(wall, self._time + elapsed * SLOWEST_PACE), read_at
+        self._time, self._read_at = max(wall, self._time + elapsed * SLOWEST_RATE), read_at
         return self._time

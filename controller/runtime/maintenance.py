@@ -1,4 +1,4 @@
-"""Checkpoints and retention."""
+"""Takes checkpoints, applies retention, and makes room when the log cannot be written."""
 
 import asyncio
 import logging
@@ -9,6 +9,7 @@ from controller.model.clock import Clock
 from controller.model.events.lifecycle import EventsDropped, StillWatching
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
+from controller.runtime.tasks import wait_at_most
 from store.base_writer import Writer
 from store.errors import LogDeposedError, StoreError
 from store.reserve import DiskUsage, disk_usage_at
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 60
 EXPIRY_INTERVAL_SECONDS = 900
-"""Age is a matter of days. Size is looked at in every round."""
+"""How often old events are dropped. The log's size is checked in every round."""
 RECOVERY_SECONDS = 5
 LARGEST_SHARE_OF_VOLUME = 0.8
 """Retention needs room to work in, so it has to start before the volume is full."""
@@ -32,7 +33,7 @@ def disk_usage_of(log: Writer) -> DiskUsage | None:
 
 
 def size_limit(log: Writer, settings: Settings) -> int:
-    """Zero for none. Others' files cost us history only when the volume is all but full."""
+    """Zero for no limit. Other files on the volume lower it only once that is nearly full."""
     if (volume := disk_usage_of(log)) is None:
         return settings.store_max_size
     limits = [settings.store_max_size, int(volume.size_bytes * LARGEST_SHARE_OF_VOLUME)]
@@ -56,9 +57,7 @@ class LogMaintenance:
     async def run(self) -> None:
         """Raises LogDeposedError, the one failure of the log that waiting does not end."""
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(INTERVAL_SECONDS):
-                    await self._journal.failed.wait()
+            await wait_at_most(self._journal.failed, INTERVAL_SECONDS)
             if self._journal.failure:
                 await self._recover()
             self._journal.failed.clear()

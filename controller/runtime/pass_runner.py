@@ -19,7 +19,7 @@ from controller.state.state import State
 logger = logging.getLogger(__name__)
 
 _THREADS = ThreadPoolExecutor(4, thread_name_prefix="planning")
-"""Not the loop's own, which resolve host names. Few, since each takes turns with the loop."""
+"""Not the default executor, which resolves host names. Few, since each contends for the GIL."""
 
 
 class PassRunner:
@@ -33,7 +33,7 @@ class PassRunner:
         self._settings = settings
         self._schedule = schedule
 
-    async def make(self, scope: Scope, now: datetime) -> Sequence[Event]:
+    async def run(self, scope: Scope, now: datetime) -> Sequence[Event]:
         """What to log: the pass with its decisions, or the objects on which it fails."""
         state, cursor, scanned = self._state, self._schedule.cursor, self._schedule.scanned
         if state.ledger.set_aside.unlogged:

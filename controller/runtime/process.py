@@ -1,4 +1,4 @@
-"""Wires a controller to real clusters, a log, a port, signals and the machine's clock."""
+"""The process around a controller: real clusters, the log, the HTTP port and signals."""
 
 import asyncio
 import logging
@@ -11,7 +11,6 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
-    nullcontext,
 )
 from functools import partial
 
@@ -24,8 +23,8 @@ from controller.runtime.build import release
 from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
-from controller.runtime.standby import STANDBY_MARK, Runnable, Standby, heartbeats_on_lease
-from controller.runtime.supervisor import Supervisor
+from controller.runtime.standby import STANDBY_MARK, Standby, heartbeats_on_lease
+from controller.runtime.supervisor import Runnable, Supervisor
 from controller.runtime.system_clock import SystemClock
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
@@ -57,18 +56,18 @@ async def open_cluster(
     async with connect_to(settings, environ) as apis:
         logger.info("Workload cluster: %s", apis.workload_description)
         logger.info("Management cluster: %s", apis.management_description)
-        # One identity for all terms, so that we need not wait for our own Lease to expire.
+        # The identity outlives a lapse of the Lease, so that we need not wait for it to expire.
         identity = new_identity(settings)
-        supervisor = Supervisor(partial(_service, apis, settings, identity, meters, send_span))
+        supervisor = Supervisor(partial(_open_service, apis, settings, identity, meters, send_span))
         if settings.standby:
-            signs = partial(heartbeats_on_lease, apis.workload, settings)
-            yield Standby(lambda: nullcontext(supervisor), signs, settings, SystemClock())
+            heartbeats = partial(heartbeats_on_lease, apis.workload, settings)
+            yield Standby(lambda: supervisor, heartbeats, settings, SystemClock())
         else:
             yield supervisor
 
 
 @asynccontextmanager
-async def _service(
+async def _open_service(
     apis: Connections, settings: Settings, identity: str, meters: Meters, send_span: SendSpan | None
 ) -> AsyncIterator[Service]:
     clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
@@ -90,7 +89,7 @@ async def _service(
 async def _open_journal(
     writer: AbstractAsyncContextManager[Writer], clock: Clock, resources: AsyncExitStack
 ) -> Journal:
-    """Waits for a database that is away."""
+    """Retries for as long as the database is unavailable."""
     reported = ""
     while True:
         try:
@@ -106,42 +105,28 @@ async def _open_journal(
 
 
 class Process:
-    def __init__(
-        self, settings: Settings, environ: Mapping[str, str], opener: Opener = open_cluster
-    ) -> None:
+    """Runs one cluster or a fleet, whichever `opener` gives, and serves its metrics and probes."""
+
+    def __init__(self, settings: Settings, environ: Mapping[str, str], opener: Opener) -> None:
         self._opener = opener
         self._settings = settings
         self._environ = environ
-        self._meters = Meters()
-        ProcessCollector(registry=self._meters.registry)
         self._stop = asyncio.Event()
-        self._service: Runnable | None = None
 
     async def run(self) -> None:
         """Until a signal has stopped it."""
-        # The port comes first, so that probes are answered while a long log is loaded.
-        port = serving(
-            self._settings.address, self._meters, alive=self._ailment, ready=self._unreadiness
-        )
+        settings, meters = self._settings, Meters()
+        ProcessCollector(registry=meters.registry)
         with self._stopping_on_signal(), tracing(self._environ, release()) as send_span:
-            async with port, asyncio.TaskGroup() as tasks:
-                work = tasks.create_task(self._serve(send_span))
-                await self._stop.wait()
-                if self._service is None:
-                    work.cancel()
+            work = Supervisor(partial(self._opener, settings, self._environ, meters, send_span))
 
-    async def _serve(self, send_span: SendSpan | None) -> None:
-        opening = self._opener(self._settings, self._environ, self._meters, send_span)
-        async with opening as self._service:
-            await self._service.run(self._stop)
+            def ready() -> str:
+                is_stopping = self._stop.is_set()
+                return "the process is stopping" if is_stopping else work.readiness_failure()
 
-    def _ailment(self) -> str:
-        return self._service.liveness_failure() if self._service else ""
-
-    def _unreadiness(self) -> str:
-        if self._stop.is_set():
-            return "the process is stopping"
-        return self._service.readiness_failure() if self._service else "the log is being loaded"
+            # The port comes first, so that probes are answered while a long log is loaded.
+            async with serving(settings.address, meters, alive=work.liveness_failure, ready=ready):
+                await work.run(self._stop)
 
     @contextmanager
     def _stopping_on_signal(self) -> Iterator[None]:

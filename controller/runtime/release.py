@@ -1,4 +1,4 @@
-"""Runs a sweep at a time when no controller of ours can be at work."""
+"""Removes our taints, hooks and pauses, at a time when no controller of ours can be running."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,18 +23,18 @@ async def release_under_lease(
     lease: LeaderElector | None,
     wait: timedelta,
 ) -> Findings:
-    """Raises TimeoutError if another Capstan keeps the Lease: its hooks are not leftovers.
+    """Raises TimeoutError if another Capstan keeps the Lease: its hooks are in use.
 
-    Cluster Autoscaler's hold on the Lease keeps our controllers out just as well as our own.
+    If Cluster Autoscaler holds the Lease, that keeps our controllers out just as well.
     """
     if lease is None:
         return await sweep_through(*apis).until_clean(wait)
 
-    def is_our_turn() -> bool:
+    def may_write() -> bool:
         return lease.held or (lease.held_by_rival and not is_capstan(lease.holder))
 
     def permit() -> float | None:
-        if not is_our_turn():
+        if not may_write():
             raise WritesSuspended("we do not hold the Lease")
         return lease.seconds_left or None
 
@@ -45,7 +45,7 @@ async def release_under_lease(
     contending = asyncio.create_task(contend())
     try:
         async with asyncio.timeout(wait.total_seconds()):
-            while not is_our_turn():  # noqa: ASYNC110 - a Lease has nothing to await
+            while not may_write():  # noqa: ASYNC110 - a Lease has nothing to await
                 await asyncio.sleep(POLL_SECONDS)
         return await sweep_through(*(GuardedApi(api, permit) for api in apis)).until_clean(wait)
     finally:

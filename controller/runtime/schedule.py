@@ -13,9 +13,9 @@ from controller.state.idleness import HEARTBEAT
 from controller.state.state import State
 
 CHURN_INTERVAL = timedelta(seconds=1)
-"""In a large cluster some pod always comes or goes, and some other always waits."""
+"""Limits growth passes in a large cluster, where pods always come, go and are pending."""
 NEXT_BATCH_INTERVAL = timedelta(seconds=3)
-"""Nodes that wait for their turn need not wait for the scan interval too."""
+"""Nodes that only wait for an earlier removal need not wait for the scan interval too."""
 
 
 class Schedule:
@@ -36,7 +36,7 @@ class Schedule:
         """When the last finished scan began."""
         self._began: datetime | None = None
         self._after_scan: datetime | None = None
-        """When the next scan is due, for all that the one under way has met."""
+        """When the next scan is due, going by the deadlines and changes met during this one."""
 
     def notice(self, entries: Sequence[Entry]) -> None:
         events = [
@@ -68,7 +68,7 @@ class Schedule:
         return next(passed, None)
 
     def planned(self, scope: Scope, now: datetime, plan: Plan) -> None:
-        """A pass that decided something is not the last, but only growth is urgent."""
+        """After a pass that decided something, growth is planned again at once; a scan waits."""
         self._last_pass = now
         if not plan.decisions:
             self._due.pop(Scope.GROWTH, None)

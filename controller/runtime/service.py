@@ -1,4 +1,4 @@
-"""One controller in service: it stands by, leads, reports, and stops in good order."""
+"""One controller's lifetime: it waits for the Lease, runs, reports, and shuts down cleanly."""
 
 import asyncio
 import logging
@@ -58,17 +58,17 @@ class Service:
         """Returns after `stop` is set. Errors, such as LeaseLost, come in an exception group."""
         with self._metrics.showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
-                term = tasks.create_task(as_leader(self._lease, partial(self._lead, stop)))
+                leading = tasks.create_task(as_leader(self._lease, partial(self._lead, stop)))
                 asking = tasks.create_task(self._ask_standbys())
                 await stop.wait()
                 asking.cancel()
                 if self._controller is None:
-                    term.cancel()
+                    leading.cancel()
             if self._lease:
                 await self._lease.release()
 
     def liveness_failure(self) -> str:
-        """One that waits for the Lease has none."""
+        """A replica that waits for the Lease is always live."""
         if self._controller is None:
             return ""
         health, journal = self._controller.health, self._controller.journal
@@ -79,11 +79,9 @@ class Service:
         return health.liveness_failure(self._settings)
 
     def readiness_failure(self) -> str:
-        """A leader stays ready through later trouble, or it might no longer be scraped."""
         if self._controller is None:
             return "" if self._lease and self._lease.holder else "the Lease has not been read yet"
-        health = self._controller.health
-        return health.trouble if health.succeeded_at is None else ""
+        return self._controller.health.readiness_failure()
 
     async def _ask_standbys(self) -> None:
         if (lease := self._lease) and not self._settings.standby:
@@ -117,24 +115,24 @@ class Service:
                 controlling = tasks.create_task(controller.run())
                 reports = tasks.create_task(reporting.run())
                 await stop.wait()
-                await self._park(controller)
+                await self._finish_writes(controller)
                 controlling.cancel()
                 await reporting.flush()
                 reports.cancel()
-            await _sign_off(journal)
+            await _log_stop(journal)
             await reporting.withdraw()
 
-    async def _park(self, controller: Controller) -> None:
+    async def _finish_writes(self, controller: Controller) -> None:
         controller.context.stopping.set()
         ledger = controller.journal.state.ledger
         try:
             async with asyncio.timeout(SHUTDOWN_SECONDS):
-                await controller.journal.until(lambda: not _groups_in_hand(ledger))
+                await controller.journal.until(lambda: not _groups_being_written(ledger))
         except TimeoutError:
             logger.warning(
                 "Stopping in the middle of a write to %s. The next start finishes it. If there is "
                 "none, run 'capstan release' to clear any taint, pause or hook.",
-                ", ".join(_groups_in_hand(ledger)),
+                ", ".join(_groups_being_written(ledger)),
             )
 
     def _gauges(self) -> Iterator[Reading]:
@@ -154,7 +152,7 @@ class Service:
             yield catalog.VOLUME_AVAILABLE, volume.available_bytes
 
 
-async def _sign_off(journal: Journal) -> None:
+async def _log_stop(journal: Journal) -> None:
     try:
         await journal.record([ControllerStopped()])
         await journal.checkpoint()
@@ -162,7 +160,7 @@ async def _sign_off(journal: Journal) -> None:
         logger.warning("The next start will take this stop for a crash: %s", error)
 
 
-def _groups_in_hand(ledger: Ledger) -> list[str]:
+def _groups_being_written(ledger: Ledger) -> list[str]:
     """A removal that has released its group needs us no more: Cluster API does the rest."""
     removals, groups = ledger.removals, ledger.growth.groups
     writing = {key for key, record in groups.items() if record.resize or removals.writer(key)}

@@ -1,4 +1,4 @@
-"""A replica that works only while no regular one lives, so that history stays in the regular log.
+"""A replica that runs only while no regular replica does, so history stays in the regular log.
 
 This only decides who asks for the Lease. Who may write is decided by the Lease alone.
 """
@@ -6,67 +6,57 @@ This only decides who asks for the Lease. Who may write is decided by the Lease 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Protocol
 
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.leader_elector import LeaderElector
 from controller.kube.resources import LEASES
 from controller.model.clock import Clock
 from controller.model.settings import Settings
+from controller.runtime.supervisor import Runnable
+from controller.runtime.tasks import wait_at_most
 
 logger = logging.getLogger(__name__)
 
 STANDBY_MARK = "_standby_"
-"""In the identity of a standby."""
+"""Part of the holder identity of every standby."""
 ASKED_TO_HAND_BACK = "capstan.cluster.x-k8s.io/hand-back"
 """An annotation of the Lease. A regular replica that waits for a standby puts the time there."""
 
-Signs = Callable[[], Awaitable[set[str]]]
-"""Each text that was not there at the last call shows that a regular replica lives."""
-
-
-class Runnable(Protocol):
-    """One cluster's `Service`, a replica of a fleet, or a standby for either."""
-
-    async def run(self, stop: asyncio.Event) -> None: ...
-
-    def liveness_failure(self) -> str: ...
-
-    def readiness_failure(self) -> str: ...
+ReadHeartbeats = Callable[[], Awaitable[set[str]]]
+"""Reads heartbeats. Any that the previous call did not return shows a live regular replica."""
 
 
 class Standby:
     def __init__(
         self,
-        open_work: Callable[[], AbstractAsyncContextManager[Runnable]],
-        signs: Signs,
+        new_runnable: Callable[[], Runnable],
+        read_heartbeats: ReadHeartbeats,
         settings: Settings,
         clock: Clock,
     ) -> None:
-        self._open_work = open_work
-        self._signs = signs
+        self._new_runnable = new_runnable
+        self._read_heartbeats = read_heartbeats
         self._clock = clock
         self._retry_seconds = settings.leader_elect_retry_period.total_seconds()
         # Long enough for the restart of a pod.
-        self._patience_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
+        self._takeover_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
         self._seen: set[str] = set()
         self._problem = "the Lease has not been read yet"
-        self._work: Runnable | None = None
+        self._runnable: Runnable | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         logger.info("Standing by for as long as a regular replica lives")
         alive_at = self._clock.monotonic()
         while not stop.is_set():
-            if await self._sees_life():
+            if await self._sees_heartbeat():
                 alive_at = self._clock.monotonic()
-            elif self._clock.monotonic() - alive_at >= self._patience_seconds:
+            elif self._clock.monotonic() - alive_at >= self._takeover_seconds:
                 await self._stand_in(stop)
                 alive_at = self._clock.monotonic()
-            await self._pause(stop)
+            await wait_at_most(stop, self._retry_seconds)
 
     def liveness_failure(self) -> str:
-        return self._work.liveness_failure() if self._work else ""
+        return self._runnable.liveness_failure() if self._runnable else ""
 
     def readiness_failure(self) -> str:
         return self._problem
@@ -74,26 +64,23 @@ class Standby:
     async def _stand_in(self, stop: asyncio.Event) -> None:
         logger.warning("No regular replica shows life, so this standby stands in")
         hand_back = asyncio.Event()
-        async with self._open_work() as self._work, asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._work.run(hand_back))
-            while not stop.is_set() and not await self._sees_life():
-                await self._pause(stop)
+        self._runnable = self._new_runnable()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._runnable.run(hand_back))
+            while not stop.is_set() and not await self._sees_heartbeat():
+                await wait_at_most(stop, self._retry_seconds)
             logger.info("Handing back")
             hand_back.set()
-        self._work = None
+        self._runnable = None
 
-    async def _sees_life(self) -> bool:
+    async def _sees_heartbeat(self) -> bool:
         try:
-            signs = await asyncio.wait_for(self._signs(), self._retry_seconds * 2)
+            heartbeats = await asyncio.wait_for(self._read_heartbeats(), self._retry_seconds * 2)
         except (ApiError, TimeoutError) as error:
             logger.warning("Cannot read the Lease: %s", str(error) or "timed out")
             return False
-        fresh, self._seen, self._problem = signs - self._seen, signs, ""
+        fresh, self._seen, self._problem = heartbeats - self._seen, heartbeats, ""
         return bool(fresh)
-
-    async def _pause(self, stop: asyncio.Event) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), self._retry_seconds)
 
 
 def renewal_by_regular(lease: Json) -> set[str]:
@@ -114,14 +101,14 @@ async def heartbeats_on_lease(workload: Api, settings: Settings) -> set[str]:
 async def ask_standbys_to_hand_back(
     workload: Api, settings: Settings, clock: Clock, lease: LeaderElector
 ) -> None:
-    """Until we lead."""
+    """Run by a regular replica, until it holds the Lease."""
     while not lease.held:
         pause = settings.leader_elect_retry_period / 2
         if STANDBY_MARK in lease.holder:
             patch = {"metadata": {"annotations": {ASKED_TO_HAND_BACK: clock.now().isoformat()}}}
             try:
                 await workload.patch(_lease_of(settings), patch)
-                # Seldom, since each request makes one of its renewals conflict.
+                # Seldom, since each request makes one of the standby's renewals conflict.
                 pause = settings.leader_elect_lease_duration
             except ApiError as error:
                 logger.warning("Cannot ask %s to hand back: %s", lease.holder, error)

@@ -1,4 +1,9 @@
-"""A few connections, each with a thread, that all the writers of a process share."""
+"""A few connections, each with a thread, that all the writers of a process share.
+
+psycopg_pool does not fit. It connects in the background and only logs a failure, so a caller would
+wait for a bare timeout instead of learning at once that the password or the certificate is wrong.
+It also reconnects ever more slowly after an outage, and has no threads to run blocking work on.
+"""
 
 import asyncio
 from collections import deque
@@ -9,7 +14,7 @@ from typing import TypeVar
 
 import psycopg
 
-from store.drivers import to_the_end
+from store.drivers import uninterrupted
 from store.postgres.server import PostgresConnection, Server
 
 T = TypeVar("T")
@@ -32,14 +37,14 @@ class ConnectionPool:
         try:
             while not outcome.done():
                 replies = self._replies
-                await asyncio.wait([outcome], timeout=self._server.patience_seconds)
+                await asyncio.wait([outcome], timeout=self._server.timeout_seconds)
                 # A queue that moves is worth waiting in. One behind a silent server is not.
                 if replies == self._replies and job.cancel():
                     raise psycopg.errors.ConnectionTimeout("no connection gets a reply")
         except asyncio.CancelledError:
             if not job.cancel():
                 with suppress(Exception):
-                    await to_the_end(outcome)
+                    await uninterrupted(outcome)
             raise
         return outcome.result()
 

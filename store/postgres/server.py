@@ -25,34 +25,34 @@ from store.sqlite import as_damage
 
 T = TypeVar("T")
 
-_DEFAULT_PATIENCE_SECONDS = 10
+_DEFAULT_TIMEOUT_SECONDS = 10
 _DEPOSED = "CP001"
 _DISK_FULL = "53100"
-_PASSING = ("25006", "25P03")  # The server is read-only, or has ended an idle transaction.
+_TRANSIENT = ("25006", "25P03")  # The server is read-only, or has ended an idle transaction.
 
 # With any other @, libpq takes a piece of the password for a host or database, and quotes it.
 _UNAMBIGUOUS_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@\0]*")
 
 
 class PostgresConnection(psycopg.Connection[tuple[Any, ...]]):
-    patience_seconds: float = _DEFAULT_PATIENCE_SECONDS
+    timeout_seconds: float = _DEFAULT_TIMEOUT_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         # No setting of the server or of TCP ends the wait for a server that is frozen.
         try:
-            return super().wait(gen, interval, timeout or self.patience_seconds)
+            return super().wait(gen, interval, timeout or self.timeout_seconds)
         except psycopg.OperationalError as error:
             if self.pgconn.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
                 raise
             self.close()
             raise psycopg.errors.ConnectionTimeout(
-                f"no reply within {self.patience_seconds} s"
+                f"no reply within {self.timeout_seconds} s"
                 if "timeout" in str(error)
                 else str(error)
             ) from None
 
     def was_hung_up(self) -> bool:
-        """Between transactions, a server has nothing to say but goodbye."""
+        """Between transactions, the server sends something only to close the connection."""
         if self.closed:
             return True
         poll = select.poll()
@@ -67,7 +67,7 @@ class Server:
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         seconds = given.get("connect_timeout") or os.environ.get("PGCONNECT_TIMEOUT", "")
         is_set = re.fullmatch("[1-9][0-9]{0,4}", seconds)
-        self.patience_seconds = int(seconds) if is_set else _DEFAULT_PATIENCE_SECONDS
+        self.timeout_seconds = int(seconds) if is_set else _DEFAULT_TIMEOUT_SECONDS
         """For a connection, and for the reply to each statement."""
 
     def connect(self) -> PostgresConnection:
@@ -77,7 +77,7 @@ class Server:
             "keepalives_idle": 60,
             **self._parameters,
             **_system_authorities(self._parameters),
-            "connect_timeout": self.patience_seconds,
+            "connect_timeout": self.timeout_seconds,
             "client_encoding": "UTF8",
         }
         try:
@@ -87,7 +87,7 @@ class Server:
             )
         except UnicodeError:
             raise psycopg.OperationalError("its host name is not valid") from None
-        connection.patience_seconds = self.patience_seconds
+        connection.timeout_seconds = self.timeout_seconds
         return connection
 
     def name_of(self, cluster: str) -> str:
@@ -157,7 +157,7 @@ def _translated(name: str, error: psycopg.Error) -> StoreError:
         )
     if error.sqlstate == _DISK_FULL:
         return LogFullError(f"{name} cannot grow: the server's disk is full. Free some space.")
-    if isinstance(error, psycopg.OperationalError) or error.sqlstate in _PASSING:
+    if isinstance(error, psycopg.OperationalError) or error.sqlstate in _TRANSIENT:
         return LogUnavailableError(
             f"{name} is unavailable: {text}. Check the server, the URL and the credentials."
         )

@@ -48,13 +48,13 @@ class Tables:
     def transaction(self, connection: PostgresConnection, begin: str) -> Iterator[None]:
         """Rolled back unless the block commits. Settings are local, so a pooler may be between."""
         self._connection = connection
-        patience = f"'{connection.patience_seconds}s'"
+        timeout = f"'{connection.timeout_seconds}s'"
         try:
             self.script(
                 f"{begin}; SET LOCAL search_path = {self.schema}, pg_temp; SET LOCAL jit = off; "
-                f"SET LOCAL statement_timeout = {patience}; "
+                f"SET LOCAL statement_timeout = {timeout}; "
                 # A writer that freezes with the lock in hand must not keep its successor out.
-                f"SET LOCAL idle_in_transaction_session_timeout = {patience}"
+                f"SET LOCAL idle_in_transaction_session_timeout = {timeout}"
             )
             yield
         finally:

@@ -43,7 +43,7 @@ class PostgresWriter(Writer):
         self._token = ""
         self._sent = self.head
         """The head that the log has if the last append was committed."""
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._failures = 0
         self._failure = ""
         self._resources: ExitStack | None = None
@@ -63,14 +63,14 @@ class PostgresWriter(Writer):
 
     async def append(self, records: Sequence[Record]) -> None:
         if records:
-            await self._in_turn(partial(self._append, tuple(records)))
+            await self._serialized(partial(self._append, tuple(records)))
 
     async def _run(self, work: Callable[[Database], T]) -> T:
-        return await self._in_turn(partial(self._transact, work))
+        return await self._serialized(partial(self._transact, work))
 
-    async def _in_turn(self, job: Callable[[], T]) -> T:
+    async def _serialized(self, job: Callable[[], T]) -> T:
         failures = self._failures
-        async with self._turn:
+        async with self._lock:
             if self._resources is None:
                 raise StoreError(f"{self._name} is not open for writing.")
             if failures != self._failures:  # Or each call in the queue would wait anew.
@@ -117,12 +117,12 @@ class PostgresWriter(Writer):
     def _transact(self, work: Callable[[Database], T]) -> T:
         db = self._db
         with self._pool.connection() as connection, db.transaction(connection, _BEGIN):
-            self._hold_log()
+            self._lock_log()
             result = work(db)
             self._commit()
         return result
 
-    def _hold_log(self) -> None:
+    def _lock_log(self) -> None:
         """The lock is granted only when any earlier transaction of ours has ended."""
         try:
             ((seq,),) = self._db.script(

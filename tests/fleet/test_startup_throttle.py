@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from controller.fleet.startup_throttle import LONGEST_TURN_SECONDS, StartupThrottle
+from controller.fleet.startup_throttle import MAX_WAIT_SECONDS, StartupThrottle
 
 pytestmark = pytest.mark.virtual_time
 
@@ -16,7 +16,7 @@ async def hog(seconds):
 
 
 @pytest.mark.parametrize(
-    ("busy_seconds", "starts", "seconds"), [(0, 10, 0.6), (2, 1, 2), (60, 1, LONGEST_TURN_SECONDS)]
+    ("busy_seconds", "starts", "seconds"), [(0, 10, 0.6), (2, 1, 2), (60, 1, MAX_WAIT_SECONDS)]
 )
 async def test_a_start_waits_for_a_calm_loop_but_not_for_ever(busy_seconds, starts, seconds):
     throttle, hogging = StartupThrottle(), asyncio.create_task(hog(busy_seconds))

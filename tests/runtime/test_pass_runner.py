@@ -20,7 +20,7 @@ async def test_the_event_loop_turns_while_a_pass_is_planned(monkeypatch):
     monkeypatch.setattr(pass_runner, "plan", endless)
     sketch = Sketch()
     schedule = Schedule(sketch.state, sketch.settings.scan_interval)
-    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).make(
+    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).run(
         Scope.GROWTH, START
     )
     task = asyncio.create_task(making)
@@ -42,7 +42,7 @@ async def test_passes_leave_the_threads_that_resolve_names_alone(monkeypatch):
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     sketch = Sketch()
     schedule = Schedule(sketch.state, sketch.settings.scan_interval)
-    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).make(
+    making = pass_runner.PassRunner(sketch.state, sketch.settings, schedule).run(
         Scope.GROWTH, START
     )
     task = asyncio.create_task(making)

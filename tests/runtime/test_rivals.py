@@ -18,6 +18,7 @@ from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost, lease_for
 from controller.runtime.service import Service
 from controller.runtime.standby import STANDBY_MARK, Standby, heartbeats_on_lease
+from controller.runtime.supervisor import Supervisor
 from controller.telemetry.meters import Meters
 from store.drivers import InlineDriver
 from store.writer import LogWriter
@@ -163,7 +164,8 @@ async def standby(world, tmp_path, standby_meters):
             )
 
     stop, signs = asyncio.Event(), partial(heartbeats_on_lease, api, settings)
-    task = asyncio.create_task(Standby(service, signs, settings, world.clock).run(stop))
+    standing_by = Standby(lambda: Supervisor(service), signs, settings, world.clock)
+    task = asyncio.create_task(standing_by.run(stop))
     yield entries
     stop.set()
     await task

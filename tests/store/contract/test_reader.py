@@ -108,7 +108,6 @@ def test_events_checkpoints_and_names_can_be_looked_up(shared_large_log):
         assert (reader.seq_at(at(10)), reader.seq_at(at(-2))) == (11, 0)
         assert reader.checkpoints()[:1] == [Position(2000, at(2000))]
         assert reader.latest_checkpoint(5999) == checkpoint(4000)
-        assert reader.types() == ["Decided", "PodSeen"]
         assert list(reader.subjects("pod/team-1")) == sorted(
             {name for each in ALL for name in each.subjects if name.startswith("pod/team-1")}
         )
