@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
 from tests.audit.replaying import check_replays
 from tests.seeded.checker.checker import Checker
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from controller.cli.errors import CommandError, UsageError
 from controller.cli.printer import print_json
 from controller.model.prose import did_you_mean
 from controller.model.terminal import inert
-from controller.simulation.autoscaler import LOG_ID_PREFIX, delete_log
+from controller.simulation.process import LOG_ID_PREFIX, delete_log
 from controller.simulation.stories import templates
 from controller.simulation.stories.catalog import STORIES, play
 from controller.simulation.stories.stage import Story

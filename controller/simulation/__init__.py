@@ -1,1 +1,1 @@
-"""A cluster in memory, on a virtual clock, for the demo and the tests."""
+"""A cluster in memory, on a virtual clock, for `capstan demo` and `capstan replay --simulate`."""

@@ -7,6 +7,8 @@ from datetime import datetime
 from random import Random
 from typing import Any
 
+from msgspec.json import decode, encode
+
 from controller.kube.api import Json, Ref, Resource
 
 Key = tuple[str, str]
@@ -19,6 +21,11 @@ def dig(document: Json | None, path: str, default: Any = None) -> Any:
         if not isinstance(value, dict) or (value := value.get(step)) is None:
             return default
     return value
+
+
+def deep_copy(document: Json) -> Json:
+    copy: Json = decode(encode(document))
+    return copy
 
 
 def nest(path: str, value: Any) -> Json:
@@ -77,6 +84,10 @@ def key_of(document: Json) -> Key:
 def beside(document: Json, name: str) -> Key:
     """The key of another object in the same namespace."""
     return document["metadata"].get("namespace", ""), name
+
+
+def type_meta(resource: Resource) -> Json:
+    return {"apiVersion": resource.api_version, "kind": resource.kind}
 
 
 def ref_of(resource: Resource, document: Json) -> Ref:

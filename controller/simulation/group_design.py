@@ -94,13 +94,13 @@ class GroupDesign(NodeDesign):
     deletion_order: Literal["Random", "Newest", "Oldest"] | None = None
     drain_timeout_seconds: int | None = None
     provider: str = "simulated"
-    """Whose words and pace the provider has; see `DIALECTS`."""
+    """Noted in each instance's spec, for a subclass of `Provider` that imitates real ones."""
     fault: BootFault | None = None
     fault_message: str | None = None
     pool_has_machines: bool = True
     pool_honours_marks: bool = True
     pool_poll_seconds: float = 0
-    """How often the provider looks at the cloud's instances. See `POOL_PROVIDERS`."""
+    """How often the provider looks at the cloud's instances."""
     pool_capacity: int | None = None
     """The most instances that the cloud can supply. It keeps trying for the others, in silence."""
 

@@ -5,7 +5,6 @@ like Azure, it deletes Machines: the marked ones if there are any, whatever the 
 """
 
 import asyncio
-from collections.abc import Mapping
 
 from controller.kube.api import Api, Json, Query
 from controller.model.clock import Clock
@@ -25,13 +24,6 @@ from controller.simulation.documents import (
     with_conditions,
 )
 from controller.simulation.reconciling import Cache, Model
-
-POOL_PROVIDERS: Mapping[str, Json] = {
-    "aws": {"pool_honours_marks": False, "pool_poll_seconds": 180},
-    "azure": {},
-    "gcp": {"pool_honours_marks": False, "pool_poll_seconds": 60, "pool_has_machines": False},
-}
-"""The options of `GroupDesign` that make a pool behave like each real provider's."""
 
 
 def cloud_pool_keys(instance: Json) -> list[Key]:

@@ -3,15 +3,12 @@
 Each SimulatedMachine says in its own spec how long it takes and what goes wrong with it.
 """
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from controller.kube.api import Api, Json, Query
-from controller.kube.resources import EVENTS
 from controller.model.clock import Clock
 from controller.simulation import kinds
-from controller.simulation.dialects import DIALECTS, Dialect, Words
 from controller.simulation.documents import (
     Key,
     condition,
@@ -38,13 +35,26 @@ class BootFault(StrEnum):
     """No instance, and the deprecated failure fields."""
 
 
+@dataclass(frozen=True, slots=True)
+class NotReady:
+    """What a provider puts in a machine's `Ready` condition while it is false."""
+
+    reason: str
+    severity: str = ""
+    """Only old-style conditions have one."""
+    message: str = ""
+
+
+OUT_OF_STOCK = NotReady(
+    "OutOfStock", "Error", "InsufficientInstanceCapacity: the zone has no instance of this type"
+)
+
+
 class Provider(Model):
     def __init__(self, management: Api, clock: Clock) -> None:
         super().__init__()
-        self._management = management
         self._clock = clock
         self._stopwatches = Stopwatches()
-        self._refused: set[str] = set()
         self._clusters = self.cache(management, Query(kinds.INFRA_CLUSTERS))
         self._instances = self.cache(management, Query(kinds.INFRA_MACHINES))
         self.queue(self._reconcile_cluster).follow(self._clusters)
@@ -59,75 +69,54 @@ class Provider(Model):
         instance = self._instances.get(key)
         if instance is None:
             return None
-        spec = instance["spec"]
         if is_deleting(instance):
-            left = self._stopwatches.remaining(instance, "shutdown", spec.get("shutdownSeconds", 0))
+            seconds = instance["spec"].get("shutdownSeconds", 0)
+            left = self._stopwatches.remaining(instance, "shutdown", seconds)
             await self._instances.set_finalizer(instance, _FINALIZER, present=left > 0)
             return left or None
         if not controller_of(instance) and not cloud_pool_keys(instance):
             return None
         instance = await self._instances.set_finalizer(instance, _FINALIZER, present=True)
-        dialect, fault = DIALECTS[spec.get("provider", "simulated")], spec.get("fault")
-        if spec.get("reclaimed"):
-            failure = "The instance no longer exists" if dialect.sets_failure else None
-            await self._report(instance, dialect.reclaimed, failure)
-            return None
+        return await self._provision(instance)
+
+    async def _provision(self, instance: Json) -> float | None:
+        spec = instance["spec"]
         if not spec.get("providerID"):
-            if fault not in (None, BootFault.NO_NODE):
-                await self._fail(instance, dialect, fault)
+            if spec.get("fault") not in (None, BootFault.NO_NODE):
+                await self._fail(instance, spec["fault"], spec.get("faultMessage"))
                 return None
-            if left := self._until_retry(instance, dialect):
-                return left if left < math.inf else None
             # The kubelet takes the other half of the boot time.
-            if left := self._stopwatches.remaining(
-                instance, "boot", spec.get("bootSeconds", 0) / 2
-            ):
-                if dialect.booting or dig(instance, "status.conditions"):
-                    await self._report(instance, dialect.booting or Words("Provisioning", "Info"))
+            seconds = spec.get("bootSeconds", 0) / 2
+            if left := self._stopwatches.remaining(instance, "boot", seconds):
+                await self._report_booting(instance)
                 return left
-        identity = {"providerID": spec.get("providerID") or f"simulated:///{'/'.join(key)}"}
-        await self._instances.patch(instance, {"spec": identity, "status": self._ready(instance)})
+        provider_id = spec.get("providerID") or f"simulated:///{'/'.join(key_of(instance))}"
+        patch = {"spec": {"providerID": provider_id}, "status": self._ready(instance)}
+        await self._instances.patch(instance, patch)
         return None
 
-    async def _fail(self, instance: Json, dialect: Dialect, fault: str) -> None:
-        message = instance["spec"].get("faultMessage")
+    async def _fail(self, instance: Json, fault: str, message: str | None) -> None:
         if fault == BootFault.OUT_OF_STOCK:
-            if dialect.no_stock_event and instance["metadata"]["uid"] not in self._refused:
-                await self._warn(instance, message or dialect.no_stock_event)
-            self._refused.add(instance["metadata"]["uid"])
-            words = dialect.no_stock
-            await self._report(instance, words and replace(words, message=message or words.message))
+            message = message or OUT_OF_STOCK.message
+            await self._report(instance, replace(OUT_OF_STOCK, message=message))
         elif fault == BootFault.FAILS:
             message = message or "The machine image does not exist"
-            await self._report(instance, Words(fault, "Error", message), message)
+            await self._report(instance, NotReady(fault, "Error", message), message)
         elif message:
-            await self._report(instance, Words("Provisioning", "Info", message))
+            await self._report(instance, NotReady("Provisioning", "Info", message))
 
-    async def _warn(self, instance: Json, message: str) -> None:
-        namespace, name = key_of(instance)
-        event = {
-            "metadata": {"namespace": namespace, "generateName": f"{name}-"},
-            "involvedObject": {"kind": "GCPMachine", "namespace": namespace, "name": name},
-            "type": "Warning",
-            "reason": "GCPMachineReconcile",
-            "message": message,
-        }
-        await self._management.create(EVENTS, event)
-
-    def _until_retry(self, instance: Json, dialect: Dialect) -> float:
-        """At worst the stock returns just after an attempt."""
-        if instance["metadata"]["uid"] not in self._refused:
-            return 0
-        wait = math.inf if dialect.retry_seconds is None else dialect.retry_seconds
-        return self._stopwatches.remaining(instance, "retry", wait)
+    async def _report_booting(self, instance: Json) -> None:
+        """A healthy boot reports nothing, unless an earlier error has to be replaced."""
+        if dig(instance, "status.conditions"):
+            await self._report(instance, NotReady("Provisioning", "Info"))
 
     async def _report(
-        self, instance: Json, words: Words | None, failure: str | None = None
+        self, instance: Json, why: NotReady | None, failure: str | None = None
     ) -> None:
         status: Json = {"failureReason": failure and "CreateError", "failureMessage": failure}
-        if words:
-            ready = condition("Ready", False, words.reason, words.message)
-            ready |= {"severity": words.severity} if words.severity else {}
+        if why:
+            ready = condition("Ready", False, why.reason, why.message)
+            ready |= {"severity": why.severity} if why.severity else {}
             conditions = with_conditions(instance, self._clock.now(), ready)
             status |= {"ready": False, "conditions": conditions}
         await self._instances.patch(instance, {"status": status})

@@ -4,8 +4,8 @@ import asyncio
 import math
 from bisect import insort
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Hashable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
 
 from msgspec.json import decode
 
@@ -242,6 +242,22 @@ class Model:
                 await cache.listed.wait()
             for queue in self._queues:
                 tasks.create_task(queue.run())
+
+
+@asynccontextmanager
+async def running(*models: Model) -> AsyncIterator[None]:
+    """Run models in the background. If one of them broke, leaving raises its error."""
+    # No TaskGroup: a test fixture enters and leaves in different tasks.
+    tasks = [asyncio.create_task(model.run()) for model in models]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in tasks:
+            with suppress(asyncio.CancelledError):
+                task.result()
 
 
 class Stopwatches:

@@ -16,8 +16,6 @@ from controller.model.events.removal import MachineRemoved
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.pods import Shape
 from controller.runtime.records import to_entry, to_records
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.provider import BootFault
 from controller.simulation.virtual_time import run_in_virtual_time
 from controller.state.state import State
@@ -26,6 +24,8 @@ from store.reader import LogReader
 from store.records import Checkpoint
 from store.retention import RetentionPolicy
 from store.writer import LogWriter
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes
 
 STOCK_OUT = "No secret capacity \x1b[2J\u202e[bold]left"

@@ -8,9 +8,9 @@ from controller.observing.annotations.table import ANNOTATIONS
 from controller.observing.kinds import WORKLOAD_KINDS
 from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.provider import BootFault
 from tests.scheduling.differential.generator import THEMES, generate
+from tests.simulator.embedded import embedded_cluster
 
 _OPTIONS = {
     row.key: row.example

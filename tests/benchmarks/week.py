@@ -9,10 +9,10 @@ from types import FunctionType, ModuleType
 from controller.kube.resources import DEPLOYMENTS
 from controller.model.events.promises import NodeArrived
 from controller.model.events.removal import MachineRemoved
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.virtual_time import run_in_virtual_time
 from tests.benchmarks.measuring import heading, row
 from tests.service import Replica
+from tests.simulator.embedded import embedded_cluster
 
 HALF_AN_HOUR = timedelta(minutes=30).total_seconds()
 

@@ -12,7 +12,7 @@ from controller.model.settings import Settings
 from controller.observing import informer
 from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import names
-from controller.simulation.embedded import embedded_cluster
+from tests.simulator.embedded import embedded_cluster
 
 pytestmark = pytest.mark.virtual_time
 

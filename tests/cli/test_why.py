@@ -17,8 +17,6 @@ from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.virtual_time import run_in_virtual_time
 from controller.status.cluster import cluster_status
 from store.drivers import InlineDriver
@@ -26,6 +24,8 @@ from store.reader import LogReader
 from store.writer import LogWriter
 from tests.audit.incident import flag, group
 from tests.demo import play
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes
 
 

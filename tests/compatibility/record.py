@@ -8,6 +8,9 @@ That release runs each situation below in its embedded cluster. After every comm
 of an intent, the log and the cluster's objects are copied, as a kill would have left them.
 """
 
+# The import sorter takes modules that have moved since for those of other packages.
+# ruff: noqa: I001
+
 import io
 import json
 import lzma

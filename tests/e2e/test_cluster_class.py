@@ -4,7 +4,7 @@ import pytest
 
 from controller.simulation import kinds, names
 from controller.simulation.documents import dig
-from controller.simulation.embedded import running
+from controller.simulation.reconciling import running
 from tests.e2e.test_scale_down import GONE, HASTE, occupy, until_clean
 from tests.e2e.test_scale_up import assert_replays, run, until_running
 from tests.simulation.removal_situations import GROUP, SITUATIONS, Outcome, prepare

@@ -18,12 +18,12 @@ from controller.runtime.system_clock import SystemClock
 from controller.simulation import kinds, names
 from controller.simulation.cluster_api.core import ClusterApiModel
 from controller.simulation.documents import is_deleting, name_of
-from controller.simulation.embedded import running
 from controller.simulation.kubelet import Kubelets
-from controller.simulation.provider import Provider
-from controller.simulation.scenario import Scenario
+from controller.simulation.reconciling import running
 from store.locations import logs_at
 from tests.acting.removal.rig import traces
+from tests.simulator.provider import DialectProvider
+from tests.simulator.scenario import Scenario
 from tests.testbed.cluster import BOOT_SECONDS
 from tests.testbed.control_plane import ControlPlane, items
 from tests.testbed.helm import Helm
@@ -79,7 +79,7 @@ async def workloads(control_plane, real_api, real_cluster_api, tmp_path):
         for plane in planes:
             stack.callback(plane.stop)
         await asyncio.gather(*(plane.start() for plane in planes))
-        await stack.enter_async_context(running(Provider(real_api, SystemClock())))
+        await stack.enter_async_context(running(DialectProvider(real_api, SystemClock())))
         made = [
             Workload(name, plane, real_api, await stack.enter_async_context(plane.connect()))
             for name, plane in zip(NAMES, planes, strict=True)

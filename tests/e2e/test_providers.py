@@ -5,9 +5,9 @@ import pytest
 
 from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.machines import decode_machine
-from controller.simulation.dialects import DIALECTS
 from controller.simulation.provider import BootFault
 from tests.e2e.test_scale_up import until_running
+from tests.simulator.dialects import DIALECTS
 from tests.testbed.capstan import Capstan
 from tests.testbed.cluster import running_cluster
 from tests.testbed.control_plane import ControlPlane

@@ -10,7 +10,7 @@ from random import Random, SystemRandom
 
 import pytest
 
-from controller.simulation.embedded import running
+from controller.simulation.reconciling import running
 from tests.faults.ordeal import FLAGS, GROUP, KEEPERS, Ordeal, Witness, count_of, reported
 from tests.testbed.proxy import Proxy
 from tests.testbed.volume import Volume

@@ -20,7 +20,6 @@ from controller.kube.resources import EVENTS, LEASES, SECRETS
 from controller.model.settings import Settings
 from controller.runtime.records import to_entry
 from controller.simulation import kinds, names
-from controller.simulation.embedded import embedded_cluster
 from controller.telemetry.meters import Meters
 from store.drivers import InlineDriver
 from store.errors import StoreError
@@ -28,6 +27,7 @@ from store.reader import LogReader
 from store.writer import LogWriter
 from tests.audit.replaying import check_replays
 from tests.service import samples
+from tests.simulator.embedded import embedded_cluster
 
 
 def kubeconfig(server, user=None, **cluster):

@@ -14,8 +14,8 @@ from controller.kube.resources import EVENTS, NAMESPACES, SECRETS
 from controller.model.settings import Settings
 from controller.observing.management import gcp
 from controller.simulation import kinds, names
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

@@ -14,9 +14,9 @@ from controller.kube.rate_limit import RateLimit, limited, urgently
 from controller.kube.reflector import Changed, list_and_watch
 from controller.kube.resources import LEASES, NODES, PODS
 from controller.simulation.kinds import MACHINES
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
 from tests.kube.loopback import TOKEN, LoopbackServer
+from tests.simulator.server import ApiServer
 from tests.testbed.proxy import Proxy
 
 POD = Ref(PODS, "default", "web")

@@ -11,8 +11,8 @@ from controller.kube.api import Conflict, NotFound, Query, Ref, Refused
 from controller.kube.resources import BUDGETS, CONFIG_MAPS, EVENTS, LEASES, NODES, PODS
 from controller.observing.management import gcp
 from controller.simulation.kinds import CLUSTER_API, INFRA_MACHINES, MACHINES
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 from tests.testbed.control_plane import items
 from tests.testbed.waiting import PATIENCE_SECONDS
 

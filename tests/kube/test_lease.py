@@ -7,8 +7,8 @@ import pytest
 from controller.kube.api import Ref
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import LEASES
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

@@ -9,8 +9,8 @@ from controller.kube import client, reflector
 from controller.kube.api import Expired, Forbidden, Query, Ref, Silent, Unreachable, status_error
 from controller.kube.reflector import Changed, Deleted, Interrupted, Page, list_and_watch
 from controller.kube.resources import CONFIG_MAPS, NODES
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

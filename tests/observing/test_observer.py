@@ -19,10 +19,10 @@ from controller.observing import informer, watch_specs
 from controller.observing.observer import MAX_BACKLOG_SECONDS, Observer
 from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
 from controller.state.view import View
 from tests.observing.documents import INFRASTRUCTURE, MAX, document, owned_by, scalable
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

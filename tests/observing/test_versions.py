@@ -2,8 +2,8 @@ import pytest
 
 from controller.observing.versions import version_warnings
 from controller.simulation.kinds import CLUSTER_API, DRAIN_RULES
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

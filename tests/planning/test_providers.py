@@ -8,9 +8,9 @@ from controller.model.events.removal import RemovalDecided, VictimSpared
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import Refusal
-from controller.simulation.dialects import DIALECTS
 from controller.simulation.provider import BootFault
 from tests.planning.disruption.stories import until_machines, victims
+from tests.simulator.dialects import DIALECTS
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time

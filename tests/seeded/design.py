@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from itertools import cycle
 
-from controller.simulation.dialects import DIALECTS
-from controller.simulation.pool_provider import POOL_PROVIDERS
 from tests.seeded.checker.capacity import GPU
 from tests.seeded.checker.rest import PINNED
+from tests.simulator.dialects import DIALECTS, POOL_PROVIDERS
 
 ZONE = "topology.kubernetes.io/zone"
 ZONES = ("east", "west")

@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import contextmanager, suppress
 from itertools import count
 
-from controller.simulation.autoscaler import delete_log
+from controller.simulation.process import delete_log
 from controller.simulation.virtual_time import VirtualClock
 from store.drivers import InlineDriver
 from tests.seeded.checker.history import now

@@ -12,8 +12,6 @@ from controller.kube.resources import BUDGETS, PRIORITY_CLASSES
 from controller.runtime.build import build
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of, name_of
-from controller.simulation.embedded import embedded_cluster
-from controller.simulation.kubernetes.provisioner import add_slow_claim
 from controller.simulation.provider import BootFault
 from tests.seeded import faults
 from tests.seeded.checker.capacity import is_pending
@@ -23,6 +21,8 @@ from tests.seeded.design import GPU_DRIVER, URGENT, ZONE, design
 from tests.seeded.loop import ProcessLoop
 from tests.seeded.meddling import MEDDLING, rollout
 from tests.seeded.world import World
+from tests.simulator.embedded import embedded_cluster
+from tests.simulator.provisioner import add_slow_claim
 
 LONGEST_TROUBLE_SECONDS = 3 * 3600
 LONGEST_RECOVERY_SECONDS = 3 * 3600

@@ -11,11 +11,12 @@ from controller.runtime.journal import Journal
 from controller.runtime.leadership import LeaseLost
 from controller.runtime.service import Service
 from controller.runtime.supervisor import Supervisor
-from controller.simulation.autoscaler import LOG_ID_PREFIX, Autoscaler
+from controller.simulation.process import LOG_ID_PREFIX
 from controller.telemetry.catalog import METRICS
 from controller.telemetry.meters import Meters, MetricScope
 from store.errors import LogFullError
 from store.writer import LogWriter
+from tests.simulator.autoscaler import Autoscaler
 
 _UNCOUNTED = {metric.name: lambda value, labels: None for metric in METRICS}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from controller.reporting import problem_reporter, status_config_map
-from controller.simulation.server import server
 from tests.seeded.run import run_seed
+from tests.simulator import server
 
 MEMORY = Path("/dev/shm")
 REPORT_SECONDS = 300

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from controller.model.events.removal import RemovalDecided
-from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.provider import BootFault
 from tests.seeded.checker.checker import Checker
 from tests.seeded.safeguards import without
+from tests.simulator.autoscaler import Autoscaler
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time

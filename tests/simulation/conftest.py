@@ -1,6 +1,6 @@
 import pytest
 
-from controller.simulation.embedded import embedded_cluster
+from tests.simulator.embedded import embedded_cluster
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from controller.simulation.embedded import embedded_cluster
 from tests.simulation.removal_situations import (
     SITUATIONS,
     Outcome,
@@ -12,6 +11,7 @@ from tests.simulation.removal_situations import (
     mark_and_decrement,
     prepare,
 )
+from tests.simulator.embedded import embedded_cluster
 
 pytestmark = pytest.mark.virtual_time
 

@@ -8,7 +8,7 @@ import pytest
 from controller.kube.api import Refused
 from controller.kube.resources import BUDGETS, CSI_NODES, NODES, PODS
 from controller.simulation.documents import condition_of, dig, is_true, name_of, ref_of
-from controller.simulation.embedded import embedded_cluster
+from tests.simulator.embedded import embedded_cluster
 
 pytestmark = pytest.mark.virtual_time
 
@@ -150,7 +150,7 @@ async def test_waiting_in_vain_says_what_was_seen(cluster):
 
 STORY = """
 import asyncio, hashlib, sys
-from controller.simulation.embedded import embedded_cluster
+from tests.simulator.embedded import embedded_cluster
 from controller.simulation.virtual_time import run_in_virtual_time
 
 async def story():

@@ -9,8 +9,8 @@ import pytest
 from controller.kube.api import Conflict, Expired, Forbidden, NotFound, Query, Ref, Unreachable
 from controller.kube.resources import ACCESS_REVIEWS, CONFIG_MAPS, NODES
 from controller.simulation.kinds import CLUSTER_API, MACHINE_DEPLOYMENTS
-from controller.simulation.server.server import ApiServer
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
 

@@ -5,10 +5,10 @@ from random import Random
 
 from controller.runtime.system_clock import SystemClock
 from controller.simulation.cluster_api.core import ClusterApiModel
-from controller.simulation.embedded import running
 from controller.simulation.kubelet import Kubelets
-from controller.simulation.provider import Provider
-from controller.simulation.scenario import Scenario
+from controller.simulation.reconciling import running
+from tests.simulator.provider import DialectProvider
+from tests.simulator.scenario import Scenario
 from tests.testbed.real_cluster_api import publish_kubeconfig
 from tests.testbed.v1beta1 import OverV1beta1
 
@@ -32,7 +32,7 @@ async def running_cluster(management, workload, real_cluster_api=None, scenario_
 
         scenario = scenario_type(*await both("kubectl"), clock, boot_seconds=BOOT_SECONDS)
         models = [
-            Provider(await managing("provider"), clock),
+            DialectProvider(await managing("provider"), clock),
             Kubelets(*await both("kubelet"), clock),
         ]
         if real_cluster_api:

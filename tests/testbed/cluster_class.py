@@ -8,7 +8,7 @@ from controller.simulation import kinds, names
 from controller.simulation.documents import annotations_of, dig, merge, nest
 from controller.simulation.group_design import GroupDesign
 from controller.simulation.reconciling import Model
-from controller.simulation.scenario import Scenario
+from tests.simulator.scenario import Scenario
 
 
 def _kind(group, kind):
@@ -62,7 +62,7 @@ class ClassScenario(Scenario):
         await self.patch(kinds.CONTROL_PLANES, name, status=status)
 
     async def add_group(self, name, *, replicas=0, **options):
-        given = self._pace | {"declares": "annotations"} | options
+        given = self._group_defaults | {"declares": "annotations"} | options
         design = GroupDesign(name=name, cluster=self.cluster, namespace=self.namespace, **given)
         await self._put_in_class(design)
         group = design.group()

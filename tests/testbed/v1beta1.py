@@ -7,7 +7,7 @@ from msgspec.json import decode, encode
 
 from controller.simulation.documents import dig, merge
 from controller.simulation.kinds import CLUSTER_API, CONTROL_PLANES
-from controller.simulation.server import v1beta1
+from tests.simulator import v1beta1
 
 
 class OverV1beta1:

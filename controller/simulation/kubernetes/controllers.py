@@ -5,7 +5,6 @@ from controller.kube.resources import BUDGETS, DAEMON_SETS, DEPLOYMENTS, NODES, 
 from controller.simulation.kubernetes.budgets import Budgets
 from controller.simulation.kubernetes.daemon_sets import DaemonSets
 from controller.simulation.kubernetes.node_lifecycle import NodeLifecycle
-from controller.simulation.kubernetes.provisioner import Provisioner
 from controller.simulation.kubernetes.replica_sets import ReplicaSets
 from controller.simulation.reconciling import Model
 
@@ -18,4 +17,3 @@ class WorkloadControllers(Model):
         DaemonSets(self, self.cache(workload, Query(DAEMON_SETS)), nodes, pods)
         Budgets(self, self.cache(workload, Query(BUDGETS)), sets, pods)
         NodeLifecycle(self, nodes, pods)
-        Provisioner(self, workload)

@@ -1,7 +1,4 @@
-"""A scheduler: it binds pods to the emptiest node that fits, preempts, or says why it cannot.
-
-While a pod's volume is being made, it holds the pod's room and writes only to the claim.
-"""
+"""A scheduler: it binds pods to the emptiest node that fits, preempts, or says why it cannot."""
 
 import asyncio
 from bisect import insort
@@ -13,12 +10,11 @@ from functools import partial
 
 from msgspec.json import encode
 
-from controller.kube.api import Api, Conflict, Json, NotFound, Query
-from controller.kube.resources import CLAIMS, PODS
+from controller.kube.api import Api, Conflict, Json, NotFound, Query, Resource
+from controller.kube.resources import PODS
 from controller.model.clock import Clock
 from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController
 from controller.model.facts.selectors import Taint
-from controller.model.facts.storage import Claim
 from controller.model.names import SOFT_TAINT
 from controller.observing.kinds import WORKLOAD_KINDS, WorkloadKind
 from controller.observing.malformed import Malformed
@@ -32,7 +28,6 @@ from controller.simulation.documents import (
     key_of,
     with_conditions,
 )
-from controller.simulation.kubernetes.provisioner import DRIVER, SELECTED_NODE
 from controller.simulation.reconciling import Cache, Model
 from controller.state.view import View
 
@@ -41,9 +36,9 @@ _GATHER_SECONDS = 0.01
 
 
 @dataclass(frozen=True, slots=True)
-class _Verdict:
+class SchedulingResult:
     node: str = ""
-    refusal: str = ""
+    message: str = ""
     reason: str = "Unschedulable"
     nominated: str = ""
     victims: tuple[Pod, ...] = ()
@@ -55,17 +50,13 @@ class Scheduler(Model):
         self._clock = clock
         self._view = View()
         self._refused: dict[str, str] = {}
-        self._assumed: dict[str, str] = {}
-        """By UID: the node of each pod that waits for a volume."""
         self._queue = self.queue(self._schedule)
+        self._cache_of: dict[Resource, Cache] = {}
         for kind in WORKLOAD_KINDS:
             if kind.fact not in (Budget, DaemonSet, PodController):
-                cache = self.cache(workload, Query(kind.resource))
+                cache = self._cache_of[kind.resource] = self.cache(workload, Query(kind.resource))
                 cache.listeners.append(partial(self._observe, kind))
-                if kind.resource == PODS:
-                    self._pods: Cache = cache
-                elif kind.resource == CLAIMS:
-                    self._claims: Cache = cache
+        self._pods = self._cache_of[PODS]
 
     def refuse(self, workload: str, message: str | None = "a plug-in refuses this pod") -> None:
         """Find no node for the pods labelled `app=<workload>`, whatever fits. None ends that."""
@@ -73,7 +64,12 @@ class Scheduler(Model):
         self._queue.add(_EVERYTHING)
 
     def _observe(self, kind: WorkloadKind, before: Json | None, after: Json | None) -> None:
-        if kind.resource == PODS and before and after and _essence(before) == _essence(after):
+        if (
+            kind.resource == PODS
+            and before
+            and after
+            and _scheduling_inputs(before) == _scheduling_inputs(after)
+        ):
             return
         if before:
             self._view.remove(kind.fact.__name__, kind.key(*key_of(before)))
@@ -95,91 +91,77 @@ class Scheduler(Model):
         ]
         if waiting:
             waiting.sort(key=lambda pod: (-shapes[pod.shape].priority, pod.created, pod.key))
-            assumed = {pod: node for pod in waiting if (node := self._assumed.get(pod.uid))}
-            assumed = {pod: node for pod, node in assumed.items() if node in self._view.nodes}
-            self._assumed = {pod.uid: node for pod, node in assumed.items()}
-            round_ = _Round(self._view, self._refused, assumed)
-            await asyncio.gather(*[self._carry_out(pod, round_.decide(pod)) for pod in waiting])
+            await asyncio.gather(*map(self._carry_out, waiting, self._decide(waiting)))
+
+    def _decide(self, waiting: list[Pod]) -> list[SchedulingResult]:
+        cycle = SchedulingCycle(self._view, self._refused)
+        return [cycle.decide(pod) for pod in waiting]
 
     def _document(self, pod: Pod) -> Json | None:
         namespace, _, name = pod.key.partition("/")
         return self._pods.get((namespace, name))
 
-    async def _awaits_volume(self, pod: Pod, node: str) -> bool:
-        claims = filter(None, map(self._view.all(Claim).get, pod.claims))
-        unbound = [claim for claim in claims if claim.storage_class == DRIVER and not claim.bound]
-        for claim in unbound:
-            self._assumed[pod.uid] = node
-            namespace, _, name = claim.key.partition("/")
-            if not claim.selected_node and (document := self._claims.get((namespace, name))):
-                selected = {"metadata": {"annotations": {SELECTED_NODE: node}}}
-                await self._claims.patch(document, selected)
-        return bool(unbound)
-
-    async def _carry_out(self, pod: Pod, verdict: _Verdict) -> None:
+    async def _carry_out(self, pod: Pod, result: SchedulingResult) -> None:
         if (document := self._document(pod)) is None:
             return
-        if verdict.node and await self._awaits_volume(pod, verdict.node):
-            return
-        patch: Json = {"spec": {"nodeName": verdict.node}}
-        if not verdict.node:
-            refused = condition("PodScheduled", False, verdict.reason, verdict.refusal)
+        patch: Json = {"spec": {"nodeName": result.node}}
+        if not result.node:
+            refused = condition("PodScheduled", False, result.reason, result.message)
             patch = {
                 "status": {"conditions": with_conditions(document, self._clock.now(), refused)}
             }
-            if verdict.nominated:
-                patch["status"]["nominatedNodeName"] = verdict.nominated
+            if result.nominated:
+                patch["status"]["nominatedNodeName"] = result.nominated
         try:
             await self._pods.patch(document, patch, if_unchanged=True)
         except (NotFound, Conflict):
             self._queue.add(_EVERYTHING)
             return
-        for victim in filter(None, map(self._document, verdict.victims)):
+        for victim in filter(None, map(self._document, result.victims)):
             await self._pods.delete(victim)
 
 
-def _essence(pod: Json) -> object:
+def _scheduling_inputs(pod: Json) -> object:
     metadata = pod["metadata"]
     state = is_finished(pod), dig(pod, "status.nominatedNodeName")
     return metadata["uid"], metadata.get("labels"), metadata["generation"], state
 
 
-class _Round:
+class SchedulingCycle:
     """Decides on the waiting pods one by one, highest priority first."""
 
-    def __init__(self, view: View, refused: dict[str, str], assumed: dict[Pod, str]) -> None:
+    def __init__(self, view: View, refused: dict[str, str]) -> None:
         self._view = view
         self._refused = refused
         self._sandbox = Sandbox(view)
         self._ranking = sorted(map(self._rank, view.nodes))
-        self._hopeless: dict[Hashable, _Verdict] = {}
-        self._assumed = assumed
-        for pod, node in assumed.items():
-            self._place(pod, node)
+        self._unschedulable: dict[Hashable, SchedulingResult] = {}
 
-    def decide(self, pod: Pod) -> _Verdict:
-        if self._assumed and pod in self._assumed:
-            return _Verdict(node=self._assumed[pod])
+    def decide(self, pod: Pod) -> SchedulingResult:
         if pod.gated:
-            return _Verdict(refusal="Scheduling is blocked by gates", reason="SchedulingGated")
+            return SchedulingResult(
+                message="Scheduling is blocked by gates", reason="SchedulingGated"
+            )
         if message := self._refused.get(self._view.shapes[pod.shape].labels.get("app", "")):
-            return _Verdict(refusal=f"0/{len(self._ranking)} nodes are available: {message}.")
+            return SchedulingResult(
+                message=f"0/{len(self._ranking)} nodes are available: {message}."
+            )
         likeness = self._sandbox.equivalence_key(pod)
-        if likeness in self._hopeless and not pod.nominated:
-            return self._hopeless[likeness]
+        if likeness in self._unschedulable and not pod.nominated:
+            return self._unschedulable[likeness]
         names = [pod.pinned] if pod.pinned else self._by_preference(pod)
         if node := self._sandbox.first_fit(
             pod, [pod.nominated, *names] if pod.nominated else names
         ):
-            self._place(pod, node)
-            return _Verdict(node=node)
-        refusal = self._explain(pod, names)
+            self.place(pod, node)
+            return SchedulingResult(node=node)
+        message = self._explain(pod, names)
         for node in filter(self._view.nodes.__contains__, [pod.nominated, *names]):
             if (victims := self._victims(pod, node)) is not None:
-                self._place(pod, node)
-                return _Verdict(refusal=refusal, nominated=node, victims=victims)
-        self._hopeless[likeness] = _Verdict(refusal=refusal)
-        return self._hopeless[likeness]
+                self.place(pod, node)
+                return SchedulingResult(message=message, nominated=node, victims=victims)
+        self._unschedulable[likeness] = SchedulingResult(message=message)
+        return self._unschedulable[likeness]
 
     def _by_preference(self, pod: Pod) -> list[str]:
         """A soft taint does not put off a pod that tolerates it."""
@@ -193,7 +175,7 @@ class _Round:
         used = self._sandbox.requested(name).get("cpu", 0) / (node.allocatable.get("cpu") or 1)
         return sum(taint.effect == "PreferNoSchedule" for taint in node.taints), used, name
 
-    def _place(self, pod: Pod, name: str) -> None:
+    def place(self, pod: Pod, name: str) -> None:
         self._ranking.remove(self._rank(name))
         self._sandbox.place(pod, name)
         insort(self._ranking, self._rank(name))

@@ -12,8 +12,8 @@ from controller.model.facts.nodes import Node
 from controller.model.names import FIELD_MANAGER, HOSTNAME_LABEL
 from controller.observing.annotations.table import ANNOTATIONS
 from controller.simulation import names
+from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import merge, nest, timestamp
-from controller.simulation.embedded import EmbeddedCluster
 from controller.simulation.group_design import GroupDesign
 from controller.simulation.kubelet import node_document
 from controller.simulation.rerun.designs import Hardware, annotations_of, template_status
@@ -26,7 +26,7 @@ _BRIEF_SECONDS = 1
 
 
 class Fleet:
-    def __init__(self, world: EmbeddedCluster, objects: Objects, recording: Recording) -> None:
+    def __init__(self, world: InMemoryCluster, objects: Objects, recording: Recording) -> None:
         self._world = world
         self._objects = objects
         self._recording = recording

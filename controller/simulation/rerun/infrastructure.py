@@ -7,8 +7,8 @@ from statistics import median_low
 
 from controller.kube.api import Json, Query
 from controller.simulation import kinds, names
+from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import Key, dig, is_deleting
-from controller.simulation.embedded import EmbeddedCluster
 from controller.simulation.provider import BootFault
 from controller.simulation.reconciling import Model
 from controller.simulation.rerun.recording import Recording
@@ -119,7 +119,7 @@ def _attempt(life: MachineLife, recording: Recording) -> Attempt | None:
 class Infrastructure(Model):
     """Tells each simulated instance its fate, before the provider has got far with it."""
 
-    def __init__(self, world: EmbeddedCluster, habits: Habits, groups: dict[str, str]) -> None:
+    def __init__(self, world: InMemoryCluster, habits: Habits, groups: dict[str, str]) -> None:
         """`groups` gives the recorded key for each simulated name."""
         super().__init__()
         self._clock = world.clock

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from controller.kube.api import Conflict, Json, NotFound, Ref, Resource
+from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import merge, replacing
-from controller.simulation.embedded import EmbeddedCluster
 
 
 class Objects:
-    def __init__(self, world: EmbeddedCluster) -> None:
+    def __init__(self, world: InMemoryCluster) -> None:
         self._world = world
         self._written: dict[Ref, Json] = {}
 

@@ -18,8 +18,9 @@ from controller.model.facts.machines import DrainRule
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController
 from controller.model.settings import Settings
 from controller.simulation import kinds
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import EmbeddedCluster, embedded_cluster, running
+from controller.simulation.cluster import InMemoryCluster
+from controller.simulation.process import ControllerProcess
+from controller.simulation.reconciling import running
 from controller.simulation.rerun import manifests
 from controller.simulation.rerun.demand import Disruptions, slots_of
 from controller.simulation.rerun.fleet import OLDEST_NODE, Fleet
@@ -60,8 +61,8 @@ class Cue:
 async def perform(recording: Recording, adjust: Adjust, store: Path, progress: Progress) -> Usage:
     """Needs the virtual-time loop. `progress` gets the seconds that have been simulated."""
     namespace, _, name = recording.cluster.partition("/")
-    async with embedded_cluster(cluster=name, namespace=namespace) as world:
-        autoscaler = Autoscaler(world, store)
+    async with InMemoryCluster(name, namespace).run() as world:
+        autoscaler = ControllerProcess(world, store)
         try:
             return await _Performance(recording, adjust, world, autoscaler).run(progress)
         except (ApiError, TimeoutError) as error:
@@ -74,7 +75,11 @@ async def perform(recording: Recording, adjust: Adjust, store: Path, progress: P
 
 class _Performance:
     def __init__(
-        self, recording: Recording, adjust: Adjust, world: EmbeddedCluster, autoscaler: Autoscaler
+        self,
+        recording: Recording,
+        adjust: Adjust,
+        world: InMemoryCluster,
+        autoscaler: ControllerProcess,
     ) -> None:
         self._recording = recording
         self._adjust = adjust
@@ -146,8 +151,6 @@ class _Performance:
     def _count(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             self._lives.observe(entry)
-        # Only the counts are needed, and a long run logs more than fits in memory.
-        self._autoscaler.entries.clear()
 
     async def _restart(self, recorded: Settings) -> None:
         self._was_dry_run = recorded.dry_run

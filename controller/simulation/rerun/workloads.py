@@ -9,8 +9,8 @@ from controller.model.facts.pods import Budget, Shape
 from controller.model.facts.selectors import Requirement
 from controller.model.names import HOSTNAME_LABEL
 from controller.simulation import names
+from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import Key, dig, is_deleting, is_finished, merge
-from controller.simulation.embedded import EmbeddedCluster
 from controller.simulation.reconciling import Model
 from controller.simulation.rerun.demand import Slot, covers
 from controller.simulation.rerun.manifests import pod_template, selector_document
@@ -29,7 +29,7 @@ _ALL = ("", "")
 
 
 class Workloads(Model):
-    def __init__(self, world: EmbeddedCluster, objects: Objects, recording: Recording) -> None:
+    def __init__(self, world: InMemoryCluster, objects: Objects, recording: Recording) -> None:
         super().__init__()
         self._api = world.workload
         self._objects = objects
@@ -46,7 +46,7 @@ class Workloads(Model):
         """By budget, its open slots."""
         self._refills = self.queue(self._refill)
         self._budget_updates = self.queue(self._update_budget)
-        world.workload_server.subscribe(self._notice)
+        world.registry.storage.subscribers.append(self._notice)
 
     async def open(self, slot: Slot, node: str = "") -> None:
         self._count(slot.first.shape, 1)

@@ -1,1 +1,1 @@
-"""An API server in memory, with connections that can be made to fail."""
+"""An API server in memory."""

@@ -1,235 +1,78 @@
-"""One named client's way to the in-memory API server."""
+"""One named client's connection to the in-memory API server."""
 
 import asyncio
-import math
-from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import Literal, NoReturn
+from collections.abc import AsyncGenerator, Sequence
 
-from msgspec.json import decode, encode
+from msgspec.json import encode
 
-from controller.kube import client
-from controller.kube.api import Json, Query, Ref, Resource, Unreachable, status_error
+from controller.kube.api import Json, Query, Ref, Resource, status_error
 from controller.kube.resources import ACCESS_REVIEWS
-from controller.simulation.documents import Key, dig, merge
-from controller.simulation.selectors import query_filter
-from controller.simulation.server import v1beta1
-from controller.simulation.server.faults import Fault, Request, strike
+from controller.simulation.documents import deep_copy, merge, type_meta
+from controller.simulation.server.paging import list_page
 from controller.simulation.server.registry import Registry
 from controller.simulation.server.storage import Table
-from controller.simulation.server.watch import Path, Watch
+from controller.simulation.server.watch import Watch
 
-_TOO_OLD = "too old resource version"
+KUBERNETES_VERSION = "v1.34.0"
+BOOKMARK_SECONDS = 45
+LATENCY_SECONDS = 0.001
+"""Never zero, so that a client which retries in a tight loop cannot stop virtual time."""
 
 
 class Connection:
-    """Implements `Api`. Faults name a resource by its kind, such as "Machine"."""
+    """Implements `Api`. It copies what goes in and out, because stored objects share parts."""
 
-    def __init__(
-        self,
-        name: str,
-        registry: Registry,
-        versions: Callable[[Resource], Sequence[str]],
-        bookmark_seconds: float,
-    ) -> None:
-        self.name = name
-        self.kubernetes_version = "v1.34.0"
-        # Never zero, so that a client which retries in a tight loop cannot stop virtual time.
-        self.latency_seconds = 0.001
-        self.requests: Counter[tuple[str, str]] = Counter()
-        """How often each verb was tried on each kind."""
+    def __init__(self, name: str, registry: Registry, bookmark_seconds: float) -> None:
+        self._name = name
         self._registry = registry
-        self._versions = versions
         self._bookmark_seconds = bookmark_seconds
-        self._is_reachable = True
-        self._before: list[Fault] = []
-        self._after: list[Fault] = []
-        self._lags: dict[str, float] = {}
-        self._watches: list[Watch] = []
-        self._path: Path | None = None
-
-    def refuse(
-        self,
-        status: int,
-        *,
-        verb: str = "",
-        kind: str = "",
-        name: str = "",
-        times: int | None = None,
-        message: str = "refused by the simulation",
-        retry_after_seconds: float | None = None,
-    ) -> Fault:
-        """Answer with an error instead of acting. Access reviews know about a 403."""
-
-        def effect(_: Request) -> NoReturn:
-            raise status_error(status, message, retry_after_seconds)
-
-        self._before.append(fault := Fault(effect, verb, kind, name, times, status))
-        return fault
-
-    def lose_reply(
-        self, *, verb: str = "write", kind: str = "", name: str = "", times: int | None = 1
-    ) -> Fault:
-        """Carry out a write, and let the client hear nothing of it."""
-
-        def effect(_: Request) -> NoReturn:
-            raise Unreachable("the reply was lost")
-
-        return self.after_write(effect, verb=verb, kind=kind, name=name, times=times)
-
-    def before_write(
-        self,
-        callback: Callable[[Request], object],
-        *,
-        verb: str = "write",
-        kind: str = "",
-        name: str = "",
-        times: int | None = 1,
-    ) -> Fault:
-        """The callback may be asynchronous, and the client gets what it raises."""
-        self._before.append(fault := Fault(callback, verb, kind, name, times))
-        return fault
-
-    def after_write(
-        self,
-        callback: Callable[[Request], object],
-        *,
-        verb: str = "write",
-        kind: str = "",
-        name: str = "",
-        times: int | None = 1,
-    ) -> Fault:
-        """Like `before_write`, between a write that succeeded and its reply."""
-        self._after.append(fault := Fault(callback, verb, kind, name, times))
-        return fault
-
-    def disconnect(self) -> None:
-        self._is_reachable = False
-        self.cut_watches()
-
-    def reconnect(self) -> None:
-        self._is_reachable = True
-
-    def cut_watches(self, kind: str = "") -> None:
-        for watch in self._watches:
-            if kind in ("", watch.resource.kind):
-                watch.cut()
-
-    def cut_idle(
-        self,
-        seconds: float | None,
-        how: Literal["close", "reset", "drop"] = "close",
-        *,
-        bookmarks: bool = True,
-    ) -> None:
-        """Put a load balancer in the way, until `seconds` is None. It drops without a word.
-
-        Watches then end as often as the real client asks, which slows a simulation. Without
-        `bookmarks` the server sends none, as on an old etcd.
-        """
-        self._path = None if seconds is None else Path(seconds, how, bookmarks)
-        self.cut_watches()
-
-    def lag(self, kind: str, seconds: float) -> None:
-        """Delay the watch events of a kind, or of all with "". Zero delivers what is owed."""
-        self._lags[kind] = seconds
-        for watch in self._watches:
-            watch.wake()
-
-    def silence(self, kind: str = "") -> None:
-        """Keep watches open but send nothing, not even bookmarks, until `lag(kind, 0)`."""
-        self.lag(kind, math.inf)
-
-    def heal(self) -> None:
-        """End every fault."""
-        self.reconnect()
-        self._before.clear()
-        self._after.clear()
-        self._lags.clear()
-        self.lag("", 0)
 
     async def version(self) -> str:
-        await self._send(Request("version", Resource("", "", "", "")))
-        return self.kubernetes_version
+        await asyncio.sleep(LATENCY_SECONDS)
+        return KUBERNETES_VERSION
 
     async def discover(self, group: str) -> Sequence[Resource]:
-        await self._send(Request("discover", Resource(group, "", "", "")))
-        served = [
-            (rank, Resource(group, version, kind.kind, kind.plural, kind.namespaced))
-            for kind in (table.resource for table in self._registry.tables.values())
-            if kind.group == group
-            for rank, version in enumerate(self._versions(kind))
-        ]
-        return [resource for _, resource in sorted(served, key=lambda entry: entry[0])]
+        await asyncio.sleep(LATENCY_SECONDS)
+        served = (table.resource for table in self._registry.tables.values())
+        return [resource for resource in served if resource.group == group]
 
     async def list(self, query: Query, *, limit: int = 0, continue_token: str = "") -> bytes:
-        table = await self._open(Request("list", query.resource))
-        storage, matches = self._registry.storage, query_filter(query)
-        revision, last = _parse_token(continue_token) or (storage.revision, ("", ""))
-        if revision < storage.compacted_revision:
-            raise status_error(410, _TOO_OLD)
-        objects = storage.snapshot(table, revision) if continue_token else table.objects
-        keys = sorted(key for key, found in objects.items() if key > last and matches(found))
-        metadata = {"resourceVersion": str(revision)}
-        if 0 < limit < len(keys):
-            keys = keys[:limit]
-            metadata["continue"] = "/".join((str(revision), *keys[-1]))
-        page = {
-            "apiVersion": query.resource.api_version,
-            "kind": f"{query.resource.kind}List",
-            "metadata": metadata,
-            "items": [_shown(query.resource, objects[key]) for key in keys],
-        }
-        return encode(page)
+        table = await self._request(query.resource)
+        return encode(list_page(self._registry.storage, table, query, limit, continue_token))
 
     async def watch(self, query: Query, resource_version: str) -> AsyncGenerator[bytes, None]:
-        table = await self._open(Request("watch", query.resource))
-        storage, revision = self._registry.storage, int(resource_version or 0)
-        if 0 < revision < storage.compacted_revision:
-            status = {"kind": "Status", "code": 410, "reason": "Expired", "message": _TOO_OLD}
-            yield b""
-            yield encode({"type": "ERROR", "object": status})
-            return
-        watch = self._start_watch(query, table, revision)
+        table = await self._request(query.resource)
+        watch = Watch(query, self._registry.storage, table, self._bookmark_seconds)
+        watch.open(int(resource_version or 0))
         try:
             yield b""
-            while event := await watch.next_event():
-                kind, document = event
-                yield encode({"type": kind, "object": _shown(query.resource, document)})
+            while True:
+                kind, document = await watch.next_event()
+                yield encode({"type": kind, "object": document})
         finally:
-            table.watchers.remove(watch.observe)
-            self._watches.remove(watch)
+            watch.close()
 
     async def get(self, ref: Ref) -> Json:
-        await self._open(Request("get", ref.resource, ref.name))
-        return _copy(_shown(ref.resource, self._registry.get(ref)))
+        await self._request(ref.resource)
+        return deep_copy(self._registry.get(ref))
 
     async def create(self, resource: Resource, body: Json) -> Json:
-        body = {**_copy(body), "apiVersion": resource.api_version, "kind": resource.kind}
+        body = deep_copy(body) | type_meta(resource)
+        await self._request(resource)
         if resource == ACCESS_REVIEWS:
-            await self._send(Request("review", resource))
-            return {**body, "status": {"allowed": self._allows(body["spec"]["resourceAttributes"])}}
-        request = Request("create", resource, dig(body, "metadata.name", ""), body)
-        table = await self._open(request)
-        created = self._registry.create(self.name, resource, _stored(table, merge({}, body)))
-        await strike(self._after, request)
-        return _copy(_shown(resource, created))
+            return {**body, "status": {"allowed": True}}
+        return deep_copy(self._registry.create(self._name, resource, merge({}, body)))
 
     async def update(self, ref: Ref, body: Json) -> Json:
-        body = _copy(body)
-        table = await self._open(request := Request("update", ref.resource, ref.name, body))
-        updated = self._registry.update(self.name, ref, _stored(table, body), "")
-        await strike(self._after, request)
-        return _copy(_shown(ref.resource, updated))
+        body = deep_copy(body)
+        await self._request(ref.resource)
+        return deep_copy(self._registry.update(self._name, ref, body, ""))
 
     async def patch(self, ref: Ref, patch: Json, *, subresource: str = "") -> Json:
-        patch = _copy(patch)
-        request = Request("patch", ref.resource, ref.name, patch)
-        table = await self._open(request)
-        wanted = _stored(table, merge(_shown(ref.resource, self._registry.get(ref)), patch))
-        patched = self._registry.update(self.name, ref, wanted, subresource)
-        await strike(self._after, request)
-        return _copy(_shown(ref.resource, patched))
+        patch = deep_copy(patch)
+        await self._request(ref.resource)
+        wanted = merge(self._registry.get(ref), patch)
+        return deep_copy(self._registry.update(self._name, ref, wanted, subresource))
 
     async def delete(
         self,
@@ -239,74 +82,16 @@ class Connection:
         resource_version: str = "",
         grace_seconds: int | None = None,
     ) -> None:
-        await self._open(request := Request("delete", ref.resource, ref.name))
-        self._registry.delete(self.name, ref, uid, resource_version, grace_seconds)
-        await strike(self._after, request)
+        await self._request(ref.resource)
+        self._registry.delete(self._name, ref, uid, resource_version, grace_seconds)
 
     async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
-        await self._open(request := Request("evict", pod.resource, pod.name))
-        self._registry.evict(self.name, pod, uid, grace_seconds)
-        await strike(self._after, request)
+        await self._request(pod.resource)
+        self._registry.evict(self._name, pod, uid, grace_seconds)
 
-    async def _send(self, request: Request) -> None:
-        self.requests[request.verb, request.resource.kind] += 1
-        await asyncio.sleep(self.latency_seconds)
-        if not self._is_reachable:
-            raise Unreachable("connection refused")
-        await strike(self._before, request)
-
-    async def _open(self, request: Request) -> Table:
-        await self._send(request)
-        resource = request.resource
+    async def _request(self, resource: Resource) -> Table:
+        await asyncio.sleep(LATENCY_SECONDS)
         table = self._registry.tables.get((resource.group, resource.plural))
-        if table is None or resource.version not in self._versions(table.resource):
+        if table is None or table.resource.version != resource.version:
             raise status_error(404, "the server could not find the requested resource")
         return table
-
-    def _start_watch(self, query: Query, table: Table, revision: int) -> Watch:
-        def lag_seconds() -> float:
-            return max(self._lags.get(query.resource.kind, 0), self._lags.get("", 0))
-
-        watch = Watch(query, self._registry.storage, lag_seconds, self._bookmark_seconds)
-        if self._path:
-            watch.route(self._path, client.WATCH_SECONDS, client.WATCH_SILENCE_SECONDS)
-        if revision:
-            for write in self._registry.storage.since(revision):
-                if write.ref.resource is table.resource:
-                    watch.observe(write)
-        else:
-            for document in table.objects.values():
-                watch.start_with(document)
-        table.watchers.append(watch.observe)
-        self._watches.append(watch)
-        return watch
-
-    def _allows(self, asked: Json) -> bool:
-        table = self._registry.tables.get((asked.get("group", ""), asked["resource"]))
-        if table is None:
-            return True
-        verb = "evict" if asked.get("subresource") == "eviction" else asked["verb"]
-        request = Request(verb, table.resource, asked.get("name", ""))
-        return not any(fault.status == 403 and fault.applies_to(request) for fault in self._before)
-
-
-def _parse_token(token: str) -> tuple[int, Key] | None:
-    if not token:
-        return None
-    parts = token.split("/")
-    if len(parts) != 3 or not parts[0].isdigit():
-        raise status_error(400, "continue key is not valid")
-    return int(parts[0]), (parts[1], parts[2])
-
-
-def _copy(document: Json) -> Json:
-    copy: Json = decode(encode(document))
-    return copy
-
-
-def _shown(resource: Resource, stored: Json) -> Json:
-    return stored if stored["apiVersion"] == resource.api_version else v1beta1.show(stored)
-
-
-def _stored(table: Table, shown: Json) -> Json:
-    return shown if shown["apiVersion"] == table.resource.api_version else v1beta1.store(shown)

@@ -34,12 +34,8 @@ class Registry:
         self._clock = clock
         self._random = random
         self.storage = Storage(clock)
-        self.tables: dict[tuple[str, str], Table] = {}
-        for resource in (*BUILT_IN_KINDS, *CORE_KINDS, *PROVIDER_KINDS):
-            self.add_kind(resource)
-
-    def add_kind(self, resource: Resource) -> None:
-        self.tables.setdefault((resource.group, resource.plural), Table(resource))
+        kinds = (*BUILT_IN_KINDS, *CORE_KINDS, *PROVIDER_KINDS)
+        self.tables = {(kind.group, kind.plural): Table(kind) for kind in kinds}
 
     def table(self, resource: Resource) -> Table:
         return self.tables[resource.group, resource.plural]

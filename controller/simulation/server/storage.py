@@ -39,7 +39,6 @@ class Storage:
         self.history: list[Write] = []
         self.subscribers: list[Callable[[Write], None]] = []
         self.revision = 1
-        self.compacted_revision = 0
 
     def since(self, revision: int) -> list[Write]:
         missed = max(self.revision - revision, 0)

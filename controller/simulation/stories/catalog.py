@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from controller.runtime.journal import Listener
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
+from controller.simulation.cluster import InMemoryCluster
+from controller.simulation.process import ControllerProcess
 from controller.simulation.stories import day, templates
 from controller.simulation.stories.stage import Stage, Story
 
@@ -34,8 +34,8 @@ async def play(
     story: Story, store: Path, narrator: Callable[[datetime, str], None], listener: Listener
 ) -> None:
     """Needs the virtual-time loop."""
-    async with embedded_cluster() as world:
-        autoscaler = Autoscaler(world, store)
+    async with InMemoryCluster().run() as world:
+        autoscaler = ControllerProcess(world, store)
         autoscaler.subscribe(listener)
         try:
             stage = Stage(world, autoscaler, narrator)

@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import EmbeddedCluster
+from controller.simulation.cluster import InMemoryCluster
+from controller.simulation.process import ControllerProcess
 from controller.simulation.virtual_time import EPOCH
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    world: EmbeddedCluster
-    autoscaler: Autoscaler
+    world: InMemoryCluster
+    autoscaler: ControllerProcess
     narrator: Callable[[datetime, str], None]
 
     def say(self, text: str) -> None:

@@ -4,11 +4,11 @@ from controller.audit.replay import replay
 from controller.audit.verify.verification import verify
 from controller.model.event import Decision
 from controller.model.events.lifecycle import PassPlanned
-from controller.simulation.autoscaler import Autoscaler
 from store.errors import StoreError
 from store.reader import LogReader
 from store.writer import LogWriter
 from tests.audit.replaying import check_replays
+from tests.simulator.autoscaler import Autoscaler
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from controller.model.events.removal import Move, RemovalDecided, Victim
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
 from controller.planning.snapshot.pods import needs_room
-from controller.simulation.autoscaler import Autoscaler
 from controller.simulation.documents import annotations_of, dig, is_deleting, name_of
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.kinds import MACHINE_DEPLOYMENTS, MACHINE_POOLS, MACHINE_SETS, MACHINES
 from tests.simulation.removal_situations import GROUP
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 
 OURS = re.compile(r"^capstan\.(?!.*honours-marks)|[/=]capstan\b")
 NO_CHOOSING = {"scale_down_enabled": False, "write_status_configmap": False}

@@ -30,7 +30,6 @@ from controller.simulation import names
 from controller.simulation.documents import dig, name_of
 from controller.simulation.kinds import MACHINE_SETS, MACHINES
 from controller.simulation.provider import BootFault
-from controller.simulation.server import v1beta1
 from tests.acting.removal.rig import (
     NO_CHOOSING,
     after_our,
@@ -42,6 +41,7 @@ from tests.acting.removal.rig import (
     traces,
 )
 from tests.simulation.removal_situations import GROUP, SITUATIONS, Outcome, prepare
+from tests.simulator import v1beta1
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time

@@ -11,10 +11,10 @@ from controller.model.events.scale_down import RemovalDeferred, TakeBackDeferred
 from controller.model.reasons.limits import DecrementUnconfirmed, ProviderWouldChoose
 from controller.simulation import names
 from controller.simulation.kinds import INFRA_MACHINES, MACHINES
-from controller.simulation.pool_provider import POOL_PROVIDERS
 from controller.simulation.provider import BootFault
 from tests.acting.removal.rig import after_our, our_writes, resizes, traces
 from tests.planning.disruption.stories import BRISK, until_machines, victims, why_kept
+from tests.simulator.dialects import POOL_PROVIDERS
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time

@@ -6,7 +6,7 @@ Each sets the scene while Capstan runs, and returns when the scheduler has had i
 from controller.kube.resources import CLAIMS, PODS, PRIORITY_CLASSES
 from controller.model.names import HOSTNAME_LABEL
 from controller.simulation.documents import dig
-from controller.simulation.kubernetes.provisioner import SELECTED_NODE, add_slow_claim
+from tests.simulator.provisioner import SELECTED_NODE, add_slow_claim
 
 
 def beside(app, key=HOSTNAME_LABEL):

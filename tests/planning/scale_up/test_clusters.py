@@ -4,10 +4,10 @@ import pytest
 
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.scale_up import ScaleUpDecided
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import assessment
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time

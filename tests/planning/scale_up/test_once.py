@@ -8,7 +8,7 @@ from controller.kube.resources import DEPLOYMENTS, PODS
 from controller.model.events.promises import CapacityAdopted, NodeArrived
 from controller.model.events.scale_up import DuplicateSuppressed, ReplicasWritten, ScaleUpDecided
 from controller.model.facts.pods import Pod
-from controller.simulation.pod_design import PodDesign
+from tests.simulator.pods import DetailedPodDesign
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -216,7 +216,9 @@ async def test_a_promise_covers_no_pod_whose_volume_is_in_another_zone(world, au
         await world.add_volume(zone, topology={"topology.kubernetes.io/zone": zone})
 
     async def add_pod(zone):
-        await world.create(PODS, zone, **PodDesign(name="db", cpu="3", claims=[zone]).template())
+        await world.create(
+            PODS, zone, **DetailedPodDesign(name="db", cpu="3", claims=[zone]).template()
+        )
 
     await add_pod("a")
     await autoscaler.start()

@@ -12,8 +12,8 @@ from controller.simulation.documents import (
     merge,
     name_of,
 )
-from controller.simulation.pod_design import PodDesign
 from tests.scheduling.outcomes.design import HOST, ZONE
+from tests.simulator.pods import DetailedPodDesign
 from tests.testbed.waiting import eventually
 
 ISLAND = "example.com/island"
@@ -158,7 +158,7 @@ class Island:
             await cluster.create(CLAIMS, name, spec=claim)
         if workload.drain_order:
             await cluster.add_drain_rule(name, "Drain", workload.drain_order)
-        design = PodDesign(name=name, **self._pod(workload))
+        design = DetailedPodDesign(name=name, **self._pod(workload))
         for index, node in enumerate(nodes):
             pod = merge(design.template(), {"spec": {"nodeName": node}})
             await cluster.create(PODS, f"{name}-{index}", **pod)

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import running
+from controller.simulation.reconciling import running
 from tests.scheduling.outcomes.cases import CASES
 from tests.scheduling.outcomes.generator import generate
 from tests.scheduling.outcomes.island import Island
 from tests.scheduling.outcomes.run import Run
 from tests.scheduling.outcomes.witness import Witness
+from tests.simulator.autoscaler import Autoscaler
 from tests.testbed.process import flags
 from tests.testbed.waiting import eventually
 

@@ -5,10 +5,10 @@ import pytest
 
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
-from controller.simulation.autoscaler import Autoscaler
-from controller.simulation.embedded import embedded_cluster
 from controller.simulation.virtual_time import run_in_virtual_time
 from tests.audit.incident import flag
+from tests.simulator.autoscaler import Autoscaler
+from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes
 
 

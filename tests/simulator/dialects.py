@@ -2,23 +2,17 @@
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True, slots=True)
-class Words:
-    reason: str
-    severity: str = ""
-    """Only old-style conditions have one."""
-    message: str = ""
+from controller.simulation.provider import OUT_OF_STOCK, NotReady
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    booting: Words | None
+    booting: NotReady | None
     """The most alarming thing that it says in a healthy boot."""
-    no_stock: Words | None
+    no_stock: NotReady | None
     retry_seconds: float | None
     """How long it waits before it asks the cloud again. None if it never does."""
-    reclaimed: Words | None = None
+    reclaimed: NotReady | None = None
     sets_failure: bool = False
     """It sets the deprecated failure fields once the instance is gone."""
     no_stock_event: str = ""
@@ -28,26 +22,18 @@ class Dialect:
 _STEPS = "0 of 2 completed"
 
 DIALECTS = {
-    "simulated": Dialect(
-        booting=None,
-        no_stock=Words(
-            "OutOfStock",
-            "Error",
-            "InsufficientInstanceCapacity: the zone has no instance of this type",
-        ),
-        retry_seconds=0,
-    ),
+    "simulated": Dialect(booting=None, no_stock=OUT_OF_STOCK, retry_seconds=0),
     # A step counter takes the place of EC2's error. Its retries slow down; a minute is typical.
     "aws": Dialect(
-        booting=Words("InstanceNotReady", "Warning", _STEPS),
-        no_stock=Words("InstanceProvisionFailed", "Error", _STEPS),
+        booting=NotReady("InstanceNotReady", "Warning", _STEPS),
+        no_stock=NotReady("InstanceProvisionFailed", "Error", _STEPS),
         retry_seconds=60,
-        reclaimed=Words("InstanceTerminated", "Error", "1 of 2 completed"),
+        reclaimed=NotReady("InstanceTerminated", "Error", "1 of 2 completed"),
         sets_failure=True,
     ),
     "azure": Dialect(
-        booting=Words("Creating", "Info", "virtualmachine creating or updating"),
-        no_stock=Words(
+        booting=NotReady("Creating", "Info", "virtualmachine creating or updating"),
+        no_stock=NotReady(
             "Failed", "Error", "virtualmachine failed to create or update. err: SkuNotAvailable"
         ),
         retry_seconds=60,
@@ -63,19 +49,19 @@ DIALECTS = {
         "The zone does not have enough resources available to fulfill the request.",
     ),
     "openstack": Dialect(
-        booting=Words("InstanceNotReady", message="Instance is building"),
-        no_stock=Words("InstanceStateError", message="Instance is in ERROR state"),
+        booting=NotReady("InstanceNotReady", message="Instance is building"),
+        no_stock=NotReady("InstanceStateError", message="Instance is in ERROR state"),
         retry_seconds=None,
-        reclaimed=Words("InstanceDeleted", message="Instance has been deleted"),
+        reclaimed=NotReady("InstanceDeleted", message="Instance has been deleted"),
     ),
     "vsphere": Dialect(
-        booting=Words("NotReady", message="* VirtualMachineProvisioned: WaitingForClone"),
-        no_stock=Words("NotReady", message="* VirtualMachineProvisioned: TaskFailed"),
+        booting=NotReady("NotReady", message="* VirtualMachineProvisioned: WaitingForClone"),
+        no_stock=NotReady("NotReady", message="* VirtualMachineProvisioned: TaskFailed"),
         retry_seconds=60,
     ),
     "hetzner": Dialect(
-        booting=Words("ServerOff", "Info", "server is switched off"),
-        no_stock=Words(
+        booting=NotReady("ServerOff", "Info", "server is switched off"),
+        no_stock=NotReady(
             "ServerCreateFailedIrrecoverableError",
             "Error",
             "Server creation failed with an irrecoverable error: resource_unavailable",
@@ -83,8 +69,15 @@ DIALECTS = {
         retry_seconds=None,
     ),
     "metal3": Dialect(
-        booting=Words("NotReady", message="* Metal3DataReady: WaitingForMetal3Data"),
-        no_stock=Words("NotReady", message="* AssociateBareMetalHost: no available host found"),
+        booting=NotReady("NotReady", message="* Metal3DataReady: WaitingForMetal3Data"),
+        no_stock=NotReady("NotReady", message="* AssociateBareMetalHost: no available host found"),
         retry_seconds=30,
     ),
 }
+
+POOL_PROVIDERS = {
+    "aws": {"pool_honours_marks": False, "pool_poll_seconds": 180},
+    "azure": {},
+    "gcp": {"pool_honours_marks": False, "pool_poll_seconds": 60, "pool_has_machines": False},
+}
+"""The options of `GroupDesign` that make a pool behave like each real provider's."""

@@ -4,9 +4,12 @@ from contextlib import suppress
 
 from controller.kube.api import Api, Conflict, Query
 from controller.kube.resources import CLAIMS, STORAGE_CLASSES, VOLUMES
+from controller.model.facts.pods import Pod
+from controller.model.facts.storage import Claim
 from controller.simulation.documents import Key, dig
+from controller.simulation.kubernetes.scheduler import Scheduler, SchedulingCycle, SchedulingResult
 from controller.simulation.reconciling import Model, Stopwatches
-from controller.simulation.scenario import Scenario
+from tests.simulator.scenario import Scenario
 
 DRIVER = "slow.csi.example"
 """Its storage class has the same name."""
@@ -58,3 +61,41 @@ class Provisioner:
         bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
         await self._claims.patch(claim, {"metadata": bound, "spec": {"volumeName": name}})
         return None
+
+
+class VolumeAwareScheduler(Scheduler):
+    """While a pod's volume is being made, it holds the pod's room and writes only to the claim."""
+
+    def __init__(self, workload, clock):
+        super().__init__(workload, clock)
+        self._claims = self._cache_of[CLAIMS]
+        self._assumed: dict[str, str] = {}
+        """By UID: the node of each pod that waits for a volume."""
+
+    def _decide(self, waiting):
+        assumed = {pod: node for pod in waiting if (node := self._assumed.get(pod.uid))}
+        assumed = {pod: node for pod, node in assumed.items() if node in self._view.nodes}
+        self._assumed = {pod.uid: node for pod, node in assumed.items()}
+        cycle = SchedulingCycle(self._view, self._refused)
+        for pod, node in assumed.items():
+            cycle.place(pod, node)
+        return [
+            SchedulingResult(node=assumed[pod]) if pod in assumed else cycle.decide(pod)
+            for pod in waiting
+        ]
+
+    async def _carry_out(self, pod, result):
+        if result.node and self._document(pod) and await self._awaits_volume(pod, result.node):
+            return
+        await super()._carry_out(pod, result)
+
+    async def _awaits_volume(self, pod: Pod, node: str) -> bool:
+        claims = filter(None, map(self._view.all(Claim).get, pod.claims))
+        unbound = [claim for claim in claims if claim.storage_class == DRIVER and not claim.bound]
+        for claim in unbound:
+            self._assumed[pod.uid] = node
+            namespace, _, name = claim.key.partition("/")
+            if not claim.selected_node and (document := self._claims.get((namespace, name))):
+                selected = {"metadata": {"annotations": {SELECTED_NODE: node}}}
+                await self._claims.patch(document, selected)
+        return bool(unbound)

@@ -1,8 +1,7 @@
-"""A whole cluster within this process: API servers in memory, and every model running on them."""
+"""`InMemoryCluster` for tests: with faults, seeds, separate servers and several Clusters."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from random import Random
 
 from controller.kube.resources import NAMESPACES
@@ -10,12 +9,12 @@ from controller.simulation import names
 from controller.simulation.cluster_api.core import ClusterApiModel
 from controller.simulation.kubelet import Kubelets
 from controller.simulation.kubernetes.controllers import WorkloadControllers
-from controller.simulation.kubernetes.scheduler import Scheduler
-from controller.simulation.provider import Provider
-from controller.simulation.reconciling import Model
-from controller.simulation.scenario import Scenario
-from controller.simulation.server.server import ApiServer
+from controller.simulation.reconciling import running
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.provider import DialectProvider
+from tests.simulator.provisioner import Provisioner, VolumeAwareScheduler
+from tests.simulator.scenario import Scenario
+from tests.simulator.server import ApiServer
 
 
 class EmbeddedCluster(Scenario):
@@ -40,7 +39,7 @@ class EmbeddedCluster(Scenario):
         self.seed = seed
         self.cluster_api_connection = management_server.model_client("capi-controller-manager")
         """Lag its watches to let Cluster API learn of writes in the wrong order."""
-        self.scheduler = Scheduler(workload_server.model_client("kube-scheduler"), clock)
+        self.scheduler = VolumeAwareScheduler(workload_server.model_client("kube-scheduler"), clock)
 
     def neighbour(self, cluster: str) -> AbstractAsyncContextManager["EmbeddedCluster"]:
         """Another Cluster on the same management server, with a workload server of its own."""
@@ -57,10 +56,12 @@ class EmbeddedCluster(Scenario):
         )
         own, core = f"{names.CLUSTER_NAME}={self.cluster}", self.cluster_api_connection
         random = Random(f"{self.seed}/{own}")
+        controllers = WorkloadControllers(workload("kube-controller-manager"))
+        Provisioner(controllers, workload("kube-controller-manager"))
         async with running(
             ClusterApiModel(core, workload(core.name), self.clock, random, own),
             Kubelets(management("kubelet"), workload("kubelet"), self.clock, own),
-            WorkloadControllers(workload("kube-controller-manager")),
+            controllers,
             self.scheduler,
         ):
             await self.create(NAMESPACES, "kube-system")
@@ -83,23 +84,7 @@ async def embedded_cluster(
     if separate_servers:
         workload = ApiServer(clock, seed=f"{seed}/{cluster}", cluster_api_versions=())
     async with (
-        running(Provider(management.model_client("provider"), clock)),
+        running(DialectProvider(management.model_client("provider"), clock)),
         EmbeddedCluster(management, workload, clock, seed, cluster, namespace).run() as embedded,
     ):
         yield embedded
-
-
-@asynccontextmanager
-async def running(*models: Model) -> AsyncIterator[None]:
-    """Run models in the background. If one of them broke, leaving raises its error."""
-    # No TaskGroup: a test fixture enters and leaves in different tasks.
-    tasks = [asyncio.create_task(model.run()) for model in models]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        for task in tasks:
-            with suppress(asyncio.CancelledError):
-                task.result()
