@@ -11,7 +11,7 @@ from controller.acting.removal.chores import NODE_PATIENCE, do_chore
 from controller.acting.removal.driver import remove
 from controller.acting.resize import raise_replicas
 from controller.model.events.faults import SetAside
-from controller.model.events.traces import ChoreFinished, GroupLeftoversFound
+from controller.model.events.traces import ChoreFinished
 from controller.model.reasons.faults import InternalError
 
 logger = logging.getLogger(__name__)
@@ -39,16 +39,15 @@ class Actors:
 
     def _open_intents(self) -> Iterator[tuple[int, str, Action]]:
         """Each with its group, if it has one."""
-        for key, record in self._context.state.ledger.growth.groups.items():
-            if record.resize:
-                yield record.resize.id, key, partial(raise_replicas, self._context, record.resize)
-        removals = self._context.state.ledger.removals
-        for removal in removals.under_way.values():
+        context, ledger = self._context, self._context.state.ledger
+        for group in ledger.growth.groups if ledger.changes.launches else ():
+            if launch := ledger.changes.launches.get(group):
+                yield launch.id, group, partial(raise_replicas, context, launch)
+        for removal in ledger.changes.removals.values():
             if removal.step:
-                yield removal.id, removal.group, partial(remove, self._context, removal)
-        for chore in removals.chores.values():
-            group = chore.intent.group if isinstance(chore.intent, GroupLeftoversFound) else ""
-            yield chore.id, group, partial(do_chore, self._context, chore)
+                yield removal.id, removal.group, partial(remove, context, removal)
+        for cleanup in ledger.changes.cleanups.values():
+            yield cleanup.id, cleanup.group or "", partial(do_chore, context, cleanup)
 
     async def _run(self, decision: int, group: str, action: Action) -> None:
         try:

@@ -26,7 +26,7 @@ from controller.model.reasons.promises import (
 )
 from controller.observing.malformed import Malformed
 from controller.planning.limits.group_blockers import pause_of
-from controller.state.growth import Resize
+from controller.state.changes import Launch
 
 INTENT_LIFETIME = timedelta(seconds=30)
 """After this long the pods may be gone, so the planner decides afresh."""
@@ -34,31 +34,31 @@ CONFLICT_PAUSE_SECONDS = 0.02
 CATCH_UP_SECONDS = 10
 
 
-async def raise_replicas(context: Context, resize: Resize) -> None:
+async def raise_replicas(context: Context, launch: Launch) -> None:
     # Pods wait for this, and nobody waits for a removal.
     with urgently():
-        outcome = await _settle(context, resize)
+        outcome = await _settle(context, launch)
     await context.conclude(outcome)
 
 
-async def _settle(context: Context, resize: Resize) -> Outcome:
+async def _settle(context: Context, launch: Launch) -> Outcome:
     too_late: Reason = IntentTooOld()
     was_suspended = False
     while True:
         try:
-            return await _attempt(context, resize, too_late, was_suspended=was_suspended)
+            return await _attempt(context, launch, too_late, was_suspended=was_suspended)
         except Conflict:
             # Usually only the status changed, which is no failure of the group.
             await asyncio.sleep(CONFLICT_PAUSE_SECONDS)
         except NotFound:
-            await _let_view_catch_up(context, resize.intent.group, None)
-            return ScaleUpAbandoned(resize.id, resize.intent.group, GroupVanished())
+            await _let_view_catch_up(context, launch.intent.group, None)
+            return ScaleUpAbandoned(launch.id, launch.intent.group, GroupVanished())
         except Malformed as error:
-            return ScaleUpAbandoned(resize.id, resize.intent.group, WriteRejected(0, str(error)))
+            return ScaleUpAbandoned(launch.id, launch.intent.group, WriteRejected(0, str(error)))
         except Refused as refusal:
             too_late = WriteRejected(refusal.status, refusal.message)
             if not may_pass(refusal):
-                return ScaleUpAbandoned(resize.id, resize.intent.group, too_late)
+                return ScaleUpAbandoned(launch.id, launch.intent.group, too_late)
             await asyncio.sleep(refusal.retry_after_seconds or RETRY_SECONDS)
         except ApiError as error:
             was_suspended |= isinstance(error, WritesSuspended)
@@ -71,9 +71,9 @@ def may_pass(refusal: Refused) -> bool:
 
 
 async def _attempt(
-    context: Context, resize: Resize, too_late: Reason, *, was_suspended: bool
+    context: Context, launch: Launch, too_late: Reason, *, was_suspended: bool
 ) -> Outcome:
-    intent, cluster_api = resize.intent, context.cluster_api
+    intent, cluster_api = launch.intent, context.cluster_api
     ref = cluster_api.ref(intent.group)
     live = await context.management.get(ref)
     group = cluster_api.group(live)
@@ -83,19 +83,19 @@ async def _attempt(
         cluster = cluster_api.cluster(await context.management.get(cluster_ref))
         if objection := _objection(intent, group, cluster):
             await _let_view_catch_up(context, intent.group, group, cluster)
-            return ScaleUpAbandoned(resize.id, intent.group, objection)
-        if abs(context.journal.now() - resize.decided) > INTENT_LIFETIME:
-            return ScaleUpAbandoned(resize.id, intent.group, too_late)
+            return ScaleUpAbandoned(launch.id, intent.group, objection)
+        if abs(context.journal.now() - launch.decided) > INTENT_LIFETIME:
+            return ScaleUpAbandoned(launch.id, intent.group, too_late)
         # The view that it was decided from may have been stale already, unnoticed.
         pending = context.state.view.unbound_pods
         if was_suspended and any(pod.key not in pending for pod in intent.pods):
-            return ScaleUpAbandoned(resize.id, intent.group, IntentTooOld())
+            return ScaleUpAbandoned(launch.id, intent.group, IntentTooOld())
         patch = {
             "metadata": {"resourceVersion": cluster_api.reconcile_status(live).resource_version},
             "spec": {"replicas": intent.replicas_after},
         }
         group = cluster_api.group(await context.management.patch(ref, patch))
-    return ReplicasWritten(resize.id, intent.group, group.replicas, group.generation)
+    return ReplicasWritten(launch.id, intent.group, group.replicas, group.generation)
 
 
 def _objection(intent: ScaleUpDecided, group: Group, cluster: Cluster) -> Reason | None:

@@ -61,12 +61,12 @@ def _open_at(log: LogReader, position: int) -> Iterator[int]:
         blocker = record.assessment and record.assessment.blocker
         if blocker and not isinstance(blocker, NOT_OURS):
             last_words.append(lookup.last(group_subject(key), GroupAssessed))
-    for removal in ledger.removals.under_way.values():
+    for removal in ledger.changes.removals.values():
         yield removal.id
         for victim in removal.victims:
             updates = DeletionProgressed, DeletionStuck
             last_words.append(lookup.last(f"machine/{victim.machine}", *updates, after=removal.id))
-    by_verdict = {verdict: pod for pod, verdict in ledger.growth.verdicts.items()}
+    by_verdict = {verdict: pod for pod, verdict in ledger.growth.answers.items()}
     for pod in [*by_verdict.values()][:MOST_PODS_TRACED]:
         last_words.append(lookup.last(f"pod/{pod}", ScaleUpDeclined, DuplicateSuppressed))
     yield from (entry.seq for entry in last_words if entry)

@@ -51,7 +51,7 @@ class OtherDeadlines:
                 trial = min(settings.max_node_provision_time, SHORTEST_TRIAL)
                 deadline = max(deadline, min(entry.time + trial, event.deadline))
             entry = replace(entry, event=replace(event, deadline=deadline))
-        growth_fold.conclude(growth, view, entry, settings)
+        growth_fold.conclude(growth, view, entry, settings, ledger.changes)
 
     def _ledger(self, settings: Settings) -> Growth:
         if self._growth is None:

@@ -81,7 +81,7 @@ class ClusterRunner:
 
     @property
     def is_removing(self) -> bool:
-        removals = self._journal.state.ledger.removals.under_way if self._journal else {}
+        removals = self._journal.state.ledger.changes.removals if self._journal else {}
         return any(removal.step for removal in removals.values())
 
     def update(self, member: FleetCluster | None) -> None:

@@ -1,7 +1,6 @@
 """Events to the bytes of the log and back."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -13,12 +12,8 @@ from pydantic_core import SchemaValidator
 
 from controller.model import events, facts, reasons
 from controller.model.event import Event, Fact, Gone
+from controller.model.upgrades import upgrade_event
 from controller.model.validation import impatient_validator, validated
-
-Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
-
-UPGRADES: Mapping[tuple[str, int], Upgrade] = {}
-"""By type and old version: turns that version's JSON into the next version's."""
 
 _MOST_MISTAKES_READ = 1000
 
@@ -73,7 +68,7 @@ def decode(type_name: str, version: int, body: bytes) -> Event:
         )
     try:
         for old in range(version, known.version):
-            body = json.dumps(UPGRADES[type_name, old](json.loads(body))).encode()
+            body = upgrade_event(type_name, old, body)
         event: Event = validated(_validator(type_name), body)
     except ValidationError as error:
         if (count := error.error_count()) > _MOST_MISTAKES_READ:

@@ -2,7 +2,7 @@
 
 Events are frozen dataclasses that pydantic validates on the way out of the log. A class's name,
 its fields and their defaults are the log's format: add fields with defaults, and for any other
-change raise `version` and add an upgrade in codec.py.
+change raise `version` and add an upgrade in upgrades.py.
 """
 
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ from controller.model.events.lifecycle import Scope
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
-from controller.planning.disruption.cleanup import leftovers
+from controller.planning.disruption.cleanup import find_stray_traces
 from controller.planning.disruption.decide import scale_down
 from controller.planning.disruption.deletions import follow_deletions
 from controller.planning.disruption.methods.failed_machines import take_back_overtaken
@@ -74,7 +74,7 @@ def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> list[
 
 def _settle_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     yield from follow_deletions(snapshot)
-    yield from leftovers(snapshot)
+    yield from find_stray_traces(snapshot)
     for group in snapshot.node_groups:
         if learned := learn_shape(group, snapshot.view, snapshot.clock):
             yield learned

@@ -162,6 +162,6 @@ async def _log_stop(journal: Journal) -> None:
 
 def _groups_being_written(ledger: Ledger) -> list[str]:
     """A removal that has released its group needs us no more: Cluster API does the rest."""
-    removals, groups = ledger.removals, ledger.growth.groups
-    writing = {key for key, record in groups.items() if record.resize or removals.writer(key)}
-    return sorted(writing | {each.group for each in removals.under_way.values() if each.step})
+    changes = ledger.changes
+    writing = {key for key in ledger.growth.groups if changes.writer(key)}
+    return sorted(writing | {each.group for each in changes.removals.values() if each.step})

@@ -16,6 +16,7 @@ from pydantic_core import SchemaValidator
 from controller.model.codec import UnreadableEvent, decode, encode
 from controller.model.event import Fact
 from controller.model.facts.pods import Pod
+from controller.model.upgrades import NewerFormat, upgrade_ledger
 from controller.model.validation import impatient_validator, validated
 from controller.state.state import Ledger, State
 
@@ -64,7 +65,7 @@ def load_in_pieces(body: bytes) -> Iterator[State]:
     """The same state again and again, and whole the last time."""
     lines = _lines(body)
     try:
-        state = State(validated(_ledger_validator(), next(lines, b"")))
+        state = State(validated(_ledger_validator(), upgrade_ledger(next(lines, b""))))
         for count, line in enumerate(lines, 1):
             type_name, version, seq, fields = line.split(b" ", 3)
             fact = decode(type_name.decode(), int(version), fields)
@@ -75,6 +76,8 @@ def load_in_pieces(body: bytes) -> Iterator[State]:
                 yield state
     except UnreadableEvent:
         raise
+    except NewerFormat as error:
+        raise UnreadableEvent(str(error)) from None
     except (ValueError, KeyError, RecursionError):
         raise UnreadableEvent("a checkpoint is malformed") from None
     yield state

@@ -1,12 +1,13 @@
-"""The part of the ledger that scale-up keeps: promises, backoff, learned shapes and verdicts."""
+"""The part of the ledger that scale-up keeps: promises, backoff, learned shapes and answers."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime
 
+from controller.model.backoff import exponential_backoff
 from controller.model.events.groups import GroupAssessed, ShapeLearned
-from controller.model.events.scale_up import Load, ScaleUpDecided
+from controller.model.events.scale_up import Load
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
 from controller.model.reasons.promises import ProviderRefused
@@ -51,15 +52,6 @@ class Promise:
 
 
 @dataclass(frozen=True, slots=True)
-class Resize:
-    """A committed scale-up whose write has no outcome yet."""
-
-    id: int
-    decided: AwareDatetime
-    intent: ScaleUpDecided
-
-
-@dataclass(frozen=True, slots=True)
 class UnseenWrite:
     replicas: int
     generation: int
@@ -80,8 +72,8 @@ class Backoff:
             # Promises that fail together are one failure.
             return Backoff(previous.failed, previous.until, cause)
         if previous and time - previous.failed < settings.node_group_backoff_reset_timeout:
-            doubled = 2 * (previous.until - previous.failed)
-            duration = min(doubled, settings.max_node_group_backoff_duration)
+            last = previous.until - previous.failed
+            duration = exponential_backoff(last, 1, settings.max_node_group_backoff_duration)
         return Backoff(time, time + duration, cause)
 
 
@@ -95,6 +87,8 @@ class Resized:
 
 @dataclass(frozen=True, slots=True)
 class Reverts:
+    """How often someone else has lately undone our changes of a group's replicas."""
+
     count: int
     last: AwareDatetime
     manager: str
@@ -120,12 +114,14 @@ class Reverts:
     def with_longer_pause(self) -> "Reverts":
         if self.count < TOLERATED_REVERTS:
             return self
-        return replace(self, pause=min(2 * self.pause or REVERT_WINDOW, LONGEST_PAUSE))
+        doubled = exponential_backoff(self.pause, 1, LONGEST_PAUSE)
+        return replace(self, pause=doubled or REVERT_WINDOW)
 
     def with_loss(self) -> "Reverts":
-        doublings = self.losses + 1 - TOLERATED_REVERTS
-        pause = REVERT_WINDOW * 2 ** min(doublings, 16) if doublings >= 0 else timedelta(0)
-        return replace(self, losses=self.losses + 1, pause=min(pause, LONGEST_PAUSE))
+        losses, pause = self.losses + 1, timedelta(0)
+        if losses >= TOLERATED_REVERTS:
+            pause = exponential_backoff(REVERT_WINDOW, losses - TOLERATED_REVERTS, LONGEST_PAUSE)
+        return replace(self, losses=losses, pause=pause)
 
     def without_pause(self) -> "Reverts":
         """The losses are remembered, so the next one earns a longer pause than the last."""
@@ -134,6 +130,8 @@ class Reverts:
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """A node that has arrived for a scale-up of ours."""
+
     promise: int
     node: str
     shapes: tuple[str, ...]
@@ -141,7 +139,9 @@ class Delivery:
 
 
 @dataclass(frozen=True, slots=True)
-class Unhelpful:
+class UnsuitableNode:
+    """A new node that turned out not to take the pods that it was added for."""
+
     node: str
     cause: Reason
 
@@ -153,7 +153,6 @@ class GroupRecord:
     promises: list[Promise] = field(default_factory=list)
     delivered: list[str] = field(default_factory=list)
     """The nodes that have arrived for them, so that none is counted twice."""
-    resize: Resize | None = None
     unseen_write: UnseenWrite | None = None
     raised: Resized | None = None
     """Our latest increase, until someone undoes it."""
@@ -177,7 +176,7 @@ class GroupRecord:
     enriched: list[str] = field(default_factory=list)
     """The nodes that have gained a label or a resource since `sample_lost`."""
     last_delivery: Delivery | None = None
-    unhelpful: dict[str, Unhelpful] = field(default_factory=dict)
+    unhelpful: dict[str, UnsuitableNode] = field(default_factory=dict)
     """By shape."""
     assessment: GroupAssessed | None = None
     changed_unseen: bool = False
@@ -186,14 +185,17 @@ class GroupRecord:
     def promise(self, promise_id: int) -> Promise | None:
         return next((promise for promise in self.promises if promise.id == promise_id), None)
 
+    def drop_empty_promises(self) -> None:
+        self.promises = [promise for promise in self.promises if promise.outstanding > 0]
+
     def forget_template(self) -> None:
         self.learned = self.last_delivery = None
         self.unhelpful.clear()
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
-    """The last word on a pending pod, kept so that it is logged only when it changes."""
+class Answer:
+    """What was last said about a pending pod, kept so that it is logged only when it changes."""
 
     gist: tuple[str, ...]
     since: AwareDatetime
@@ -206,7 +208,7 @@ class Verdict:
 @dataclass(slots=True)
 class Growth:
     groups: dict[str, GroupRecord] = field(default_factory=dict)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
     """By pod."""
     probes: dict[str, int] = field(default_factory=dict)
     """By shape: the probe made for it, until one of its pods is scheduled."""
@@ -237,9 +239,8 @@ class Growth:
                 promise.held_since = promise.held_since and promise.held_since + by
         self.appeared = {node: time + by for node, time in self.appeared.items()}
         self.troubled = {machine: since + by for machine, since in self.troubled.items()}
-        self.verdicts = {
-            pod: replace(verdict, since=verdict.since + by)
-            for pod, verdict in self.verdicts.items()
+        self.answers = {
+            pod: replace(answer, since=answer.since + by) for pod, answer in self.answers.items()
         }
 
 

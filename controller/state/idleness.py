@@ -1,7 +1,7 @@
-"""The part of the ledger that choosing keeps: idle timers, and the last word on each node.
+"""The part of the ledger that scale-down keeps: idle timers, and why each other node stays.
 
-A timer counts only the time in which we watched the cluster. After a short blind spell it is moved
-forward by that spell, and after a long one it starts afresh.
+A timer counts only the time in which we watched the cluster. After a short gap it is moved
+forward by that gap, and after a long one it starts afresh.
 """
 
 from dataclasses import dataclass, field
@@ -83,7 +83,7 @@ class Idleness:
     def fold(self, entry: Entry, previous: datetime | None, view: View) -> None:
         """`previous` is the time of the event before. The view has not taken this one yet."""
         if entry.time != previous or not isinstance(entry.event, Fact):
-            self._account_for_sight(entry, previous or entry.time)
+            self._account_for_gaps(entry, previous or entry.time)
         match event := entry.event:
             case Node() if (known := view.nodes.get(event.key)) and known.uid != event.uid:
                 self._forget(event.key)
@@ -95,7 +95,7 @@ class Idleness:
             case Decision():
                 self._decided(event, entry.time)
 
-    def _account_for_sight(self, entry: Entry, previous: datetime) -> None:
+    def _account_for_gaps(self, entry: Entry, previous: datetime) -> None:
         is_gap = isinstance(entry.event, ClockJumped) or entry.time - previous > LONGEST_SILENCE
         if isinstance(entry.event, ControllerStarted):
             # After a crash, the last event is the last proof that we were watching.

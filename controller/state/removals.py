@@ -1,17 +1,26 @@
-"""The part of the ledger that follows removals, and the chores that tidy up around them."""
+"""How far one removal has got, from its intent until its last Machine is gone."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from pydantic import AwareDatetime
 
-from controller.model.events.removal import RemovalDecided, Step, Victim
-from controller.model.events.traces import (
-    GroupLeftoversFound,
-    NodeLeftoversFound,
-    SoftTaintsDecided,
+from controller.model.event import Sequel
+from controller.model.events.removal import (
+    DeletionProgressed,
+    DeletionStuck,
+    MachineRemoved,
+    RemovalDecided,
+    RemovalHalted,
+    RemovalStepTaken,
+    RemovalStuck,
+    Step,
+    Victim,
+    VictimSpared,
 )
 from controller.model.reason import Reason
-from controller.model.reasons.removal import WrongMachineWent
+from controller.state.view import View
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +34,6 @@ class Wait:
 
 @dataclass(slots=True)
 class Removal:
-    """From its intent until its last Machine is gone, or until it is undone."""
-
     id: int
     intent: RemovalDecided
     victims: list[Victim]
@@ -48,13 +55,30 @@ class Removal:
     """Of the pods that leave a node together with pods of another shape."""
     claimed: AwareDatetime | None = None
     """Set while it alone may write to the group."""
-    peers: tuple[str, ...] = ()
-    """Unused. Checkpoints of format 1 have it."""
     lowered: bool = False
     failure: Reason | None = None
     stuck: bool = False
     waits: dict[str, Wait] = field(default_factory=dict)
     """By Machine."""
+
+    @staticmethod
+    def begun(seq: int, time: datetime, intent: RemovalDecided, view: View) -> "Removal":
+        group = view.groups.get(intent.group)
+        machines = [view.machines[v.machine] for v in intent.victims if v.machine in view.machines]
+        nodes = [view.nodes[victim.node] for victim in intent.victims if victim.node in view.nodes]
+        return Removal(
+            seq,
+            intent,
+            list(intent.victims),
+            intent.replicas_before,
+            step=None if intent.dry_run else Step.CHECK,
+            since=time,
+            cluster=group.cluster if group else "",
+            available=tuple(machine.key for machine in machines if machine.available),
+            updating=tuple(machine.key for machine in machines if machine.updating),
+            unready=tuple(node.key for node in nodes if not node.ready),
+            mixed_shapes=tuple(dict.fromkeys(_mixed_shapes(view, intent))),
+        )
 
     @property
     def group(self) -> str:
@@ -67,74 +91,31 @@ class Removal:
             return 0
         return len(self.victims) + self.intent.vacancies
 
-
-@dataclass(slots=True)
-class ShrinkRecord:
-    """How one group's removals have ended. It goes when the group does."""
-
-    succeeded: AwareDatetime | None = None
-    failed: AwareDatetime | None = None
-    failure: Reason | None = None
-    failed_again: bool = False
-    """The removal before the one that failed had failed too."""
-    wrong_machine: WrongMachineWent | None = None
-    """Unused. Checkpoints of format 1 have it."""
-
-    @property
-    def is_failing(self) -> bool:
-        return bool(self.failed and not (self.succeeded and self.succeeded > self.failed))
-
-
-@dataclass(frozen=True, slots=True)
-class Spared:
-    time: AwareDatetime
-    reason: Reason
+    def update(self, event: Sequel, time: datetime) -> None:
+        match event:
+            case RemovalStepTaken():
+                self.step, self.since = event.next_step, time
+                if event.step is Step.CLAIM:
+                    self.claimed = time
+                if event.next_step is None:
+                    self.claimed, self.stuck = None, False
+            case RemovalHalted():
+                self.step, self.since, self.failure = Step.RELEASE, time, event.reason
+            case RemovalStuck():
+                self.stuck = True
+            case DeletionProgressed():
+                self.waits[event.machine] = Wait(event.waiting_for.gist(), time)
+            case DeletionStuck() if event.machine in self.waits:
+                self.waits[event.machine] = replace(self.waits[event.machine], stuck=True)
+            case VictimSpared() | MachineRemoved():
+                self.victims = [each for each in self.victims if each.machine != event.machine]
+                self.waits.pop(event.machine, None)
 
 
-@dataclass(frozen=True, slots=True)
-class Chore:
-    id: int
-    decided: AwareDatetime
-    intent: SoftTaintsDecided | NodeLeftoversFound | GroupLeftoversFound
-
-
-@dataclass(slots=True)
-class Removals:
-    under_way: dict[int, Removal] = field(default_factory=dict)
-    """By decision, oldest first."""
-    groups: dict[str, ShrinkRecord] = field(default_factory=dict)
-    spared: dict[str, Spared] = field(default_factory=dict)
-    """By Machine: the last time that it was chosen and then not removed."""
-    stranded: dict[str, AwareDatetime] = field(default_factory=dict)
-    """By shape: when such a pod last found no node during a removal that had planned one for it."""
-    chores: dict[int, Chore] = field(default_factory=dict)
-    tidied: AwareDatetime | None = None
-    """When we last removed traces. The view may still show them for a while."""
-    inherited: list[str] | None = None
-    """The nodes with Cluster Autoscaler's taints at our start. None until the view is current."""
-
-    def of(self, group: str) -> ShrinkRecord:
-        """For reading. Only the fold adds records."""
-        return self.groups.get(group) or ShrinkRecord()
-
-    def in_group(self, group: str) -> list[Removal]:
-        return [removal for removal in self.under_way.values() if removal.group == group]
-
-    @property
-    def is_soft_tainting(self) -> bool:
-        return any(isinstance(chore.intent, SoftTaintsDecided) for chore in self.chores.values())
-
-    def fenced_nodes(self, apart_from: int | None = None) -> set[str]:
-        """The nodes whose fence a removal accounts for."""
-        removals = (each for each in self.under_way.values() if each.id != apart_from)
-        return {victim.node for removal in removals for victim in removal.victims}
-
-    def writer(self, group: str) -> tuple[int, AwareDatetime] | None:
-        """The decision that alone may write to the group now, and since when."""
-        for removal in self.in_group(group):
-            if removal.claimed:
-                return removal.id, removal.claimed
-        for chore in self.chores.values():
-            if isinstance(chore.intent, GroupLeftoversFound) and chore.intent.group == group:
-                return chore.id, chore.decided
-        return None
+def _mixed_shapes(view: View, intent: RemovalDecided) -> Iterator[str]:
+    for victim in intent.victims:
+        pods = view.pods_by_node[victim.node].values() if victim.node else ()
+        shapes = (view.shapes[pod.shape] for pod in pods)
+        moving = {shape.key for shape in shapes if not (shape.daemon or shape.mirror)}
+        if len(moving) > 1:
+            yield from sorted(moving)

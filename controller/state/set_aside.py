@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime
 
+from controller.model.backoff import exponential_backoff
 from controller.model.event import Entry, Event, Gone, Sequel
 from controller.model.events.faults import Culprit, SetAside
 from controller.model.facts.groups import Group
@@ -12,18 +13,18 @@ from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reasons.faults import InternalError
-from controller.state.growth import Growth
-from controller.state.removals import Removals
 from controller.state.view import View
 
-FIRST_SPELL = timedelta(minutes=1)
-LONGEST_SPELL = timedelta(minutes=30)
+FIRST_PERIOD = timedelta(minutes=1)
+LONGEST_PERIOD = timedelta(minutes=30)
 FORGIVEN_AFTER = timedelta(hours=3)
-"""Until then each spell is twice the last: a removal that fails half-way can cost a Machine."""
+"""Until then each period is twice the last: a removal that fails half-way can cost a Machine."""
 
 
 @dataclass(frozen=True, slots=True)
-class Spell:
+class Period:
+    """A time for which one object is set aside."""
+
     cause: SetAside
     since: AwareDatetime
     until: AwareDatetime
@@ -31,29 +32,29 @@ class Spell:
 
 @dataclass(slots=True)
 class SetAsides:
-    """The latest spell of each object, by key. It may be over."""
+    """The latest period of each object, by key. It may be over."""
 
-    pods: dict[str, Spell] = field(default_factory=dict)
-    shapes: dict[str, Spell] = field(default_factory=dict)
-    nodes: dict[str, Spell] = field(default_factory=dict)
-    groups: dict[str, Spell] = field(default_factory=dict)
-    clusters: dict[str, Spell] = field(default_factory=dict)
+    pods: dict[str, Period] = field(default_factory=dict)
+    shapes: dict[str, Period] = field(default_factory=dict)
+    nodes: dict[str, Period] = field(default_factory=dict)
+    groups: dict[str, Period] = field(default_factory=dict)
+    clusters: dict[str, Period] = field(default_factory=dict)
     unlogged: list[SetAside] = field(default_factory=list)
     """What the fold has run into. It cannot log, so the loop does that before it plans again."""
 
-    def of(self, kind: Culprit) -> dict[str, Spell]:
-        spells: dict[str, Spell] = getattr(self, f"{kind}s")
-        return spells
+    def of(self, kind: Culprit) -> dict[str, Period]:
+        periods: dict[str, Period] = getattr(self, f"{kind}s")
+        return periods
 
     def begin(self, event: SetAside, now: datetime) -> None:
         self.unlogged = [each for each in self.unlogged if each != event]
-        last, length = self.of(event.kind).get(event.key), FIRST_SPELL
+        last, length = self.of(event.kind).get(event.key), FIRST_PERIOD
         if last and now < last.until:
             event = replace(event, ignored=event.ignored or last.cause.ignored)
             length = last.until - last.since
         elif last and now - last.until < FORGIVEN_AFTER and event.kind != "cluster":
-            length = min(2 * (last.until - last.since), LONGEST_SPELL)
-        self.of(event.kind)[event.key] = Spell(event, now, now + length)
+            length = exponential_backoff(last.until - last.since, 1, LONGEST_PERIOD)
+        self.of(event.kind)[event.key] = Period(event, now, now + length)
 
     def forget(self, gone: Gone) -> None:
         kinds = {"Pod": self.pods, "Shape": self.shapes, "Node": self.nodes, "Group": self.groups}
@@ -67,22 +68,6 @@ class SetAsides:
         event = SetAside(kind, key, reason, intent=intent, unfolded=type(entry.event).__name__)
         if not isinstance(entry.event, SetAside) and event not in self.unlogged:
             self.unlogged.append(event)
-
-
-def give_up_intents(event: SetAside, growth: Growth, removals: Removals) -> None:
-    """As safe as losing the log: what they left on the objects is found and released."""
-    everything = event.kind == "cluster"
-    for record in growth.groups.values():
-        if record.resize and (everything or record.resize.id == event.intent):
-            record.resize = None
-    for removal in [*removals.under_way.values()]:
-        # One that Cluster API has taken over is followed by the planner, which now cannot.
-        unfollowed = event.ignored and removal.group == event.key and removal.step is None
-        if everything or unfollowed or removal.id == event.intent:
-            del removals.under_way[removal.id]
-    for decision in [*removals.chores]:
-        if everything or decision == event.intent:
-            del removals.chores[decision]
 
 
 def subject_of(event: Event, view: View) -> tuple[Culprit, str]:
@@ -99,8 +84,7 @@ def subject_of(event: Event, view: View) -> tuple[Culprit, str]:
         case MachineSet():
             return "group", about.group
         case Machine():
-            owner = view.sets.get(about.owner)
-            return "group", owner.group if owner else about.owner
+            return "group", view.group_of(about)
     if group := getattr(about, "group", ""):
         return "group", group
     if pods := getattr(about, "pods", ()):

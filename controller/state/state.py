@@ -16,11 +16,13 @@ from controller.model.events.lifecycle import (
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import Pod
 from controller.model.settings import Settings
-from controller.state import growth_fold, removals_fold
+from controller.model.upgrades import LEDGER_FORMAT
+from controller.state import changes_fold, growth_fold
+from controller.state.changes import Changes
 from controller.state.growth import GroupRecord, Growth
 from controller.state.idleness import Idleness
-from controller.state.removals import Removals
-from controller.state.set_aside import SetAsides, give_up_intents
+from controller.state.set_aside import SetAsides
+from controller.state.shrinkage import Shrinkage
 from controller.state.view import View
 
 T = TypeVar("T")
@@ -30,14 +32,17 @@ T = TypeVar("T")
 class Ledger:
     """What we remember beyond the cluster's objects. A checkpoint stores it field by field."""
 
+    format: int = LEDGER_FORMAT
+    """It comes first, so that a checkpoint's first bytes tell whether it needs an upgrade."""
     position: int = 0
     """The sequence number of the last event folded."""
     time: AwareDatetime | None = None
     build: str = ""
     settings: Settings = field(default_factory=Settings)
     synced: bool = False
+    changes: Changes = field(default_factory=Changes)
     growth: Growth = field(default_factory=Growth)
-    removals: Removals = field(default_factory=Removals)
+    shrinkage: Shrinkage = field(default_factory=Shrinkage)
     idleness: Idleness = field(default_factory=Idleness)
     set_aside: SetAsides = field(default_factory=SetAsides)
 
@@ -88,8 +93,10 @@ def _observe_growth(ledger: Ledger, view: View, entry: Entry) -> None:
     growth_fold.observe(ledger.growth, view, entry, ledger.settings)
 
 
-def _observe_removals(ledger: Ledger, view: View, entry: Entry) -> None:
-    removals_fold.observe(ledger.removals, view, entry)
+def _observe_changes(ledger: Ledger, view: View, entry: Entry) -> None:
+    ledger.shrinkage.observe(entry, view, ledger.changes)
+    if ledger.changes.launches:
+        changes_fold.observe(ledger.changes, view, entry)
 
 
 def _update_view(ledger: Ledger, view: View, entry: Entry) -> None:
@@ -101,11 +108,15 @@ def _update_view(ledger: Ledger, view: View, entry: Entry) -> None:
 
 
 def _conclude_growth(ledger: Ledger, view: View, entry: Entry) -> None:
-    growth_fold.conclude(ledger.growth, view, entry, ledger.settings)
+    growth_fold.conclude(ledger.growth, view, entry, ledger.settings, ledger.changes)
 
 
-def _conclude_removals(ledger: Ledger, view: View, entry: Entry) -> None:
-    removals_fold.conclude(ledger.removals, view, entry)
+def _conclude_shrinkage(ledger: Ledger, view: View, entry: Entry) -> None:
+    ledger.shrinkage.conclude(entry, view, ledger.changes)
+
+
+def _conclude_changes(ledger: Ledger, view: View, entry: Entry) -> None:
+    changes_fold.conclude(ledger.changes, view, entry)
 
 
 def _follow_controller(ledger: Ledger, view: View, entry: Entry) -> None:
@@ -121,8 +132,14 @@ def _follow_controller(ledger: Ledger, view: View, entry: Entry) -> None:
             ledger.synced = True
         case SetAside():
             ledger.set_aside.begin(event, entry.time)
-            give_up_intents(event, ledger.growth, ledger.removals)
 
 
-_OBSERVING = (_time_idleness, _observe_growth, _observe_removals, _update_view)
-_CONCLUDING = (_time_idleness, _conclude_growth, _conclude_removals, _follow_controller)
+# The view and the open changes come late: the parts before them look at how things stood.
+_OBSERVING = (_time_idleness, _observe_growth, _observe_changes, _update_view)
+_CONCLUDING = (
+    _time_idleness,
+    _conclude_growth,
+    _conclude_shrinkage,
+    _conclude_changes,
+    _follow_controller,
+)

@@ -92,6 +92,21 @@ class View:
     def unbound_pods(self) -> Mapping[str, Pod]:
         return self.pods_by_node[""]
 
+    def is_new(self, fact: Group | Node) -> bool:
+        """Whether this is another object than the one of its name, if any, that the view holds."""
+        known = self._facts[type(fact).__name__].get(fact.key)
+        return known is None or known.uid != fact.uid
+
+    def group_of(self, machine: Machine) -> str:
+        """The key of its group, or of its owner if that is no set that we know."""
+        owner = self.sets.get(machine.owner)
+        return owner.group if owner else machine.owner
+
+    def machines_in(self, group: str) -> Iterator[Machine]:
+        # A standalone MachineSet is both the group and its only set.
+        for owner in dict.fromkeys((group, *self.sets_by_group[group])):
+            yield from self.machines_by_owner[owner].values()
+
     def requested(self, node: str) -> Amounts:
         """The sum of the requests of the pods bound to a node, in no particular order."""
         return self._requested.get(node, {})

@@ -39,7 +39,7 @@ class DemandStatus:
 
 
 def demand_status(state: State, settings: Settings, now: datetime) -> DemandStatus:
-    view, verdicts = state.view, state.ledger.growth.verdicts
+    view, verdicts = state.view, state.ledger.growth.answers
     pending = [pod for pod in pending_pods(view, settings) if not pod.gated]
     refused = sum(pod.unschedulable is not None for pod in pending)
     unprocessed = sum(pod.unschedulable is None and not pod.nominated for pod in pending)

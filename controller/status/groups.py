@@ -173,7 +173,7 @@ def _long_deferral(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None
 
 
 def _repeated_failure(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
-    record = snapshot.state.ledger.removals.of(group.key)
+    record = snapshot.state.ledger.shrinkage.of(group.key)
     if not (record.is_failing and record.failed_again and record.failed and record.failure):
         return None
     is_over = snapshot.clock.has_passed(record.failed + FAILURE_REMEMBERED)

@@ -17,7 +17,7 @@ class Holds:
         self.pauses: dict[str, datetime] = {}
         self.hooks: dict[str, datetime] = {}
         claimed: dict[str, datetime] = {}
-        for removal in state.ledger.removals.under_way.values():
+        for removal in state.ledger.changes.removals.values():
             if removal.claimed:
                 held = [removal.group, *(victim.machine for victim in removal.victims)]
                 claimed |= dict.fromkeys(held, removal.claimed)

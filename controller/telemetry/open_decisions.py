@@ -32,9 +32,8 @@ class Story:
 def open_decisions(ledger: Ledger) -> Iterator[int]:
     for record in ledger.growth.groups.values():
         yield from (promise.id for promise in record.promises if not promise.broken)
-        if record.resize:
-            yield record.resize.id
-    yield from ledger.removals.under_way
+    yield from (launch.id for launch in ledger.changes.launches.values())
+    yield from ledger.changes.removals
 
 
 class Stories:

@@ -193,5 +193,5 @@ def test_a_refusal_by_many_groups_neither_outgrows_an_event_nor_swells_the_check
 
     key = f"default/{choosy['metadata']['name']}"
     assert any(isinstance(d, ScaleUpDeclined) and d.pods[0].key == key for d in decisions)
-    verdicts = pipeline.state.ledger.growth.verdicts.values()
+    verdicts = pipeline.state.ledger.growth.answers.values()
     assert max(len(verdict.gist) for verdict in verdicts) < 20

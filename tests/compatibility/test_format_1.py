@@ -11,8 +11,8 @@ from functools import partial
 
 import pytest
 
-from controller.model.codec import UPGRADES
 from controller.model.events.lifecycle import ControllerStarted
+from controller.model.upgrades import EVENT_UPGRADES
 from controller.runtime.journal import Journal
 from controller.simulation.virtual_time import VirtualClock
 from store.locations import is_database, writer_at
@@ -20,6 +20,19 @@ from tests.compatibility.fields import stored_names
 from tests.compatibility.released import FORMAT_1, ask, the_day
 
 EVENTS = 388
+UPGRADED_IN_LEDGER = {
+    "Ledger": ("Ledger", {"removals"}, {"changes", "shrinkage"}),
+    "Growth": ("Growth", {"verdicts"}, {"answers"}),
+    "GroupRecord": ("GroupRecord", {"resize"}, set()),
+    "Resize": ("Launch", set(), {"writing"}),
+    "Removals": ("Shrinkage", {"under_way", "chores", "tidied"}, {"traces_cleared"}),
+    "Removal": ("Removal", {"peers"}, set()),
+    "ShrinkRecord": ("ShrinkRecord", {"wrong_machine"}, set()),
+    "Chore": ("Cleanup", set(), set()),
+    "Verdict": ("Answer", set(), set()),
+    "Unhelpful": ("UnsuitableNode", set(), set()),
+}
+"""Each type's name today, and the fields that the upgrade of a checkpoint drops and adds."""
 ANSWERS = json.loads(lzma.decompress((FORMAT_1 / "answers.json.xz").read_bytes()))
 
 
@@ -98,9 +111,10 @@ def test_every_type_still_accepts_what_it_was_written_with():
     today, broken = stored_names(), []
     for line in (FORMAT_1 / "fields.txt").read_text().splitlines():
         name, _, fields = line.partition(":")
-        written = set(fields.split())
+        name, dropped, added = UPGRADED_IN_LEDGER.get(name, (name, set(), set()))
+        written = set(fields.split()) - dropped | added
         accepted, needed = today.get(name, (None, None))
-        is_upgraded = (name, 1) in UPGRADES
+        is_upgraded = (name, 1) in EVENT_UPGRADES
         if not is_upgraded and not (accepted is not None and needed <= written <= accepted):
             broken.append(name)
     assert not broken, "Give each new field a default, or add an upgrade: see docs/architecture.md."

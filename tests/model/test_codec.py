@@ -3,12 +3,12 @@ from dataclasses import is_dataclass
 
 import pytest
 
-from controller.model import codec
 from controller.model.codec import EVENT_TYPES, UnreadableEvent, decode, encode
 from controller.model.events.groups import GroupAssessed
 from controller.model.facts.pods import Namespace
 from controller.model.reason import Reason
 from controller.model.reasons.limits import AtMaximum, ForGroup, Paused
+from controller.model.upgrades import EVENT_UPGRADES
 
 
 def test_nested_reasons_keep_their_types():
@@ -46,7 +46,7 @@ def test_an_unreadable_event_is_named(type_name, version, body, complaint):
 
 def test_an_old_version_is_upgraded_on_read(monkeypatch):
     monkeypatch.setattr(Namespace, "version", 2)
-    monkeypatch.setattr(codec, "UPGRADES", {("Namespace", 1): lambda old: {"key": old["name"]}})
+    monkeypatch.setitem(EVENT_UPGRADES, ("Namespace", 1), lambda old: {"key": old["name"]})
     assert decode("Namespace", 1, json.dumps({"name": "shop"}).encode()) == Namespace("shop")
 
 

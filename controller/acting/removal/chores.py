@@ -26,7 +26,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.promises import IntentTooOld
 from controller.planning.disruption.cleanup import stale_traces
 from controller.planning.snapshot.taints import is_fenced
-from controller.state.removals import Chore
+from controller.state.changes import Cleanup
 
 NODE_PATIENCE = timedelta(minutes=1)
 """It also keeps a write that always fails from being decided more often than this."""
@@ -36,7 +36,7 @@ CATCH_UP_SECONDS = 30
 Errand = Callable[[], Awaitable[list[str]]]
 
 
-async def do_chore(context: Context, chore: Chore) -> None:
+async def do_chore(context: Context, chore: Cleanup) -> None:
     match intent := chore.intent:
         case SoftTaintsDecided():
             outcomes = await _soft_taints(context, chore, intent)
@@ -47,7 +47,9 @@ async def do_chore(context: Context, chore: Chore) -> None:
     await context.conclude(*outcomes)
 
 
-async def _soft_taints(context: Context, chore: Chore, intent: SoftTaintsDecided) -> list[Outcome]:
+async def _soft_taints(
+    context: Context, chore: Cleanup, intent: SoftTaintsDecided
+) -> list[Outcome]:
     if context.journal.now() - chore.decided > NODE_PATIENCE:
         return [ChoreFinished(chore.id, (), IntentTooOld())]
     soft = [SOFT_TAINT]
@@ -75,9 +77,11 @@ async def _let_view_catch_up(context: Context, has_caught_up: Callable[[], objec
             await context.journal.until(has_caught_up)
 
 
-async def _clear_nodes(context: Context, chore: Chore, intent: NodeLeftoversFound) -> list[Outcome]:
+async def _clear_nodes(
+    context: Context, chore: Cleanup, intent: NodeLeftoversFound
+) -> list[Outcome]:
     async def ours(name: str) -> list[str]:
-        if name in context.state.ledger.removals.fenced_nodes():
+        if name in context.state.ledger.changes.fenced_nodes():
             return []
         return await nodes.lift(context.workload_upkeep, name, stale_traces(context.settings))
 
@@ -118,7 +122,7 @@ async def _run_errands(*errands: Errand) -> tuple[tuple[str, ...], Reason | None
 
 
 async def _release_group(
-    context: Context, chore: Chore, intent: GroupLeftoversFound
+    context: Context, chore: Cleanup, intent: GroupLeftoversFound
 ) -> list[Outcome]:
     release, pacing = (
         Release(context.management_upkeep),

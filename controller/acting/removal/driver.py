@@ -164,7 +164,7 @@ async def _lift_fences(work: Work, victims: Iterable[Victim]) -> list[str]:
         if machine and machine.uid == victim.uid and machine.deleting:
             deleted.append(victim.machine)
             continue
-        others = context.state.ledger.removals.fenced_nodes(apart_from=work.removal.id)
+        others = context.state.ledger.changes.fenced_nodes(apart_from=work.removal.id)
         if victim.node and victim.node not in others:
             with suppress(ApiError):
                 await nodes.lift(context.workload_upkeep, victim.node, nodes.FENCE)

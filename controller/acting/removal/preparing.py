@@ -69,9 +69,7 @@ async def claim(work: Work) -> None:
     context, removal = work.context, work.removal
 
     def if_free(_: object) -> list[RemovalStepTaken]:
-        ledger = context.state.ledger
-        taken = ledger.removals.writer(removal.group) or ledger.growth.of(removal.group).resize
-        if taken:
+        if context.state.ledger.changes.writer(removal.group):
             return []
         return [RemovalStepTaken(removal.id, removal.group, Step.CLAIM, work.next_step)]
 

@@ -25,8 +25,7 @@ class IntentChecks:
         self._state = state
         self._decisions_due = 0
         # The ledger forgets an intent when its group goes, yet its outcome is still to come.
-        records = state.ledger.growth.groups.items()
-        self._resizes = {record.resize.id: key for key, record in records if record.resize}
+        self._resizes = {each.id: key for key, each in state.ledger.changes.launches.items()}
 
     def breaches(self, entry: Entry) -> Iterator[Breach]:
         yield from self._order(entry)
@@ -73,7 +72,7 @@ class IntentChecks:
             yield "bounds", f"{intent.replicas_after} replicas exceed the maximum of {maximum}"
 
     def _removal(self, intent: RemovalDecided) -> Iterator[Breach]:
-        view, others = self._state.view, self._state.ledger.removals.in_group(intent.group)
+        view, others = self._state.view, self._state.ledger.changes.removals_in(intent.group)
         taken = {victim.uid: other.id for other in others for victim in other.victims}
         for victim in intent.victims:
             machine = view.machines.get(victim.machine)
@@ -88,12 +87,12 @@ class IntentChecks:
             yield "bounds", f"{left} replicas would be left, below the minimum of {minimum}"
 
     def _has_intent(self, event: Sequel) -> bool:
-        removals = self._state.ledger.removals
-        removal = removals.under_way.get(event.decision)
+        changes = self._state.ledger.changes
+        removal = changes.removals.get(event.decision)
         match event:
             case ReplicasWritten() | ScaleUpAbandoned() if event.decision in self._resizes:
                 return self._resizes.pop(event.decision) == event.group
-            case ReplicasWritten() | ChoreFinished() if event.decision in removals.chores:
+            case ReplicasWritten() | ChoreFinished() if event.decision in changes.cleanups:
                 return True
             case ReplicasWritten() | RemovalOutcome():
                 return removal is not None and removal.group == event.group

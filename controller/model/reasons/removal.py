@@ -52,20 +52,6 @@ class MarkedBySomeoneElse(Reason):
         return "Remove that annotation, or delete that Machine."
 
 
-class WrongMachineWent(Reason):
-    chosen: tuple[str, ...]
-    went: tuple[str, ...]
-
-    def explain(self) -> str:
-        return f"the pool's provider removed {listed(self.went)} in place of {listed(self.chosen)}"
-
-    def remedy(self) -> str:
-        return (
-            "Use a provider that honours the delete-machine annotation. "
-            "A change of the pool's template allows another try."
-        )
-
-
 class DeletedBySomeoneElse(Reason):
     def explain(self) -> str:
         return "someone else deleted it first, so the decrement is not ours to make"

@@ -63,15 +63,15 @@ class Pace:
 
     @cached_property
     def _is_wave_running(self) -> bool:
-        removals, since = self._snapshot.state.ledger.removals, self._snapshot.now - WAVE_GAP
-        return any(each.step for each in removals.under_way.values()) or any(
-            each.succeeded and each.succeeded > since for each in removals.groups.values()
+        ledger, since = self._snapshot.state.ledger, self._snapshot.now - WAVE_GAP
+        return any(each.step for each in ledger.changes.removals.values()) or any(
+            each.succeeded and each.succeeded > since for each in ledger.shrinkage.groups.values()
         )
 
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""
         view, rehearsed = self._snapshot.view, set[str]()
-        for removal in self._snapshot.state.ledger.removals.under_way.values():
+        for removal in self._snapshot.state.ledger.changes.removals.values():
             if removal.intent.dry_run:
                 rehearsed.update(victim.node for victim in removal.victims)
                 continue

@@ -22,12 +22,14 @@ def stale_traces(settings: Settings) -> frozenset[str]:
     return frozenset((FENCE_TAINT, CORDON, *(() if soft_taints_on else (SOFT_TAINT,))))
 
 
-def leftovers(snapshot: ClusterSnapshot) -> list[Decision]:
+def find_stray_traces(snapshot: ClusterSnapshot) -> list[Decision]:
     if snapshot.settings.dry_run:
         return []
     found = [*_on_groups(snapshot), *_on_orphans(snapshot), *_on_nodes(snapshot)]
-    tidied = snapshot.state.ledger.removals.tidied
-    return [] if found and tidied and not snapshot.clock.has_passed(tidied + WATCH_LAG) else found
+    cleared = snapshot.state.ledger.shrinkage.traces_cleared
+    if found and cleared and not snapshot.clock.has_passed(cleared + WATCH_LAG):
+        return []
+    return found
 
 
 def _is_held(machine: Machine) -> bool:
@@ -36,56 +38,48 @@ def _is_held(machine: Machine) -> bool:
 
 def _on_groups(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     """Groups that are paused, set aside, or no longer node groups, are released like any other."""
-    view, ledger = snapshot.view, snapshot.state.ledger
+    view, changes = snapshot.view, snapshot.state.ledger.changes
     for key, group in sorted(view.groups.items()):
-        is_written = ledger.growth.of(key).resize or ledger.removals.writer(key)
-        if is_written or group.cluster != snapshot.pairing.cluster:
+        if changes.writer(key) or group.cluster != snapshot.pairing.cluster:
             continue
-        sets = view.sets_by_group[key]
-        machines = (m for owner in (key, *sets) for m in view.machines_by_owner[owner].values())
-        held = tuple(sorted({machine.key for machine in machines if _is_held(machine)}))
-        has_receipt = group.receipt or any(found.receipt for found in sets.values())
+        held = tuple(sorted(each.key for each in view.machines_in(key) if _is_held(each)))
+        sets = view.sets_by_group[key].values()
+        has_receipt = group.receipt or any(found.receipt for found in sets)
         if held or has_receipt or group.pause == OUR_PAUSE:
             yield GroupLeftoversFound(group.key, group.cluster, held)
 
 
 def _on_orphans(snapshot: ClusterSnapshot) -> Iterator[Decision]:
-    """A hook on one of these would keep its group's deletion from ever finishing."""
-    cluster, removals = snapshot.pairing.cluster, snapshot.state.ledger.removals
-    if cluster is None or removals.writer(""):
+    """A hook on a Machine whose group is gone would keep that deletion from ever finishing."""
+    view, cluster, changes = snapshot.view, snapshot.pairing.cluster, snapshot.state.ledger.changes
+    if cluster is None or changes.writer(""):
         return
-    held = [m.key for m in snapshot.view.machines.values() if m.hooks and m.cluster == cluster]
-    claimed = {v.machine for each in removals.under_way.values() if each.step for v in each.victims}
+    hooked = [m for m in view.machines.values() if m.hooks and m.cluster == cluster]
+    claimed = {v.machine for each in changes.removals.values() if each.step for v in each.victims}
     orphans = tuple(
-        key
-        for key in held
-        if snapshot.view.machines[key].hooked_by_us
-        and key not in claimed
-        and _group_of(snapshot, snapshot.view.machines[key]) not in snapshot.view.groups
+        m.key
+        for m in hooked
+        if m.hooked_by_us and m.key not in claimed and view.group_of(m) not in view.groups
     )
     if orphans:
         yield GroupLeftoversFound("", cluster, orphans)
 
 
-def _group_of(snapshot: ClusterSnapshot, machine: Machine) -> str:
-    owner = snapshot.view.sets.get(machine.owner)
-    return owner.group if owner else machine.owner
-
-
 def _on_nodes(snapshot: ClusterSnapshot) -> Iterator[Decision]:
-    removals, view = snapshot.state.ledger.removals, snapshot.view
-    if any(isinstance(chore.intent, NodeLeftoversFound) for chore in removals.chores.values()):
+    ledger = snapshot.state.ledger
+    if any(isinstance(it.intent, NodeLeftoversFound) for it in ledger.changes.cleanups.values()):
         return
-    stale, in_use = stale_traces(snapshot.settings), removals.fenced_nodes()
+    stale, in_use = stale_traces(snapshot.settings), ledger.changes.fenced_nodes()
     ours = tuple(
         name
-        for name, node in view.nodes.items()
+        for name, node in snapshot.view.nodes.items()
         if node.our_traces
         and not stale.isdisjoint(node.our_traces)
         and name not in in_use
         and not _is_leaving(snapshot, name)
     )
-    inherited = tuple(name for name in removals.inherited or () if _may_take_over(snapshot, name))
+    found_at_start = ledger.shrinkage.inherited or ()
+    inherited = tuple(name for name in found_at_start if _may_take_over(snapshot, name))
     if ours or inherited:
         yield NodeLeftoversFound(ours, inherited)
 

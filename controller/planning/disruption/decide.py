@@ -59,7 +59,7 @@ def _new_refusals(snapshot: ClusterSnapshot, survey: Survey) -> Iterator[NodeKep
     ledger = snapshot.state.ledger
     timers, logged = ledger.idleness.timers, ledger.idleness.kept
     # The intent to remove a node says all there is to say about it.
-    victims = {v.node for removal in ledger.removals.under_way.values() for v in removal.victims}
+    victims = {v.node for removal in ledger.changes.removals.values() for v in removal.victims}
     changed = [
         name
         for name, reason in survey.kept.items()

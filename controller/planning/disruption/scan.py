@@ -107,14 +107,14 @@ class Survey:
         blocker = self.blockers.blocker(candidate.machine, pods_on(self._snapshot.view, name))
         # A budget that a drain of ours has spent comes back, so the node waits and keeps its timer.
         spent = blocker and isinstance(blocker.cause, BudgetExhausted)
-        draining = self._snapshot.state.ledger.removals.under_way
+        draining = self._snapshot.state.ledger.changes.removals
         return None if spent and draining and name in self._memory.timers else blocker
 
     def _resting(self, candidate: Candidate) -> Reason | None:
         """A node that could not be removed is left alone for a while."""
         snapshot, name = self._snapshot, candidate.node.key
         pause = snapshot.settings.unremovable_node_recheck_timeout
-        spared = snapshot.state.ledger.removals.spared.get(candidate.machine.key)
+        spared = snapshot.state.ledger.shrinkage.spared.get(candidate.machine.key)
         if spared and not snapshot.clock.has_passed(spared.time + pause):
             return RecentlyFailed(spared.time + pause, spared.reason)
         last = self._memory.kept.get(name)

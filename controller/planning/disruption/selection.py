@@ -61,7 +61,7 @@ class Selection:
             and name in ledger.idleness.timers
         ]
         # A group whose removals fail must not take every turn from the others.
-        return sorted(due, key=lambda each: ledger.removals.of(each.group.key).is_failing)
+        return sorted(due, key=lambda each: ledger.shrinkage.of(each.group.key).is_failing)
 
     def _choose(self, due: list[Candidate]) -> None:
         pace, simulation = Pace(self._snapshot, self._survey.blockers), self._survey.simulation

@@ -20,7 +20,7 @@ def soft_taints(
     most = settings.max_bulk_soft_taint_count
     if settings.dry_run or not (most and settings.scale_down_enabled):
         return None
-    if ledger.removals.is_soft_tainting:
+    if ledger.changes.is_soft_tainting:
         return None
     nodes, memory = snapshot.view.nodes, ledger.idleness
     # Lifting comes first: a taint on a needed node does harm, a missing one only delays.

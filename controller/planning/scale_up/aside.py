@@ -38,7 +38,7 @@ def _waiting_for(
     snapshot: ClusterSnapshot, promise: Promise, batches: list[Batch]
 ) -> dict[str, Pod]:
     """Those that it was last found to cover, and as many of each shape as it was made for."""
-    logged, gist = snapshot.state.ledger.growth.verdicts, covered_gist(promise.id, promise.held)
+    logged, gist = snapshot.state.ledger.growth.answers, covered_gist(promise.id, promise.held)
     pods = [pod for batch in batches for pod in batch]
     found = {pod.key: pod for pod in pods if pod.key in logged and logged[pod.key].gist == gist}
     room = Counter[str]()

@@ -116,7 +116,7 @@ def _enforce_minimum(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
 def _sample_edited_pool(snapshot: ClusterSnapshot) -> Iterator[ScaleUpDecided]:
     """One node for each edit, and in one pool at a time."""
     edited = [group for group in snapshot.node_groups if group.record.edited]
-    verdicts = snapshot.state.ledger.growth.verdicts.values() if edited else ()
+    verdicts = snapshot.state.ledger.growth.answers.values() if edited else ()
     if not any(verdict.gist[0] == NoGroupCanHelp.__name__ for verdict in verdicts):
         return
     if any(not promise.broken for group in edited for promise in group.record.promises):

@@ -84,14 +84,14 @@ def _fair_probes(snapshot: ClusterSnapshot, placed: Placements) -> dict[str, int
 def _is_about_to_bind(snapshot: ClusterSnapshot, pod: Pod) -> bool:
     """That a pod fits on the node which has just arrived for it is not news."""
     growth = snapshot.state.ledger.growth
-    verdict = growth.verdicts.get(pod.key)
+    verdict = growth.answers.get(pod.key)
     if not verdict or not verdict.is_covered or not growth.last_arrival:
         return False
     return not snapshot.clock.has_passed(growth.last_arrival + BINDING_TIME)
 
 
 def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
-    verdict = snapshot.state.ledger.growth.verdicts.get(pod.key)
+    verdict = snapshot.state.ledger.growth.answers.get(pod.key)
     if pod.unschedulable is None or not verdict or verdict.gist != (FitsExistingNode.__name__,):
         return False
     if not snapshot.clock.has_passed(verdict.since + PATIENCE):

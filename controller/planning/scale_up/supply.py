@@ -129,7 +129,7 @@ class Supply:
 
 def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:
     """The nodes that are about to lose a leftover fence, as they will be then."""
-    for chore in snapshot.state.ledger.removals.chores.values():
+    for chore in snapshot.state.ledger.changes.cleanups.values():
         intent = chore.intent
         if not isinstance(intent, NodeLeftoversFound):
             continue

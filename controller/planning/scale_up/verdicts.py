@@ -22,7 +22,7 @@ class Verdicts:
 
     def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._view = snapshot.view
-        self._logged = snapshot.state.ledger.growth.verdicts
+        self._logged = snapshot.state.ledger.growth.answers
         self._covered: dict[int, tuple[UpcomingNode, list[Pod]]] = {}
         self._declined: dict[tuple[str, ...], tuple[Reason, list[Pod]]] = {}
 

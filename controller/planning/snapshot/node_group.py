@@ -33,12 +33,6 @@ class Slots:
         return self.open + self.blocked
 
 
-@dataclass(frozen=True, slots=True)
-class WriteUnderWay:
-    decision: int
-    since: datetime
-
-
 def declared_capacity(group: Group, view: View) -> Amounts:
     infrastructure = view.all(InfraTemplate).get(group.infrastructure)
     published = infrastructure.capacity if infrastructure else {}
@@ -84,8 +78,9 @@ class NodeGroup:
         self.settings = _with_options(settings, group)
         self.record: GroupRecord = state.ledger.growth.of(group.key)
         self.sets = tuple(state.view.sets_by_group[group.key].values())
-        self.removals = state.ledger.removals.in_group(group.key)
-        self._writer = state.ledger.removals.writer(group.key)
+        self.removals = state.ledger.changes.removals_in(group.key)
+        self.write_under_way = state.ledger.changes.writer(group.key)
+        self._launch = state.ledger.changes.launches.get(group.key)
         self._view = state.view
         self._birth = state.ledger.growth.birth
         self.clock = clock
@@ -94,8 +89,8 @@ class NodeGroup:
     @property
     def replicas(self) -> int:
         """As they stand after our own writes, which the watch may not have shown yet."""
-        if self.record.resize:
-            return self.record.resize.intent.replicas_after
+        if self._launch:
+            return self._launch.intent.replicas_after
         if self.record.unseen_write:
             return self.record.unseen_write.replicas
         return self.spec.replicas
@@ -103,14 +98,6 @@ class NodeGroup:
     @property
     def generation(self) -> int:
         return (self.record.unseen_write or self.spec).generation
-
-    @property
-    def write_under_way(self) -> WriteUnderWay | None:
-        """One intent at a time writes to a group, and no other is made until it is done."""
-        resize = self.record.resize
-        if resize:
-            return WriteUnderWay(resize.id, resize.decided)
-        return WriteUnderWay(*self._writer) if self._writer else None
 
     @property
     def target(self) -> int:

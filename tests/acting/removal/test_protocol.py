@@ -90,7 +90,7 @@ async def test_a_steady_group_takes_six_writes_and_no_pause(world, autoscaler):
         "patch MachineDeployment",
     ]
     assert not autoscaler.events(CapacityAdopted)
-    assert not autoscaler.state.ledger.removals.under_way
+    assert not autoscaler.state.ledger.changes.removals
 
 
 async def test_victims_of_two_sets_share_one_pause_and_one_decrement(world, autoscaler):
@@ -396,7 +396,7 @@ async def test_an_empty_slot_is_taken_from_the_set_that_has_it(world, autoscaler
     assert await trial.outcome() == UNTOUCHED
     assert resizes(world) == [(6, 4)]
     assert await traces(world) == []
-    assert not autoscaler.state.ledger.removals.under_way
+    assert not autoscaler.state.ledger.changes.removals
 
 
 async def test_a_slot_is_not_taken_back_beside_someone_else_s_mark(world, autoscaler):

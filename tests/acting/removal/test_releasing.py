@@ -175,7 +175,7 @@ async def test_a_start_with_a_full_disk_still_releases(world, autoscaler, disk, 
     await autoscaler.run_for(minutes(4))
     assert await trial.outcome() == outcome
     assert await traces(world) == []
-    assert not autoscaler.state.ledger.removals.under_way
+    assert not autoscaler.state.ledger.changes.removals
 
 
 @pytest.mark.parametrize("moment", INTERRUPTIONS)

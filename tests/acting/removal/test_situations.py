@@ -114,7 +114,7 @@ async def crash_at(folder, situation, moment, log, **options):
         where = f"{situation}, crash at moment {moment}, log {log}"
         outcome, lowered = await trial.outcome(), resizes(world, world.groups[GROUP].kind)
         assert await traces(world) == [], where
-        assert not autoscaler.state.ledger.removals.chores, where
+        assert not autoscaler.state.ledger.changes.cleanups, where
         if log == "kept" and situation not in REFUSED:
             assert (outcome, lowered) == (Outcome(), [(4, 3)]), where
         else:

@@ -146,7 +146,7 @@ def test_a_removal_pauses_the_next():
 
 def test_a_node_that_was_spared_is_left_alone_for_the_recheck_timeout():
     sketch = idle_node(unremovable_node_recheck_timeout="8m").watch(10)
-    [(decision, removal)] = sketch.state.ledger.removals.under_way.items()
+    [(decision, removal)] = sketch.state.ledger.changes.removals.items()
     cause = PodArrived("ns/job", "a0")
     sketch.log(VictimSpared(decision, removal.group, "ns/a0", "a0", cause))
     sketch.log(RemovalAbandoned(decision, removal.group, cause, (), ()))
@@ -211,7 +211,7 @@ def test_a_node_keeps_its_timer_while_our_drain_has_spent_its_budget():
 def test_soft_taints_come_in_batches_and_writes_that_failed_are_not_hammered():
     sketch = Sketch(max_bulk_soft_taint_count=2)
     sketch.add_group("a", 3)
-    [decision] = sketch.settle().state.ledger.removals.chores
+    [decision] = sketch.settle().state.ledger.changes.cleanups
     sketch.log(ChoreFinished(decision, (), REJECTED))
     batch = SoftTaintsDecided(("a0", "a1"), ())
     assert sketch.watch(2).decided(SoftTaintsDecided) == [batch]

@@ -113,7 +113,7 @@ def _may_yet_serve(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise
     """
     if not group.may_come_until(promise):
         return False
-    verdicts = snapshot.state.ledger.growth.verdicts
+    verdicts = snapshot.state.ledger.growth.answers
     shapes = {load.shape for node in promise.nodes for load in node}
     return not promise.nodes or any(
         pod.shape in shapes and not (pod.key in verdicts and verdicts[pod.key].is_covered)
@@ -140,7 +140,7 @@ def _overtaken(snapshot: ClusterSnapshot, group: NodeGroup) -> list[Promise]:
         is_later = member.key not in ours and (not began or began > grown)
         if is_later or any(needs_room(*each, snapshot.settings) for each in pods):
             return []
-    counted_on = {verdict.gist[0] for verdict in snapshot.state.ledger.growth.verdicts.values()}
+    counted_on = {verdict.gist[0] for verdict in snapshot.state.ledger.growth.answers.values()}
     return [each for each in blocked if not each.broken and f"#{each.id}" not in counted_on]
 
 
@@ -148,7 +148,7 @@ def _long_lost(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[_Doomed]
     """A kubelet registers again when it restarts, so a Machine gets the time to do that."""
     growth, lost = snapshot.state.ledger.growth, group.having(MemberState.LOST)
     is_full = bool(lost) and group.size >= group.spec.maximum
-    pods_wait = is_full and any(AtMaximum.__name__ in v.gist for v in growth.verdicts.values())
+    pods_wait = is_full and any(AtMaximum.__name__ in v.gist for v in growth.answers.values())
     for member, machine in ((each, each.machine) for each in lost if each.machine):
         # Pods outlast their Node by up to a minute, and would make the removal fail.
         in_the_way = pods_wait and not snapshot.view.pods_by_node[machine.node]
@@ -241,7 +241,7 @@ class _Remains:
 
     def _objection(self, member: Member) -> Reason | None:
         snapshot = self._snapshot
-        if spared := snapshot.state.ledger.removals.spared.get(member.key):
+        if spared := snapshot.state.ledger.shrinkage.spared.get(member.key):
             until = spared.time + snapshot.settings.unremovable_node_recheck_timeout
             if not snapshot.clock.has_passed(until):
                 return RecentlyFailed(until, spared.reason)
@@ -250,7 +250,7 @@ class _Remains:
     def _after_failure(self) -> Reason | None:
         """Longer than the pause that a failure imposes on other groups, so they get their turn."""
         snapshot = self._snapshot
-        record, settings = snapshot.state.ledger.removals.of(self._group.key), snapshot.settings
+        record, settings = snapshot.state.ledger.shrinkage.of(self._group.key), snapshot.settings
         if not (record.failed and record.failure):
             return None
         pause = settings.scale_down_delay_after_failure + settings.unremovable_node_recheck_timeout
