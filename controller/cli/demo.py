@@ -18,7 +18,7 @@ from controller.model.terminal import inert
 from controller.simulation.process import LOG_ID_PREFIX, delete_log
 from controller.simulation.stories import templates
 from controller.simulation.stories.catalog import STORIES, play
-from controller.simulation.stories.stage import Story
+from controller.simulation.stories.demo import Story
 from controller.simulation.virtual_time import run_in_virtual_time
 from store.errors import StoreError
 from store.locations import is_database

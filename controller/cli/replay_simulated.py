@@ -21,9 +21,9 @@ from controller.model.settings import Settings
 from controller.model.settings.section import flag_name
 from controller.model.terminal import inert
 from controller.simulation.rerun.caveats import caveats_of
-from controller.simulation.rerun.performance import FIXED_SETTINGS, Adjust, perform
 from controller.simulation.rerun.recording import Recording, read_recording
-from controller.simulation.rerun.usage import Usage, usage_of
+from controller.simulation.rerun.run import FIXED_SETTINGS, Adjust, run_simulation
+from controller.simulation.rerun.summary import RunSummary, summarize
 from controller.simulation.virtual_time import run_in_virtual_time
 from store.reader import LogReader
 
@@ -40,7 +40,7 @@ def simulate(arguments: Arguments, log: LogReader) -> int:
         raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
     adjust = partial(amended, args=flags)
     adjust(recording.settings)  # A clash with the recorded flags should not wait for the first run.
-    runs = {"recorded": usage_of(recording.lives, recording.end)}
+    runs = {"recorded": summarize(recording.lives, recording.end)}
     runs["unchanged"] = _run("Simulating with the same flags", recording, lambda same: same)
     if flags:
         runs["changed"] = _run("Simulating with your flags", recording, adjust)
@@ -58,13 +58,15 @@ def _check_flags(flags: list[str]) -> None:
             raise UsageError(f"{flag_name(name)} cannot be simulated. Leave it out.")
 
 
-def _run(activity: str, recording: Recording, adjust: Adjust) -> Usage:
+def _run(activity: str, recording: Recording, adjust: Adjust) -> RunSummary:
     seconds = SeqRange(0, int((recording.end - recording.start).total_seconds()))
     with TemporaryDirectory() as folder, progress_line(activity, seconds) as progress:
-        return run_in_virtual_time(perform(recording, adjust, Path(folder, "log.db"), progress))
+        return run_in_virtual_time(
+            run_simulation(recording, adjust, Path(folder, "log.db"), progress)
+        )
 
 
-def _print_json(recording: Recording, flags: list[str], runs: dict[str, Usage]) -> None:
+def _print_json(recording: Recording, flags: list[str], runs: dict[str, RunSummary]) -> None:
     print_json(
         {
             "since": time_document(recording.start),
@@ -77,7 +79,7 @@ def _print_json(recording: Recording, flags: list[str], runs: dict[str, Usage]) 
 
 
 def _print_text(
-    names: Abbreviations, recording: Recording, flags: list[str], runs: dict[str, Usage]
+    names: Abbreviations, recording: Recording, flags: list[str], runs: dict[str, RunSummary]
 ) -> None:
     printer = Printer(names)
     printer.say(f"Simulated {moment(recording.start)} to {moment(recording.end)}.")
@@ -100,24 +102,24 @@ def _print_text(
     printer.section("Not carried over:", caveats_of(recording))
 
 
-def _rows(names: Abbreviations, runs: list[Usage]) -> list[tuple[str, list[str]]]:
-    def row(label: str, cell: Callable[[Usage], str]) -> tuple[str, list[str]]:
-        return label, [cell(usage) for usage in runs]
+def _rows(names: Abbreviations, runs: list[RunSummary]) -> list[tuple[str, list[str]]]:
+    def row(label: str, cell: Callable[[RunSummary], str]) -> tuple[str, list[str]]:
+        return label, [cell(summary) for summary in runs]
 
     by_group = [
         (
             "  " + inert(names.applied_to(group) or "in no group"),
-            [f"{usage.node_hours_by_group.get(group, 0):.2f}" for usage in runs],
+            [f"{summary.node_hours_by_group.get(group, 0):.2f}" for summary in runs],
         )
-        for group in sorted({group for usage in runs for group in usage.node_hours_by_group})
+        for group in sorted({group for summary in runs for group in summary.node_hours_by_group})
     ]
     return [
-        row("Node-hours", lambda usage: f"{usage.node_hours:.2f}"),
+        row("Node-hours", lambda summary: f"{summary.node_hours:.2f}"),
         *by_group,
-        row("Pod waiting time", lambda usage: _duration(usage.pod_wait_seconds)),
-        row("  longest wait", lambda usage: _duration(usage.longest_wait_seconds)),
-        row("  pods that waited", lambda usage: str(usage.pods_waited)),
-        row("Evictions", lambda usage: str(usage.evictions)),
+        row("Pod waiting time", lambda summary: _duration(summary.pod_wait_seconds)),
+        row("  longest wait", lambda summary: _duration(summary.longest_wait_seconds)),
+        row("  pods that waited", lambda summary: str(summary.pods_waited)),
+        row("Evictions", lambda summary: str(summary.evictions)),
     ]
 
 

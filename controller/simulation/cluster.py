@@ -15,7 +15,7 @@ from controller.simulation.kubernetes.controllers import WorkloadControllers
 from controller.simulation.kubernetes.scheduler import Scheduler
 from controller.simulation.provider import Provider
 from controller.simulation.reconciling import running
-from controller.simulation.server.connection import Connection
+from controller.simulation.server.connection import InMemoryApi
 from controller.simulation.server.registry import Registry
 from controller.simulation.virtual_time import VirtualClock
 
@@ -49,6 +49,6 @@ class InMemoryCluster(ClusterClient):
             await self.add_cluster()
             yield self
 
-    def _connect(self, name: str) -> Connection:
+    def _connect(self, name: str) -> InMemoryApi:
         """Without bookmarks, so that a model costs nothing while it is idle."""
-        return Connection(name, self.registry, bookmark_seconds=math.inf)
+        return InMemoryApi(name, self.registry, bookmark_seconds=math.inf)

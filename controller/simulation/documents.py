@@ -125,11 +125,16 @@ def owner_keys(document: Json, kind: str) -> list[Key]:
     return [beside(document, owner["name"])] if owner and owner["kind"] == kind else []
 
 
+def label_keys(document: Json, label: str) -> list[Key]:
+    """The key of the object that a label names, if the label is set."""
+    name = labels_of(document).get(label)
+    return [beside(document, name)] if name else []
+
+
 def owned_by(resource: Resource, owner: Json) -> list[Json]:
     """The `ownerReferences` of something that this object controls."""
     identity = {"name": name_of(owner), "uid": owner["metadata"]["uid"]}
-    kind = {"apiVersion": resource.api_version, "kind": resource.kind}
-    return [{**kind, **identity, "controller": True, "blockOwnerDeletion": True}]
+    return [{**type_meta(resource), **identity, "controller": True, "blockOwnerDeletion": True}]
 
 
 def condition_of(document: Json | None, kind: str) -> Json:
@@ -139,6 +144,11 @@ def condition_of(document: Json | None, kind: str) -> Json:
         if condition["type"] == kind:
             return condition
     return {}
+
+
+def ready_status(node: Json) -> str | None:
+    """True, False, or Unknown for a Node that is unreachable."""
+    return condition_of(node, "Ready").get("status")
 
 
 def is_true(document: Json | None, kind: str) -> bool:

@@ -118,14 +118,15 @@ class GroupDesign(NodeDesign):
     def infra_name(self) -> str:
         return f"{self.name}-{self.revision}"
 
-    def infrastructure(self) -> Json:
+    def infrastructure(self, node: Json | None = None) -> Json:
+        """The template or pool. `node` is what its kubelets register, if not `for_kubelet()`."""
         instance = {
             "bootSeconds": self.boot_seconds,
             "shutdownSeconds": self.shutdown_seconds,
             "provider": self.provider,
             "fault": self.fault,
             "faultMessage": self.fault_message,
-            "node": self.for_kubelet() | {"annotations": {names.GROUP: self.name}},
+            "node": (node or self.for_kubelet()) | {"annotations": {names.GROUP: self.name}},
         }
         spec: Json = {"template": {"spec": instance}}
         if self.kind == "MachinePool":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from controller.kube.api import Api, Conflict, Json, Query
+from controller.kube.api import Api, Conflict, Json, Query, Resource
 from controller.kube.resources import CSI_NODES, NODES, PODS, RESOURCE_SLICES
 from controller.model.clock import Clock
 from controller.simulation import names
@@ -12,7 +12,6 @@ from controller.simulation.documents import (
     Key,
     annotations_of,
     condition,
-    condition_of,
     dig,
     is_deleting,
     is_finished,
@@ -20,13 +19,16 @@ from controller.simulation.documents import (
     key_of,
     name_of,
     owned_by,
+    ready_status,
+    type_meta,
     with_conditions,
 )
 from controller.simulation.kinds import INFRA_MACHINES
 from controller.simulation.provider import BootFault
-from controller.simulation.reconciling import Model, Stopwatches
+from controller.simulation.reconciling import Model, StageTimers
 
 _Stage = tuple[float, Callable[[Json, Json], Awaitable[None]]]
+"""Part of a Node's start: the seconds after it registers, and what then happens to it."""
 
 
 class Kubelets(Model):
@@ -36,7 +38,7 @@ class Kubelets(Model):
         super().__init__()
         self._workload = workload
         self._clock = clock
-        self._stopwatches = Stopwatches()
+        self._timers = StageTimers()
         # Each stage happens once, so whatever a test does to a Node afterwards lasts.
         self._stages_left: dict[str, list[_Stage]] = {}
         self._instances = self.cache(management, Query(INFRA_MACHINES, None, selector))
@@ -46,7 +48,9 @@ class Kubelets(Model):
         self.queue(self._boot).follow(self._instances)
         pods = self.queue(self._run_pod)
         pods.follow(self._pods)
-        pods.follow(self._nodes, lambda node: map(key_of, pods_on(name_of(node))), part=_readiness)
+        pods.follow(
+            self._nodes, lambda node: map(key_of, pods_on(name_of(node))), part=ready_status
+        )
 
     async def _boot(self, key: Key) -> float | None:
         instance = self._instances.get(key)
@@ -56,17 +60,18 @@ class Kubelets(Model):
         if spec.get("fault") == BootFault.NO_NODE or spec.get("reclaimed"):
             return None
         if uid not in self._stages_left:
-            if left := self._stopwatches.remaining(
-                instance, "boot", spec.get("bootSeconds", 0) / 2
-            ):
+            # The provider has taken the other half of the boot time.
+            seconds = spec.get("bootSeconds", 0) / 2
+            if left := self._timers.remaining(instance, "boot", seconds):
                 return left
             await self._register(instance)
             self._stages_left[uid] = self._stages(spec["node"])
         stages = self._stages_left[uid]
         while stages and (node := self._nodes.get(("", key[1]))):
-            if left := self._stopwatches.remaining(instance, "start", stages[0][0]):
+            seconds, finish = stages[0]
+            if left := self._timers.remaining(instance, "start", seconds):
                 return left
-            await stages[0][1](node, spec["node"])
+            await finish(node, spec["node"])
             del stages[0]
         return None
 
@@ -89,14 +94,14 @@ class Kubelets(Model):
                 {"name": driver, "nodeID": name, "allocatable": {"count": count}}
                 for driver, count in limits.items()
             ]
-            csi_node = {
-                "apiVersion": CSI_NODES.api_version,
-                "kind": CSI_NODES.kind,
-                "metadata": {"name": name, "ownerReferences": owned_by(NODES, node)},
-                "spec": {"drivers": drivers},
-            }
-            with suppress(Conflict):
-                await self._workload.create(CSI_NODES, csi_node)
+            await self._create_for(node, CSI_NODES, name, {"drivers": drivers})
+
+    async def _create_for(self, node: Json, resource: Resource, name: str, spec: Json) -> None:
+        """Creates an object that is deleted with its Node."""
+        metadata = {"name": name, "ownerReferences": owned_by(NODES, node)}
+        body = {**type_meta(resource), "metadata": metadata, "spec": spec}
+        with suppress(Conflict):
+            await self._workload.create(resource, body)
 
     async def _become_ready(self, node: Json, design: Json) -> None:
         ready = condition("Ready", True, "KubeletReady")
@@ -121,28 +126,24 @@ class Kubelets(Model):
                 "pool": {"name": name, "generation": 1, "resourceSliceCount": 1},
                 "devices": [{"name": f"gpu-{n}", "attributes": attributes} for n in range(count)],
             }
-            metadata = {"name": f"{name}-{driver}", "ownerReferences": owned_by(NODES, node)}
-            kind = {"apiVersion": RESOURCE_SLICES.api_version, "kind": RESOURCE_SLICES.kind}
-            with suppress(Conflict):
-                body = kind | {"metadata": metadata, "spec": spec}
-                await self._workload.create(RESOURCE_SLICES, body)
+            await self._create_for(node, RESOURCE_SLICES, f"{name}-{driver}", spec)
 
     async def _run_pod(self, key: Key) -> float | None:
         pod = self._pods.get(key)
         node = self._nodes.get(("", dig(pod, "spec.nodeName", "")))
-        if pod is None or node is None or _readiness(node) == "Unknown":
+        if pod is None or node is None or ready_status(node) == "Unknown":
             return None
         if is_deleting(pod):
             grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
             seconds = min(_seconds(pod, names.POD_STOP_SECONDS, 0), grace)
-            if not (left := self._stopwatches.remaining(pod, "stop", seconds)):
+            if not (left := self._timers.remaining(pod, "stop", seconds)):
                 await self._pods.delete(pod, grace_seconds=0)
             return left or None
         if is_finished(pod) or not is_true(node, "Ready"):
             return None
         start = _seconds(pod, names.POD_START_SECONDS, 0)
         end = start + _seconds(pod, names.POD_RUN_SECONDS, math.inf)
-        to_start, to_end = (self._stopwatches.remaining(pod, "run", s) for s in (start, end))
+        to_start, to_end = (self._timers.remaining(pod, "run", s) for s in (start, end))
         is_ready = not to_start and to_end > 0
         updates = [
             {"type": "PodScheduled", "status": "True"},
@@ -181,10 +182,6 @@ def node_document(name: str, design: Json, clock: Clock) -> Json:
             "conditions": with_conditions({}, clock.now(), *pressures, ready),
         },
     }
-
-
-def _readiness(node: Json) -> str | None:
-    return condition_of(node, "Ready").get("status")
 
 
 def _seconds(pod: Json, annotation: str, default: float) -> float:

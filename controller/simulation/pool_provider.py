@@ -12,13 +12,12 @@ from controller.simulation import kinds, names
 from controller.simulation.documents import (
     Key,
     annotations_of,
-    beside,
     by_age,
     condition,
     dig,
     is_deleting,
     key_of,
-    labels_of,
+    label_keys,
     name_of,
     owner_keys,
     with_conditions,
@@ -28,8 +27,7 @@ from controller.simulation.reconciling import Cache, Model
 
 def cloud_pool_keys(instance: Json) -> list[Key]:
     """The pool that it belongs to, whether or not Cluster API has been told."""
-    name = labels_of(instance).get(names.CLOUD_POOL)
-    return [beside(instance, name)] if name else []
+    return label_keys(instance, names.CLOUD_POOL)
 
 
 class PoolProvider:

@@ -14,7 +14,7 @@ from controller.model.settings import Settings
 from controller.runtime.controller import Controller
 from controller.runtime.journal import Journal, Listener
 from controller.simulation.cluster import SEED, InMemoryCluster
-from controller.simulation.server.connection import BOOKMARK_SECONDS, Connection
+from controller.simulation.server.connection import BOOKMARK_SECONDS, InMemoryApi
 from controller.state.state import State
 from store.drivers import InlineDriver
 from store.writer import LogWriter
@@ -96,7 +96,7 @@ class ControllerProcess:
             listener(entries)
 
     async def _run(self) -> None:
-        api = Connection("capstan", self.cluster.registry, BOOKMARK_SECONDS)
+        api = InMemoryApi("capstan", self.cluster.registry, BOOKMARK_SECONDS)
         log_id = f"{LOG_ID_PREFIX}{SEED}-capstan-{self._starts}"
         async with LogWriter(self.store, driver=InlineDriver(), new_log_id=log_id) as log:
             journal = await Journal.restore(log, self.cluster.clock)

@@ -19,7 +19,7 @@ from controller.simulation.documents import (
     with_conditions,
 )
 from controller.simulation.pool_provider import PoolProvider, cloud_pool_keys
-from controller.simulation.reconciling import Model, Stopwatches
+from controller.simulation.reconciling import Model, StageTimers
 
 _FINALIZER = "simulation.capstan/instance"
 
@@ -54,7 +54,7 @@ class Provider(Model):
     def __init__(self, management: Api, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
-        self._stopwatches = Stopwatches()
+        self._timers = StageTimers()
         self._clusters = self.cache(management, Query(kinds.INFRA_CLUSTERS))
         self._instances = self.cache(management, Query(kinds.INFRA_MACHINES))
         self.queue(self._reconcile_cluster).follow(self._clusters)
@@ -71,7 +71,7 @@ class Provider(Model):
             return None
         if is_deleting(instance):
             seconds = instance["spec"].get("shutdownSeconds", 0)
-            left = self._stopwatches.remaining(instance, "shutdown", seconds)
+            left = self._timers.remaining(instance, "shutdown", seconds)
             await self._instances.set_finalizer(instance, _FINALIZER, present=left > 0)
             return left or None
         if not controller_of(instance) and not cloud_pool_keys(instance):
@@ -87,7 +87,7 @@ class Provider(Model):
                 return None
             # The kubelet takes the other half of the boot time.
             seconds = spec.get("bootSeconds", 0) / 2
-            if left := self._stopwatches.remaining(instance, "boot", seconds):
+            if left := self._timers.remaining(instance, "boot", seconds):
                 await self._report_booting(instance)
                 return left
         provider_id = spec.get("providerID") or f"simulated:///{'/'.join(key_of(instance))}"

@@ -10,7 +10,16 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from msgspec.json import decode
 
 from controller.kube.api import Api, ApiError, Json, NotFound, Query, status_error
-from controller.simulation.documents import Key, changes, is_deleting, key_of, merge, ref_of
+from controller.model.backoff import exponential_backoff
+from controller.simulation.documents import (
+    Key,
+    changes,
+    is_deleting,
+    key_of,
+    merge,
+    ref_of,
+    type_meta,
+)
 
 Reconcile = Callable[[Key], Awaitable[float | None]]
 """Brings one object up to date. May return the seconds after which to look again."""
@@ -59,8 +68,8 @@ class Cache:
         return lambda value: list(entries[value].values()) if value in entries else []
 
     async def create(self, body: Json) -> Json:
-        kind = {"apiVersion": self.resource.api_version, "kind": self.resource.kind}
-        return await self._seen(await self._api.create(self.resource, merge(kind, body)))
+        body = merge(type_meta(self.resource), body)
+        return await self._seen(await self._api.create(self.resource, body))
 
     async def patch(self, document: Json, patch: Json, *, if_unchanged: bool = False) -> Json:
         """Write what the patch would change, if anything. A `status` goes to its subresource."""
@@ -94,7 +103,7 @@ class Cache:
             await self._reach(self._revision + 1)
 
     async def run(self) -> None:
-        # Not the controller's own list-and-watch, whose faults the models must not share.
+        # Not Capstan's own list-and-watch: a bug in that must not reach the models too.
         while True:
             try:
                 await self._list()
@@ -207,7 +216,7 @@ class Queue:
                 wait_seconds = await self._reconcile(key)
             except ApiError:
                 await asyncio.sleep(retry_seconds)
-                retry_seconds = min(2 * retry_seconds, _LAST_RETRY_SECONDS)
+                retry_seconds = exponential_backoff(retry_seconds, 1, _LAST_RETRY_SECONDS)
                 self._dirty[key] = None
                 continue
             if wait_seconds is not None and wait_seconds < math.inf:
@@ -219,7 +228,7 @@ class Queue:
 
 
 class Model:
-    """Stands for one process. Its controllers share its caches, and no other model does."""
+    """One simulated process, such as the scheduler. Only its own controllers share its caches."""
 
     def __init__(self) -> None:
         self._caches: list[Cache] = []
@@ -260,7 +269,7 @@ async def running(*models: Model) -> AsyncIterator[None]:
                 task.result()
 
 
-class Stopwatches:
+class StageTimers:
     """Times the stages of objects more finely than their timestamps, which hold whole seconds."""
 
     def __init__(self) -> None:

@@ -61,7 +61,7 @@ class DialectProvider(Provider):
         if instance["metadata"]["uid"] not in self._out_of_stock:
             return 0
         wait = math.inf if dialect.retry_seconds is None else dialect.retry_seconds
-        return self._stopwatches.remaining(instance, "retry", wait)
+        return self._timers.remaining(instance, "retry", wait)
 
 
 def _dialect(instance):

@@ -6,9 +6,9 @@ from controller.kube.api import Api, Conflict, Query
 from controller.kube.resources import CLAIMS, STORAGE_CLASSES, VOLUMES
 from controller.model.facts.pods import Pod
 from controller.model.facts.storage import Claim
-from controller.simulation.documents import Key, dig
+from controller.simulation.documents import Key, dig, type_meta
 from controller.simulation.kubernetes.scheduler import Scheduler, SchedulingCycle, SchedulingResult
-from controller.simulation.reconciling import Model, Stopwatches
+from controller.simulation.reconciling import Model, StageTimers
 from tests.simulator.scenario import Scenario
 
 DRIVER = "slow.csi.example"
@@ -34,7 +34,7 @@ class Provisioner:
     def __init__(self, model: Model, workload: Api) -> None:
         self._api = workload
         self._claims = model.cache(workload, Query(CLAIMS))
-        self._stopwatches = Stopwatches()
+        self._timers = StageTimers()
         model.queue(self._provision).follow(self._claims)
 
     async def _provision(self, key: Key) -> float | None:
@@ -45,7 +45,7 @@ class Provisioner:
         notes = dig(claim, "metadata.annotations", {})
         if spec.get("volumeName") or SELECTED_NODE not in notes:
             return None
-        if left := self._stopwatches.remaining(claim, "", float(notes.get(PROVISION_SECONDS, 0))):
+        if left := self._timers.remaining(claim, "", float(notes.get(PROVISION_SECONDS, 0))):
             return left
         name = f"pvc-{uid}"
         volume = {
@@ -56,7 +56,7 @@ class Provisioner:
             "claimRef": {"namespace": key[0], "name": key[1], "uid": uid},
         }
         with suppress(Conflict):
-            kind = {"apiVersion": "v1", "kind": VOLUMES.kind}
+            kind = type_meta(VOLUMES)
             await self._api.create(VOLUMES, {**kind, "metadata": {"name": name}, "spec": volume})
         bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
         await self._claims.patch(claim, {"metadata": bound, "spec": {"volumeName": name}})

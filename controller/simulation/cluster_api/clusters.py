@@ -1,12 +1,12 @@
 """The Cluster controller, and the part of ClusterClass that overrules an autoscaler."""
 
 from controller.simulation import names
-from controller.simulation.cluster_api.context import Context, flag
+from controller.simulation.cluster_api.context import ControllerContext, flag
 from controller.simulation.documents import Key, annotations_of, dig, labels_of
 
 
-class Clusters:
-    def __init__(self, context: Context) -> None:
+class ClusterController:
+    def __init__(self, context: ControllerContext) -> None:
         self._context = context
         context.model.queue(self._report).follow(context.clusters)
         topology = context.model.queue(self._apply_topology)

@@ -22,7 +22,7 @@ from controller.simulation.documents import (
 from controller.simulation.reconciling import Cache, Model, Queue, Reconcile
 
 
-class Context:
+class ControllerContext:
     def __init__(
         self,
         model: Model,
@@ -155,9 +155,9 @@ def counters(machines: list[Json]) -> Json:
     }
 
 
-def scaling_conditions(present: int, wanted: int, obstacle: str = "") -> list[Json]:
+def scaling_conditions(present: int, wanted: int, blocker: str = "") -> list[Json]:
     change = f"from {present} to {wanted} replicas"
-    blocked = f" is blocked because:\n* {obstacle}" if obstacle else ""
+    blocked = f" is blocked because:\n* {blocker}" if blocker else ""
     return [
         flag("ScalingUp", present < wanted, f"Scaling up {change}{blocked}"),
         flag("ScalingDown", present > wanted, f"Scaling down {change}"),

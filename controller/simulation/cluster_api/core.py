@@ -4,12 +4,12 @@ from random import Random
 
 from controller.kube.api import Api
 from controller.model.clock import Clock
-from controller.simulation.cluster_api.clusters import Clusters
-from controller.simulation.cluster_api.context import Context
-from controller.simulation.cluster_api.deployments import Deployments
-from controller.simulation.cluster_api.machines import Machines
-from controller.simulation.cluster_api.pools import Pools
-from controller.simulation.cluster_api.sets import Sets
+from controller.simulation.cluster_api.clusters import ClusterController
+from controller.simulation.cluster_api.context import ControllerContext
+from controller.simulation.cluster_api.deployments import MachineDeploymentController
+from controller.simulation.cluster_api.machines import MachineController
+from controller.simulation.cluster_api.pools import MachinePoolController
+from controller.simulation.cluster_api.sets import MachineSetController
 from controller.simulation.reconciling import Model
 
 
@@ -20,6 +20,9 @@ class ClusterApiModel(Model):
         self, management: Api, workload: Api, clock: Clock, random: Random, selector: str = ""
     ) -> None:
         super().__init__()
-        context = Context(self, management, workload, clock, random, selector)
-        for controller in (Clusters, Deployments, Sets, Machines, Pools):
-            controller(context)
+        context = ControllerContext(self, management, workload, clock, random, selector)
+        ClusterController(context)
+        MachineDeploymentController(context)
+        MachineSetController(context)
+        MachineController(context)
+        MachinePoolController(context)

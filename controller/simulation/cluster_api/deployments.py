@@ -7,7 +7,7 @@ from msgspec.json import encode
 from controller.kube.api import Json
 from controller.simulation import names
 from controller.simulation.cluster_api.context import (
-    Context,
+    ControllerContext,
     counters,
     fits_template,
     flag,
@@ -15,7 +15,7 @@ from controller.simulation.cluster_api.context import (
     revision_of,
     scaling_conditions,
 )
-from controller.simulation.cluster_api.rollout import Rollout, Share
+from controller.simulation.cluster_api.rollout import RolloutPlan, SetSize
 from controller.simulation.documents import (
     Key,
     annotations_of,
@@ -39,8 +39,8 @@ from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 _FINALIZER = "cluster.x-k8s.io/machinedeployment"
 
 
-class Deployments:
-    def __init__(self, context: Context) -> None:
+class MachineDeploymentController:
+    def __init__(self, context: ControllerContext) -> None:
         self._context = context
         queue = context.controller(context.deployments, self._reconcile)
         queue.follow(context.sets, lambda found: owner_keys(found, "MachineDeployment"))
@@ -56,13 +56,13 @@ class Deployments:
         if not deployment["metadata"].get("finalizers"):
             await context.deployments.set_finalizer(deployment, _FINALIZER, present=True)
             return None
-        await self._divide(deployment, sorted(sets, key=by_age))
+        await self._scale_sets(deployment, sorted(sets, key=by_age))
         await self._report(deployment)
         forced_at = dig(deployment, "spec.rollout.after")
         wait_seconds = -seconds_since(forced_at, context.clock.now()) if forced_at else 0
         return wait_seconds if wait_seconds > 0 else None
 
-    async def _divide(self, deployment: Json, sets: list[Json]) -> None:
+    async def _scale_sets(self, deployment: Json, sets: list[Json]) -> None:
         now = timestamp(self._context.clock.now())
         fitting = [found for found in sets if fits_template(deployment, found, now)]
         if dig(deployment, "spec.paused") and not fitting:
@@ -70,8 +70,8 @@ class Deployments:
             return
         new = fitting[-1] if fitting else None
         old = [found for found in sets if found is not new]
-        arrived = self._arrived(new) if new else []
-        rollout = _rollout(deployment, new, old, arrived)
+        moved_in = self._moved_in(new) if new else []
+        rollout = _rollout(deployment, new, old, moved_in)
         sources = _plan(deployment, rollout, old)
 
         revision = max(revision_of(new) if new else 0, max(map(revision_of, old), default=0) + 1)
@@ -79,25 +79,25 @@ class Deployments:
             names.REVISION: str(revision),
             names.DISABLE_CREATE: "false",
             names.RECEIVE_FROM: name_list(sources),
-            names.MOVE_ACKNOWLEDGED: name_list(arrived),
+            names.MOVE_ACKNOWLEDGED: name_list(moved_in),
         }
         new = await self._write_new(deployment, new, rollout, notes)
-        for machine_set, share in zip(old, rollout.old, strict=True):
+        for machine_set, size in zip(old, rollout.old, strict=True):
             move_to = name_of(new) if machine_set in sources else None
-            await self._write_old(deployment, machine_set, share, move_to)
+            await self._write_old(deployment, machine_set, size, move_to)
         note = {"metadata": {"annotations": {names.REVISION: str(revision)}}}
         await self._context.deployments.patch(deployment, note)
-        is_done = all(share.is_settled and not share.machines for share in rollout.old)
+        is_done = all(size.is_settled and not size.machines for size in rollout.old)
         if is_done and rollout.new.available == rollout.new.machines == rollout.replicas:
             for machine_set in old:
                 await self._context.sets.delete(machine_set)
 
-    def _arrived(self, machine_set: Json) -> list[Json]:
+    def _moved_in(self, machine_set: Json) -> list[Json]:
         machines = self._context.machines_of_set(key_of(machine_set))
         return [machine for machine in machines if names.MOVE_PENDING in annotations_of(machine)]
 
     async def _write_new(
-        self, deployment: Json, machine_set: Json | None, rollout: Rollout, notes: Json
+        self, deployment: Json, machine_set: Json | None, rollout: RolloutPlan, notes: Json
     ) -> Json:
         context = self._context
         annotations = {
@@ -116,7 +116,7 @@ class Deployments:
         return await context.sets.patch(machine_set, patch | {"spec": patch["spec"] | replicas})
 
     async def _write_old(
-        self, deployment: Json, machine_set: Json, share: Share, move_to: str | None
+        self, deployment: Json, machine_set: Json, size: SetSize, move_to: str | None
     ) -> None:
         annotations = {
             **annotations_of(deployment),
@@ -127,7 +127,7 @@ class Deployments:
             names.MOVE_ACKNOWLEDGED: None,
         }
         patch = self._inherited(deployment, machine_set, annotations)
-        patch["spec"]["replicas"] = share.planned
+        patch["spec"]["replicas"] = size.planned
         await self._context.sets.patch(machine_set, patch)
 
     def _inherited(self, deployment: Json, machine_set: Json, annotations: Json) -> Json:
@@ -174,28 +174,30 @@ def _is_rolling(deployment: Json) -> bool:
     return bool(dig(deployment, "spec.rollout.strategy.type") != "OnDelete")
 
 
-def _share(machine_set: Json | None) -> Share:
+def _size_of(machine_set: Json | None) -> SetSize:
     paths = ("spec.replicas", "status.replicas", "status.availableReplicas")
-    return Share(*(dig(machine_set, path, 0) for path in paths))
+    return SetSize(*(dig(machine_set, path, 0) for path in paths))
 
 
-def _rollout(deployment: Json, new: Json | None, old: list[Json], arrived: list[Json]) -> Rollout:
-    replicas, share = deployment["spec"]["replicas"], _share(new)
+def _rollout(
+    deployment: Json, new: Json | None, old: list[Json], moved_in: list[Json]
+) -> RolloutPlan:
+    replicas, size = deployment["spec"]["replicas"], _size_of(new)
     if new:
         # A moved Machine brings its slot along, once.
         counted = annotations_of(new).get(names.MOVE_ACKNOWLEDGED, "").split(",")
-        share.replicas += sum(name_of(machine) not in counted for machine in arrived)
-        share.planned = share.replicas
+        size.replicas += sum(name_of(machine) not in counted for machine in moved_in)
+        size.planned = size.replicas
     surge = unavailable = 0
     if _is_rolling(deployment):
         limits = dig(deployment, "spec.rollout.strategy.rollingUpdate", {})
         surge = count_or_percent(limits.get("maxSurge", 1), replicas, round_up=True)
         unavailable = count_or_percent(limits.get("maxUnavailable", 0), replicas, round_up=False)
         unavailable = unavailable or int(not surge)
-    return Rollout(replicas, surge, unavailable, share, [_share(found) for found in old])
+    return RolloutPlan(replicas, surge, unavailable, size, [_size_of(found) for found in old])
 
 
-def _plan(deployment: Json, rollout: Rollout, old: list[Json]) -> list[Json]:
+def _plan(deployment: Json, rollout: RolloutPlan, old: list[Json]) -> list[Json]:
     """Size the sets, and return those that are to hand their Machines to the new one."""
     sources: list[Json] = []
     if dig(deployment, "spec.paused"):

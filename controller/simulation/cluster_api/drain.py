@@ -7,10 +7,9 @@ from msgspec.json import decode
 from controller.kube.api import Json, NotFound, Query, Ref, Refused
 from controller.kube.resources import NAMESPACES, PODS
 from controller.simulation import names
-from controller.simulation.cluster_api.context import Context
+from controller.simulation.cluster_api.context import ControllerContext
 from controller.simulation.documents import (
     annotations_of,
-    condition_of,
     dig,
     is_deleting,
     is_finished,
@@ -18,6 +17,7 @@ from controller.simulation.documents import (
     labels_of,
     name_of,
     owner_keys,
+    ready_status,
     ref_of,
     seconds_since,
 )
@@ -28,24 +28,23 @@ _JUST_NOW_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Remaining:
+class DrainProgress:
     description: str
     just_evicted: bool
 
 
-async def drain(context: Context, machine: Json, node: Json) -> Remaining | None:
+async def drain(context: ControllerContext, machine: Json, node: Json) -> DrainProgress | None:
     await context.nodes.patch(node, {"spec": {"unschedulable": True}})
-    is_unreachable = condition_of(node, "Ready").get("status") == "Unknown"
+    is_unreachable = ready_status(node) == "Unknown"
     query = Query(PODS, field_selector=f"spec.nodeName={name_of(node)}")
     rules = _rules_for(context, machine)
     pods = []
     for pod in decode(await context.workload.list(query))["items"] or ():
-        treatment = await _treatment(context, pod, rules)
-        behavior, order = treatment["behavior"], treatment.get("order", 0)
+        drain_spec = await _drain_behavior(context, pod, rules)
+        behavior, order = drain_spec["behavior"], drain_spec.get("order", 0)
         has_left = is_deleting(pod) and is_unreachable
-        if not (
-            behavior == "Skip" or has_left or (behavior == "WaitCompleted" and is_finished(pod))
-        ):
+        has_completed = behavior == "WaitCompleted" and is_finished(pod)
+        if not (behavior == "Skip" or has_left or has_completed):
             pods.append((order, behavior, pod))
     if not pods:
         return None
@@ -58,19 +57,19 @@ async def drain(context: Context, machine: Json, node: Json) -> Remaining | None
         elif is_deleting(pod):
             just_evicted |= _terminating_seconds(context, pod) < _JUST_NOW_SECONDS
         else:
-            refusal = await _evict(context, pod, 1 if is_unreachable else None)
-            just_evicted |= not refusal
-            state = refusal or state
+            error_message = await _evict(context, pod, 1 if is_unreachable else None)
+            just_evicted |= not error_message
+            state = error_message or state
         lines.append(f"* Pod {'/'.join(key_of(pod))}: {state}")
-    return Remaining("\n".join(lines), just_evicted)
+    return DrainProgress("\n".join(lines), just_evicted)
 
 
-def _terminating_seconds(context: Context, pod: Json) -> float:
+def _terminating_seconds(context: ControllerContext, pod: Json) -> float:
     overdue = seconds_since(pod["metadata"]["deletionTimestamp"], context.clock.now())
     return abs(overdue + int(pod["metadata"]["deletionGracePeriodSeconds"]))
 
 
-async def _evict(context: Context, pod: Json, grace_seconds: int | None) -> str:
+async def _evict(context: ControllerContext, pod: Json, grace_seconds: int | None) -> str:
     """Why the pod could not be evicted, if so."""
     try:
         await context.workload.evict(ref_of(PODS, pod), grace_seconds=grace_seconds)
@@ -81,7 +80,7 @@ async def _evict(context: Context, pod: Json, grace_seconds: int | None) -> str:
     return ""
 
 
-def _rules_for(context: Context, machine: Json) -> list[Json]:
+def _rules_for(context: ControllerContext, machine: Json) -> list[Json]:
     cluster = context.cluster_of(machine)
     cluster_labels = labels_of(cluster) if cluster else {}
     return [
@@ -96,7 +95,7 @@ def _rules_for(context: Context, machine: Json) -> list[Json]:
     ]
 
 
-async def _treatment(context: Context, pod: Json, rules: list[Json]) -> Json:
+async def _drain_behavior(context: ControllerContext, pod: Json, rules: list[Json]) -> Json:
     is_daemon = owner_keys(pod, "DaemonSet") and not is_finished(pod)
     if is_daemon or "kubernetes.io/config.mirror" in annotations_of(pod):
         return {"behavior": "Skip"}
@@ -111,7 +110,7 @@ async def _treatment(context: Context, pod: Json, rules: list[Json]) -> Json:
     return {"behavior": "Drain"}
 
 
-async def _is_in(context: Context, pod: Json, namespace_selector: Json | None) -> bool:
+async def _is_in(context: ControllerContext, pod: Json, namespace_selector: Json | None) -> bool:
     if not namespace_selector:
         return True
     namespace = await context.workload.get(Ref(NAMESPACES, None, dig(pod, "metadata.namespace")))

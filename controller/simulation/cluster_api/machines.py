@@ -4,10 +4,15 @@ import math
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import Context, fits_template, flag, is_updating
-from controller.simulation.cluster_api.deletion import Deletion
+from controller.simulation.cluster_api.context import (
+    ControllerContext,
+    fits_template,
+    flag,
+    is_updating,
+)
+from controller.simulation.cluster_api.deletion import advance_deletion
 from controller.simulation.cluster_api.health import check_health
-from controller.simulation.cluster_api.node_sync import NodeSync
+from controller.simulation.cluster_api.node_sync import sync_node
 from controller.simulation.documents import (
     Key,
     annotations_of,
@@ -25,15 +30,13 @@ from controller.simulation.documents import (
     with_conditions,
 )
 from controller.simulation.kinds import MACHINES
-from controller.simulation.reconciling import Stopwatches
+from controller.simulation.reconciling import StageTimers
 
 
-class Machines:
-    def __init__(self, context: Context) -> None:
+class MachineController:
+    def __init__(self, context: ControllerContext) -> None:
         self._context = context
-        self._deletion = Deletion(context)
-        self._node_sync = NodeSync(context)
-        self._stopwatches = Stopwatches()
+        self._timers = StageTimers()
         with_id = context.machines.index(lambda machine: [dig(machine, "spec.providerID")])
         queue = context.controller(context.machines, self._reconcile)
         queue.follow(
@@ -65,7 +68,7 @@ class Machines:
             machine = await context.machines.patch(machine, {"spec": identity})
         node = self._node(machine)
         if node:
-            await self._node_sync.apply(machine, node)
+            await sync_node(context, machine, node)
         machine, update_seconds = await self._update_in_place(machine)
         checks = context.health_checks.objects.values()
         health, health_seconds = check_health(machine, node, checks, context.clock.now())
@@ -75,7 +78,7 @@ class Machines:
     async def _delete(self, machine: Json, infra: Json | None) -> float | None:
         context = self._context
         node = self._node(machine) if dig(machine, "status.nodeRef") else None
-        step = await self._deletion.advance(machine, infra, node)
+        step = await advance_deletion(context, machine, infra, node)
         deleting = condition("Deleting", True, step.reason, step.message)
         if step.is_last and condition_of(machine, "Deleting").get("reason") == step.reason:
             await context.machines.set_finalizer(machine, names.MACHINE_FINALIZER, present=False)
@@ -95,7 +98,7 @@ class Machines:
         if not (machine_set and deployment) or names.PENDING_HOOKS not in annotations_of(machine):
             return machine, math.inf
         seconds = float(annotations_of(deployment).get(names.IN_PLACE_SECONDS, 0))
-        if left := self._stopwatches.remaining(machine, machine_set["metadata"]["uid"], seconds):
+        if left := self._timers.remaining(machine, machine_set["metadata"]["uid"], seconds):
             return machine, left
         done = {"annotations": {names.UPDATE_IN_PROGRESS: None, names.PENDING_HOOKS: None}}
         return await self._context.machines.patch(machine, {"metadata": done}), math.inf
@@ -104,9 +107,11 @@ class Machines:
         node = self._node(machine)
         has_node = bool(node or dig(machine, "status.nodeRef"))
         parts = [_infrastructure_ready(infra), *_node_conditions(node, has_node)]
-        is_sick = any(c["type"] == "HealthCheckSucceeded" and c["status"] == "False" for c in given)
+        is_unhealthy = any(
+            c["type"] == "HealthCheckSucceeded" and c["status"] == "False" for c in given
+        )
         is_busy = is_deleting(machine) or is_updating(machine)
-        is_ready = not (is_sick or is_busy) and all(part["status"] == "True" for part in parts)
+        is_ready = not (is_unhealthy or is_busy) and all(part["status"] == "True" for part in parts)
         summary = "\n".join(f"* {p['type']}: {p['message']}" for p in parts if p["message"])
         legacy = _legacy_status(infra, with_conditions(machine, self._context.clock.now(), *parts))
         status = status | {"phase": _phase(machine, has_node), "deprecated": {"v1beta1": legacy}}
@@ -122,11 +127,11 @@ class Machines:
             condition("Available", is_ready, "Available" if is_ready else "NotReady"),
             condition("BootstrapConfigReady", True, "DataSecretProvided"),
             *parts,
-            *self._currency(machine),
+            *self._update_conditions(machine),
             *given,
         )
 
-    def _currency(self, machine: Json) -> list[Json]:
+    def _update_conditions(self, machine: Json) -> list[Json]:
         if is_updating(machine):
             message = "In-place update in progress"
             return [
@@ -153,8 +158,8 @@ def _phase(machine: Json, has_node: bool) -> str:
 def _infrastructure_ready(infra: Json | None) -> Json:
     if infra is None:
         return condition("InfrastructureReady", False, "DoesNotExist")
-    silence = f"{infra['kind']} status.initialization.provisioned is false"
-    ready = condition_of(infra, "Ready") or {"reason": "NotReady", "message": silence}
+    default_message = f"{infra['kind']} status.initialization.provisioned is false"
+    ready = condition_of(infra, "Ready") or {"reason": "NotReady", "message": default_message}
     return condition(
         "InfrastructureReady", is_true(infra, "Ready"), ready["reason"], ready.get("message", "")
     )

@@ -4,7 +4,7 @@ import re
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import Context
+from controller.simulation.cluster_api.context import ControllerContext
 from controller.simulation.documents import controller_of, dig, key_of, labels_of
 
 _SYNCED_LABEL = re.compile(
@@ -26,46 +26,43 @@ def cluster_annotations(member: Json, owner: Json | None) -> dict[str, str]:
     return annotations
 
 
-class NodeSync:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+async def sync_node(context: ControllerContext, machine: Json, node: Json) -> None:
+    synced = {k: v for k, v in labels_of(machine).items() if _SYNCED_LABEL.fullmatch(k)}
+    taints, enforced = _taints(context, machine, node)
+    annotations = {
+        **cluster_annotations(machine, controller_of(machine)),
+        "cluster.x-k8s.io/machine": key_of(machine)[1],
+        _TAINTS_FROM_MACHINE: enforced,
+    }
+    labels = context.propagate(node, "labels", synced)
+    patch = {
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": {"taints": taints or None},
+    }
+    await context.nodes.patch(node, patch, if_unchanged=True)
 
-    async def apply(self, machine: Json, node: Json) -> None:
-        synced = {k: v for k, v in labels_of(machine).items() if _SYNCED_LABEL.fullmatch(k)}
-        taints, enforced = self._taints(machine, node)
-        annotations = {
-            **cluster_annotations(machine, controller_of(machine)),
-            "cluster.x-k8s.io/machine": key_of(machine)[1],
-            _TAINTS_FROM_MACHINE: enforced,
-        }
-        labels = self._context.propagate(node, "labels", synced)
-        patch = {
-            "metadata": {"labels": labels, "annotations": annotations},
-            "spec": {"taints": taints or None},
-        }
-        await self._context.nodes.patch(node, patch, if_unchanged=True)
 
-    def _taints(self, machine: Json, node: Json) -> tuple[list[Json], str]:
-        """The Node's taints, and the record of which among them are enforced."""
-        recorded = node["metadata"].get("annotations", {}).get(_TAINTS_FROM_MACHINE)
-        declared = dig(machine, "spec.taints", [])
-        always = [taint for taint in declared if taint["propagation"] == "Always"]
-        wanted = {
-            _identity(taint): {k: v for k, v in taint.items() if k != "propagation"}
-            for taint in (declared if recorded is None else always)
-        }
-        outdated = {"key": names.OUTDATED_TAINT, "effect": "PreferNoSchedule"}
-        machine_set = self._context.set_of(machine)
-        if machine_set and not self._context.is_current(machine_set):
-            wanted[_identity(outdated)] = outdated
-        ours = [*(recorded or "").split(","), _identity(outdated)]
-        kept = {
-            _identity(taint): taint
-            for taint in dig(node, "spec.taints", [])
-            if taint["key"] != names.UNINITIALIZED_TAINT
-            and (_identity(taint) in wanted or _identity(taint) not in ours)
-        }
-        return list((kept | wanted).values()), ",".join(map(_identity, always))
+def _taints(context: ControllerContext, machine: Json, node: Json) -> tuple[list[Json], str]:
+    """The Node's taints, and the record of which among them are enforced."""
+    recorded = node["metadata"].get("annotations", {}).get(_TAINTS_FROM_MACHINE)
+    declared = dig(machine, "spec.taints", [])
+    always = [taint for taint in declared if taint["propagation"] == "Always"]
+    wanted = {
+        _identity(taint): {k: v for k, v in taint.items() if k != "propagation"}
+        for taint in (declared if recorded is None else always)
+    }
+    outdated = {"key": names.OUTDATED_TAINT, "effect": "PreferNoSchedule"}
+    machine_set = context.set_of(machine)
+    if machine_set and not context.is_current(machine_set):
+        wanted[_identity(outdated)] = outdated
+    ours = [*(recorded or "").split(","), _identity(outdated)]
+    kept = {
+        _identity(taint): taint
+        for taint in dig(node, "spec.taints", [])
+        if taint["key"] != names.UNINITIALIZED_TAINT
+        and (_identity(taint) in wanted or _identity(taint) not in ours)
+    }
+    return list((kept | wanted).values()), ",".join(map(_identity, always))
 
 
 def _identity(taint: Json) -> str:

@@ -2,7 +2,7 @@
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import Context, counters
+from controller.simulation.cluster_api.context import ControllerContext, counters
 from controller.simulation.cluster_api.node_sync import cluster_annotations
 from controller.simulation.documents import (
     Key,
@@ -11,6 +11,7 @@ from controller.simulation.documents import (
     dig,
     is_deleting,
     key_of,
+    label_keys,
     labels_of,
     merge,
     name_of,
@@ -20,14 +21,14 @@ from controller.simulation.documents import (
 from controller.simulation.kinds import INFRA_MACHINES, MACHINE_POOLS
 
 
-class Pools:
-    def __init__(self, context: Context) -> None:
+class MachinePoolController:
+    def __init__(self, context: ControllerContext) -> None:
         self._context = context
         self._machines = context.machines.index(lambda found: owner_keys(found, "MachinePool"))
-        self._instances = context.infra_machines.index(pool_keys)
+        self._instances = context.infra_machines.index(_pool_keys)
         queue = context.controller(context.pools, self._reconcile)
         queue.follow(context.machines, lambda machine: owner_keys(machine, "MachinePool"))
-        queue.follow(context.infra_machines, pool_keys)
+        queue.follow(context.infra_machines, _pool_keys)
         for cache in (context.infra_pools, context.nodes):
             queue.follow(cache, lambda _: context.pools.objects)
 
@@ -55,14 +56,9 @@ class Pools:
             for node in nodes:
                 await self._initialize(pool, node)
             status = {"readyReplicas": count, "availableReplicas": count}
-        wanted = pool["spec"]["replicas"]
         status |= {
             "replicas": count,
-            "phase": "Running"
-            if count == wanted
-            else "ScalingUp"
-            if count < wanted
-            else "ScalingDown",
+            "phase": _phase(count, pool["spec"]["replicas"]),
             "initialization": {"infrastructureProvisioned": True},
             "nodeRefs": [{"kind": "Node", "name": name_of(node)} for node in nodes] or None,
         }
@@ -93,6 +89,11 @@ class Pools:
         await self._context.nodes.patch(node, patch, if_unchanged=True)
 
 
-def pool_keys(instance: Json) -> list[Key]:
-    name = labels_of(instance).get(names.POOL_NAME)
-    return [beside(instance, name)] if name else []
+def _pool_keys(instance: Json) -> list[Key]:
+    return label_keys(instance, names.POOL_NAME)
+
+
+def _phase(present: int, wanted: int) -> str:
+    if present == wanted:
+        return "Running"
+    return "ScalingUp" if present < wanted else "ScalingDown"

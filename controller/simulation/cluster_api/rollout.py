@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Share:
+class SetSize:
     """One set: its spec and status as seen, and the replicas that the plan gives it."""
 
     replicas: int
@@ -25,76 +25,76 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Rollout:
+class RolloutPlan:
     """The methods fill in `planned`. Old sets come oldest first."""
 
     replicas: int
     surge: int
     unavailable: int
-    new: Share
-    old: list[Share]
+    new: SetSize
+    old: list[SetSize]
 
     def roll(self, *, in_place: bool) -> None:
         self._fill_new_set(self.replicas + self.surge)
         self._empty_old_sets()
         if in_place:
-            self._spare_the_surge()
+            self._limit_surge()
         self._break_deadlock()
 
     def replace_on_delete(self) -> None:
         self._fill_new_set(self.replicas)
-        for share in self.old:
-            share.planned = min(share.replicas, share.machines)
-        for share in self.old:
+        for size in self.old:
+            size.planned = min(size.replicas, size.machines)
+        for size in self.old:
             excess = sum(each.planned for each in self._all) - self.replicas
-            share.planned -= min(max(excess, 0), share.planned)
+            size.planned -= min(max(excess, 0), size.planned)
 
     def scale_only(self, *, rolling: bool) -> None:
         """What `spec.paused` leaves: sizes follow replicas, but no Machine is replaced."""
-        active = [share for share in self._all if share.replicas] or [self.new]
+        active = [size for size in self._all if size.replicas] or [self.new]
         if len(active) == 1:
             active[0].planned = self.replicas
         elif self.new.replicas == self.new.available == self.replicas:
-            for share in self.old:
-                share.planned = 0
+            for size in self.old:
+                size.planned = 0
         elif rolling:
             wanted = self.replicas + self.surge if self.replicas else 0
-            present = sum(share.replicas for share in active)
-            for share in active:
-                share.planned = round(share.replicas * wanted / present)
-            largest = max(active, key=lambda share: share.replicas)
-            remainder = wanted - sum(share.planned for share in active)
+            present = sum(size.replicas for size in active)
+            for size in active:
+                size.planned = round(size.replicas * wanted / present)
+            largest = max(active, key=lambda size: size.replicas)
+            remainder = wanted - sum(size.planned for size in active)
             largest.planned = max(largest.planned + remainder, 0)
 
     @property
-    def _all(self) -> list[Share]:
+    def _all(self) -> list[SetSize]:
         return [*self.old, self.new]
 
     def _fill_new_set(self, ceiling: int) -> None:
         # A Machine that is still draining keeps its slot.
-        free = ceiling - sum(max(share.replicas, share.machines) for share in self._all)
+        free = ceiling - sum(max(size.replicas, size.machines) for size in self._all)
         self.new.planned = min(self.new.replicas + max(free, 0), self.replicas)
 
     def _empty_old_sets(self) -> None:
         floor = max(self.replicas - self.unavailable, 0)
         leaving = sum(max(s.machines - min(s.replicas, s.planned), 0) for s in self._all)
         arriving = max(self.new.replicas - self.new.available, 0)
-        slots = sum(share.replicas for share in self._all) - leaving - arriving - floor
-        spare = sum(share.available for share in self._all) - floor
+        slots = sum(size.replicas for size in self._all) - leaving - arriving - floor
+        spare = sum(size.available for size in self._all) - floor
         # Slots without an available Machine are given up before any others.
-        steps = [(share, share.available) for share in self.old] + [(s, 0) for s in self.old]
-        for share, keep in steps:
-            size = max(share.planned - slots, keep)
-            if size >= share.planned:
+        steps = [(size, size.available) for size in self.old] + [(s, 0) for s in self.old]
+        for size, keep in steps:
+            target = max(size.planned - slots, keep)
+            if target >= size.planned:
                 continue
-            if share.available:
+            if size.available:
                 # The set picks its own victims, so any of them may be an available one.
-                size = min(max(size, share.machines - max(spare, 0)), share.planned)
-                spare -= min(max(share.machines - size, 0), share.available)
-            slots -= share.planned - size
-            share.planned = size
+                target = min(max(target, size.machines - max(spare, 0)), size.planned)
+                spare -= min(max(size.machines - target, 0), size.available)
+            slots -= size.planned - target
+            size.planned = target
 
-    def _spare_the_surge(self) -> None:
+    def _limit_surge(self) -> None:
         """Where Machines can be moved, surge only by one, and only if nothing else advances."""
         new = self.new
         if new.planned <= new.replicas or not self.surge:
@@ -108,7 +108,7 @@ class Rollout:
         """At rest with an unavailable old Machine, risk one more removal."""
         if self.new.available < self.new.machines or not all(s.is_settled for s in self._all):
             return
-        for share in self.old:
-            if share.available < share.machines:
-                share.planned -= 1
+        for size in self.old:
+            if size.available < size.machines:
+                size.planned -= 1
                 return

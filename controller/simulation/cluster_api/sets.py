@@ -6,7 +6,7 @@ from datetime import datetime
 from controller.kube.api import Json
 from controller.simulation import names
 from controller.simulation.cluster_api.context import (
-    Context,
+    ControllerContext,
     counters,
     flag,
     is_updating,
@@ -31,12 +31,12 @@ from controller.simulation.documents import (
 from controller.simulation.kinds import INFRA_MACHINES, MACHINE_SETS
 
 _FINALIZER = "cluster.x-k8s.io/machineset"
+_LOWEST_PRIORITY = 4
+"""Of a Machine to which none of the four reasons in `_deletion_rank` applies."""
 
-_NO_GROUND = 4
 
-
-class Sets:
-    def __init__(self, context: Context) -> None:
+class MachineSetController:
+    def __init__(self, context: ControllerContext) -> None:
         self._context = context
         queue = context.controller(context.sets, self._reconcile)
         queue.follow(context.machines, lambda machine: owner_keys(machine, "MachineSet"))
@@ -57,15 +57,15 @@ class Sets:
         if not machine_set["metadata"].get("finalizers"):
             await context.sets.set_finalizer(machine_set, _FINALIZER, present=True)
             return
-        replicas, obstacle = machine_set["spec"]["replicas"], self._obstacle(machine_set)
+        replicas, blocker = machine_set["spec"]["replicas"], self._creation_blocker(machine_set)
         # Machines that are being deleted are in this count, and so absorb a decrement.
         if len(machines) > replicas:
             await self._shrink(machine_set, machines)
-        elif not obstacle and annotations_of(machine_set).get(names.DISABLE_CREATE) != "true":
+        elif not blocker and annotations_of(machine_set).get(names.DISABLE_CREATE) != "true":
             await asyncio.gather(
                 *(self._create(machine_set) for _ in range(len(machines), replicas))
             )
-        if not obstacle and context.is_current(machine_set):
+        if not blocker and context.is_current(machine_set):
             await self._remediate(machine_set, machines)
         for machine in context.machines_of_set(key):
             await context.machines.patch(machine, self._inherited(machine_set, machine))
@@ -74,7 +74,7 @@ class Sets:
             context.sets,
             machine_set,
             counters(machines),
-            *scaling_conditions(len(machines), replicas, obstacle),
+            *scaling_conditions(len(machines), replicas, blocker),
             flag("Remediating", any(is_false(machine, "OwnerRemediated") for machine in machines)),
             flag("Deleting", False),
         )
@@ -84,7 +84,7 @@ class Sets:
         found = (each.get(beside(machine_set, name)) for each in self._context.templates.values())
         return next(filter(None, found), None)
 
-    def _obstacle(self, machine_set: Json) -> str:
+    def _creation_blocker(self, machine_set: Json) -> str:
         name = dig(self._context.cluster_of(machine_set), "spec.controlPlaneRef.name", "")
         plane = self._context.control_planes.get(beside(machine_set, name))
         if plane and dig(plane, "spec.version") != dig(plane, "status.version"):
@@ -99,8 +99,8 @@ class Sets:
         name = f"{name_of(machine_set)}-{random_suffix(context.random)}"
         labels = _machine_labels(machine_set)
         metadata: Json = {"name": name, "namespace": key_of(machine_set)[0], "labels": labels}
-        hardware = dig(self._template(machine_set), "spec.template.spec", {})
-        await context.infra_machines.create({"metadata": metadata, "spec": hardware})
+        infra_spec = dig(self._template(machine_set), "spec.template.spec", {})
+        await context.infra_machines.create({"metadata": metadata, "spec": infra_spec})
         metadata |= {
             "annotations": dig(template, "metadata.annotations"),
             "finalizers": [names.MACHINE_FINALIZER],
@@ -129,8 +129,8 @@ class Sets:
         sources = annotations_of(target).get(names.RECEIVE_FROM, "") if target else ""
         if target is None or name_of(machine_set) not in sources.split(","):
             return
-        for machine in [m for m in ranked if _is_doomed(m) or _can_move(m)][: max(surplus, 0)]:
-            await (self._delete(machine) if _is_doomed(machine) else self._move(machine, target))
+        for machine in [m for m in ranked if _must_go(m) or _can_move(m)][: max(surplus, 0)]:
+            await (self._delete(machine) if _must_go(machine) else self._move(machine, target))
 
     async def _move(self, machine: Json, target: Json) -> None:
         metadata = {
@@ -145,9 +145,8 @@ class Sets:
         owner = self._context.deployment_of(machine_set) or machine_set
         limit = dig(owner, "spec.remediation.maxInFlight", len(machines))
         in_flight = count_or_percent(limit, owner["spec"]["replicas"], round_up=True)
-        for machine in sorted(unhealthy, key=lambda m: (not is_deleting(m), name_of(m)))[
-            :in_flight
-        ]:
+        unhealthy.sort(key=lambda machine: (not is_deleting(machine), name_of(machine)))
+        for machine in unhealthy[:in_flight]:
             await self._delete(machine)
 
     def _inherited(self, machine_set: Json, machine: Json) -> Json:
@@ -175,7 +174,7 @@ def _machine_labels(machine_set: Json) -> dict[str, str]:
     return labels_of(spec["template"]) | own
 
 
-def _is_doomed(machine: Json) -> bool:
+def _must_go(machine: Json) -> bool:
     return is_deleting(machine) or is_false(machine, "OwnerRemediated")
 
 
@@ -185,8 +184,12 @@ def _can_move(machine: Json) -> bool:
 
 def _old_deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
     """By age, a Machine that is being deleted merely ties with the marked and the unhealthy."""
-    ground, age, name = _deletion_rank(machine, order)
-    return 0 if ground < _NO_GROUND and order in ("Oldest", "Newest") else ground, age, name
+    priority, age, name = _deletion_rank(machine, order)
+    return (
+        0 if priority < _LOWEST_PRIORITY and order in ("Oldest", "Newest") else priority,
+        age,
+        name,
+    )
 
 
 def _deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
@@ -194,13 +197,10 @@ def _deletion_rank(machine: Json, order: str | None) -> tuple[int, float, str]:
         is_false(machine, kind) for kind in ("NodeHealthy", "HealthCheckSucceeded")
     )
     is_marked = names.DELETE_MACHINE in annotations_of(machine)
-    grounds = [is_deleting(machine), is_marked, is_updating(machine), is_unhealthy]
-    if any(grounds):
-        return grounds.index(True), 0, name_of(machine)
+    reasons = [is_deleting(machine), is_marked, is_updating(machine), is_unhealthy]
+    if any(reasons):
+        return reasons.index(True), 0, name_of(machine)
     # The order called Random is by name.
     created = datetime.fromisoformat(machine["metadata"]["creationTimestamp"]).timestamp()
-    return (
-        _NO_GROUND,
-        {"Oldest": created, "Newest": -created}.get(order or "", 0),
-        name_of(machine),
-    )
+    age = {"Oldest": created, "Newest": -created}.get(order or "", 0)
+    return _LOWEST_PRIORITY, age, name_of(machine)

@@ -1,1 +1,1 @@
-"""Models of the parts of Kubernetes that the embedded cluster has no real program for."""
+"""Models of the parts of Kubernetes that the in-memory cluster has no real program for."""

@@ -15,7 +15,7 @@ from controller.simulation.reconciling import Cache, Model
 from controller.simulation.server.eviction import covers
 
 
-class Budgets:
+class DisruptionController:
     def __init__(self, model: Model, budgets: Cache, sets: Cache, pods: Cache) -> None:
         self._budgets = budgets
         self._sets = sets

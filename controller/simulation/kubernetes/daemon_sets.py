@@ -29,7 +29,7 @@ _TERMS = (
 )
 
 
-class DaemonSets:
+class DaemonSetController:
     """Reconciles node by node."""
 
     def __init__(self, model: Model, daemon_sets: Cache, nodes: Cache, pods: Cache) -> None:

@@ -1,25 +1,32 @@
-"""What follows from a Node's state: its taints, its pods' readiness, and the end of orphans."""
+"""What follows from a Node's state: its taints, its pods' readiness, and deleting orphaned pods."""
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.documents import Key, condition_of, dig, is_true, key_of, name_of
-from controller.simulation.reconciling import Cache, Model, Stopwatches
+from controller.simulation.documents import (
+    Key,
+    dig,
+    is_true,
+    key_of,
+    name_of,
+    ready_status,
+)
+from controller.simulation.reconciling import Cache, Model, StageTimers
 
 _ORPHAN_SECONDS = 40
 
 
-class NodeLifecycle:
+class NodeLifecycleController:
     def __init__(self, model: Model, nodes: Cache, pods: Cache) -> None:
         self._nodes = nodes
         self._pods = pods
-        self._stopwatches = Stopwatches()
+        self._timers = StageTimers()
         pods_on = pods.index(lambda pod: [dig(pod, "spec.nodeName")])
         model.queue(self._taint).follow(nodes)
         orphans = model.queue(self._collect)
         orphans.follow(pods, part=lambda pod: dig(pod, "spec.nodeName"))
         orphans.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=name_of)
-        sickness = model.queue(self._mark_unready)
-        sickness.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=_is_ready)
+        unready = model.queue(self._mark_unready)
+        unready.follow(nodes, lambda node: map(key_of, pods_on(name_of(node))), part=_is_ready)
 
     async def _mark_unready(self, key: Key) -> None:
         pod = self._pods.get(key)
@@ -35,7 +42,7 @@ class NodeLifecycle:
         node = self._nodes.get(key)
         if node is None:
             return
-        ready = condition_of(node, "Ready").get("status")
+        ready = ready_status(node)
         due = {
             names.NOT_READY_TAINT: ready == "False",
             "node.kubernetes.io/unreachable": ready == "Unknown",
@@ -51,7 +58,7 @@ class NodeLifecycle:
         node_name = dig(pod, "spec.nodeName")
         if pod is None or not node_name or self._nodes.get(("", node_name)):
             return None
-        if left := self._stopwatches.remaining(pod, "orphaned", _ORPHAN_SECONDS):
+        if left := self._timers.remaining(pod, "orphaned", _ORPHAN_SECONDS):
             return left
         await self._pods.delete(pod, grace_seconds=0)
         return None

@@ -26,7 +26,7 @@ from controller.simulation.reconciling import Cache, Model
 from controller.simulation.selectors import selects
 
 
-class ReplicaSets:
+class ReplicaSetController:
     def __init__(self, model: Model, deployments: Cache, sets: Cache, pods: Cache) -> None:
         self._deployments = deployments
         self._sets = sets

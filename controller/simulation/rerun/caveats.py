@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from controller.model.facts.groups import Group
 from controller.model.prose import counted, listed
-from controller.simulation.rerun.designs import Hardware
-from controller.simulation.rerun.infrastructure import ASSUMED_BOOT_SECONDS, Habits
+from controller.simulation.rerun.designs import NodeSpecs
+from controller.simulation.rerun.infrastructure import ASSUMED_BOOT_SECONDS, MachineHistory
 from controller.simulation.rerun.recording import Recording
 
 ALWAYS = (
@@ -28,11 +28,11 @@ def _about_groups(recording: Recording) -> Iterator[str]:
     facts = (*recording.first_facts, *(entry.event for entry in recording.changes))
     groups = {fact.key: fact for fact in facts if isinstance(fact, Group)}
     ours = sorted(k for k, g in groups.items() if g.cluster == recording.cluster and not g.excluded)
-    hardware, habits = Hardware(recording), Habits(recording)
-    if unseen := [key for key in ours if not hardware.was_seen(key)]:
+    node_specs, history = NodeSpecs(recording), MachineHistory(recording)
+    if unseen := [key for key in ours if not node_specs.was_seen(key)]:
         yield f"No node of {listed(unseen)} was seen, so the declaration is taken as true."
-    if unbooted := [key for key in ours if not habits.has_booted(key)]:
-        borrowed = any(map(habits.has_booted, groups))
+    if unbooted := [key for key in ours if not history.has_booted(key)]:
+        borrowed = any(map(history.has_booted, groups))
         time = "another group's boot time" if borrowed else f"{ASSUMED_BOOT_SECONDS} s"
         yield f"No Machine of {listed(unbooted)} was seen to boot, so {time} is assumed."
     if recording.settings.dry_run:

@@ -1,7 +1,7 @@
 """What the workloads asked for, apart from what the recorded removals did to their pods.
 
-A *slot* is the wish for one pod. A pod that was evicted and the pod that replaced it fill the same
-slot, so the simulation evicts and replaces pods only as its own removals require.
+A *slot* is a workload's demand for one pod. A pod that was evicted and the pod that replaced it
+fill the same slot, so the simulation evicts and replaces pods only as its own removals require.
 """
 
 from bisect import bisect_left, bisect_right
@@ -55,21 +55,21 @@ def slots_of(lives: list[PodLife]) -> list[Slot]:
 
 
 def _successors(lives: list[PodLife]) -> dict[PodLife, PodLife]:
-    siblings = defaultdict[str, list[PodLife]](list)
+    by_controller = defaultdict[str, list[PodLife]](list)
     for life in lives:
         if life.shape.controller:
-            siblings[life.shape.controller].append(life)
+            by_controller[life.shape.controller].append(life)
     successors: dict[PodLife, PodLife] = {}
-    for family in siblings.values():
+    for pods in by_controller.values():
         taken: set[int] = set()
-        ends = [(life.ended, n) for n, life in enumerate(family) if life.displaced and life.ended]
+        ends = [(life.ended, n) for n, life in enumerate(pods) if life.displaced and life.ended]
         for ended, number in sorted(ends):
-            earliest = bisect_left(family, ended - SIMULTANEOUS, key=_birth)
-            deadline = (family[number].gone or ended) + REPLACEMENT_DELAY
-            born = range(max(earliest, number + 1), bisect_right(family, deadline, key=_birth))
-            if (heir := next((n for n in born if n not in taken), None)) is not None:
-                taken.add(heir)
-                successors[family[number]] = family[heir]
+            earliest = bisect_left(pods, ended - SIMULTANEOUS, key=_birth)
+            deadline = (pods[number].gone or ended) + REPLACEMENT_DELAY
+            born = range(max(earliest, number + 1), bisect_right(pods, deadline, key=_birth))
+            if (successor := next((n for n in born if n not in taken), None)) is not None:
+                taken.add(successor)
+                successors[pods[number]] = pods[successor]
     return successors
 
 
@@ -77,7 +77,7 @@ def _birth(life: PodLife) -> datetime:
     return life.born
 
 
-class Disruptions:
+class RecordedEvictions:
     """Tells a budget that was tightened from one that a recorded drain was using up."""
 
     def __init__(self, lives: list[PodLife]) -> None:

@@ -68,7 +68,7 @@ def _pairs(items: Iterable[tuple[str, str]]) -> str:
     return ",".join(f"{key}={value}" for key, value in items)
 
 
-class Hardware:
+class NodeSpecs:
     """What the kubelet of a group's new node registers."""
 
     def __init__(self, recording: Recording) -> None:

@@ -17,17 +17,17 @@ from controller.status.lives import MachineLife
 ASSUMED_BOOT_SECONDS = 120
 ASSUMED_SHUTDOWN_SECONDS = 30
 SAME_ATTEMPT = timedelta(minutes=2)
-SAME_HOLD = timedelta(minutes=30)
+SAME_DELAY = timedelta(minutes=30)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Attempt:
+class RecordedBoot:
     """One recorded Machine's start."""
 
     time: datetime
     until: datetime
     outcome: Json
-    """In the words of a SimulatedMachine's spec."""
+    """A patch for a SimulatedMachine's spec."""
     head_start_seconds: float = 0
     """How long it had been booting when the recording began."""
 
@@ -44,7 +44,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class Teardown:
+class RecordedShutdown:
     """One recorded deletion without its drain, which the simulation does itself."""
 
     time: datetime
@@ -52,20 +52,20 @@ class Teardown:
     seconds: float
 
 
-class Habits:
-    """What to expect of a group's Machines at any time."""
+class MachineHistory:
+    """How a group's Machines boot and shut down at any time, going by the recorded ones."""
 
     def __init__(self, recording: Recording) -> None:
-        self._attempts = defaultdict[str, list[Attempt]](list)
-        self._teardowns = defaultdict[str, list[Teardown]](list)
-        self._repeated: set[Attempt] = set()
+        self._attempts = defaultdict[str, list[RecordedBoot]](list)
+        self._shutdowns = defaultdict[str, list[RecordedShutdown]](list)
+        self._repeated: set[RecordedBoot] = set()
         for life in recording.lives.machines:
             group = recording.lives.group_of(life.machine.owner)
             if attempt := _attempt(life, recording):
                 self._attempts[group].append(attempt)
             if life.node and life.deleted and life.gone and life.deleted > recording.start:
                 seconds = (life.gone - life.deleted - life.draining).total_seconds()
-                self._teardowns[group].append(Teardown(life.deleted, life.gone, seconds))
+                self._shutdowns[group].append(RecordedShutdown(life.deleted, life.gone, seconds))
         self._boots = [a for found in self._attempts.values() for a in found if not a.failed]
 
     def has_booted(self, group: str) -> bool:
@@ -87,16 +87,16 @@ class Habits:
 
     def shutdown_seconds(self, group: str, time: datetime) -> float:
         """The usual time, or longer where a recorded deletion was held up, as by a hook."""
-        own = self._teardowns[group]
-        known = own or [each for found in self._teardowns.values() for each in found]
+        own = self._shutdowns[group]
+        known = own or [each for found in self._shutdowns.values() for each in found]
         usual = median_low([each.seconds for each in known] or [ASSUMED_SHUTDOWN_SECONDS])
         nearest = min(own, key=lambda each: abs(each.time - time), default=None)
-        if nearest is None or time < nearest.time - SAME_HOLD:
+        if nearest is None or time < nearest.time - SAME_DELAY:
             return usual
         return max(usual, min(nearest.seconds, (nearest.until - time).total_seconds()))
 
 
-def _attempt(life: MachineLife, recording: Recording) -> Attempt | None:
+def _attempt(life: MachineLife, recording: Recording) -> RecordedBoot | None:
     """None if the log does not show how it went."""
     machine, node = life.machine, life.node
     if node and node.readiness and node.born > recording.start:
@@ -106,40 +106,42 @@ def _attempt(life: MachineLife, recording: Recording) -> Attempt | None:
             "bootSeconds": max((node.born - began).total_seconds(), 1),
             "node": {"notReadySeconds": round((usable - node.born).total_seconds())},
         }
-        return Attempt(life.born, life.born, outcome, (life.born - began).total_seconds())
+        return RecordedBoot(life.born, life.born, outcome, (life.born - began).total_seconds())
     if (node and node.readiness) or not (life.given_up or machine.failure or machine.unhealthy):
         return None
     fault = BootFault.OUT_OF_STOCK if machine.refusal else BootFault.NEVER_BOOTS
     fault = BootFault.NO_NODE if machine.provider_id else fault
     fault = BootFault.FAILS if machine.failure else fault
     failure = {"fault": fault.value, "faultMessage": machine.failure or machine.progress or None}
-    return Attempt(life.born, life.deleted or recording.end, failure)
+    return RecordedBoot(life.born, life.deleted or recording.end, failure)
 
 
-class Infrastructure(Model):
-    """Tells each simulated instance its fate, before the provider has got far with it."""
+class InfrastructureReplay(Model):
+    """Writes the recorded boot time or fault into each new instance, ahead of the provider."""
 
-    def __init__(self, world: InMemoryCluster, habits: Habits, groups: dict[str, str]) -> None:
+    def __init__(
+        self, world: InMemoryCluster, history: MachineHistory, groups: dict[str, str]
+    ) -> None:
         """`groups` gives the recorded key for each simulated name."""
         super().__init__()
         self._clock = world.clock
-        self._habits = habits
+        self._history = history
         self._groups = groups
-        self._told: set[tuple[str, bool]] = set()
+        self._handled: set[tuple[str, bool]] = set()
         self._instances = self.cache(world.management, Query(kinds.INFRA_MACHINES))
-        self.queue(self._tell).follow(self._instances)
+        self.queue(self._reconcile).follow(self._instances)
 
-    async def _tell(self, key: Key) -> None:
+    async def _reconcile(self, key: Key) -> None:
         if (instance := self._instances.get(key)) is None:
             return
         stage = instance["metadata"]["uid"], is_deleting(instance)
-        if stage in self._told:
+        if stage in self._handled:
             return
-        self._told.add(stage)
+        self._handled.add(stage)
         group = self._groups[dig(instance, "spec.node.annotations")[names.GROUP]]
         has_booted, now = dig(instance, "spec.providerID"), self._clock.now()
         if has_booted and is_deleting(instance):
-            shutdown = {"shutdownSeconds": self._habits.shutdown_seconds(group, now)}
+            shutdown = {"shutdownSeconds": self._history.shutdown_seconds(group, now)}
             await self._instances.patch(instance, {"spec": shutdown})
         elif not has_booted and not is_deleting(instance):
-            await self._instances.patch(instance, {"spec": self._habits.start(group, now)})
+            await self._instances.patch(instance, {"spec": self._history.start(group, now)})

@@ -20,9 +20,9 @@ from controller.state.state import State
 from controller.status.lives import Lives
 from store.reader import LogReader
 
-GIVEN = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)
+INPUT_KINDS = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)
 """The kinds that other people write. They are fed to the simulation as they changed."""
-_GIVEN_NAMES = frozenset(kind.__name__ for kind in GIVEN)
+_INPUT_NAMES = frozenset(kind.__name__ for kind in INPUT_KINDS)
 
 MOST_REPLICAS = 5000
 """Kubernetes supports no more nodes, and each one costs memory here."""
@@ -43,7 +43,7 @@ class Recording:
     first_facts: list[Fact] = field(default_factory=list)
     first_nodes: dict[str, Node] = field(default_factory=dict)
     changes: list[Entry] = field(default_factory=list)
-    """Later facts of the given kinds, their ends, and the controller's restarts."""
+    """Later facts of the input kinds, their ends, and the controller's restarts."""
     lives: Lives = field(default_factory=Lives)
     learned: dict[Revision, NodeShape] = field(default_factory=dict)
     templates: dict[str, InfraTemplate] = field(default_factory=dict)
@@ -95,7 +95,7 @@ def read_recording(log: LogReader, span: SeqRange, progress: Progress) -> Record
 def _beginning(state: State, start: datetime, end: datetime) -> Recording:
     view, ledger = state.view, state.ledger
     recording = Recording(start, end, ledger.settings, _cluster_of(state))
-    recording.first_facts = [fact for kind in GIVEN for fact in view.all(kind).values()]
+    recording.first_facts = [fact for kind in INPUT_KINDS for fact in view.all(kind).values()]
     recording.first_nodes = dict(view.nodes)
     for fact in view.facts():
         recording.lives.see(fact, start)
@@ -114,8 +114,8 @@ def _follow(recording: Recording, state: State, entry: Entry) -> None:
     event = entry.event
     recording.lives.observe(entry)
     recording.note(event)
-    is_end = isinstance(event, Gone) and event.kind in _GIVEN_NAMES
-    if is_end or isinstance(event, (*GIVEN, ControllerStarted)):
+    is_end = isinstance(event, Gone) and event.kind in _INPUT_NAMES
+    if is_end or isinstance(event, (*INPUT_KINDS, ControllerStarted)):
         recording.changes.append(entry)
     elif isinstance(event, ShapeLearned) and (group := state.view.groups.get(event.group)):
         recording.learned[group.key, group.revision] = event.shape

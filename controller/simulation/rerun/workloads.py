@@ -12,9 +12,9 @@ from controller.simulation import names
 from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import Key, dig, is_deleting, is_finished, merge
 from controller.simulation.reconciling import Model
+from controller.simulation.rerun.applier import Applier
 from controller.simulation.rerun.demand import Slot, covers
 from controller.simulation.rerun.manifests import pod_template, selector_document
-from controller.simulation.rerun.objects import Objects
 from controller.simulation.rerun.recording import Recording
 from controller.simulation.server.storage import Write
 
@@ -29,10 +29,10 @@ _ALL = ("", "")
 
 
 class Workloads(Model):
-    def __init__(self, world: InMemoryCluster, objects: Objects, recording: Recording) -> None:
+    def __init__(self, world: InMemoryCluster, applier: Applier, recording: Recording) -> None:
         super().__init__()
         self._api = world.workload
-        self._objects = objects
+        self._applier = applier
         self._recording = recording
         self._created = 0
         self._pod_of: dict[Slot, Ref | None] = {}
@@ -84,11 +84,11 @@ class Workloads(Model):
 
     async def _update_budget(self, key: Key) -> None:
         if (budget := self._budgets.get(key[1])) is None:
-            await self._objects.remove(BUDGETS, key[1])
+            await self._applier.remove(BUDGETS, key[1])
             return
         needed = max(self._covered[budget.key] - budget.allowed, 0)
         spec = {"selector": selector_document(budget.selector), "minAvailable": needed}
-        await self._objects.put(BUDGETS, budget.key, {"spec": spec})
+        await self._applier.put(BUDGETS, budget.key, {"spec": spec})
 
     def _count(self, shape: Shape, change: int) -> None:
         for budget in self._budgets.values():

@@ -19,7 +19,7 @@ LATENCY_SECONDS = 0.001
 """Never zero, so that a client which retries in a tight loop cannot stop virtual time."""
 
 
-class Connection:
+class InMemoryApi:
     """Implements `Api`. It copies what goes in and out, because stored objects share parts."""
 
     def __init__(self, name: str, registry: Registry, bookmark_seconds: float) -> None:

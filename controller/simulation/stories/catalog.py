@@ -8,7 +8,7 @@ from controller.runtime.journal import Listener
 from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.process import ControllerProcess
 from controller.simulation.stories import day, templates
-from controller.simulation.stories.stage import Stage, Story
+from controller.simulation.stories.demo import Demo, Story
 
 STORIES: dict[str, Story] = {
     story.__name__.replace("_", "-"): story
@@ -38,8 +38,8 @@ async def play(
         autoscaler = ControllerProcess(world, store)
         autoscaler.subscribe(listener)
         try:
-            stage = Stage(world, autoscaler, narrator)
-            await story(stage)
-            await stage.wait(0.5)
+            demo = Demo(world, autoscaler, narrator)
+            await story(demo)
+            await demo.wait(0.5)
         finally:
             await autoscaler.kill()

@@ -5,106 +5,106 @@ from datetime import timedelta
 from controller.kube.resources import PODS
 from controller.simulation.documents import name_of
 from controller.simulation.provider import BootFault
-from controller.simulation.stories.stage import Stage
+from controller.simulation.stories.demo import Demo
 
 PRICE = "capstan.cluster.x-k8s.io/price"
 BATCH = {"pool": "batch"}
 WEB = {"pool": "web"}
 
 
-async def day(stage: Stage) -> None:
+async def day(demo: Demo) -> None:
     """A whole day: burst, failed boot, rollout, blocked drain and scale-down."""
-    world = stage.world
+    world = demo.world
     await world.add_group("web", replicas=2, minimum=2, labels=WEB)
     await world.add_group("spot", labels=BATCH, annotations={PRICE: "0.05"})
     await world.add_group("on-demand", labels=BATCH, annotations={PRICE: "0.17"})
     await world.add_daemon_set("node-agent", priority_class="system-node-critical")
     await world.add_workload("shop", replicas=4, cpu="1500m", node_selector=WEB)
-    await stage.autoscaler.start(expander="price,least-waste")
-    stage.say("The shop runs on two web nodes. Two batch groups, spot and on-demand, are at zero.")
+    await demo.autoscaler.start(expander="price,least-waste")
+    demo.say("The shop runs on two web nodes. Two batch groups, spot and on-demand, are at zero.")
 
-    await _burst(stage)
-    await _failed_boot(stage)
-    await _rollout(stage)
-    await _evening(stage)
-    await stage.wait_until(23, 59)
-
-
-async def _burst(stage: Stage) -> None:
-    await stage.wait_until(8)
-    stage.say("Morning traffic: the shop goes from 4 pods to 8.")
-    await stage.world.scale_workload("shop", 8)
-    await stage.wait(0.3)
-    stage.say("A waiting pod is recreated under a new name, and Capstan is killed and restarted.")
-    await stage.autoscaler.restart()
-    await stage.world.delete(PODS, name_of((await stage.world.pending_pods("shop"))[0]))
-    await stage.world.until_running("shop", 8)
+    await _burst(demo)
+    await _failed_boot(demo)
+    await _rollout(demo)
+    await _evening(demo)
+    await demo.wait_until(23, 59)
 
 
-async def _failed_boot(stage: Stage) -> None:
-    world = stage.world
-    await stage.wait_until(10, 30)
-    stage.say("A report needs a batch node, and the spot instance hangs without an error.")
+async def _burst(demo: Demo) -> None:
+    await demo.wait_until(8)
+    demo.say("Morning traffic: the shop goes from 4 pods to 8.")
+    await demo.world.scale_workload("shop", 8)
+    await demo.wait(0.3)
+    demo.say("A waiting pod is recreated under a new name, and Capstan is killed and restarted.")
+    await demo.autoscaler.restart()
+    await demo.world.delete(PODS, name_of((await demo.world.pending_pods("shop"))[0]))
+    await demo.world.until_running("shop", 8)
+
+
+async def _failed_boot(demo: Demo) -> None:
+    world = demo.world
+    await demo.wait_until(10, 30)
+    demo.say("A report needs a batch node, and the spot instance hangs without an error.")
     await world.break_group("spot", BootFault.NEVER_BOOTS, "The instance is pending")
     await world.add_workload("report", cpu="3", node_selector=BATCH)
     await world.until_running("report", 1, within=timedelta(minutes=30))
-    await stage.wait_until(12)
-    stage.say("The report is done.")
+    await demo.wait_until(12)
+    demo.say("The report is done.")
     await world.repair_group("spot")
     await world.scale_workload("report", 0)
 
 
-async def _rollout(stage: Stage) -> None:
-    await stage.wait_until(14)
-    stage.say("The web nodes are upgraded one by one. The rollout's surge nodes are enough.")
-    await stage.world.start_rollout("web")
+async def _rollout(demo: Demo) -> None:
+    await demo.wait_until(14)
+    demo.say("The web nodes are upgraded one by one. The rollout's surge nodes are enough.")
+    await demo.world.start_rollout("web")
 
 
-async def _evening(stage: Stage) -> None:
-    world = stage.world
-    await stage.wait_until(19)
-    stage.say("Evening: the shop goes back to 4 pods. A backup hook guards each web Machine.")
+async def _evening(demo: Demo) -> None:
+    world = demo.world
+    await demo.wait_until(19)
+    demo.say("Evening: the shop goes back to 4 pods. A backup hook guards each web Machine.")
     machines = await world.machine_names("web")
     for machine in machines:
         await world.hook(machine, "pre-drain")
     await world.scale_workload("shop", 4)
-    await stage.wait_until(20)
-    stage.say("The backups finish, and their hooks are released.")
+    await demo.wait_until(20)
+    demo.say("The backups finish, and their hooks are released.")
     for machine in machines:
         await world.hook(machine, "pre-drain", held=False)
 
 
-async def one_pod(stage: Stage) -> None:
+async def one_pod(demo: Demo) -> None:
     """One pending pod gets one node, which goes again when the pod does."""
-    await stage.world.add_group("workers")
-    await stage.autoscaler.start()
-    stage.say("A pod that needs 3 CPUs finds no node.")
-    await stage.world.add_workload("web", cpu="3")
-    await stage.world.until_running("web", 1)
-    stage.say("The pod runs. A little later it is no longer wanted.")
-    await stage.world.scale_workload("web", 0)
-    await stage.until_empty("workers")
+    await demo.world.add_group("workers")
+    await demo.autoscaler.start()
+    demo.say("A pod that needs 3 CPUs finds no node.")
+    await demo.world.add_workload("web", cpu="3")
+    await demo.world.until_running("web", 1)
+    demo.say("The pod runs. A little later it is no longer wanted.")
+    await demo.world.scale_workload("web", 0)
+    await demo.until_empty("workers")
 
 
-async def stock_out(stage: Stage) -> None:
+async def stock_out(demo: Demo) -> None:
     """The provider has no spot instances, and another group takes over within seconds."""
-    world = stage.world
+    world = demo.world
     await world.add_group("spot", annotations={PRICE: "0.05"})
     await world.add_group("on-demand", annotations={PRICE: "0.17"})
-    await stage.autoscaler.start(expander="price")
-    stage.say("A report needs a node, and the cloud has run out of spot instances.")
+    await demo.autoscaler.start(expander="price")
+    demo.say("A report needs a node, and the cloud has run out of spot instances.")
     await world.break_group("spot", BootFault.OUT_OF_STOCK)
     await world.add_workload("report", cpu="3")
     await world.until_running("report", 1)
 
 
-async def reclaimed(stage: Stage) -> None:
+async def reclaimed(demo: Demo) -> None:
     """A spot instance is taken back. Its pod gets a new node, and its Machine is removed."""
-    world = stage.world
+    world = demo.world
     nodes = await world.add_group("spot", replicas=2)
     await world.add_workload("web", cpu="3", on=nodes)
-    await stage.autoscaler.start()
-    await stage.wait(1)
-    stage.say("The cloud reclaims an instance. Its Node goes, and its Machine stays.")
+    await demo.autoscaler.start()
+    await demo.wait(1)
+    demo.say("The cloud reclaims an instance. Its Node goes, and its Machine stays.")
     await world.reclaim(nodes[0])
-    await stage.wait(16)
+    await demo.wait(16)

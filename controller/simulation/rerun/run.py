@@ -1,8 +1,7 @@
-"""One simulated run: the rebuilt cluster, the real controller, and the recorded changes on cue."""
+"""One simulated run: the rebuilt cluster, the real controller, and the recorded changes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -22,12 +21,12 @@ from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.process import ControllerProcess
 from controller.simulation.reconciling import running
 from controller.simulation.rerun import manifests
-from controller.simulation.rerun.demand import Disruptions, slots_of
-from controller.simulation.rerun.fleet import OLDEST_NODE, Fleet
-from controller.simulation.rerun.infrastructure import Habits, Infrastructure
-from controller.simulation.rerun.objects import Objects
+from controller.simulation.rerun.applier import Applier
+from controller.simulation.rerun.demand import RecordedEvictions, slots_of
+from controller.simulation.rerun.groups import OLDEST_NODE, SimulatedGroups
+from controller.simulation.rerun.infrastructure import InfrastructureReplay, MachineHistory
 from controller.simulation.rerun.recording import Recording
-from controller.simulation.rerun.usage import Usage, usage_of
+from controller.simulation.rerun.summary import RunSummary, summarize
 from controller.simulation.rerun.workloads import CONTROLLERS, Workloads
 from controller.status.lives import Lives
 
@@ -52,19 +51,15 @@ _RESOURCES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Cue:
-    time: datetime
-    act: Callable[[], Awaitable[None]]
-
-
-async def perform(recording: Recording, adjust: Adjust, store: Path, progress: Progress) -> Usage:
+async def run_simulation(
+    recording: Recording, adjust: Adjust, store: Path, progress: Progress
+) -> RunSummary:
     """Needs the virtual-time loop. `progress` gets the seconds that have been simulated."""
     namespace, _, name = recording.cluster.partition("/")
     async with InMemoryCluster(name, namespace).run() as world:
         autoscaler = ControllerProcess(world, store)
         try:
-            return await _Performance(recording, adjust, world, autoscaler).run(progress)
+            return await _Simulation(recording, adjust, world, autoscaler).run(progress)
         except (ApiError, TimeoutError) as error:
             raise AuditError(
                 f"the simulator cannot rebuild this cluster: {error} Try another window."
@@ -73,7 +68,7 @@ async def perform(recording: Recording, adjust: Adjust, store: Path, progress: P
             await autoscaler.kill()
 
 
-class _Performance:
+class _Simulation:
     def __init__(
         self,
         recording: Recording,
@@ -85,35 +80,36 @@ class _Performance:
         self._adjust = adjust
         self._world = world
         self._autoscaler = autoscaler
-        self._objects = Objects(world)
-        self._fleet = Fleet(world, self._objects, recording)
-        self._workloads = Workloads(world, self._objects, recording)
+        self._applier = Applier(world)
+        self._groups = SimulatedGroups(world, self._applier, recording)
+        self._workloads = Workloads(world, self._applier, recording)
         self._slots = slots_of(recording.lives.pods)
-        self._disruptions = Disruptions(recording.lives.pods)
+        self._evictions = RecordedEvictions(recording.lives.pods)
         self._was_dry_run = False
         self._lives = Lives()
         autoscaler.subscribe(self._count)
 
-    async def run(self, progress: Progress) -> Usage:
+    async def run(self, progress: Progress) -> RunSummary:
         recording, world = self._recording, self._world
         async with running(self._workloads):
             groups = await self._build()
-            async with running(Infrastructure(world, Habits(recording), self._fleet.keys)):
+            history = MachineHistory(recording)
+            async with running(InfrastructureReplay(world, history, self._groups.keys)):
                 for group in groups:
-                    await self._fleet.release(group)
+                    await self._groups.finish_building(group)
                 await self._restart(recording.settings)
-                for cue in sorted(self._cues(), key=lambda cue: cue.time):
-                    await self._wait_until(cue.time, progress)
-                    await cue.act()
+                for time, apply in sorted(self._changes(), key=lambda change: change[0]):
+                    await self._wait_until(time, progress)
+                    await apply()
                 await self._wait_until(recording.end, progress)
-        return usage_of(self._lives, recording.end, self._fleet.recorded_key)
+        return summarize(self._lives, recording.end, self._groups.recorded_key)
 
     async def _build(self) -> list[Group]:
         recording, clock = self._recording, self._world.clock
         clock.jump(recording.start - 2 * OLDEST_NODE - clock.now())
         groups = [fact for fact in recording.first_facts if isinstance(fact, Group)]
         groups = [group for group in groups if group.cluster == recording.cluster]
-        twins = await self._fleet.build(groups)
+        new_names = await self._groups.build(groups)
         for fact in recording.first_facts:
             if not isinstance(fact, Group):
                 await self._apply(fact, recording.start)
@@ -122,26 +118,26 @@ class _Performance:
         clock.jump(recording.start - clock.now())
         for slot in self._slots:
             if slot.first.born == recording.start:
-                await self._workloads.open(slot, twins.get(slot.first.first_node, ""))
+                await self._workloads.open(slot, new_names.get(slot.first.first_node, ""))
         return groups
 
-    def _cues(self) -> list[Cue]:
-        """Those of one moment are in the order in which they are to happen."""
-        recording, lives, workloads = self._recording, self._recording.lives, self._workloads
-        cues = [Cue(e.time, partial(self._apply, e.event, e.time)) for e in recording.changes]
+    def _changes(self) -> Iterator[tuple[datetime, Callable[[], Awaitable[None]]]]:
+        """Not sorted by time, but changes at the same time come in the order to apply them."""
+        recording, lives = self._recording, self._recording.lives
+        for entry in recording.changes:
+            yield entry.time, partial(self._apply, entry.event, entry.time)
         for life in lives.nodes:
             if lives.group_of_node(life):
                 continue
             if life.born > recording.start and life.readiness:
-                cues.append(Cue(life.readiness[0], partial(self._fleet.add_stray, life.node)))
+                yield life.readiness[0], partial(self._groups.add_ungrouped, life.node)
             if life.gone:
-                cues.append(Cue(life.gone, partial(self._objects.remove, NODES, life.node.key)))
+                yield life.gone, partial(self._applier.remove, NODES, life.node.key)
         for slot in self._slots:
             if slot.first.born != recording.start:
-                cues.append(Cue(slot.first.born, partial(workloads.open, slot)))
+                yield slot.first.born, partial(self._workloads.open, slot)
             if slot.closes:
-                cues.append(Cue(slot.closes, partial(workloads.close, slot)))
-        return cues
+                yield slot.closes, partial(self._workloads.close, slot)
 
     async def _wait_until(self, time: datetime, progress: Progress) -> None:
         while time > (now := self._world.clock.now()):
@@ -164,26 +160,26 @@ class _Performance:
                 await self._restart(settings)
             case Group() if event.cluster == self._recording.cluster:
                 # Beside a dry run, the replicas were set by the autoscaler that we stand in for.
-                await self._fleet.update(event, obeys_others=not self._was_dry_run)
+                await self._groups.update(event, follow_other_writers=not self._was_dry_run)
             case Cluster() if event.key == self._recording.cluster:
                 own = {"metadata": {"labels": dict(event.labels)}, "spec": {"paused": event.paused}}
                 await self._world.patch(kinds.CLUSTERS, self._world.cluster, **own)
             case Budget():
                 is_lower = event.allowed < self._workloads.allowance(event.key)
-                if not (is_lower and self._disruptions.explain(event, time)):
+                if not (is_lower and self._evictions.explain(event, time)):
                     self._workloads.set_budget(event)
             case Gone():
                 await self._remove(event)
             case Fact() if resource := _resource_of(type(event).__name__, event.key):
-                await self._objects.put(resource, event.key, _document(event))
+                await self._applier.put(resource, event.key, _document(event))
 
     async def _remove(self, gone: Gone) -> None:
         if gone.kind == "Group":
-            await self._fleet.remove(gone.key)
+            await self._groups.remove(gone.key)
         elif gone.kind == "Budget":
             self._workloads.drop_budget(gone.key)
         elif resource := _resource_of(gone.kind, gone.key):
-            await self._objects.remove(resource, gone.key)
+            await self._applier.remove(resource, gone.key)
 
 
 def _resource_of(kind: str, key: str) -> Resource | None:

@@ -1,4 +1,4 @@
-"""What a story is played on."""
+"""What a story works with: the cluster, the controller, and a way to narrate."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from controller.simulation.virtual_time import EPOCH
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class Demo:
     world: InMemoryCluster
     autoscaler: ControllerProcess
     narrator: Callable[[datetime, str], None]
@@ -30,5 +30,5 @@ class Stage:
         await self.world.until_nodes(group, 0, within=timedelta(hours=1))
 
 
-Story = Callable[[Stage], Awaitable[None]]
+Story = Callable[[Demo], Awaitable[None]]
 """The first line of its docstring is its summary."""

@@ -9,7 +9,7 @@ from controller.status.lives import Lives
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class RunSummary:
     node_hours: float
     node_hours_by_group: dict[str, float]
     """Under the empty key are the nodes that are in no group."""
@@ -19,7 +19,7 @@ class Usage:
     evictions: int
 
 
-def usage_of(lives: Lives, end: datetime, rename_group: Callable[[str], str] = str) -> Usage:
+def summarize(lives: Lives, end: datetime, rename_group: Callable[[str], str] = str) -> RunSummary:
     hours = defaultdict[str, float](float)
     for node in lives.nodes:
         seconds = ((node.gone or end) - node.born).total_seconds()
@@ -27,7 +27,7 @@ def usage_of(lives: Lives, end: datetime, rename_group: Callable[[str], str] = s
     waits = [
         max((wait[1] - wait[0]).total_seconds(), 0) for pod in lives.pods if (wait := pod.wait(end))
     ]
-    return Usage(
+    return RunSummary(
         node_hours=round(sum(hours.values()), 3),
         node_hours_by_group={group: round(hours[group], 3) for group in sorted(hours)},
         pod_wait_seconds=round(sum(waits), 1),

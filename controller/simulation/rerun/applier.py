@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from controller.kube.api import Conflict, Json, NotFound, Ref, Resource
 from controller.simulation.cluster import InMemoryCluster
-from controller.simulation.documents import merge, replacing
+from controller.simulation.documents import merge, replacing, type_meta
 
 
-class Objects:
+class Applier:
     def __init__(self, world: InMemoryCluster) -> None:
         self._world = world
         self._written: dict[Ref, Json] = {}
@@ -23,7 +23,7 @@ class Objects:
         before, self._written[ref] = self._written.get(ref), document
         if before is None:
             identity = {"name": ref.name, "namespace": ref.namespace}
-            head = {"apiVersion": resource.api_version, "kind": resource.kind, **(at_first or {})}
+            head = type_meta(resource) | (at_first or {})
             with suppress(Conflict):
                 await api.create(resource, merge(merge(head, document), {"metadata": identity}))
                 return

@@ -11,13 +11,12 @@ from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.names import FIELD_MANAGER, HOSTNAME_LABEL
 from controller.observing.annotations.table import ANNOTATIONS
-from controller.simulation import names
 from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import merge, nest, timestamp
 from controller.simulation.group_design import GroupDesign
 from controller.simulation.kubelet import node_document
-from controller.simulation.rerun.designs import Hardware, annotations_of, template_status
-from controller.simulation.rerun.objects import Objects
+from controller.simulation.rerun.applier import Applier
+from controller.simulation.rerun.designs import NodeSpecs, annotations_of, template_status
 from controller.simulation.rerun.recording import Recording
 
 OLDEST_NODE = timedelta(days=1)
@@ -25,12 +24,12 @@ OLDEST_NODE = timedelta(days=1)
 _BRIEF_SECONDS = 1
 
 
-class Fleet:
-    def __init__(self, world: InMemoryCluster, objects: Objects, recording: Recording) -> None:
+class SimulatedGroups:
+    def __init__(self, world: InMemoryCluster, applier: Applier, recording: Recording) -> None:
         self._world = world
-        self._objects = objects
+        self._applier = applier
         self._recording = recording
-        self._hardware = Hardware(recording)
+        self._node_specs = NodeSpecs(recording)
         self._facts: dict[str, Group] = {}
         self._designs: dict[str, GroupDesign] = {}
         self.keys: dict[str, str] = {}
@@ -43,33 +42,35 @@ class Fleet:
         """Makes the first nodes at their recorded ages, and returns their new names."""
         for group in groups:
             await self._write(replace(group, pause=None, rollout_after=None), replicas=0)
-        twins: dict[str, str] = {}
+        new_names: dict[str, str] = {}
         for time, batch in sorted(self._first_nodes().items()):
             self._world.clock.jump(max(time - self._world.clock.now(), timedelta(0)))
             for nodes in await asyncio.gather(*(self._add(*each) for each in batch.items())):
-                twins |= nodes
-        return twins
+                new_names |= nodes
+        return new_names
 
-    async def update(self, group: Group, *, obeys_others: bool) -> None:
+    async def update(self, group: Group, *, follow_other_writers: bool) -> None:
         """Replicas follow the log where they are not the controller's to decide."""
         before = self._facts.get(group.key)
-        is_foreign = group.excluded or (obeys_others and group.replicas_manager != FIELD_MANAGER)
-        is_resized = before is None or (before.replicas != group.replicas and is_foreign)
+        is_set_by_others = group.excluded or (
+            follow_other_writers and group.replicas_manager != FIELD_MANAGER
+        )
+        is_resized = before is None or (before.replicas != group.replicas and is_set_by_others)
         await self._write(group, replicas=group.replicas if is_resized else None)
 
-    async def release(self, group: Group) -> None:
-        """Ends the building of a group, which may have had Machines on the way."""
+    async def finish_building(self, group: Group) -> None:
+        """Gives a group its recorded pause and replicas, which may count Machines still booting."""
         await self._write(group, replicas=group.replicas)
 
     async def remove(self, key: str) -> None:
         if self._facts.pop(key, None):
             design = self._designs[key]
-            await self._objects.remove(design.resource, f"{design.namespace}/{design.name}")
+            await self._applier.remove(design.resource, f"{design.namespace}/{design.name}")
 
-    async def add_stray(self, node: Node) -> None:
+    async def add_ungrouped(self, node: Node) -> None:
         """A node that is in no group."""
-        document = node_document(node.key, self._hardware.of_node(node), self._world.clock)
-        await self._objects.put(NODES, node.key, merge(document, _peculiarities(node)))
+        document = node_document(node.key, self._node_specs.of_node(node), self._world.clock)
+        await self._applier.put(NODES, node.key, merge(document, _individual_fields(node)))
 
     async def _write(self, group: Group, replicas: int | None) -> None:
         before, previous = self._facts.get(group.key), self._designs.get(group.key)
@@ -84,18 +85,14 @@ class Fleet:
             own = {"paused": group.rollout_paused or None, "rollout": {"after": after}}
             document = merge(document, {"spec": own})
         key = f"{design.namespace}/{design.name}"
-        await self._objects.put(design.resource, key, document, at_first=nest("spec.replicas", 0))
+        await self._applier.put(design.resource, key, document, at_first=nest("spec.replicas", 0))
         if replicas is not None:
             await self._world.scale_group(design.name, replicas)
 
     async def _write_template(self, group: Group, design: GroupDesign) -> None:
-        node = self._hardware.of_group(group) | {"annotations": {names.GROUP: design.name}}
-        path = "spec.template" if group.kind == "MachinePool" else "spec.template.spec"
-        blank = merge(design.infrastructure(), nest(f"{path}.node", None))
+        document = design.infrastructure(self._node_specs.of_group(group))
         key = f"{design.namespace}/{design.infra_name}"
-        await self._objects.put(
-            design.infra_resource, key, merge(blank, nest(f"{path}.node", node))
-        )
+        await self._applier.put(design.infra_resource, key, document)
         if template := self._recording.templates.get(group.infrastructure):
             status = template_status(template)
             await self._world.patch(design.infra_resource, design.infra_name, status=status)
@@ -142,28 +139,28 @@ class Fleet:
     async def _add(self, group: str, nodes: list[Node]) -> dict[str, str]:
         if not group:
             for node in nodes:
-                await self.add_stray(node)
+                await self.add_ungrouped(node)
             return {node.key: node.key for node in nodes}
         world, name = self._world, self._designs[group].name
         older = set(await world.node_names(name))
         await world.scale_group(name, len(older) + len(nodes))
         await world.until_nodes(name, len(older) + len(nodes))
-        twins = dict(zip(sorted(set(await world.node_names(name)) - older), nodes, strict=True))
-        for twin, node in twins.items():
-            await world.patch(NODES, twin, **self._likeness(node))
-        return {node.key: twin for twin, node in twins.items()}
+        new_names = dict(zip(sorted(set(await world.node_names(name)) - older), nodes, strict=True))
+        for new_name, node in new_names.items():
+            await world.patch(NODES, new_name, **self._as_recorded(node))
+        return {node.key: new_name for new_name, node in new_names.items()}
 
-    def _likeness(self, node: Node) -> Json:
-        own = self._hardware.of_node(node)
-        likeness = {
+    def _as_recorded(self, node: Node) -> Json:
+        own = self._node_specs.of_node(node)
+        recorded = {
             "metadata": {"labels": own["labels"]},
             "spec": {"taints": own["taints"] or None},
             "status": {"capacity": own["capacity"], "allocatable": own["allocatable"]},
         }
-        return merge(likeness, _peculiarities(node))
+        return merge(recorded, _individual_fields(node))
 
 
-def _peculiarities(node: Node) -> Json:
+def _individual_fields(node: Node) -> Json:
     disabled = {ANNOTATIONS["scale_down_disabled"].key: "true"} if node.scale_down_disabled else {}
     hostname = {HOSTNAME_LABEL: node.labels.get(HOSTNAME_LABEL, node.key)}
     return {
