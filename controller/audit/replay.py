@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import zip_longest
 
-from controller.audit.differences import Comparison, Difference
+from controller.audit.what_if.comparison import Comparison, Difference
 from controller.audit.passes import FoldStep, plan_again, steps
 from controller.audit.states import (
     Progress,

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from controller.cli.arguments import DEFAULT_STORE, Arguments, Flag
 from controller.cli.command import OUTPUT, Command
-from controller.cli.demo_telling import Telling
+from controller.cli.demo_narration import Telling
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.printer import print_json
 from controller.model.prose import did_you_mean

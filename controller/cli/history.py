@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from controller.audit.background import HistoryContext, context_of
+from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.documents import entry_document
 from controller.audit.history import KINDS, latest_part, matches
 from controller.audit.story import DecisionStory, evidence_of, rejected_by, story_of
@@ -16,7 +16,7 @@ from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
 from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import UsageError
-from controller.cli.history_background import background_document, print_open, print_rollouts
+from controller.cli.history_context import background_document, print_open, print_rollouts
 from controller.cli.history_filters import (
     DEFAULT_LIMIT,
     limit_of,

@@ -12,13 +12,13 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from controller.audit.background import HistoryContext, context_of
+from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.documents import Document, entry_document
 from controller.audit.errors import AuditError, UnknownSubject
 from controller.audit.history import matches
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
-from controller.cli.history_background import background_document, print_open, print_rollouts
+from controller.cli.history_context import background_document, print_open, print_rollouts
 from controller.cli.history_filters import (
     NAMED_KINDS,
     Window,

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from controller.audit.differences import Difference
+from controller.audit.what_if.comparison import Difference
 from controller.audit.documents import Document, entry_document, event_document, time_document
 from controller.audit.replay import WHAT_IS_SEEN, Divergence, Replay, replay
 from controller.audit.story import took

@@ -12,10 +12,10 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from controller.audit.deadlines import OtherDeadlines
+from controller.audit.what_if.deadlines import OtherDeadlines
 from controller.audit.passes import FoldStep, plan_again
 from controller.audit.states import fold
-from controller.audit.timers import OtherTimers
+from controller.audit.what_if.timers import OtherTimers
 from controller.model.event import Decision, Entry, Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.events.removal import RemovalDecided

@@ -1,6 +1,6 @@
 """How `capstan history` shows what was already open, and rollouts."""
 
-from controller.audit.background import HistoryContext
+from controller.audit.history_context import HistoryContext
 from controller.audit.documents import Document, entry_document, time_document
 from controller.cli.printer import Printer
 
