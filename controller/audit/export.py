@@ -68,7 +68,7 @@ def _copied(log: LogReader, span: SeqRange, progress: Progress) -> Iterator[Reco
 
 
 def _context(log: LogReader, span: SeqRange, start: State) -> list[Record]:
-    """What `why` needs from before the window: a refusal is logged only when it changes."""
+    """What `why` needs from before the window: a blocker is logged only when it changes."""
     view = start.view
     found: dict[int, Record] = {}
     for facts in (view.groups, view.machines, view.nodes, view.unbound_pods):

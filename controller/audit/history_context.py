@@ -7,7 +7,7 @@ from datetime import timedelta
 from operator import attrgetter
 
 from controller.audit.lookup import Lookup
-from controller.audit.states import SeqRange, earliest_position, group_state_at
+from controller.audit.states import SeqRange, checkpointed_state, earliest_position, group_state_at
 from controller.model.event import Entry, Fact, Gone
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.removal import DeletionProgressed, DeletionStuck
@@ -15,7 +15,6 @@ from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDecline
 from controller.model.facts.groups import Group, group_subject
 from controller.model.facts.machines import Machine, MachineSet
 from controller.runtime.records import to_entry
-from controller.state.checkpoint import load_state, without_bound_pods
 from controller.state.state import State
 from controller.status.groups import NOT_OURS
 from controller.status.rollouts import Rollout, Rollouts
@@ -23,18 +22,18 @@ from store.query import Query, has_subject
 from store.reader import LogReader
 
 MOST_PODS_TRACED = 100
-"""Pods that wait together share a verdict, so this many lead to far fewer events."""
+"""Pods that wait together share one event, so this many pods cover most of those events."""
 
 
 @dataclass(slots=True)
 class HistoryContext:
     open: list[Entry] = field(default_factory=list)
-    """The last word before `--since` on each thing that was not over."""
+    """The last event before `--since` of each scale-up, removal, blocker or wait still going on."""
     rollouts: list[Rollout] = field(default_factory=list)
 
 
 def context_of(log: LogReader, query: Query) -> HistoryContext:
-    """As far as the observations reach. A query for certain types has none."""
+    """Empty where retention has dropped the observations, or if the query names event types."""
     earliest, head = earliest_position(log), query.through or log.head.seq
     before = log.seq_at(query.since - timedelta(microseconds=1)) if query.since else 0
     through = min(log.seq_at(query.until), head) if query.until else head
@@ -55,38 +54,37 @@ def _open_at(log: LogReader, position: int) -> Iterator[int]:
     ledger = group_state_at(log, position).ledger
     if ledger.time is None:
         return
-    lookup, last_words = Lookup(log, position, ledger.time), list[Entry | None]()
+    lookup, latest = Lookup(log, position, ledger.time), list[Entry | None]()
     for key, record in ledger.growth.groups.items():
         yield from (promise.id for promise in record.promises)
         blocker = record.assessment and record.assessment.blocker
         if blocker and not isinstance(blocker, NOT_OURS):
-            last_words.append(lookup.last(group_subject(key), GroupAssessed))
+            latest.append(lookup.last(group_subject(key), GroupAssessed))
     for removal in ledger.changes.removals.values():
         yield removal.id
         for victim in removal.victims:
             updates = DeletionProgressed, DeletionStuck
-            last_words.append(lookup.last(f"machine/{victim.machine}", *updates, after=removal.id))
-    by_verdict = {verdict: pod for pod, verdict in ledger.growth.answers.items()}
-    for pod in [*by_verdict.values()][:MOST_PODS_TRACED]:
-        last_words.append(lookup.last(f"pod/{pod}", ScaleUpDeclined, DuplicateSuppressed))
-    yield from (entry.seq for entry in last_words if entry)
+            latest.append(lookup.last(f"machine/{victim.machine}", *updates, after=removal.id))
+    by_answer = {answer: pod for pod, answer in ledger.growth.answers.items()}
+    for pod in [*by_answer.values()][:MOST_PODS_TRACED]:
+        latest.append(lookup.last(f"pod/{pod}", ScaleUpDeclined, DuplicateSuppressed))
+    yield from (entry.seq for entry in latest if entry)
 
 
 def _rollouts(log: LogReader, after: int, through: int) -> list[Rollout]:
     """Only groups, sets and Machines are read, so the churn of pods costs nothing."""
-    checkpoint = log.latest_checkpoint(after)
-    state = load_state(without_bound_pods(checkpoint.body)) if checkpoint else State()
-    for _ in _take(log, state, SeqRange(state.ledger.position, after)):
+    state = checkpointed_state(log, after, bound_pods=False)
+    for _ in _apply_group_facts(log, state, SeqRange(state.ledger.position, after)):
         pass
     if (start := log.get(after) or log.get(after + 1)) is None:
         return []
     rollouts = Rollouts(state, start.time)
-    for entry in _take(log, state, SeqRange(after, through)):
+    for entry in _apply_group_facts(log, state, SeqRange(after, through)):
         rollouts.see(entry.event, entry.time)
     return rollouts.all
 
 
-def _take(log: LogReader, state: State, span: SeqRange) -> Iterator[Entry]:
+def _apply_group_facts(log: LogReader, state: State, span: SeqRange) -> Iterator[Entry]:
     """Yields each observation once the view has it."""
     query = Query(after=span.after, through=span.through)
     facts = replace(query, types=[kind.__name__ for kind in (Group, MachineSet, Machine)])

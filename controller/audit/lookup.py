@@ -23,7 +23,7 @@ _MOST_PODS = 300
 
 @dataclass(frozen=True, slots=True)
 class Sighting(Generic[F]):
-    """An object as last seen. Retention may have left none of these."""
+    """An object as last seen. Retention may have dropped any of these."""
 
     fact: F | None
     seen: Entry | None

@@ -13,7 +13,7 @@ from controller.state.state import State
 
 @dataclass(frozen=True, slots=True)
 class FoldStep:
-    """One event, or a pass with its decisions. The planner never sees a state inside a step."""
+    """One event, or a pass with its decisions. The planner never sees a step half folded."""
 
     first: Entry
     decisions: tuple[Entry, ...] = ()

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import zip_longest
 
-from controller.audit.what_if.comparison import Comparison, Difference
 from controller.audit.passes import FoldStep, plan_again, steps
 from controller.audit.states import (
     Progress,
@@ -16,6 +15,7 @@ from controller.audit.states import (
     range_of,
     state_at,
 )
+from controller.audit.what_if.comparison import Comparison, Difference
 from controller.model.codec import to_json
 from controller.model.event import Event
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
@@ -23,9 +23,9 @@ from controller.model.settings import Settings
 from controller.state.state import State
 from store.reader import LogReader
 
-WHAT_IS_SEEN = ("node_group_auto_discovery", "any_namespace", "namespace", "capi_group")
+WHAT_IS_WATCHED = ("node_group_auto_discovery", "any_namespace", "namespace", "capi_group")
 BEYOND_THE_PLANNER = (
-    *WHAT_IS_SEEN,
+    *WHAT_IS_WATCHED,
     "scan_interval",
     "kube_client_qps",
     "kube_client_burst",
@@ -38,7 +38,7 @@ BEYOND_THE_PLANNER = (
     "node_delete_delay_after_taint",
     "node_deletion_delay_timeout",
 )
-"""These change what is seen, or when and how a decision is carried out, and the log fixes both."""
+"""These change what is watched, or how a decision is carried out. The log has fixed both."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Replay:
     divergence: Divergence | None = None
     """The first one, at which the replay stopped."""
     differences: list[Difference] = field(default_factory=list)
-    """Owed to other flags or another build. Scale-ups and removals come first."""
+    """Caused by other flags or another build. Scale-ups and removals come first."""
     probes: int = 0
     """How often the planner was asked between recorded passes."""
     other_builds: list[str] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Replay:
 
     @property
     def unjudged(self) -> list[str]:
-        """The changed settings of which it is not known what they would have changed."""
+        """The changed settings whose effect cannot be told by deciding again."""
         return [name for name in self.changed_settings if name in BEYOND_THE_PLANNER]
 
     @property
@@ -90,13 +90,13 @@ def replay(
     span = span or range_of(log)
     state, result = state_at(log, span.after, progress), Replay(span)
     comparison = Comparison(state, _duration(log, span))
-    settings = _other_terms(state, amend, build, result) if state.ledger.build else None
+    settings = _what_if_settings(state, amend, build, result) if state.ledger.build else None
     for step in steps(entries(log, span, progress)):
         restarts = isinstance(step.first.event, ControllerStarted)
         # Nothing could have been decided while the controller was down.
         if settings and not restarts:
             comparison.probe_until(step.first.time, settings)
-            comparison.judge(step, settings)
+            comparison.compare(step, settings)
         if marker := step.marker:
             result.passes += 1
             result.decisions += len(step.decisions)
@@ -107,12 +107,12 @@ def replay(
             comparison.deadlines.fold(entry, settings)
             fold(state, entry)
         if restarts:
-            settings = _other_terms(state, amend, build, result)
+            settings = _what_if_settings(state, amend, build, result)
     result.differences, result.probes = comparison.differences, comparison.probes
     return result
 
 
-def _other_terms(
+def _what_if_settings(
     state: State, amend: Callable[[Settings], Settings], build: str | None, result: Replay
 ) -> Settings | None:
     """The settings to compare under, or None if this part of the log must replay exactly."""

@@ -33,8 +33,8 @@ class ParsedTime:
 
 
 @dataclass(frozen=True, slots=True)
-class Calendar:
-    """What a time is relative to: the present, and the first and last events of the log."""
+class TimeParser:
+    """Reads times relative to the present, and to the first and last events of the log."""
 
     now: datetime
     first: datetime

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from controller.cli.arguments import DEFAULT_STORE, Arguments, Flag
 from controller.cli.command import OUTPUT, Command
-from controller.cli.demo_narration import Telling
+from controller.cli.demo_narration import DemoNarration
 from controller.cli.errors import CommandError, UsageError
 from controller.cli.printer import print_json
 from controller.model.prose import did_you_mean
@@ -54,19 +54,19 @@ def main(arguments: Arguments) -> int:
     console = Console(quiet=arguments.wants_json, highlight=False, markup=False)
     console.on_broken_pipe = _reraise  # type: ignore[method-assign]
     console.print(_summary(story), soft_wrap=True)
-    telling = Telling(console, names_templates=story.__module__ == templates.__name__)
-    run_in_virtual_time(play(story, store, telling.narrate, telling.listen))
-    telling.end_chapter()
+    narration = DemoNarration(console, names_templates=story.__module__ == templates.__name__)
+    run_in_virtual_time(play(story, store, narration.narrate, narration.listen))
+    narration.end_chapter()
 
     flag = "" if str(store) == DEFAULT_STORE else f" --store={shlex.quote(str(store))}"
-    questions = [f"why {subject}" for subject in telling.questions.values()]
+    questions = [f"why {subject}" for subject in narration.questions.values()]
     commands = ["history", *questions, "replay", "report -o incident.html"]
     suggestions = [f"{command}{flag}" for command in commands]
     console.print(f"\nThe whole story is in {inert(str(store))}. Try next:\n", soft_wrap=True)
     for suggestion in [*suggestions, "demo --list"]:
         console.print(f"  {_program()} {suggestion}", soft_wrap=True)
     if arguments.wants_json:
-        print_json({"scenario": name, "store": str(store), "story": telling.lines})
+        print_json({"scenario": name, "store": str(store), "story": narration.lines})
     return 0
 
 

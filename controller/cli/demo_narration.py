@@ -1,6 +1,5 @@
 """Prints a demo's story: what the world did, and the turning points of what Capstan did."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from controller.audit.documents import Document, time_document
-from controller.cli.printer import WIDEST_TEXT
+from controller.cli.printer import WIDEST_TEXT, wrapped
 from controller.model.event import Entry, Event
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
@@ -35,26 +34,20 @@ _ONCE_FOR_EACH_NODE = (
     removal.DeletionStuck,
     removal.MachineRemoved,
 )
-_NARROWEST_COLUMN = 20
 
 
 @dataclass(slots=True)
-class _Line:
-    entry: Entry
-    repeats: int = 0
-
-
-@dataclass(slots=True)
-class Telling:
-    """A chapter is one narrated sentence and what follows it. It is printed when it is over."""
+class DemoNarration:
+    """A chapter is one narrated sentence and the events after it, printed when it ends."""
 
     console: Console
     names_templates: bool
     lines: list[Document] = field(default_factory=list)
-    """For `-o json`, where nothing is folded."""
+    """For `-o json`, which lists every event on its own."""
     questions: dict[str, str] = field(default_factory=dict)
     """By kind, the last subject worth asking `why` about."""
-    _chapter: dict[object, _Line] = field(default_factory=dict)
+    _chapter: dict[object, list[Entry]] = field(default_factory=dict)
+    """Events that are alike share a key, and are printed as one line."""
     _latest: dict[type, datetime] = field(default_factory=dict)
 
     def narrate(self, time: datetime, text: str) -> None:
@@ -66,29 +59,28 @@ class Telling:
     def listen(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             event = entry.event
-            if not self._is_news(entry):
+            if not self._is_worth_showing(entry):
                 continue
             self._latest[type(event)] = entry.time
             time, text = time_document(entry.time), self._wording(event)
             self.lines.append({"time": time, "seq": entry.seq, "text": text})
             is_alike = isinstance(event, _ONCE_FOR_EACH_NODE)
             key = (type(event), event.subjects()[0]) if is_alike else entry.seq
-            self._chapter.setdefault(key, _Line(entry, -1)).repeats += 1
+            self._chapter.setdefault(key, []).append(entry)
             if isinstance(event, scale_up.ScaleUpDecided) and event.pods:
                 self.questions["pod"] = f"pod/{event.pods[0].key}"
             elif isinstance(event, removal.MachineRemoved) and event.node:
                 self.questions["node"] = f"node/{event.node}"
 
     def end_chapter(self) -> None:
-        for line in self._chapter.values():
-            entry = line.entry
-            more = f" (and {line.repeats} more like it)" if line.repeats else ""
+        for entry, *alike in self._chapter.values():
+            more = f" (and {len(alike)} more like it)" if alike else ""
             label = f"{entry.time:%H:%M:%S} {f'#{entry.seq}':>5} "
             self._print(label, self._wording(entry.event) + more, _STYLES[type(entry.event)])
         self._chapter.clear()
 
-    def _is_news(self, entry: Entry) -> bool:
-        """Not what merely repeats a decision of the same moment."""
+    def _is_worth_showing(self, entry: Entry) -> bool:
+        """False for an event that merely repeats a decision of the same moment."""
         match entry.event:
             case scale_up.DuplicateSuppressed():
                 return not self._comes_with(scale_up.ScaleUpDecided, entry)
@@ -108,7 +100,6 @@ class Telling:
 
     def _print(self, label: str, text: str, style: str) -> None:
         brief = inert(text.replace("MachineDeployment/default/", "").replace("default/", ""))
-        width = max(min(self.console.width, WIDEST_TEXT) - len(label), _NARROWEST_COLUMN)
-        for part in textwrap.wrap(brief, width, break_long_words=False, break_on_hyphens=False):
+        for part in wrapped(brief, min(self.console.width, WIDEST_TEXT) - len(label)):
             self.console.print(Text.assemble((label, "dim"), (part, style)), soft_wrap=True)
             label = " " * len(label)

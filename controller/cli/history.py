@@ -7,16 +7,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.documents import entry_document
 from controller.audit.history import KINDS, latest_part, matches
+from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.story import DecisionStory, evidence_of, rejected_by, story_of
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import ONLY_LOG, chosen_cluster, chosen_clusters
 from controller.cli.command import WHICH_LOG, Command
 from controller.cli.errors import UsageError
-from controller.cli.history_context import background_document, print_open, print_rollouts
+from controller.cli.history_context import context_document, note_limit, print_open, print_rollouts
 from controller.cli.history_filters import (
     DEFAULT_LIMIT,
     limit_of,
@@ -86,15 +86,15 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
     query = replace(query, through=log.head.seq)
     query, more = latest_part(log, query, limit, routine=routine) if limit else (query, False)
     if more:
-        note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
-    background = HistoryContext() if output == "jsonl" else context_of(log, query)
+        note_limit(limit)
+    context = HistoryContext() if output == "jsonl" else context_of(log, query)
     queries = _followed(log, query) if follows else [query]
     entries = (to_entry(found) for each in queries for found in matches(log, each, routine=routine))
     if output == "json":
-        print_event_list(map(entry_document, entries), more=more, **background_document(background))
+        print_event_list(map(entry_document, entries), more=more, **context_document(context))
         return
     printer, id_width, shown = Printer(Abbreviations(log)), len(str(log.head.seq)), False
-    print_open(printer, background)
+    print_open(printer, context)
     for entry in entries:
         shown = True
         if output == "jsonl":
@@ -103,7 +103,7 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
             printer.event(entry, id_width)
     if not shown:
         note(f"No events match. {extent(log)}")
-    print_rollouts(printer, background)
+    print_rollouts(printer, context)
 
 
 def _followed(log: LogReader, query: Query) -> Iterator[Query]:

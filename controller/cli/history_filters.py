@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime
 
 from controller.audit.errors import AuditError
 from controller.audit.history import ROUTINE_KINDS, types_named
 from controller.audit.subjects import in_namespace, resolve, resolve_workload, with_kind
 from controller.cli.arguments import Arguments
 from controller.cli.errors import UsageError
+from controller.cli.reading import Window
 from store.query import Query
 from store.reader import LogReader
 from store.records import Retention
 
 DEFAULT_LIMIT = 100
 NAMED_KINDS = ("group", "node", "machine", "pod", "workload")
-
-Window = tuple[datetime | None, datetime | None]
 
 
 def subject_named(log: LogReader, kind: str, name: str) -> list[str]:

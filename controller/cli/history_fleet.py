@@ -12,23 +12,22 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.documents import Document, entry_document
 from controller.audit.errors import AuditError, UnknownSubject
 from controller.audit.history import matches
+from controller.audit.history_context import HistoryContext, context_of
 from controller.audit.subjects import Abbreviations
 from controller.cli.arguments import Arguments
-from controller.cli.history_context import background_document, print_open, print_rollouts
+from controller.cli.history_context import context_document, note_limit, print_open, print_rollouts
 from controller.cli.history_filters import (
     NAMED_KINDS,
-    Window,
     limit_of,
     query_of,
     subject_named,
     wants_routine,
 )
 from controller.cli.printer import Printer, note, print_event_list, print_json
-from controller.cli.reading import opened, window_of
+from controller.cli.reading import Window, opened, window_of
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry
 from controller.runtime.records import to_entry
@@ -57,36 +56,36 @@ def show_fleet(logs: Logs, clusters: list[str], arguments: Arguments) -> int:
     """A log that cannot be read is named and left out, and makes the exit status 1."""
     output, limit = arguments.value("output", "text"), limit_of(arguments)
     with ExitStack() as resources:
-        fleet = _Fleet(logs, arguments, resources)
+        fleet = _MergedLogs(logs, arguments, resources)
         fleet.select(clusters)
         rows, more = fleet.latest(limit) if limit else (fleet.all(), False)
         if more:
-            note(f"Showing the last {limit} events. For more, use --limit=N, or 0 for all.")
-        backgrounds = {} if output == "jsonl" else fleet.backgrounds()
+            note_limit(limit)
+        contexts = {} if output == "jsonl" else fleet.contexts()
         if arguments.is_on("follow"):
             rows = fleet.followed(rows)
         with suppress(BrokenPipeError):
             if output == "json":
-                print_event_list(map(_Row.document, rows), more=more, **_merged(backgrounds))
+                print_event_list(map(_Row.document, rows), more=more, **_merged(contexts))
             else:
-                for cluster, background in backgrounds.items():
-                    print_open(Printer(), background, f" in {cluster}")
+                for cluster, context in contexts.items():
+                    print_open(Printer(), context, f" in {cluster}")
                 if not _print(fleet, rows, as_json=output == "jsonl"):
                     note("No events match.")
-                for cluster, background in backgrounds.items():
-                    print_rollouts(Printer(), background, f" in {cluster}")
+                for cluster, context in contexts.items():
+                    print_rollouts(Printer(), context, f" in {cluster}")
     return 1 if fleet.unreadable else 0
 
 
-def _merged(backgrounds: dict[str, HistoryContext]) -> dict[str, list[Document]]:
-    merged = background_document(HistoryContext())
-    for cluster, background in backgrounds.items():
-        for name, items in background_document(background).items():
+def _merged(contexts: dict[str, HistoryContext]) -> dict[str, list[Document]]:
+    merged = context_document(HistoryContext())
+    for cluster, context in contexts.items():
+        for name, items in context_document(context).items():
             merged[name] += ({"cluster": cluster, **item} for item in items)
     return merged
 
 
-def _print(fleet: "_Fleet", rows: Iterable[_Row], *, as_json: bool) -> bool:
+def _print(fleet: "_MergedLogs", rows: Iterable[_Row], *, as_json: bool) -> bool:
     printer, abbreviations, shown = Printer(), dict[str, Abbreviations](), False
     width = max(map(len, fleet.readers), default=0)
     id_width = len(str(max(fleet.heads.values(), default=0)))
@@ -102,7 +101,9 @@ def _print(fleet: "_Fleet", rows: Iterable[_Row], *, as_json: bool) -> bool:
     return shown
 
 
-class _Fleet:
+class _MergedLogs:
+    """The logs of several Clusters, each with its own query, read as one."""
+
     def __init__(self, logs: Logs, arguments: Arguments, resources: ExitStack) -> None:
         self.readers: dict[str, LogReader] = {}
         self.heads: dict[str, int] = {}
@@ -112,9 +113,11 @@ class _Fleet:
         self._resources = resources
         self._window: Window = (None, None)
         self._queries: dict[str, Query] = {}
+        # A name in a filter, as (kind, name), is a mistake only if no log knows it.
         self._known: set[tuple[str, str]] = set()
         self._unknown: dict[tuple[str, str], UnknownSubject] = {}
         self._lacking_names: set[str] = set()
+        """The logs that do not know such a name yet, and may learn it while we follow."""
         self._tries: Counter[str] = Counter()
 
     def select(self, clusters: list[str]) -> None:
@@ -124,7 +127,7 @@ class _Fleet:
             newest = max(self.readers.values(), key=lambda log: log.head.time or _LONG_AGO)
             self._window = window_of(self._arguments, newest)
         for cluster in readable:
-            self._ask(cluster)
+            self._make_query(cluster)
         for (kind, name), error in self._unknown.items():
             if (kind, name) not in self._known:
                 nowhere = f"no Cluster's log knows the {kind} {name}. Check the name."
@@ -142,8 +145,8 @@ class _Fleet:
         rows = [*islice(heapq.merge(*backwards, key=_Row.order, reverse=True), limit + 1)]
         return reversed(rows[:limit]), len(rows) > limit
 
-    def backgrounds(self) -> dict[str, HistoryContext]:
-        """All the rollouts of a whole fleet would bury the list, so it takes a `--since`."""
+    def contexts(self) -> dict[str, HistoryContext]:
+        """Only with `--since` or for one log: all of a fleet's rollouts would bury the list."""
         found, is_narrow = {}, self._window[0] or len(self._queries) == 1
         for cluster, query in [*self._queries.items()] if is_narrow else ():
             with self._left_out_on_failure(cluster):
@@ -166,13 +169,13 @@ class _Fleet:
                 after, head = self.heads[cluster], self.readers[cluster].head.seq
                 self.heads[cluster] = head
                 if head > after and cluster in self._lacking_names:
-                    self._ask(cluster)
+                    self._make_query(cluster)
                 if query := self._queries.get(cluster):
                     self._queries[cluster] = replace(query, after=after, through=head)
         for cluster in () if self._arguments.values("cluster") else self._logs.clusters():
             is_new = cluster not in self.readers.keys() | self.unreadable
             if is_new and not self._may_be_unfinished(cluster) and self._open(cluster):
-                self._ask(cluster)
+                self._make_query(cluster)
 
     def _may_be_unfinished(self, cluster: str) -> bool:
         """A file appears a moment before its tables, so a new log gets a few tries."""
@@ -191,7 +194,7 @@ class _Fleet:
             self.heads[cluster], self.readers[cluster] = log.head.seq, log
         return cluster in self.readers
 
-    def _ask(self, cluster: str) -> None:
+    def _make_query(self, cluster: str) -> None:
         arguments = self._arguments
         self._lacking_names.discard(cluster)
         with self._left_out_on_failure(cluster):

@@ -46,6 +46,12 @@ def print_event_list(events: Iterable[object], **rest: object) -> None:
     print(f"{end},{json.dumps(rest, indent=2).removeprefix('{')}")
 
 
+def wrapped(text: str, width: int) -> list[str]:
+    # A name that is split over two lines cannot be copied.
+    width = max(width, _NARROWEST_COLUMN)
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
 class Printer:
     """On a terminal, text is wrapped. In a pipe, each item is one whole line, for grep."""
 
@@ -59,9 +65,7 @@ class Printer:
         """Later lines of the text are indented to follow `lead`."""
         lines = [inert(self.abbreviations.applied_to(text) if self.abbreviations else text)]
         if self._is_terminal:
-            width = max(self._width - len(lead), _NARROWEST_COLUMN)
-            # A name that is split over two lines cannot be copied.
-            lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+            lines = wrapped(lines[0], self._width - len(lead))
         # A word that is too long for its column starts further left, rather than wrap untidily.
         rest = (" " * min(len(lead), max(self._width - len(line), 0)) + line for line in lines[1:])
         print_text("\n".join([inert(lead) + "".join(lines[:1]), *rest]))
@@ -93,7 +97,7 @@ class Printer:
 
 @contextmanager
 def progress_line(activity: str, span: SeqRange) -> Iterator[Progress]:
-    """Shown on standard error if that is a terminal, once the work has proved long."""
+    """Shown on standard error if that is a terminal, once the work has taken a while."""
     if not sys.stderr.isatty():
         yield no_progress
         return

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from controller.audit.errors import AuditError
 from controller.audit.states import SeqRange, earliest_position, range_of
-from controller.audit.times import FORMS, Calendar, UnclearTime
+from controller.audit.times import FORMS, TimeParser, UnclearTime
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.clusters import chosen_cluster
 from controller.cli.errors import CommandError, UsageError
@@ -76,9 +76,9 @@ def time_of(
         return None
     now = datetime.now(UTC)
     first = next(log.query(Query(limit=1)), None)
-    calendar = Calendar(now, first.time if first else now, log.head.time or now)
+    parser = TimeParser(now, first.time if first else now, log.head.time or now)
     try:
-        parsed = calendar.read(text, as_end=flag != "since", before=before)
+        parsed = parser.read(text, as_end=flag != "since", before=before)
     except UnclearTime as error:
         raise UsageError(f"--{flag}={text!r}: {error}") from None
     except ValueError:

@@ -3,11 +3,11 @@
 import json
 from functools import partial
 
-from controller.audit.what_if.comparison import Difference
 from controller.audit.documents import Document, entry_document, event_document, time_document
-from controller.audit.replay import WHAT_IS_SEEN, Divergence, Replay, replay
+from controller.audit.replay import WHAT_IS_WATCHED, Divergence, Replay, replay
 from controller.audit.story import took
 from controller.audit.subjects import Abbreviations
+from controller.audit.what_if.comparison import Difference
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
 from controller.cli.flags import amended, parse_flags
@@ -112,7 +112,7 @@ def _print_differences(printer: Printer, result: Replay, *, everything: bool) ->
     minor = [each for each in result.differences if not each.changes_capacity]
     found = counted(len(result.differences), "decision") if result.differences else "no decision"
     for name in result.unjudged:
-        way = "Try it in a dry run" if name in WHAT_IS_SEEN else "Add --simulate to find out"
+        way = "Try it in a dry run" if name in WHAT_IS_WATCHED else "Add --simulate to find out"
         printer.say(f"Deciding again cannot tell what {flag_name(name)} would have changed. {way}.")
     if result.differences or not result.unjudged:
         printer.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")

@@ -10,7 +10,7 @@ _LARGE_BYTES = 256 * 1024
 
 
 def impatient_validator(adapter: TypeAdapter[Any]) -> SchemaValidator:
-    """Gives up on a collection at its first mistake. To note them all could take gigabytes."""
+    """Gives up on a collection at its first mistake. To list them all could take gigabytes."""
     adapter.rebuild()
     return SchemaValidator(_failing_fast(adapter.core_schema))
 
@@ -19,7 +19,7 @@ def validated(validator: SchemaValidator, body: bytes) -> Any:
     """Raises ValueError or RecursionError."""
     if len(body) < _LARGE_BYTES:
         return validator.validate_json(body)
-    # An error about JSON holds a copy of it for each missing field. About objects, a reference.
+    # An error about JSON copies it for each missing field. One about objects only refers to them.
     return validator.validate_python(json.loads(body))
 
 

@@ -2,14 +2,14 @@ from datetime import datetime
 
 import pytest
 
-from controller.audit.times import Calendar, UnclearTime
+from controller.audit.times import TimeParser, UnclearTime
 
 
 def utc(text):
     return datetime.fromisoformat(f"2026-{text}Z")
 
 
-OLD = Calendar(now=utc("06-01 12:00"), first=utc("03-01 20:00"), last=utc("03-02 09:00"))
+OLD = TimeParser(now=utc("06-01 12:00"), first=utc("03-01 20:00"), last=utc("03-02 09:00"))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_time_is_read_in_each_form(text, time, lacked):
 
 
 def test_a_time_of_day_on_a_quiet_live_log_is_today():
-    live = Calendar(now=utc("06-01 12:00"), first=utc("03-01 20:00"), last=utc("06-01 09:00"))
+    live = TimeParser(now=utc("06-01 12:00"), first=utc("03-01 20:00"), last=utc("06-01 09:00"))
     assert live.read("11:00").time == utc("06-01 11:00")
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from controller.audit.what_if import comparison
 from controller.audit.replay import BEYOND_THE_PLANNER, replay
+from controller.audit.what_if import comparison
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
@@ -96,9 +96,9 @@ async def test_a_node_that_only_the_other_flags_find_unneeded_is_listed_as_remov
         return settings.model_copy(update={"scale_down_min_node_age": minutes(0)})
 
     with LogReader(autoscaler.store) as log:
-        removal, verdict = replay(log, amend=amend).differences
+        removal, finding = replay(log, amend=amend).differences
     assert (removal.recorded, type(removal.replayed)) == (None, RemovalDecided)
-    assert removal.time - verdict.time == minutes(10)
+    assert removal.time - finding.time == minutes(10)
 
 
 def test_a_decision_that_was_never_made_is_found(ask, incident):
@@ -165,7 +165,7 @@ def test_every_flag_of_scaling_is_read_by_the_planner_or_known_to_be_beyond_it()
 
 
 def test_the_planner_is_asked_a_bounded_number_of_times(ask, monkeypatch):
-    monkeypatch.setattr(differences, "MOST_PROBES", 2)
+    monkeypatch.setattr(comparison, "MOST_PROBES", 2)
     assert 0 < ask("replay", "--max-nodes-total=100", "-o", "json").json["probes"] <= 5
 
 

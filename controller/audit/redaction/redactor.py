@@ -20,7 +20,7 @@ from controller.state.state import State
 
 
 class Redactor:
-    """Aliases depend on all the names together, so it first reads all that it will be given."""
+    """An alias depends on all the other names, so the constructor reads every entry once."""
 
     def __init__(self, start: State, entries: Iterable[Entry]) -> None:
         self._texts: set[str] = set()
@@ -54,7 +54,7 @@ class Redactor:
         return replace(entry, event=redacted)
 
     def entries(self, state: State, originals: Iterable[Entry]) -> Iterator[Entry]:
-        """`state` is the redacted state before them. It takes each entry after it is yielded."""
+        """`state` is the redacted state before them. Each entry is folded in once yielded."""
         for step in steps(map(self.entry, originals)):
             for entry in (step.first, *self._reworded(state, step)):
                 yield entry
@@ -123,7 +123,7 @@ class Redactor:
         )
 
     def _settings(self, settings: Settings) -> Settings:
-        """A prefix can end inside a word, so it gives way to the keys that it matched."""
+        """A prefix can end inside a word, so it is replaced by the keys that it matched."""
         matched = sorted(t for t in self._texts if t.startswith(settings.startup_taint_prefix))
         spelt_out = {
             "startup_taint": (*settings.startup_taint, *matched),

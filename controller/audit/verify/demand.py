@@ -6,7 +6,6 @@ an untouched promise, made for that same kind, has more nodes than pods that wai
 """
 
 from collections import Counter
-from dataclasses import dataclass
 
 from controller.audit.passes import FoldStep
 from controller.model.event import Event, Sequel
@@ -26,12 +25,6 @@ from controller.model.reasons.demand import NoRoomForPods
 from controller.state.state import State
 
 
-@dataclass(frozen=True, slots=True)
-class DoubleCover:
-    seq: int
-    message: str
-
-
 class DemandCheck:
     def __init__(self, state: State) -> None:
         self._state = state
@@ -39,8 +32,8 @@ class DemandCheck:
         self._waits_for: dict[str, int] = {}
         """By pod: the promise that it was last said to be covered by."""
 
-    def before(self, seq: int, event: Event) -> None:
-        """Is shown each event before the state takes it."""
+    def see(self, seq: int, event: Event) -> None:
+        """Call it with each event before that is folded."""
         match event:
             case ScaleUpDecided():
                 # One that could not name all its pods cannot be counted against.
@@ -57,8 +50,10 @@ class DemandCheck:
             case _ if self._changes_templates(event):
                 self._untouched.clear()
 
-    def after(self, step: FoldStep) -> DoubleCover | None:
-        """A pass says who is covered by what only after its scale-ups, so it is judged whole."""
+    def double_purchase(self, step: FoldStep) -> tuple[int, str] | None:
+        """The scale-up at fault, and why. Call it after the whole step is folded, because a pass
+        logs which pods wait for which promise only after its scale-ups.
+        """
         intents = [(e.seq, e.event) for e in step.decisions if isinstance(e.event, ScaleUpDecided)]
         if not intents:
             return None
@@ -70,11 +65,11 @@ class DemandCheck:
             for earlier, promise in self._untouched.items():
                 spare = earlier < step.first.seq and waiting[earlier] < len(promise.nodes)
                 if spare and shapes & _shapes(promise) and self._will_come(earlier, promise):
-                    return DoubleCover(seq, f"#{earlier} still has a node on its way for such pods")
+                    return seq, f"#{earlier} still has a node on its way for such pods"
         return None
 
     def _plain_shapes(self, intent: ScaleUpDecided) -> set[str]:
-        """Those whose fit on an empty node depends on nothing but the node."""
+        """The shapes whose fit on an empty node depends on nothing but the node."""
         view = self._state.view
         pods = filter(None, (view.pods.get(pod.key) for pod in intent.pods))
         bound = {pod.shape for pod in pods if pod.claims or pod.pinned or pod.own_labels}

@@ -19,7 +19,7 @@ Breach = tuple[str, str]
 
 
 class IntentChecks:
-    """Is shown each event before the state takes it."""
+    """Must see each event before that is folded into `state`."""
 
     def __init__(self, state: State) -> None:
         self._state = state

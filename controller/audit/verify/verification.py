@@ -24,8 +24,8 @@ from store.errors import StoreError
 from store.reader import LogReader
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+@dataclass
+class FailedCheck(Exception):
     check: str
     seq: int | None
     """The first bad event, or None if the damage is not in an event."""
@@ -33,56 +33,51 @@ class Problem:
 
 
 @dataclass(slots=True)
-class Verification:
+class VerifyResult:
     events: int
     """How many have sound links in their chains."""
     folded: int = 0
     """How many were also checked against the invariants."""
     checkpoints: int = 0
     """How many were found equal to the fold."""
-    problem: Problem | None = None
-
-
-class _Found(Exception):
-    def __init__(self, check: str, seq: int, message: str) -> None:
-        self.problem = Problem(check, seq, message)
+    problem: FailedCheck | None = None
 
 
 def verify(
     log: LogReader, *, build: str | None = None, progress: Progress = no_progress
-) -> Verification:
-    """Goes through the log twice, and `progress` counts on through the second time.
+) -> VerifyResult:
+    """Reads the log twice, so `progress` counts up to twice its length.
 
-    Of a checkpoint by a build other than `build`, only the facts are compared with the fold.
+    Of a checkpoint that a build other than `build` wrote, only the facts are compared.
     """
     head = log.head.seq
     chains = log.verify(progress)
-    result, damage = Verification(chains.events), chains.problem
+    result, damage = VerifyResult(chains.events), chains.problem
     through = min(head, damage.seq - 1) if damage and damage.seq else head
     try:
         # Before a damaged part there may be an earlier fault, or nothing that can be read.
         with suppress(*((StoreError, AuditError) if damage else ())):
             _check_events(log, through, build, result, lambda seq: progress(head + seq))
-    except _Found as found:
-        result.problem = found.problem
+    except FailedCheck as failed:
+        result.problem = failed
     if damage and not result.problem:
-        result.problem = Problem("chain", damage.seq, damage.message)
+        result.problem = FailedCheck("chain", damage.seq, damage.message)
     return result
 
 
 def _check_events(
-    log: LogReader, through: int, build: str | None, result: Verification, progress: Progress
+    log: LogReader, through: int, build: str | None, result: VerifyResult, progress: Progress
 ) -> None:
     span = replace(range_of(log), through=through)
     _check_readable(log, SeqRange(0, min(span.after, through)))
     try:
         state = state_at(log, span.after)
     except UnreadableEvent as error:
-        raise _Found("checkpoint", span.after, f"at event {span.after}, {error}") from None
-    folding = _Folding(log, state, build, result)
+        raise FailedCheck("checkpoint", span.after, f"at event {span.after}, {error}") from None
+    checked = _CheckedFold(log, state, build, result)
     try:
         for step in steps(entries(log, span, progress)):
-            folding.take(step)
+            checked.check(step)
     except UnreadableEvent:
         _check_readable(log, SeqRange(state.ledger.position, through))
         raise
@@ -93,12 +88,12 @@ def _check_readable(log: LogReader, span: SeqRange) -> None:
         try:
             to_entry(record)
         except UnreadableEvent as error:
-            raise _Found("format", record.seq, str(error)) from None
+            raise FailedCheck("format", record.seq, str(error)) from None
 
 
-class _Folding:
+class _CheckedFold:
     def __init__(
-        self, log: LogReader, state: State, build: str | None, result: Verification
+        self, log: LogReader, state: State, build: str | None, result: VerifyResult
     ) -> None:
         self._log = log
         self._state = state
@@ -107,22 +102,22 @@ class _Folding:
         self._intents, self._demand = IntentChecks(state), DemandCheck(state)
         self._checkpoints = {position.seq for position in log.checkpoints()}
 
-    def take(self, step: FoldStep) -> None:
+    def check(self, step: FoldStep) -> None:
         for entry in step.entries:
             for check, message in self._intents.breaches(entry):
                 name = f"event {entry.seq} ({type(entry.event).__name__})"
-                raise _Found(check, entry.seq, f"{name}: {message}")
-            self._demand.before(entry.seq, entry.event)
+                raise FailedCheck(check, entry.seq, f"{name}: {message}")
+            self._demand.see(entry.seq, entry.event)
             try:
                 fold(self._state, entry)
             except AuditError as error:
-                raise _Found("fold", entry.seq, str(error)) from None
+                raise FailedCheck("fold", entry.seq, str(error)) from None
             self._result.folded += 1
             if entry.seq in self._checkpoints:
                 self._compare_checkpoint(entry.seq)
-        if double := self._demand.after(step):
-            message = f"event {double.seq} meets demand twice: {double.message}"
-            raise _Found("demand", double.seq, message)
+        if found := self._demand.double_purchase(step):
+            seq, message = found
+            raise FailedCheck("demand", seq, f"event {seq} meets demand twice: {message}")
 
     def _compare_checkpoint(self, seq: int) -> None:
         checkpoint = self._log.latest_checkpoint(seq)
@@ -131,10 +126,10 @@ class _Folding:
         try:
             stored = load_state(checkpoint.body)
         except UnreadableEvent as error:
-            raise _Found("checkpoint", seq, f"at event {seq}, {error}") from None
+            raise FailedCheck("checkpoint", seq, f"at event {seq}, {error}") from None
         if self._build not in (None, stored.ledger.build):
             self._state.ledger = stored.ledger
         if dump_state(stored) != dump_state(self._state):
             message = f"the checkpoint at event {seq} differs from the fold of the events before it"
-            raise _Found("checkpoint", seq, message)
+            raise FailedCheck("checkpoint", seq, message)
         self._result.checkpoints += 1

@@ -8,6 +8,7 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 
+from controller.audit.states import with_ledger
 from controller.model.event import Entry, Fact, Gone
 from controller.model.events.promises import CapacityAdopted, PromiseResumed
 from controller.model.events.scale_up import ScaleUpDecided
@@ -18,7 +19,7 @@ from controller.state.growth import Growth
 from controller.state.state import State
 
 
-class OtherDeadlines:
+class WhatIfDeadlines:
     """A second growth ledger, folded from the recorded events under the other settings."""
 
     def __init__(self, state: State) -> None:
@@ -26,15 +27,14 @@ class OtherDeadlines:
         self._growth: Growth | None = None
 
     def applied_to(self, state: State, settings: Settings) -> State:
-        """It shares all else with the given state, so it is not to be changed."""
+        """The result shares all else with `state`, so it must not be changed."""
         if settings == self._state.ledger.settings:
             return state
-        other = State(replace(state.ledger, settings=settings, growth=self._ledger(settings)))
-        other.view = state.view
-        return other
+        ledger = replace(state.ledger, settings=settings, growth=self._ledger(settings))
+        return with_ledger(state, ledger)
 
     def fold(self, entry: Entry, settings: Settings | None) -> None:
-        """Before the recorded state takes the event."""
+        """Call it before the event is folded into the recorded state."""
         ledger, view, event = self._state.ledger, self._state.view, entry.event
         if settings is None or settings == ledger.settings:
             self._growth = None

@@ -1,14 +1,15 @@
 """The idle timers that other flags, or another build, would have had.
 
-A removal comes an unneeded time after a verdict. Were the recorded timers used throughout, a node
-found unneeded later would seem to go just as soon, and one that only the other flags find
-unneeded would never go.
+A node is removed once it has been unneeded for --scale-down-unneeded-time. With the recorded
+timers, a node that the other flags find unneeded later would seem to go just as soon, and one
+that only they find unneeded would never go.
 """
 
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from controller.audit.states import with_ledger
 from controller.model.event import Event, Gone
 from controller.model.events.lifecycle import ViewSynced
 from controller.model.events.removal import RemovalDecided
@@ -17,8 +18,8 @@ from controller.state.idleness import IdleTimer
 from controller.state.state import State
 
 
-class OtherTimers:
-    """Holds only those that depart from the recording, so without a difference it does nothing."""
+class WhatIfTimers:
+    """Holds only the timers that differ from the recorded ones."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -35,9 +36,7 @@ class OtherTimers:
         kept = {node: why for node, why in ledger.idleness.kept.items() if node not in timers}
         idleness = replace(ledger.idleness, timers=timers, kept=kept)
         # The log has no heartbeat for these timers, so its silence must not count against them.
-        state = State(replace(ledger, time=now, idleness=idleness))
-        state.view = self._state.view
-        return state
+        return with_ledger(self._state, replace(ledger, time=now, idleness=idleness))
 
     def finding_for(self, recorded: Event) -> NodeUnneeded | None:
         """The other finding on a node that the recording finds unneeded, or removes."""
@@ -47,17 +46,17 @@ class OtherTimers:
         return next((timer.finding for timer in map(self._timers.get, nodes) if timer), None)
 
     def follow(self, recorded: Iterable[Event], replayed: Iterable[Event]) -> None:
-        """Takes the decisions of one moment, before the state takes the recorded ones."""
+        """Call it with the decisions of one pass, before the recorded ones are folded."""
         running = self._state.ledger.idleness.timers
-        old, new = _verdicts(recorded), _verdicts(replayed)
+        old, new = _by_node(recorded), _by_node(replayed)
         for node in old | new:
             before = running.get(node)
-            theirs = _timer(old[node]) if node in old else before
-            ours = _timer(new[node]) if node in new else self._timers.get(node, before)
-            if (ours and ours.since) == (theirs and theirs.since):
+            as_recorded = _timer(old[node]) if node in old else before
+            as_replayed = _timer(new[node]) if node in new else self._timers.get(node, before)
+            if (as_replayed and as_replayed.since) == (as_recorded and as_recorded.since):
                 self.forget(node)
             else:
-                self._timers[node] = ours and replace(ours)
+                self._timers[node] = as_replayed and replace(as_replayed)
 
     def observe(self, event: Event) -> None:
         match event:
@@ -70,9 +69,9 @@ class OtherTimers:
         self._timers.pop(node, None)
 
 
-def _verdicts(events: Iterable[Event]) -> dict[str, NodeKept | NodeUnneeded]:
+def _by_node(events: Iterable[Event]) -> dict[str, NodeKept | NodeUnneeded]:
     return {event.node: event for event in events if isinstance(event, NodeKept | NodeUnneeded)}
 
 
-def _timer(verdict: NodeKept | NodeUnneeded) -> IdleTimer | None:
-    return IdleTimer(verdict.since, verdict) if isinstance(verdict, NodeUnneeded) else None
+def _timer(finding: NodeKept | NodeUnneeded) -> IdleTimer | None:
+    return IdleTimer(finding.since, finding) if isinstance(finding, NodeUnneeded) else None

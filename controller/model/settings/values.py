@@ -59,7 +59,7 @@ class GpuLimits:
 
 @dataclass(frozen=True, slots=True)
 class DrainPriority:
-    """Pods of this priority and up to the next one get so long to terminate."""
+    """Pods of this priority and up to the next one get `grace_seconds` to terminate."""
 
     priority: int
     grace_seconds: int
@@ -153,7 +153,7 @@ def _without_credentials(url: str) -> str:
 
 
 def _as_recorded(location: str) -> str:
-    """Nothing of what may be a database's URL: in one with a slip, any part can be the password."""
+    """Hides all of what may be a database's URL: if mistyped, any part can be the password."""
     is_a_path = location.startswith(("/", ".")) or not re.search(
         "(?i)[@=]|://|^postgres.*:", location
     )
