@@ -158,7 +158,7 @@ def test_a_flag_that_the_log_has_fixed_is_not_said_to_change_nothing(ask):
 
 
 def test_every_flag_of_scaling_is_read_by_the_planner_or_known_to_be_beyond_it():
-    root = Path(comparison.__file__).parents[1]
+    root = Path(comparison.__file__).parents[2]
     source = "".join(p.read_text() for d in ("planning", "state") for p in (root / d).rglob("*.py"))
     assert {name for name in SCALING_FLAGS if name not in source} <= set(BEYOND_THE_PLANNER)
     assert set(BEYOND_THE_PLANNER) <= Settings.model_fields.keys()
