@@ -20,6 +20,7 @@ from controller.planning.disruption.methods.failed_machines import take_back_ove
 from controller.planning.limits import group_blockers
 from controller.planning.scale_up import promises
 from controller.planning.scale_up.decide import scale_up
+from controller.planning.scale_up.withdrawal import withdrawal
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.learned import learn_shape
 from controller.planning.templates.unhelpful_nodes import unhelpful_nodes
@@ -52,7 +53,8 @@ def plan(
         return Plan((), snapshot.clock.next_deadline, 0 if scope is Scope.ALL else None)
     decisions = _foldable(snapshot, _settle_ledger(snapshot))
     if not decisions:
-        decisions = _foldable(snapshot, [*group_blockers.assess(snapshot), *scale_up(snapshot)])
+        assessed = [*group_blockers.assess(snapshot)]
+        decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, withdrawal).decisions()])
         decisions = decisions or _foldable(snapshot, take_back_overtaken(snapshot))
         resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
         if scope is Scope.ALL and not resizes:

@@ -8,7 +8,8 @@ A pod's shape must be put before the pod, and removed only after the last pod th
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
 
@@ -91,6 +92,18 @@ class View:
     @property
     def unbound_pods(self) -> Mapping[str, Pod]:
         return self.pods_by_node[""]
+
+    def with_shapes(self, shapes: Iterable[Shape]) -> "View":
+        """For simulating pods that do not exist. Only read it: it shares all else with this one."""
+        unknown = {shape.key: shape for shape in shapes if shape.key not in self.shapes}
+        if not unknown:
+            return self
+        view = copy(self)
+        view.shapes = {**self.shapes, **unknown}
+        view.shape_index = ShapeIndex(view.shapes)
+        for shape in view.shapes.values():
+            view.shape_index.add(shape)
+        return view
 
     def is_new(self, fact: Group | Node) -> bool:
         """Whether this is another object than the one of its name, if any, that the view holds."""

@@ -25,6 +25,7 @@ from controller.planning.scale_up.expanders import priority_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.declared import awaits_template
 from controller.planning.templates.template import Template, templates_of
 from controller.state.growth import Promise
 from controller.state.removals import Removal
@@ -129,7 +130,7 @@ def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
     objection = snapshot.pairing.blocker(group.cluster)
     assessment = group_blockers.assessment_of(snapshot, group)
     # Until its infrastructure template is listed, the planner passes no verdict either.
-    is_loading = templates_of(snapshot).is_loading(group)
+    is_loading = awaits_template(group, snapshot.view)
     return GroupStatus(
         group,
         group.replicas,

@@ -19,8 +19,8 @@ from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.events.traces import ChoreFinished, SoftTaintsDecided
 from controller.model.facts.groups import Group, Unreadable
 from controller.model.reasons.faults import InternalError
-from controller.planning.demand import pending_pods
 from controller.planning.disruption.utilization import Utilization
+from controller.planning.scale_up import binpacking
 from controller.planning.snapshot import cluster
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
@@ -213,7 +213,7 @@ async def test_a_checkpoint_that_cannot_be_made_is_tried_again(
 async def test_pods_that_planning_fails_on_hold_up_no_others(world, autoscaler, plant, replicas):
     await world.add_group("workers")
     await autoscaler.start()
-    plant(pending_pods, "_rank", lambda shape: shape.labels["app"] == "odd")
+    plant(binpacking, "_rank", lambda shape: shape.labels["app"] == "odd")
     await world.add_workload("odd", replicas=replicas, cpu="9")
     await world.add_workload("web", cpu="4")
     await autoscaler.run_for(minutes(3))
@@ -384,7 +384,7 @@ def problems(service):
     ("owner", "function", "condition", "effect"),
     [
         (NodeGroup, "slots", lambda group, _: group.key.endswith("bad"), "CannotGrow"),
-        (pending_pods, "_rank", lambda _: True, "PodWaiting"),
+        (binpacking, "_rank", lambda _: True, "PodWaiting"),
         (Utilization, "of", lambda _, node: node.key.startswith("bad"), "Misconfigured"),
         (cluster, "pair", lambda _: True, "ClusterUnhealthy"),
         (groups, "count_members", lambda group, _: group.key.endswith("bad"), "Misconfigured"),

@@ -12,7 +12,7 @@ from controller.model.names import SYSTEM_NAMESPACE
 from controller.model.reason import Reason
 from controller.planning.scale_up.balance import TRIVIAL_LABELS
 from controller.planning.snapshot import taints
-from controller.planning.templates.template import is_zone_label
+from controller.planning.templates.declared import is_zone_label
 
 USUAL_API_GROUP = "cluster.x-k8s.io"
 _HOOK_DOMAINS = tuple(

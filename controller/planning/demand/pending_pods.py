@@ -1,33 +1,31 @@
-"""Which pods are demand for a node."""
+"""Pods that the scheduler cannot place."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 
-from controller.model.events.scale_up import PendingPod
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reason import Reason
 from controller.model.reasons.demand import (
     BoundToItsNode,
     Expendable,
     Gated,
+    NoRoomForPods,
     OtherScheduler,
     PodTooYoung,
 )
 from controller.model.settings import Settings
-from controller.planning.scale_up.supply import Supply
+from controller.planning.demand.units import PodDemand
+from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.pods import is_expendable
 from controller.state.view import View
 
-Batch = list[Pod]
-"""Pods that are interchangeable as far as scheduling goes. Never empty."""
 
-
-@dataclass(slots=True)
-class Demand:
-    batches: list[Batch] = field(default_factory=list)
-    """Most important first, then largest first, which packs tightest."""
-    dismissed: list[tuple[Pod, Reason]] = field(default_factory=list)
+def pending_pod_demand(snapshot: ClusterSnapshot) -> Iterator[PodDemand]:
+    if pods := pending_pods(snapshot.view, snapshot.settings):
+        blocker = partial(_blocker, snapshot.settings, snapshot.clock)
+        yield PodDemand(NoRoomForPods(), pods, blocker=blocker)
 
 
 def pending_pods(view: View, settings: Settings) -> list[Pod]:
@@ -45,48 +43,16 @@ def pending_pods(view: View, settings: Settings) -> list[Pod]:
     ]
 
 
-def evidence(pods: list[Pod], view: View) -> tuple[PendingPod, ...]:
-    return tuple(
-        PendingPod(pod.key, view.shapes[pod.shape].workload, view.unbound_at[pod.key])
-        for pod in pods
-    )
-
-
-def gather(snapshot: ClusterSnapshot, supply: Supply) -> Demand:
-    demand = Demand()
-    batches: dict[Hashable, Batch] = {}
-    shapes = snapshot.view.shapes
-    for pod in pending_pods(snapshot.view, snapshot.settings):
-        reason = snapshot.error_on_pod(pod) or supply.reserved.get(pod.key)
-        if reason := reason or _dismissal(snapshot, pod, shapes[pod.shape]):
-            demand.dismissed.append((pod, reason))
-        else:
-            batches.setdefault(supply.sandbox.equivalence_key(pod), []).append(pod)
-    for batch in sorted(batches.values(), key=lambda pods: _rank(shapes[pods[0].shape])):
-        if obstacle := supply.sandbox.pod_blocker(batch[0]):
-            demand.dismissed += [(pod, obstacle) for pod in batch]
-        else:
-            demand.batches.append(batch)
-    return demand
-
-
-def _rank(shape: Shape) -> tuple[int, int, int, int]:
-    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
-    cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
-    return -shape.priority, -devices, -cpu, -memory
-
-
-def _dismissal(snapshot: ClusterSnapshot, pod: Pod, shape: Shape) -> Reason | None:
-    settings = snapshot.settings
+def _blocker(settings: Settings, clock: PassClock, pod: Pod, shape: Shape) -> Reason | None:
     if shape.daemon:
         return BoundToItsNode()
     if pod.gated:
         return Gated()
     if settings.allowed_scheduler_names and shape.scheduler not in settings.allowed_scheduler_names:
         return OtherScheduler(shape.scheduler)
-    if shape.priority < settings.expendable_pods_priority_cutoff:
+    if is_expendable(shape, settings):
         return Expendable(shape.priority, settings.expendable_pods_priority_cutoff)
     delay = max(settings.new_pod_scale_up_delay, timedelta(seconds=shape.scale_up_delay_seconds))
-    if delay and not snapshot.clock.has_passed(pod.created + delay):
+    if delay and not clock.has_passed(pod.created + delay):
         return PodTooYoung(pod.created + delay)
     return None

@@ -24,6 +24,7 @@ from controller.planning.limits.health import ill_health
 from controller.planning.snapshot import paused_rollout, taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.declared import awaits_template, contradiction
 from controller.planning.templates.template import templates_of
 
 WRITE_PATIENCE = timedelta(seconds=30)
@@ -116,12 +117,8 @@ def assessment_of(snapshot: ClusterSnapshot, group: Group) -> GroupAssessed:
     declared = (
         node_group and not group.excluded and node_group.settings.template_source == "declared"
     )
-    if (
-        node_group
-        and declared
-        and (contradiction := templates_of(snapshot).contradiction(node_group))
-    ):
-        warnings.append(contradiction)
+    if node_group and declared and (mismatch := contradiction(snapshot, node_group)):
+        warnings.append(mismatch)
     record = snapshot.state.ledger.growth.of(group.key)
     undone = (
         reverts.warning(each, snapshot.clock) for each in (record.reverts, record.restorations)
@@ -134,7 +131,7 @@ def assess(snapshot: ClusterSnapshot) -> Iterator[GroupAssessed]:
     """The groups whose assessment differs from the one last logged."""
     for key, group in sorted(snapshot.view.groups.items()):
         is_judged = not group.excluded and not snapshot.error_on_group(key)
-        if is_judged and templates_of(snapshot).is_loading(group):
+        if is_judged and awaits_template(group, snapshot.view):
             continue
         current = assessment_of(snapshot, group)
         logged = snapshot.state.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())

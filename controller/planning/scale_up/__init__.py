@@ -1,1 +1,1 @@
-"""From pending pods to raised replicas."""
+"""From demand to raised replicas."""

@@ -6,7 +6,8 @@ from controller.model.facts.selectors import Amounts, Labels
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reasons.templates import FromDeclaration
 from controller.model.settings import Settings
-from controller.planning.templates.template import TOLERATED_SHORTFALL, Template, is_zone_label
+from controller.planning.templates.declared import TOLERATED_SHORTFALL, is_zone_label
+from controller.planning.templates.template import Template
 
 TRIVIAL_LABELS = frozenset(
     {
@@ -26,16 +27,16 @@ def are_similar(one: Template, other: Template, settings: Settings) -> bool:
             key in labels[0] and labels[0][key] == labels[1].get(key)
             for key in settings.balancing_label
         )
-    ours, theirs = (_telling_labels(found, settings) for found in labels)
+    ours, theirs = (_compared_labels(found, settings) for found in labels)
     declared = [isinstance(template.source, FromDeclaration) for template in (one, other)]
     if declared[0] == declared[1]:
         return ours == theirs and _same_resources(one, other, settings)
-    # A declaration is a sketch: it is compared on what it says, with room for what is reserved.
-    sketch, real = (ours, theirs) if declared[0] else (theirs, ours)
-    return sketch.items() <= real.items() and _same_outline(one.node.capacity, other.node.capacity)
+    # A declaration is incomplete: it is compared on what it says, with room for what is reserved.
+    stated, real = (ours, theirs) if declared[0] else (theirs, ours)
+    return stated.items() <= real.items() and _same_size(one.node.capacity, other.node.capacity)
 
 
-def _telling_labels(labels: Labels, settings: Settings) -> dict[str, str]:
+def _compared_labels(labels: Labels, settings: Settings) -> dict[str, str]:
     return {
         key: value
         for key, value in labels.items()
@@ -61,7 +62,7 @@ def _same_resources(one: Template, other: Template, settings: Settings) -> bool:
     )
 
 
-def _same_outline(ours: Amounts, theirs: Amounts) -> bool:
+def _same_size(ours: Amounts, theirs: Amounts) -> bool:
     exact = ["cpu", *(name for name in (*ours, *theirs) if "/" in name)]
     return _near(ours, theirs, "memory", TOLERATED_SHORTFALL) and all(
         ours.get(name, 0) == theirs.get(name, 0) for name in exact

@@ -1,40 +1,87 @@
-"""Packs pending pods onto nodes that are in the sandbox already."""
+"""Packs pods onto nodes that are in the sandbox already."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
-from controller.model.facts.pods import Pod
-from controller.planning.demand.pending_pods import Batch
+from controller.model.facts.pods import Pod, Shape
+from controller.model.reason import Reason
+from controller.planning.demand.units import PodDemand
 from controller.planning.scale_up.supply import Supply
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.scheduling.first_fit import FirstFit
 from controller.scheduling.sandbox import Sandbox
 
+Batch = list[Pod]
+"""Pods that are interchangeable as far as scheduling goes. Never empty."""
 Placements = dict[str, list[Pod]]
 """By node name."""
+
+
+def batches_of(
+    snapshot: ClusterSnapshot, supply: Supply, demand: PodDemand
+) -> tuple[list[Batch], list[tuple[Pod, Reason]]]:
+    """The pods to pack, in the order of packing, and those that must not get a node, with why."""
+    sandbox, shapes = supply.sandbox, supply.sandbox.view.shapes
+    by_kind: dict[Hashable, Batch] = {}
+    batches, blocked = [], []
+    for pod in demand.pods:
+        reason = snapshot.error_on_pod(pod) or supply.reserved.get(pod.key)
+        if reason := reason or demand.blocker(pod, shapes[pod.shape]):
+            blocked.append((pod, reason))
+        else:
+            by_kind.setdefault(sandbox.equivalence_key(pod), []).append(pod)
+    for batch in sorted(by_kind.values(), key=lambda pods: _rank(shapes[pods[0].shape])):
+        if reason := sandbox.pod_blocker(batch[0]):
+            blocked += [(pod, reason) for pod in batch]
+        else:
+            batches.append(batch)
+    return batches, blocked
+
+
+def _rank(shape: Shape) -> tuple[int, int, int, int]:
+    """Most important first, then largest first, which packs tightest."""
+    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+    return -shape.priority, -devices, -cpu, -memory
 
 
 def pack(
     sandbox: Sandbox, batches: Iterable[Batch], nodes: Sequence[str], placed: Placements
 ) -> list[Batch]:
     """First fit. Adds to `placed`, and returns the pods that found no room."""
-    pool = FirstFit(sandbox, nodes)
-    left = [pack_batch(pool, batch, placed) for batch in batches]
+    search = FirstFit(sandbox, nodes)
+    left = [pack_batch(search, batch, placed) for batch in batches]
     # One pod's place can make room for another: it evens out a spread, or is a wanted neighbour.
     progress = True
     while progress:
         progress = False
         for index, batch in enumerate(left):
             if batch and sandbox.is_relational(batch[0]):
-                left[index] = pack_batch(pool, batch, placed)
+                left[index] = pack_batch(search, batch, placed)
                 progress |= len(left[index]) < len(batch)
     return [batch for batch in left if batch]
 
 
-def pack_batch(pool: FirstFit, pods: Batch, placed: Placements) -> list[Pod]:
-    while pods and (name := pool.first_fit(pods[0])):
-        count = pool.sandbox.fill(pods, name)
+def pack_batch(search: FirstFit, pods: Batch, placed: Placements) -> list[Pod]:
+    while pods and (name := search.first_fit(pods[0])):
+        count = search.sandbox.fill(pods, name)
         placed.setdefault(name, []).extend(pods[:count])
         pods = pods[count:]
     return pods
+
+
+def hold_room(snapshot: ClusterSnapshot, supply: Supply, nodes: Sequence[str]) -> Placements:
+    """Packs the placeholders of all demand, so that scale-down keeps the nodes that they need."""
+    held: Placements = {}
+    for demand in supply.placeholder_demand:
+        start, placed = supply.sandbox.mark(), Placements()
+        batches, blocked = batches_of(snapshot, supply, demand)
+        left = pack(supply.sandbox, batches, nodes, placed)
+        if demand.all_or_nothing and (left or blocked):
+            supply.sandbox.rollback(start)
+        else:
+            for name, pods in placed.items():
+                held.setdefault(name, []).extend(pods)
+    return held
 
 
 def cover(supply: Supply, batches: list[Batch]) -> tuple[Placements, list[Batch]]:
@@ -47,7 +94,7 @@ def cover(supply: Supply, batches: list[Batch]) -> tuple[Placements, list[Batch]
     start = sandbox.mark()
     placed: Placements = {}
     left = pack(sandbox, batches, nodes, placed)
-    if not left or not any(arrival.planned for arrival in supply.promised.values()):
+    if not left or not any(upcoming.planned for upcoming in supply.promised.values()):
         return placed, left
 
     unplaced = sum(map(len, left))
@@ -71,8 +118,8 @@ def _as_planned(supply: Supply, batches: list[Batch], placed: Placements) -> lis
     by_shape: dict[str, list[Batch]] = {}
     for batch in left:
         by_shape.setdefault(batch[0].shape, []).append(batch)
-    for name, arrival in supply.promised.items():
-        for load in arrival.planned:
+    for name, upcoming in supply.promised.items():
+        for load in upcoming.planned:
             wanted = load.count
             for batch in by_shape.get(load.shape, ()):
                 while wanted and batch and not supply.sandbox.local_blocker(batch[-1], name):

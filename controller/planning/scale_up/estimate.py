@@ -83,8 +83,8 @@ def _less(free: Vector, needs: Vector, pods: int) -> Vector:
 def _exclusive(shape: Shape) -> list[Hashable]:
     """The ports and rules by which only one such pod fits on a node."""
 
-    def parts_siblings(term: PodTerm) -> bool:
+    def separates_own_kind(term: PodTerm) -> bool:
         by_node = term.topology_key == HOSTNAME_LABEL
         return bool(by_node and term.selector and term.selector.matches(shape.labels))
 
-    return [*shape.host_ports, *filter(parts_siblings, shape.anti_affinity)]
+    return [*shape.host_ports, *filter(separates_own_kind, shape.anti_affinity)]

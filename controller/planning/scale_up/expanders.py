@@ -84,7 +84,7 @@ EXPANDERS: dict[str, Expander] = {
 
 
 def choose(
-    options: Sequence[Option], chain: Sequence[str], priorities: Priorities | None, lots: Random
+    options: Sequence[Option], chain: Sequence[str], priorities: Priorities | None, random: Random
 ) -> tuple[Option, list[ForGroup]]:
     """The winner, and why each other option lost. A tie after the last expander goes by lot."""
     losers: list[tuple[Option, str, str, str]] = []
@@ -98,7 +98,7 @@ def choose(
             (item, name, its.text, best.text) for item, its in ranked if its.cost > best.cost
         ]
         options = [item for item, its in ranked if its.cost == best.cost]
-    winner = options[int(lots.random() * len(options))]
+    winner = options[int(random.random() * len(options))]
     losers += [(option, "random", "", "") for option in options if option is not winner]
     return winner, [
         ForGroup(option.group.key, LostToExpander(name, winner.group.key, score, best_score))

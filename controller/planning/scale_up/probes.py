@@ -7,11 +7,13 @@ stays pending, no further node is.
 from collections.abc import Hashable
 from datetime import timedelta
 
+from controller.model.change import CapacityChange
 from controller.model.facts.pods import Pod
-from controller.model.reasons.scale_up import FitsExistingNode, ProbeSpent
+from controller.model.reasons.scale_up import FitsExistingNode, ProbeSpent, SchedulerDisagrees
+from controller.planning.scale_up.answers import PodAnswers
 from controller.planning.scale_up.binpacking import Placements
+from controller.planning.scale_up.planner import ScaleUpPlanner
 from controller.planning.scale_up.supply import Supply
-from controller.planning.scale_up.verdicts import Verdicts
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.scheduling.sandbox import Sandbox
 
@@ -22,39 +24,56 @@ MOST_SPENT_PROBES = 3
 """Then the next waits until their nodes are gone, since every pod has been refused there too."""
 
 
-Suspects = list[tuple[Pod, str]]
+Disputed = list[tuple[Pod, str]]
 """Pods that are alike, each with the node on which it seems to fit."""
 
 
-def judge_fitting(
-    snapshot: ClusterSnapshot, supply: Supply, placed: Placements, verdicts: Verdicts
-) -> list[Suspects]:
-    """Gives verdicts on the pods that fit on free nodes. Returns those due a probe.
+def answer_fitting_pods(
+    snapshot: ClusterSnapshot, supply: Supply, placed: Placements, answers: PodAnswers
+) -> list[Disputed]:
+    """Answers the pods that fit on free nodes. Returns those that are due a probe.
 
     That is one pod of each kind, or all of them once a probe has helped their workload.
     """
     growth, view = snapshot.state.ledger.growth, snapshot.view
-    arrivals = {arrival.promise: arrival for arrival in supply.promised.values()}
+    upcoming = {node.promise: node for node in supply.promised.values()}
     helped = {pod.shape for key in growth.misjudged if (pod := view.pods.get(key)) and pod.node}
-    probes = _fair_probes(snapshot, placed)
-    due: dict[Hashable, Suspects] = {}
+    probes = _fair_probes(snapshot, supply, placed)
+    due: dict[Hashable, Disputed] = {}
     for name, pods in placed.items():
         for pod in pods:
-            message, probe = pod.unschedulable or "", probes.get(pod.shape)
-            if probe is None and _is_about_to_bind(snapshot, pod):
+            message, promise = pod.unschedulable or "", probes.get(pod.shape)
+            if promise is None and _is_about_to_bind(snapshot, pod):
                 continue
-            if probe is None:
-                verdicts.decline([pod], FitsExistingNode(name, message))
+            if promise is None:
+                answers.decline([pod], FitsExistingNode(name, message))
                 kind = supply.sandbox.equivalence_key(pod)
                 if (kind not in due or pod.shape in helped) and _has_waited(snapshot, supply, pod):
                     due.setdefault(kind, []).append((pod, name))
-            elif probe in arrivals:
-                verdicts.cover([pod], arrivals[probe])
+            elif promise in upcoming:
+                answers.cover([pod], upcoming[promise])
             else:
-                verdicts.decline([pod], ProbeSpent(probe, message))
-    standing = {*arrivals, *_delivered(snapshot)} if probes else set()
+                answers.decline([pod], ProbeSpent(promise, message))
+    standing = {*upcoming, *_delivered(snapshot)} if probes else set()
     is_spent = len(probes) >= MOST_SPENT_PROBES and not standing.isdisjoint(probes.values())
     return [] if is_spent else [*due.values()]
+
+
+def probe(snapshot: ClusterSnapshot, supply: Supply, due: list[Disputed]) -> CapacityChange | None:
+    """Buys for the first of these pods that some group can take."""
+    if not due:
+        return None
+    planner = ScaleUpPlanner(snapshot, supply)
+    for disputed in due:
+        start, pods = supply.sandbox.mark(), [pod for pod, _ in disputed]
+        for pod in pods:
+            supply.sandbox.unplace(pod)
+        planner.add_nodes([pods])
+        if planner.order.nodes:
+            pod, node = disputed[0]
+            return planner.order.change(SchedulerDisagrees(node, pod.unschedulable or ""))
+        supply.sandbox.rollback(start)
+    return None
 
 
 def _delivered(snapshot: ClusterSnapshot) -> dict[int, str]:
@@ -65,15 +84,15 @@ def _delivered(snapshot: ClusterSnapshot) -> dict[int, str]:
     }
 
 
-def _fair_probes(snapshot: ClusterSnapshot, placed: Placements) -> dict[str, int]:
+def _fair_probes(snapshot: ClusterSnapshot, supply: Supply, placed: Placements) -> dict[str, int]:
     """By shape. A probe whose node other pods have filled has shown nothing."""
-    growth, view = snapshot.state.ledger.growth, snapshot.view
+    growth = snapshot.state.ledger.growth
     probed = {
         pod.shape: pod for pods in placed.values() for pod in pods if pod.shape in growth.probes
     }
     if not probed:
         return {}
-    nodes, sandbox = _delivered(snapshot), Sandbox(view)
+    nodes, sandbox = _delivered(snapshot), Sandbox(supply.sandbox.view)
     return {
         shape: growth.probes[shape]
         for shape, pod in probed.items()
@@ -84,20 +103,20 @@ def _fair_probes(snapshot: ClusterSnapshot, placed: Placements) -> dict[str, int
 def _is_about_to_bind(snapshot: ClusterSnapshot, pod: Pod) -> bool:
     """That a pod fits on the node which has just arrived for it is not news."""
     growth = snapshot.state.ledger.growth
-    verdict = growth.answers.get(pod.key)
-    if not verdict or not verdict.is_covered or not growth.last_arrival:
+    answer = growth.answers.get(pod.key)
+    if not answer or not answer.is_covered or not growth.last_arrival:
         return False
     return not snapshot.clock.has_passed(growth.last_arrival + BINDING_TIME)
 
 
 def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
-    verdict = snapshot.state.ledger.growth.answers.get(pod.key)
-    if pod.unschedulable is None or not verdict or verdict.gist != (FitsExistingNode.__name__,):
+    answer = snapshot.state.ledger.growth.answers.get(pod.key)
+    if pod.unschedulable is None or not answer or answer.gist != (FitsExistingNode.__name__,):
         return False
-    if not snapshot.clock.has_passed(verdict.since + PATIENCE):
+    if not snapshot.clock.has_passed(answer.since + PATIENCE):
         return False
     if snapshot.clock.has_passed(
-        verdict.since + PATIENCE + snapshot.settings.max_node_provision_time
+        answer.since + PATIENCE + snapshot.settings.max_node_provision_time
     ):
         # A drain can be stuck, and a promise held, for ever.
         return True

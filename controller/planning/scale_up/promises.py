@@ -55,7 +55,7 @@ def match(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
     promises = by_precedence(group.record.promises)
     awaited = {key: promise for promise in promises for key in promise.machines}
     vacancies = {promise.id: promise.vacancies for promise in promises}
-    strays = []
+    unclaimed = []
     for member in group.members:
         if member.key in awaited:
             if member.state is MemberState.USABLE and member.node:
@@ -67,8 +67,8 @@ def match(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
                 vacancies[promise.id] -= 1
                 yield MachineAwaited(promise.id, group.key, member.key)
             elif is_starting:
-                strays.append(member)
-    yield from _adopt(snapshot, group, strays)
+                unclaimed.append(member)
+    yield from _adopt(snapshot, group, unclaimed)
 
     # While a write is under way, replicas and Machines are known to disagree.
     if group.write_under_way:
@@ -113,7 +113,7 @@ def _is_newer(member: Member, promise: Promise) -> bool:
 
 
 def _adopt(
-    snapshot: ClusterSnapshot, group: NodeGroup, strays: list[Member]
+    snapshot: ClusterSnapshot, group: NodeGroup, unclaimed: list[Member]
 ) -> Iterator[CapacityAdopted]:
     def deadline(member: Member) -> datetime:
         patience = group.settings.max_node_provision_time
@@ -123,7 +123,7 @@ def _adopt(
         return snapshot.now + max(patience - age, min(patience, SHORTEST_TRIAL))
 
     # Machines of one minute share a promise. An old one must not take a new one down with it.
-    for _, batch in groupby(strays, key=lambda member: deadline(member).timestamp() // 60):
+    for _, batch in groupby(unclaimed, key=lambda member: deadline(member).timestamp() // 60):
         members = list(batch)
         keys = tuple(member.key for member in members)
         yield CapacityAdopted(group.key, keys, 0, max(map(deadline, members)))
@@ -166,9 +166,9 @@ def time(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
         if promise.dry_run and not promise.machines:
             if snapshot.clock.has_passed(promise.deadline):
                 yield PromiseReduced(promise.id, group.key, promise.vacancies, DryRunLapsed())
-        elif hold := _hold(snapshot, group, promise, has_open_slot):
-            if not promise.held or promise.held.gist() != hold.gist():
-                yield PromiseHeld(promise.id, group.key, hold)
+        elif blocker := _clock_blocker(snapshot, group, promise, has_open_slot):
+            if not promise.held or promise.held.gist() != blocker.gist():
+                yield PromiseHeld(promise.id, group.key, blocker)
         elif promise.held_since:
             deadline = promise.deadline + (snapshot.now - promise.held_since)
             yield PromiseResumed(promise.id, group.key, deadline)
@@ -176,7 +176,7 @@ def time(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
             yield broken
 
 
-def _hold(
+def _clock_blocker(
     snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise, has_open_slot: bool
 ) -> Reason | None:
     """Why the time that passes now says nothing about the group's provider."""
@@ -197,7 +197,7 @@ def _breach(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> Pr
     waits = [member.waiting_for for member in members if member.waiting_for]
     failures = {member.key: cause for member in members if (cause := _failure(snapshot, member))}
     if failures:
-        # Each kind of failure has its own sequel. The next pass takes the next kind.
+        # Each kind of failure is followed up differently. The next pass takes the next kind.
         cause = next(iter(failures.values()))
         failed = tuple(key for key, each in failures.items() if each.code == cause.code)
         has_served = set(failed) <= set(promise.registered)

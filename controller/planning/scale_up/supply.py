@@ -11,11 +11,14 @@ from controller.model.names import FENCE_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.limits import Paused
 from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
+from controller.planning.demand.sources import demand_of
+from controller.planning.demand.units import PodDemand
 from controller.planning.scale_up.reservations import reserve
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.snapshot.pods import expendable_shapes
 from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.sandbox import Sandbox
 from controller.state.growth import Promise
@@ -29,7 +32,7 @@ CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 @dataclass(frozen=True, slots=True)
 class UpcomingNode:
-    """One promised node."""
+    """A node that a promise says is on its way."""
 
     group: str
     promise: int
@@ -44,12 +47,19 @@ class Supply:
 
     def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._snapshot = snapshot
-        self.sandbox = Sandbox(snapshot.view)
+        self.placeholder_demand = [
+            demand
+            for demand in demand_of(snapshot)
+            if isinstance(demand, PodDemand) and demand.placeholder_shapes
+        ]
+        shapes = [shape for each in self.placeholder_demand for shape in each.placeholder_shapes]
+        self.sandbox = Sandbox(snapshot.view.with_shapes(shapes))
         self.promised: dict[str, UpcomingNode] = {}
         self.leaving = _leaving_nodes(snapshot)
-        self._homeless = len(snapshot.view.unbound_pods)
+        self._pods_without_node = len(snapshot.view.unbound_pods)
+        self._pods_without_node += sum(len(demand.pods) for demand in self.placeholder_demand)
         for name in self.leaving:
-            self._homeless += len(snapshot.view.pods_by_node[name])
+            self._pods_without_node += len(snapshot.view.pods_by_node[name])
             self.sandbox.remove_node(name)
         for node in _being_cleared(snapshot):
             if node.key not in self.leaving:
@@ -68,12 +78,19 @@ class Supply:
         self.reserved = reserve(snapshot, self.sandbox, self.leaving)
         """By pod: those that have no node yet, and are in the sandbox on the one held for them."""
 
+    def unplace_expendable_pods(self) -> None:
+        view = self._snapshot.view
+        for key in expendable_shapes(view, self._snapshot.settings):
+            for pod in view.pods_by_shape[key].values():
+                self.sandbox.unplace(pod)
+
     def _add(self, group: NodeGroup, promise: Promise, template: Template) -> None:
         members = [group.by_key[key] for key in promise.machines if key in group.by_key]
         coming: list[Member | None] = [*members]
         if self._vacancies_will_fill(group, promise):
             # Replicas can be set to billions. No pod can use more than one of those nodes.
-            coming += [None] * min(promise.vacancies, max(len(promise.nodes), self._homeless))
+            usable = max(len(promise.nodes), self._pods_without_node)
+            coming += [None] * min(promise.vacancies, usable)
         # The nodes that have arrived took the first plans; an adopted promise has none.
         plans = [*[()] * len(coming), *promise.nodes][-len(coming) :]
         for index, (member, planned) in enumerate(zip(coming, plans, strict=False)):
@@ -104,12 +121,12 @@ class Supply:
         # word. If it fell short here, its pods would buy the same node again.
         shapes = self._snapshot.view.shapes
         bound = self.sandbox.pods_on(node.key)
-        guests = [
+        workloads = [
             pod for pod in bound if not (shapes[pod.shape].daemon or shapes[pod.shape].mirror)
         ]
         self.sandbox.remove_node(node.key)
         template.add_to(self.sandbox, node.key)
-        for pod in guests:
+        for pod in workloads:
             self.sandbox.place(pod, node.key)
 
     def _vacancies_will_fill(self, group: NodeGroup, promise: Promise) -> bool:

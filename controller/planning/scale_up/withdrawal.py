@@ -10,18 +10,16 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from controller.model.events.removal import RemovalDecided
+from controller.model.change import CapacityChange
 from controller.model.facts.pods import Pod
 from controller.model.reasons.disruption_methods import NeverBecameNode
 from controller.model.reasons.scale_up import NoRoomForCompanion
-from controller.planning.demand.pending_pods import Batch
 from controller.planning.disruption.methods.failed_machines import withdraw
-from controller.planning.scale_up.binpacking import cover
-from controller.planning.scale_up.planner import ScaleUpPlanner
+from controller.planning.scale_up.binpacking import Batch
 from controller.planning.scale_up.supply import Supply, UpcomingNode
+from controller.planning.scale_up.unmet import UnmetDemand
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
-from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.sandbox import Sandbox
 
 MOST_FOLLOWERS_TRIED = 4
@@ -30,15 +28,13 @@ MOST_BYSTANDERS = 3
 """Ordered nodes without a leader, whose pods must wait for another boot."""
 
 
-def withdrawal(
-    snapshot: ClusterSnapshot, supply: Supply, batches: list[Batch], refused: list[Batch]
-) -> RemovalDecided | None:
-    """`supply` holds the `batches` as they were packed, which left the `refused` without a node."""
+def withdrawal(unmet: UnmetDemand) -> CapacityChange | None:
+    snapshot, supply, refused = unmet.snapshot, unmet.supply, unmet.refused
     stranded = _stranded(snapshot, supply, refused)
     for group, leader, follower in islice(stranded, MOST_FOLLOWERS_TRIED):
         if not (names := _in_the_way(snapshot, supply, group, follower)):
             continue
-        left = _left_without(snapshot, group, names, batches)
+        left = unmet.left_without(group, names)
         before, after = _by_kind(supply.sandbox, refused), _by_kind(supply.sandbox, left)
         if after <= before and supply.sandbox.equivalence_key(follower) in before - after:
             arrivals = [supply.promised[name] for name in names]
@@ -52,7 +48,7 @@ def withdrawal(
                 if (own := [each.machine for each in arrivals if each.promise == promise.id])
             ]
             if decision := withdraw(snapshot, group, parts):
-                return decision
+                return CapacityChange(cause, removals=(decision,))
     return None
 
 
@@ -99,21 +95,6 @@ def _in_the_way(
     ]
     hosts = sum(any(sandbox.is_peer(follower, p) for p in sandbox.pods_on(name)) for name in names)
     return names if len(names) - hosts <= MOST_BYSTANDERS else []
-
-
-def _left_without(
-    snapshot: ClusterSnapshot, group: NodeGroup, names: list[str], batches: list[Batch]
-) -> list[Batch]:
-    """The pods that would get no node if these were withdrawn, and we bought again."""
-    supply, template = Supply(snapshot), templates_of(snapshot).of(group)
-    for name in names:
-        supply.sandbox.remove_node(name)
-        del supply.promised[name]
-    _, uncovered = cover(supply, batches)
-    purchase = ScaleUpPlanner(snapshot, supply)
-    if isinstance(template, Template):
-        purchase.basket.allowance.release(template, len(names))
-    return purchase.buy(uncovered)
 
 
 def _by_kind(sandbox: Sandbox, batches: list[Batch]) -> Counter[Hashable]:

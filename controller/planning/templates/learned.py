@@ -1,19 +1,20 @@
-"""Learns what a group's nodes really offer, from the newest node that is a good sample."""
+"""Remembers what a group's nodes really offer, from the newest node that is a good sample."""
 
-from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import DaemonSet, Shape
-from controller.model.facts.selectors import Amounts
-from controller.model.facts.storage import CsiNode
-from controller.model.names import HOSTNAME_LABEL
+from controller.model.facts.pods import DaemonSet
+from controller.model.reason import Reason
+from controller.model.reasons.templates import (
+    FromLearnedShape,
+    FromLiveNode,
+)
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.sampled import is_good_sample, newest_good_sample, shape_of
 from controller.scheduling.sandbox import admits
 from controller.state.view import View
 
@@ -21,59 +22,29 @@ DAEMON_ARRIVAL = timedelta(minutes=1)
 """On a younger node, a DaemonSet's pod that is absent may simply not have come yet."""
 
 
-def is_good_sample(member: Member) -> bool:
-    return bool(
-        member.node
-        and member.current
-        and member.state is MemberState.USABLE
-        and not member.waiting_for
-        and not member.node.cordoned
-        and not taints.is_fenced(member.node)
-    )
-
-
-def newest_good_sample(group: NodeGroup) -> Member | None:
-    return next(filter(is_good_sample, reversed(group.members)), None)
-
-
-def shape_of(node: Node, group: NodeGroup, view: View) -> NodeShape:
-    """The node as it is, with every DaemonSet presumed to run there."""
-    shapes = [view.shapes[pod.shape] for _, pod in sorted(view.pods_by_node[node.key].items())]
-    csi_node = view.all(CsiNode).get(node.key)
-    return NodeShape(
-        labels={key: value for key, value in node.labels.items() if key != HOSTNAME_LABEL},
-        taints=taints.lasting(node.taints, group.settings),
-        capacity=node.capacity,
-        allocatable=node.allocatable,
-        volume_limits=csi_node.limits if csi_node else {},
-        static_pods=tuple(shape for shape in shapes if _is_static(shape)),
-        absent_daemons=(),
-        born_with_taints=False,
-        daemon_excess=_daemon_excess(shapes, group, view),
-    )
-
-
-def _daemon_excess(running: list[Shape], group: NodeGroup, view: View) -> dict[str, Amounts]:
-    daemon_sets, known = view.all(DaemonSet), group.record.learned
-    # What is known stands for a pod that is missing from this node just now.
-    excess = dict(known.shape.daemon_excess) if known else {}
-    for shape in running:
-        if daemon_set := daemon_sets.get(shape.controller):
-            excess[daemon_set.key] = dict(
-                Counter(shape.requests) - Counter(daemon_set.shape.requests)
-            )
-    return {key: more for key, more in sorted(excess.items()) if more and key in daemon_sets}
-
-
-def _is_static(shape: Shape) -> bool:
-    return shape.mirror or (shape.daemon and not shape.controller.startswith("DaemonSet/"))
+def learned_shape(
+    group: NodeGroup, view: View, clock: PassClock
+) -> tuple[Reason, NodeShape] | None:
+    """What is known of the group's nodes and where from, unless that has expired."""
+    learned, lost = group.record.learned, group.record.sample_lost
+    if learned is None:
+        return None
+    sample = newest_good_sample(group)
+    if sample and sample.node and sample.node.created >= learned.node_created:
+        return FromLiveNode(sample.node.key), learned.shape
+    if lost and clock.now - lost >= group.settings.node_info_cache_expire_time:
+        return None
+    shape = learned.shape
+    if not shape.born_with_taints and learned.node not in view.nodes:
+        shape = replace(shape, taints=taints.lasting(group.spec.declaration.taints, group.settings))
+    return FromLearnedShape(learned.node), shape
 
 
 def learn_shape(group: NodeGroup, view: View, clock: PassClock) -> ShapeLearned | None:
     """What the group's newest node adds to what is known, if anything.
 
     An older node overrules a newer one only by what it has gained since that one went. Otherwise a
-    node that was bought in vain and removed would take its lesson with it, and be bought again.
+    node that was bought in vain and removed would be forgotten, and be bought again.
     """
     sample = newest_good_sample(group)
     known = group.record.learned
@@ -100,7 +71,7 @@ def learn_shape(group: NodeGroup, view: View, clock: PassClock) -> ShapeLearned 
         # A CSI driver registers after its node does.
         shape = replace(shape, volume_limits=known.shape.volume_limits)
 
-    if known and not edited and known.node in view.nodes and _offer(known.shape) == _offer(shape):
+    if known and not edited and known.node in view.nodes and _is_same(known.shape, shape):
         return None
     return ShapeLearned(group.key, node.key, node.created, shape)
 
@@ -128,7 +99,7 @@ def _absent_daemons(node: Node, view: View) -> tuple[str, ...]:
     )
 
 
-def _offer(shape: NodeShape) -> tuple[NodeShape, list[object]]:
+def _is_same(one: NodeShape, other: NodeShape) -> bool:
     """A mirror pod's shape names its node, so only what it requests is compared."""
-    requests: list[object] = [pod.requests for pod in shape.static_pods]
-    return replace(shape, static_pods=()), requests
+    ours, theirs = ([pod.requests for pod in each.static_pods] for each in (one, other))
+    return ours == theirs and replace(one, static_pods=()) == replace(other, static_pods=())

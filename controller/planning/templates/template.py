@@ -1,41 +1,34 @@
 """The picture of a group's next node.
 
-In order of preference it comes from a good live node, from what such a node taught us, from what
-the group declares, and from a node that is cordoned or not ready. Nodes of an older revision never
-describe a new one, unless a paused rollout makes it from their set.
+In order of preference it comes from a good live node, from what was learned from such a node, from
+what the group declares, and from a node that is cordoned or not ready. Nodes of an older revision
+never describe a new one, unless a paused rollout makes it from their set.
 """
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from controller.model.events.groups import NodeShape
-from controller.model.facts.groups import Group, InfraKind, InfraTemplate
+from controller.model.facts.groups import InfraKind
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import DaemonSet, Shape
-from controller.model.facts.selectors import Amounts, Labels
-from controller.model.names import ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, ZONE_LABEL
+from controller.model.facts.selectors import Amounts
+from controller.model.names import HOSTNAME_LABEL
 from controller.model.reason import Reason
 from controller.model.reasons.templates import (
-    DeclarationContradicted,
     FromDeclaration,
     FromFallbackNode,
-    FromLearnedShape,
     FromLiveNode,
     NoTemplate,
 )
-from controller.planning.snapshot import paused_rollout, taints
+from controller.planning.snapshot import paused_rollout
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import MemberState
-from controller.planning.snapshot.node_group import NodeGroup, declared_capacity
-from controller.planning.templates.declared import awaits_template
-from controller.planning.templates.learned import newest_good_sample, shape_of
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.templates.declared import declared_shape, undeclared
+from controller.planning.templates.learned import learned_shape
+from controller.planning.templates.sampled import fallback_sample, shape_of
 from controller.scheduling.sandbox import Sandbox, admits
-
-DEFAULT_POD_LIMIT = 110
-TOLERATED_SHORTFALL = 0.1
-"""Kubelet and kernel reserve about this much, so a smaller gap is no mistake in a declaration."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,136 +67,33 @@ class Templates:
         """An empty node exactly like this one."""
         return self._template(FromLiveNode(node.key), shape_of(node, group, self._view), group)
 
-    def is_loading(self, group: Group) -> bool:
-        return awaits_template(group, self._view)
-
-    def contradiction(self, group: NodeGroup) -> DeclarationContradicted | None:
-        """How the newest real node departs from what the group declares."""
-        sample, declared = newest_good_sample(group), self._declared(group)
-        if sample is None or sample.node is None or declared is None:
-            return None
-        real = shape_of(sample.node, group, self._view)
-        found = [
-            name
-            for name, amount in declared.allocatable.items()
-            if real.allocatable.get(name, 0) < amount * (1 - TOLERATED_SHORTFALL)
-        ]
-        found += [f"label {k}" for k, v in declared.labels.items() if real.labels.get(k) != v]
-        found += [
-            f"taint {key}" for key in sorted({t.key for t in {*real.taints} ^ {*declared.taints}})
-        ]
-        return DeclarationContradicted(sample.node.key, tuple(found)) if found else None
-
     def _build(self, group: NodeGroup) -> Template | NoTemplate:
         if paused_rollout.grows_from_old_sets(group) and (node := paused_rollout.sample(group)):
             return self.twin_of(node, group)
-        uses_nodes = group.settings.template_source == "auto"
-        if uses_nodes and (learned := self._from_learning(group)):
-            return learned
-        if declared := self._declared(group):
+        view, uses_nodes = self._view, group.settings.template_source == "auto"
+        if uses_nodes and (learned := learned_shape(group, view, self._clock)):
+            return self._template(*learned, group)
+        if declared := declared_shape(group, view, self._groups):
             return self._template(FromDeclaration(), declared, group)
-        if uses_nodes and (fallback := self._from_fallback(group)):
-            return fallback
-        capacity = declared_capacity(group.spec, self._view)
-        kind = self._infrastructure_kind(group.spec)
-        missing = tuple(name for name in ("cpu", "memory") if not capacity.get(name))
-        return NoTemplate(missing, not uses_nodes, kind.error if kind else "")
-
-    def _from_learning(self, group: NodeGroup) -> Template | None:
-        learned, lost = group.record.learned, group.record.sample_lost
-        if learned is None:
-            return None
-        sample = newest_good_sample(group)
-        if sample and sample.node and sample.node.created >= learned.node_created:
-            return self._template(FromLiveNode(sample.node.key), learned.shape, group)
-        if lost and self._clock.now - lost >= group.settings.node_info_cache_expire_time:
-            return None
-        shape = learned.shape
-        if not shape.born_with_taints and learned.node not in self._view.nodes:
-            declared = taints.lasting(group.spec.declaration.taints, group.settings)
-            shape = replace(shape, taints=declared)
-        return self._template(FromLearnedShape(learned.node), shape, group)
-
-    def _from_fallback(self, group: NodeGroup) -> Template | None:
-        samples = [
-            member.node
-            for member in group.members
-            if member.node
-            and member.node.allocatable
-            and member.current
-            and member.state is not MemberState.LEAVING
-            and not (member.machine and member.machine.updating)
-        ]
-        if not samples:
-            return None
-        node = max(reversed(samples), key=lambda sample: (not sample.cordoned, sample.ready))
-        shape = shape_of(node, group, self._view)
-        # Devices that have not been advertised yet are not devices that the node lacks.
-        declared = declared_capacity(group.spec, self._view)
-        late = {k: v for k, v in declared.items() if "/" in k and not shape.allocatable.get(k)}
-        shape = replace(
-            shape, capacity={**shape.capacity, **late}, allocatable={**shape.allocatable, **late}
-        )
-        template = self._template(FromFallbackNode(node.key), shape, group)
-        if node.cordoned and not group.settings.scale_from_unschedulable:
-            return replace(template, node=replace(template.node, cordoned=True))
-        return template
-
-    def _declared(self, node_group: NodeGroup) -> NodeShape | None:
-        group = node_group.spec
-        capacity = {"pods": DEFAULT_POD_LIMIT, **declared_capacity(group, self._view)}
-        if not capacity.get("cpu") or not capacity.get("memory"):
-            return None
-        reserved = group.declaration.reserved
-        infrastructure = self._view.all(InfraTemplate).get(group.infrastructure)
-        infrastructure = infrastructure or InfraTemplate(group.infrastructure)
-        return NodeShape(
-            labels={
-                ARCH_LABEL: infrastructure.architecture or node_group.settings.default_arch,
-                OS_LABEL: infrastructure.operating_system or "linux",
-                **(group.declaration.zone_labels or self._zone_labels(node_group)),
-                **group.declaration.labels,
-            },
-            taints=taints.lasting(group.declaration.taints, node_group.settings),
-            capacity=capacity,
-            allocatable={k: max(0, v - reserved.get(k, 0)) for k, v in capacity.items()},
-            volume_limits=group.declaration.volume_limits,
-            static_pods=(),
-            absent_daemons=(),
-            born_with_taints=False,
-        )
-
-    def _zone_labels(self, group: NodeGroup) -> Labels:
-        """What a failure domain means in node labels, going by the nodes of other groups.
-
-        The names need not be equal: Azure's domain `1` is the zone `westeurope-1`.
-        """
-        domain = group.spec.declaration.failure_domain
-        if not domain:
-            return {}
-        examples = [
-            (other.spec.declaration.failure_domain, other.record.learned.shape.labels)
-            for other in self._groups
-            if other.record.learned
-            and other.spec.declaration.failure_domain
-            and group.settings.template_source == "auto"
-        ]
-        for their_domain, labels in examples:
-            if their_domain == domain:
-                return {key: value for key, value in labels.items() if is_zone_label(key)}
-        if not examples:
-            return {ZONE_LABEL: domain}
-        return {
-            key: domain
-            for key in filter(is_zone_label, examples[0][1])
-            if all(labels.get(key) == their_domain for their_domain, labels in examples)
-        }
-
-    def _infrastructure_kind(self, group: Group) -> InfraKind | None:
-        return self._view.all(InfraKind).get(group.infrastructure.rpartition("/")[0])
+        if uses_nodes and (fallback := fallback_sample(group, view)):
+            node, shape = fallback
+            template = self._template(FromFallbackNode(node.key), shape, group)
+            if node.cordoned and not group.settings.scale_from_unschedulable:
+                return replace(template, node=replace(template.node, cordoned=True))
+            return template
+        kind = view.all(InfraKind).get(group.spec.infrastructure.rpartition("/")[0])
+        return NoTemplate(undeclared(group.spec, view), not uses_nodes, kind.error if kind else "")
 
     def _template(self, source: Reason, shape: NodeShape, group: NodeGroup) -> Template:
-        node = _blank_node(group.key, shape, self._clock.now)
+        node = Node(
+            key=group.key,
+            uid="",
+            created=self._clock.now,
+            labels={**shape.labels, HOSTNAME_LABEL: group.key},
+            taints=shape.taints,
+            capacity=shape.capacity or shape.allocatable,
+            allocatable=shape.allocatable,
+        )
         daemons = [
             _with_excess(daemon_set.shape, shape.daemon_excess.get(key))
             for key, daemon_set in sorted(self._view.all(DaemonSet).items())
@@ -219,19 +109,3 @@ def _with_excess(shape: Shape, excess: Amounts | None) -> Shape:
         return shape
     requests = dict(Counter(shape.requests) + Counter(excess))
     return replace(shape, key=f"{shape.key}+", requests=requests)
-
-
-def is_zone_label(key: str) -> bool:
-    return key.rpartition("/")[2] in ("zone", "zone-id", "zoneid", "k8s-zone")
-
-
-def _blank_node(name: str, shape: NodeShape, now: datetime) -> Node:
-    return Node(
-        key=name,
-        uid="",
-        created=now,
-        labels={**shape.labels, HOSTNAME_LABEL: name},
-        taints=shape.taints,
-        capacity=shape.capacity or shape.allocatable,
-        allocatable=shape.allocatable,
-    )

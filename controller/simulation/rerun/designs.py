@@ -20,7 +20,7 @@ from controller.model.names import (
 )
 from controller.observing.annotations.table import ANNOTATIONS, Category
 from controller.planning.snapshot.taints import lasting
-from controller.planning.templates.template import DEFAULT_POD_LIMIT
+from controller.planning.templates.declared import DEFAULT_POD_LIMIT
 from controller.simulation.rerun.manifests import quantities, taint_document
 from controller.simulation.rerun.recording import Recording, Revision
 

@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.facts.groups import Declaration, Group
-from controller.planning.scale_up import decide
+from controller.planning.scale_up import planner
 from controller.scheduling.sandbox import Sandbox
 from controller.state.checkpoint import dump_state, load_state
 from tests.benchmarks.crowds import (
@@ -68,7 +68,7 @@ def test_what_is_remembered_changes_no_decision():
 
 
 def test_refusals_beyond_a_pass_follow_in_the_next(monkeypatch):
-    monkeypatch.setattr(decide, "MOST_OBSTACLES_TOLD", 30)
+    monkeypatch.setattr(planner, "MOST_BLOCKERS_LOGGED", 30)
     sketch = misfits(10)
     told = [sum(isinstance(d, ScaleUpDeclined) for d in one_pass(sketch)) for _ in range(5)]
     assert told == [3, 3, 3, 1, 0]

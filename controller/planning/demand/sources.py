@@ -1,0 +1,22 @@
+"""The registry of the sources of demand."""
+
+from controller.planning.demand.edited_pools import edited_pool_demand
+from controller.planning.demand.minimum_sizes import minimum_size_demand
+from controller.planning.demand.pending_pods import pending_pod_demand
+from controller.planning.demand.units import Demand, Source
+from controller.planning.snapshot.cluster import ClusterSnapshot
+
+SOURCES: list[Source] = [
+    pending_pod_demand,
+    minimum_size_demand,
+    edited_pool_demand,
+]
+"""In order of precedence. Pending pods stay first, so that no placeholder takes their room."""
+
+
+def demand_of(snapshot: ClusterSnapshot) -> list[Demand]:
+    return snapshot.memo(_collect)
+
+
+def _collect(snapshot: ClusterSnapshot) -> list[Demand]:
+    return [unit for source in SOURCES for unit in source(snapshot)]
