@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
+from controller.acting.cleanup.driver import NODE_PATIENCE, clean_up
 from controller.acting.context import Context
-from controller.acting.removal.chores import NODE_PATIENCE, do_chore
 from controller.acting.removal.driver import remove
 from controller.acting.resize import raise_replicas
 from controller.model.events.faults import SetAside
@@ -47,7 +47,7 @@ class Actors:
             if removal.step:
                 yield removal.id, removal.group, partial(remove, context, removal)
         for cleanup in ledger.changes.cleanups.values():
-            yield cleanup.id, cleanup.group or "", partial(do_chore, context, cleanup)
+            yield cleanup.id, cleanup.group or "", partial(clean_up, context, cleanup)
 
     async def _run(self, decision: int, group: str, action: Action) -> None:
         try:
@@ -58,7 +58,7 @@ class Actors:
             if group:
                 await self._context.conclude(SetAside("group", group, reason, intent=decision))
             else:
-                # The planner would decide the same chore again at once.
+                # The planner would decide the same cleanup again at once.
                 await asyncio.sleep(NODE_PATIENCE.total_seconds())
                 await self._context.conclude(ChoreFinished(decision, (), reason))
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Protocol
 
@@ -74,6 +75,12 @@ class Context:
                 await asyncio.sleep(RETRY_SECONDS)
             else:
                 return
+
+    async def let_view_catch_up(self, has_caught_up: Callable[[], object], seconds: float) -> None:
+        """Waits for at most `seconds`. From a view that is behind, the planner repeats itself."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.journal.until(has_caught_up)
 
     def _permit_upkeep(self) -> float | None:
         if self.settings.dry_run:

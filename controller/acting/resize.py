@@ -6,12 +6,11 @@ decision saw.
 """
 
 import asyncio
-from contextlib import suppress
 from datetime import timedelta
-from http import HTTPStatus
 
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.acting.guard import WritesSuspended
+from controller.acting.retry import is_transient
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.kube.rate_limit import urgently
 from controller.model.event import Outcome
@@ -55,19 +54,14 @@ async def _settle(context: Context, launch: Launch) -> Outcome:
             return ScaleUpAbandoned(launch.id, launch.intent.group, GroupVanished())
         except Malformed as error:
             return ScaleUpAbandoned(launch.id, launch.intent.group, WriteRejected(0, str(error)))
-        except Refused as refusal:
-            too_late = WriteRejected(refusal.status, refusal.message)
-            if not may_pass(refusal):
+        except Refused as error:
+            too_late = WriteRejected(error.status, error.message)
+            if not is_transient(error):
                 return ScaleUpAbandoned(launch.id, launch.intent.group, too_late)
-            await asyncio.sleep(refusal.retry_after_seconds or RETRY_SECONDS)
+            await asyncio.sleep(error.retry_after_seconds or RETRY_SECONDS)
         except ApiError as error:
             was_suspended |= isinstance(error, WritesSuspended)
             await asyncio.sleep(RETRY_SECONDS)
-
-
-def may_pass(refusal: Refused) -> bool:
-    passing = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-    return refusal.status in passing or refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 async def _attempt(
@@ -81,9 +75,9 @@ async def _attempt(
         # The patch can be conditional only on the group, so its Cluster is read at the last moment.
         cluster_ref = cluster_api.cluster_ref(group.cluster)
         cluster = cluster_api.cluster(await context.management.get(cluster_ref))
-        if objection := _objection(intent, group, cluster):
+        if blocker := _blocker(intent, group, cluster):
             await _let_view_catch_up(context, intent.group, group, cluster)
-            return ScaleUpAbandoned(launch.id, intent.group, objection)
+            return ScaleUpAbandoned(launch.id, intent.group, blocker)
         if abs(context.journal.now() - launch.decided) > INTENT_LIFETIME:
             return ScaleUpAbandoned(launch.id, intent.group, too_late)
         # The view that it was decided from may have been stale already, unnoticed.
@@ -98,7 +92,7 @@ async def _attempt(
     return ReplicasWritten(launch.id, intent.group, group.replicas, group.generation)
 
 
-def _objection(intent: ScaleUpDecided, group: Group, cluster: Cluster) -> Reason | None:
+def _blocker(intent: ScaleUpDecided, group: Group, cluster: Cluster) -> Reason | None:
     expected = intent.group_uid, intent.group_generation, intent.replicas_before
     if (group.uid, group.generation, group.replicas) != expected:
         return Superseded(group.replicas, group.replicas_manager)
@@ -112,12 +106,8 @@ def _objection(intent: ScaleUpDecided, group: Group, cluster: Cluster) -> Reason
 async def _let_view_catch_up(
     context: Context, key: str, live: Group | None, cluster: Cluster | None = None
 ) -> None:
-    """Planning again from the view that was just proved old would repeat the same decision."""
-
     def has_caught_up() -> bool:
         view = context.state.view
         return view.groups.get(key) == live and (not cluster or cluster in view.clusters.values())
 
-    with suppress(TimeoutError):
-        async with asyncio.timeout(CATCH_UP_SECONDS):
-            await context.journal.until(has_caught_up)
+    await context.let_view_catch_up(has_caught_up, CATCH_UP_SECONDS)

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from datetime import datetime
 
-from controller.acting.removal.live import read
-from controller.acting.removal.sweep import Sweep
+from controller.acting.cleanup.sweep import Sweep
+from controller.acting.live import read
 from controller.checking.conflicts import live_holder
 from controller.checking.report import Finding, Report
 from controller.kube.api import Api, Forbidden, Ref

@@ -7,7 +7,7 @@ import uuid
 from datetime import timedelta
 from functools import partial
 
-from controller.acting.removal.sweep import Findings, Sweep
+from controller.acting.cleanup.sweep import Sweep, SweepResult
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, Command
 from controller.cli.errors import CommandError
@@ -64,7 +64,7 @@ def main(arguments: Arguments) -> int:
     return 1 if findings.problems or findings.unclaimed else 0
 
 
-async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
+async def _connect_and_release(settings: Settings, wait: timedelta) -> SweepResult:
     identity = f"{socket.gethostname()}_release_{uuid.uuid4()}"
     if settings.fleet:
         async with connect_fleet(settings, os.environ) as context:
@@ -76,7 +76,7 @@ async def _connect_and_release(settings: Settings, wait: timedelta) -> Findings:
 
 async def release(
     workload: Api, management: Api, lease: LeaderElector | None, settings: Settings, wait: timedelta
-) -> Findings:
+) -> SweepResult:
     sweep_through = partial(Sweep, settings=settings, everything=True)
     if settings.dry_run:
         return await sweep_through(workload, management).preview()
@@ -89,7 +89,7 @@ async def release(
         raise CommandError(f"the Lease {held}. {remedy}, or give --leader-elect=false.") from None
 
 
-def _lines(findings: Findings) -> list[str]:
+def _lines(findings: SweepResult) -> list[str]:
     lines = [*findings.changes, *(f"Not released: {problem}" for problem in findings.problems)]
     if findings.unclaimed:
         lines += [f"Not released: {key}" for key in findings.unclaimed]

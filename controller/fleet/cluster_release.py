@@ -5,8 +5,8 @@ from datetime import timedelta
 from functools import partial
 from typing import NoReturn
 
+from controller.acting.cleanup.sweep import Sweep, SweepResult
 from controller.acting.guard import GuardedApi, WritesSuspended
-from controller.acting.removal.sweep import Findings, Sweep
 from controller.fleet.cluster_access import ClusterAccess
 from controller.fleet.clusters import ClusterLister, FleetCluster
 from controller.fleet.context import FleetContext
@@ -22,7 +22,7 @@ from controller.runtime.release import release_under_lease
 
 async def release_cluster(
     context: FleetContext, key: str, lease: Lease | None, wait: timedelta, *, everything: bool
-) -> Findings:
+) -> SweepResult:
     """The caller holds `lease`, the Cluster's Lease in the fleet. A dry run only previews.
 
     `everything` is passed to `Sweep`. `wait` is both for a Lease and for Cluster API.
@@ -39,7 +39,7 @@ async def release_cluster(
         machines = sweep(None, access.management)
         return await (machines.preview() if settings.dry_run else machines.until_clean(wait))
     except (ApiError, LeaseLost) as error:
-        return Findings(problems=[str(error)])
+        return SweepResult(problems=[str(error)])
 
 
 async def _release_both_sides(
@@ -48,14 +48,14 @@ async def _release_both_sides(
     access: ClusterAccess,
     sweep: Callable[[Api | None, Api], Sweep],
     wait: timedelta,
-) -> Findings:
+) -> SweepResult:
     try:
         async with access.connected() as apis:
             probe = sweep(_read_only(apis.workload), _read_only(apis.management))
             if context.settings.dry_run:
                 return await probe.preview()
             if not (await probe.round(overdue=True)).problems:
-                return Findings()
+                return SweepResult()
             settings, _ = settings_for(cluster, context.settings)
             # A Cluster that has since become a dry run may still bear traces from before.
             settings = settings.model_copy(update={"dry_run": False})
@@ -69,14 +69,14 @@ async def _release_both_sides(
         # Many Clusters never had a usable Secret, and they must not hold up an uninstall.
         probe = sweep(None, _read_only(access.management))
         if (await probe.round(overdue=True)).problems:
-            return Findings(problems=[str(error)])
-        return Findings(changes=[f"its Nodes were not looked at: {error}"])
+            return SweepResult(problems=[str(error)])
+        return SweepResult(changes=[f"its Nodes were not looked at: {error}"])
 
 
-def _lease_not_taken(lease: LeaderElector | None) -> Findings:
+def _lease_not_taken(lease: LeaderElector | None) -> SweepResult:
     if lease and lease.held_by_rival:
-        return Findings(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
-    return Findings(problems=["the workload cluster's Lease cannot be taken"])
+        return SweepResult(unclaimed=[f"{lease.holder} holds the workload cluster's Lease"])
+    return SweepResult(problems=["the workload cluster's Lease cannot be taken"])
 
 
 def _read_only(api: Api) -> Api:

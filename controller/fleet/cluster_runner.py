@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 from typing import TypeVar
 
-from controller.acting.removal.guardian import OUTAGE_TOLERATED
+from controller.acting.cleanup.watchdog import OUTAGE_TOLERATED
 from controller.fleet.cluster_access import ClusterAccess
 from controller.fleet.cluster_release import release_cluster
 from controller.fleet.clusters import FleetCluster

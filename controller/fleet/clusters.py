@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
-from controller.acting.removal.live import read, read_all
+from controller.acting.live import read, read_all
 from controller.fleet.context import FleetContext
 from controller.fleet.object_cache import ObjectCache
 from controller.kube.api import Json, Query, Ref

@@ -4,8 +4,8 @@ import asyncio
 from datetime import timedelta
 from functools import partial
 
-from controller.acting.removal.live import read_all
-from controller.acting.removal.sweep import Findings
+from controller.acting.cleanup.sweep import SweepResult
+from controller.acting.live import read_all
 from controller.fleet.cluster_release import release_cluster
 from controller.fleet.clusters import ClusterLister
 from controller.fleet.context import FleetContext
@@ -15,14 +15,14 @@ from controller.runtime.leadership import LeaseLost, uses_leases, while_held
 from controller.telemetry.logs import concerning
 
 
-async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -> Findings:
+async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -> SweepResult:
     """The members, and the Clusters that left before a replica could clear up after them."""
-    api, leases, total = context.management.api, FleetLeases(context, identity), Findings()
+    api, leases, total = context.management.api, FleetLeases(context, identity), SweepResult()
     try:
         members = await ClusterLister(context).read_members()
         existing = await read_all(api, leases.query) if context.settings.leader_elect else []
     except ApiError as error:
-        return Findings(problems=[f"cannot list the fleet's Clusters and Leases: {error}"])
+        return SweepResult(problems=[f"cannot list the fleet's Clusters and Leases: {error}"])
     leased = filter(None, (leases.cluster_of(live.ref.name) for live in existing))
     keys = sorted({*(member.key for member in members), *leased})
     results = await asyncio.gather(*(_release(context, leases, key, wait) for key in keys))
@@ -39,7 +39,7 @@ async def release_fleet(context: FleetContext, identity: str, wait: timedelta) -
 
 async def _release(
     context: FleetContext, leases: FleetLeases, key: str, wait: timedelta
-) -> Findings:
+) -> SweepResult:
     with concerning(key):
         if not uses_leases(context.settings):
             return await release_cluster(context, key, None, wait, everything=True)
@@ -51,6 +51,6 @@ async def _release(
         except (TimeoutError, LeaseLost):
             held = f"is held by {lease.holder}. Stop that replica first"
             why = held if lease.held_by_rival else "cannot be held. Check the permissions"
-            return Findings(problems=[f"its Lease {why}."])
+            return SweepResult(problems=[f"its Lease {why}."])
         await (lease.release() if findings.problems else leases.delete(leases.name_for(key)))
         return findings

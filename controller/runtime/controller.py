@@ -8,8 +8,8 @@ from functools import partial
 from random import Random
 
 from controller.acting.actors import Actors
+from controller.acting.cleanup.watchdog import watchdog
 from controller.acting.context import RETRY_SECONDS, Context
-from controller.acting.removal.guardian import guard
 from controller.kube.api import Api
 from controller.kube.leader_elector import LeaderElector
 from controller.model.clock import Clock
@@ -72,7 +72,7 @@ class Controller:
         """Until it is cancelled, which is safe at any await."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._maintenance.run())
-            tasks.create_task(guard(self.context))
+            tasks.create_task(watchdog(self.context))
             await self.context.conclude(ControllerStarted(build(), self.settings))
             tasks.create_task(self.observer.run())
             while True:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 
+from controller.acting.cleanup.sweep import Sweep, SweepResult
 from controller.acting.guard import GuardedApi, WritesSuspended
-from controller.acting.removal.sweep import Findings, Sweep
 from controller.kube.api import Api
 from controller.kube.leader_elector import LeaderElector
 
@@ -22,7 +22,7 @@ async def release_under_lease(
     apis: tuple[Api, Api],
     lease: LeaderElector | None,
     wait: timedelta,
-) -> Findings:
+) -> SweepResult:
     """Raises TimeoutError if another Capstan keeps the Lease: its hooks are in use.
 
     If Cluster Autoscaler holds the Lease, that keeps our controllers out just as well.

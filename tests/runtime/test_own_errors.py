@@ -8,8 +8,8 @@ from datetime import timedelta
 
 import pytest
 
-from controller.acting import actors
-from controller.acting.removal import lowering, nodes
+from controller.acting import actors, nodes
+from controller.acting.removal import lowering
 from controller.audit.replay import replay
 from controller.model import codec
 from controller.model.events.faults import SetAside

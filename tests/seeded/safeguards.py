@@ -4,10 +4,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
+from controller.acting.cleanup.releasing import Release
 from controller.acting.context import Context
-from controller.acting.removal import lowering, survey
+from controller.acting.removal import lowering, reading
 from controller.acting.removal.protocol import STEPS
-from controller.acting.removal.releasing import Release
 from controller.model.events.removal import Step
 from controller.planning.limits import floor
 from controller.planning.scale_up.supply import Supply
@@ -21,8 +21,8 @@ async def _skip(*arguments, **options):
     return None
 
 
-async def _lower_without_receipt(work, live, key, tokens, replicas):
-    return await live.amend(work.context.management, {}, replicas)
+async def _lower_without_receipt(run, live, key, tokens, replicas):
+    return await live.amend(run.context.management, {}, replicas)
 
 
 def _patches():
@@ -30,7 +30,7 @@ def _patches():
     return {
         "dedup": [patch.object(Supply, "_add", _nothing)],
         "acknowledgement": [patch.dict(STEPS, {Step.ACKNOWLEDGE: unawaited})],
-        "floor": [patch.object(module, "floor_breach", _nothing) for module in (floor, survey)],
+        "floor": [patch.object(module, "floor_breach", _nothing) for module in (floor, reading)],
         "receipt": [patch.object(lowering, "_lower", _lower_without_receipt)],
         "lease": [patch.object(Context, "_permit_upkeep", _nothing)],
         "release": [patch.object(Release, "attempt", _skip)],

@@ -1,96 +1,97 @@
 """The steps that hold the group still and delete the victims, up to Cluster API's answer."""
 
+from controller.acting.live import read
 from controller.acting.removal.inspection import last_look
-from controller.acting.removal.live import read
-from controller.acting.removal.survey import Survey, take_survey, understood
-from controller.acting.removal.work import NotYet, Spare, Work
+from controller.acting.removal.reading import GroupReading, decoded, read_group
+from controller.acting.removal.run import RemovalRun, Spare
+from controller.acting.retry import NotYet
 from controller.kube.api import Refused
 from controller.model.names import FIELD_MANAGER, OUR_PAUSE
 from controller.model.reasons.removal import HoldLost
 
 
-async def steady(work: Work) -> None:
-    survey = await take_survey(work)
-    for victim in work.removal.victims:
-        survey.untouched(victim)
-    survey.verify()
-    await hold_still(work, survey)
-    work.spare_survey = survey
+async def steady(run: RemovalRun) -> None:
+    reading = await read_group(run)
+    for victim in run.removal.victims:
+        reading.untouched(victim)
+    reading.verify()
+    await hold_still(run, reading)
+    run.recent_reading = reading
 
 
-async def hold_still(work: Work, survey: Survey) -> None:
+async def hold_still(run: RemovalRun, reading: GroupReading) -> None:
     """Returns only if nothing that Cluster API has yet to do can take up our decrement."""
-    if survey.needs_pause:
-        await _pause(work, survey)
-    elif (only := survey.current_set) and only.replicas != survey.group.replicas:
+    if reading.needs_pause:
+        await _pause(run, reading)
+    elif (only := reading.current_set) and only.replicas != reading.group.replicas:
         raise NotYet(f"{only.key} to get its group's replicas")
-    for key in dict.fromkeys(survey.machine_of(victim).owner for victim in work.removal.victims):
-        owner = survey.live[key]
-        if survey.needs_pause and not owner.has_acted:
+    for key in dict.fromkeys(reading.machine_of(victim).owner for victim in run.removal.victims):
+        owner = reading.live[key]
+        if reading.needs_pause and not owner.has_acted:
             raise NotYet(f"{key} to act on its replicas")
-        if survey.family.kept_by(owner) > owner.replicas:
+        if reading.objects.kept_by(owner) > owner.replicas:
             raise NotYet(f"{key} to get rid of its surplus")
-    for victim in work.removal.victims:
-        live = survey.live[victim.machine]
-        if understood(work.context.cluster_api.reconcile_status, live).move_pending:
+    for victim in run.removal.victims:
+        live = reading.live[victim.machine]
+        if decoded(run.context.cluster_api.reconcile_status, live).move_pending:
             raise NotYet(f"the move of Machine {victim.machine} to be acknowledged")
 
 
-async def _pause(work: Work, survey: Survey) -> None:
-    key = survey.group.key
-    if survey.group.pause is None:
-        if survey.standing.paused_acknowledged:
+async def _pause(run: RemovalRun, reading: GroupReading) -> None:
+    key = reading.group.key
+    if reading.group.pause is None:
+        if reading.status.paused_acknowledged:
             # It would pass for the answer to our pause, while a last pass is still to come.
             raise NotYet(f"{key} to report the end of an earlier pause")
-        pause = {work.context.cluster_api.names.paused: OUR_PAUSE}
-        await survey.live_group.amend(work.context.management, pause)
-    if not survey.standing.paused_acknowledged:
+        pause = {run.context.cluster_api.names.paused: OUR_PAUSE}
+        await reading.live_group.amend(run.context.management, pause)
+    if not reading.status.paused_acknowledged:
         raise NotYet(f"{key} to acknowledge our pause")
 
 
-async def hook(work: Work) -> None:
-    names = work.context.cluster_api.names
+async def hook(run: RemovalRun) -> None:
+    names = run.context.cluster_api.names
     hooks = dict.fromkeys((names.pre_drain_hook, names.pre_terminate_hook), FIELD_MANAGER)
-    survey = await take_survey(work)
-    machines = [survey.untouched(victim) for victim in work.removal.victims]
-    survey.verify()
-    for live in (survey.live[machine.key] for machine in machines):
+    reading = await read_group(run)
+    machines = [reading.untouched(victim) for victim in run.removal.victims]
+    reading.verify()
+    for live in (reading.live[machine.key] for machine in machines):
         if not hooks.keys() <= live.annotations.keys():
-            await live.amend(work.context.management, hooks)
+            await live.amend(run.context.management, hooks)
 
 
-async def delete(work: Work) -> None:
-    survey = await take_survey(work)
+async def delete(run: RemovalRun) -> None:
+    reading = await read_group(run)
     remaining = [
-        (victim, survey.untouched(victim))
-        for victim in work.removal.victims
-        if not (victim.machine in work.maybe_deleted and survey.machine_of(victim).deleting)
+        (victim, reading.untouched(victim))
+        for victim in run.removal.victims
+        if not (victim.machine in run.maybe_deleted and reading.machine_of(victim).deleting)
     ]
-    survey.verify()
-    await hold_still(work, survey)
+    reading.verify()
+    await hold_still(run, reading)
     for victim, machine in remaining:
         if not machine.hooked_by_us:
             raise Spare(victim, HoldLost())
         # A pod may tolerate the fence, and the waits since INSPECT can be long.
-        await last_look(work, victim, machine)
-        live = survey.live[machine.key]
-        sent_before = machine.key in work.maybe_deleted
-        work.maybe_deleted.add(machine.key)
+        await last_look(run, victim, machine)
+        live = reading.live[machine.key]
+        sent_before = machine.key in run.maybe_deleted
+        run.maybe_deleted.add(machine.key)
         try:
-            await work.context.management.delete(
+            await run.context.management.delete(
                 live.ref, uid=victim.uid, resource_version=live.resource_version
             )
-        except Refused as refusal:
-            if refusal.status < 500 and not sent_before:
-                work.maybe_deleted.discard(machine.key)
+        except Refused as error:
+            if error.status < 500 and not sent_before:
+                run.maybe_deleted.discard(machine.key)
             raise
 
 
-async def acknowledge(work: Work) -> None:
-    cluster_api = work.context.cluster_api
-    for victim in work.removal.victims:
-        live = await read(work.context.management, cluster_api.ref(victim.machine))
+async def acknowledge(run: RemovalRun) -> None:
+    cluster_api = run.context.cluster_api
+    for victim in run.removal.victims:
+        live = await read(run.context.management, cluster_api.ref(victim.machine))
         if live is None or live.uid != victim.uid:
             raise Spare(victim, HoldLost())
-        if not understood(cluster_api.reconcile_status, live).deletion_acknowledged:
+        if not decoded(cluster_api.reconcile_status, live).deletion_acknowledged:
             raise NotYet(f"Cluster API to acknowledge the deletion of Machine {victim.machine}")

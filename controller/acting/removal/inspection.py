@@ -4,11 +4,11 @@ from collections import Counter
 
 import msgspec
 
-from controller.acting.removal.live import read_all
-from controller.acting.removal.nodes import read_node
+from controller.acting.live import read_all
+from controller.acting.nodes import read_node
+from controller.acting.removal.reading import decoded
+from controller.acting.removal.run import RemovalRun, Spare
 from controller.acting.removal.skipped_drain import skips_drain
-from controller.acting.removal.survey import understood
-from controller.acting.removal.work import Spare, Work
 from controller.kube.api import Query
 from controller.kube.resources import PODS
 from controller.model.events.removal import Victim
@@ -31,39 +31,37 @@ from controller.planning.snapshot.members import NodeFinder
 from controller.planning.snapshot.pairing import is_same_instance
 from controller.planning.snapshot.pods import needs_room
 
-Residents = list[tuple[Pod, Shape]]
+Pods = list[tuple[Pod, Shape]]
 
 
-async def live_node(work: Work, name: str) -> Node | None:
-    live = await read_node(work.context.workload, name)
-    group = work.context.settings.capi_group
-    return (
-        understood(lambda it: decode_node(msgspec.json.encode(it), group), live) if live else None
-    )
+async def live_node(run: RemovalRun, name: str) -> Node | None:
+    live = await read_node(run.context.workload, name)
+    group = run.context.settings.capi_group
+    return decoded(lambda it: decode_node(msgspec.json.encode(it), group), live) if live else None
 
 
-async def live_pods(work: Work, node: str) -> Residents:
+async def live_pods(run: RemovalRun, node: str) -> Pods:
     query = Query(PODS, field_selector=f"spec.nodeName={node}")
-    decoded = (
-        understood(lambda found: decode_pod(msgspec.json.encode(found)), live)
-        for live in await read_all(work.context.workload, query)
+    found = (
+        decoded(lambda it: decode_pod(msgspec.json.encode(it)), live)
+        for live in await read_all(run.context.workload, query)
     )
-    return [resident for resident in decoded if resident]
+    return [pod for pod in found if pod]
 
 
-def blockers(work: Work) -> PodBlockers:
+def blockers(run: RemovalRun) -> PodBlockers:
     """Valid until the next await, when the view may change."""
-    context = work.context
+    context = run.context
     return PodBlockers(context.state.view, context.settings, PassClock(context.journal.now()))
 
 
-async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | None:
-    node = await live_node(work, victim.node)
+async def inspect_node(run: RemovalRun, victim: Victim, machine: Machine) -> Node | None:
+    node = await live_node(run, victim.node)
     if node is None:
         # An instance that has changed its host name registers anew, and nobody would drain it.
-        for twin in NodeFinder(work.context.state.view).with_id(machine.provider_id):
-            if twin.key != victim.node:
-                raise Spare(victim, VictimChanged(f"its instance has come back as {twin.key}"))
+        for other in NodeFinder(run.context.state.view).with_id(machine.provider_id):
+            if other.key != victim.node:
+                raise Spare(victim, VictimChanged(f"its instance has come back as {other.key}"))
         return None
     if not is_same_instance(machine, node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))
@@ -72,49 +70,49 @@ async def inspect_node(work: Work, victim: Victim, machine: Machine) -> Node | N
     if node.scale_down_disabled:
         raise Spare(victim, OptedOut())
     was_broken = isinstance(victim.motive, NodeLongUnready | NeverBecameNode)
-    if was_broken and node.key in work.removal.unready and taints.is_ready(node):
+    if was_broken and node.key in run.removal.unready and taints.is_ready(node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become ready"))
     return node
 
 
-async def inspect_pods(work: Work, victim: Victim, machine: Machine) -> Residents:
+async def inspect_pods(run: RemovalRun, victim: Victim, machine: Machine) -> Pods:
     """Returns the pods, if each of them may go and has somewhere to go."""
-    residents = await live_pods(work, victim.node)
-    if blocker := blockers(work).blocker(machine, residents):
+    pods = await live_pods(run, victim.node)
+    if blocker := blockers(run).blocker(machine, pods):
         raise Spare(victim, blocker)
     # By shape, since a pod that replaced one of the decision's needs just the same room.
     room = Counter(move.shape for move in victim.moves)
     planned = {move.pod for move in victim.moves}
-    for pod, shape in sorted(residents, key=lambda resident: resident[0].key not in planned):
-        if needs_room(pod, shape, work.context.settings):
+    for pod, shape in sorted(pods, key=lambda each: each[0].key not in planned):
+        if needs_room(pod, shape, run.context.settings):
             room[shape.key] -= 1
             if room[shape.key] < 0:
                 raise Spare(victim, PodArrived(pod.key, victim.node))
-    return residents
+    return pods
 
 
-async def inspect_victim(work: Work, victim: Victim, machine: Machine) -> Residents:
+async def inspect_victim(run: RemovalRun, victim: Victim, machine: Machine) -> Pods:
     """For the steps after FENCE."""
     if not victim.node:
         return []
-    node = await inspect_node(work, victim, machine)
-    if node and work.context.settings.taint_node_before_terminating and not taints.is_fenced(node):
+    node = await inspect_node(run, victim, machine)
+    if node and run.context.settings.taint_node_before_terminating and not taints.is_fenced(node):
         raise Spare(victim, VictimChanged(f"our taint has been lifted from node {node.key}"))
-    return await inspect_pods(work, victim, machine)
+    return await inspect_pods(run, victim, machine)
 
 
-async def undrained_pod(work: Work, machine: Machine, residents: Residents) -> str:
+async def undrained_pod(run: RemovalRun, machine: Machine, pods: Pods) -> str:
     """A pod that would lose its node without an eviction, were the Machine deleted now."""
-    daemons = {pod.key for pod, shape in residents if shape.daemon}
+    daemons = {pod.key for pod, shape in pods if shape.daemon}
     exposed = [
         pod.key
-        for pod, treatment in blockers(work).treatments(machine, residents)
+        for pod, treatment in blockers(run).treatments(machine, pods)
         if treatment.drained and not pod.deleting and pod.key not in daemons
     ]
-    return exposed[0] if exposed and await skips_drain(work, machine) else ""
+    return exposed[0] if exposed and await skips_drain(run, machine) else ""
 
 
-async def last_look(work: Work, victim: Victim, machine: Machine) -> None:
+async def last_look(run: RemovalRun, victim: Victim, machine: Machine) -> None:
     """Before the write that cannot be undone."""
-    if pod := await undrained_pod(work, machine, await inspect_victim(work, victim, machine)):
+    if pod := await undrained_pod(run, machine, await inspect_victim(run, victim, machine)):
         raise Spare(victim, VictimChanged(f"pod {pod} has been left with nobody to evict it"))

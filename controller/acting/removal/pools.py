@@ -8,42 +8,40 @@ deaf to marks costs no node.
 
 from controller.acting.removal import references
 from controller.acting.removal.inspection import last_look
-from controller.acting.removal.survey import Survey, take_survey
-from controller.acting.removal.work import NotYet, Spare, Work
+from controller.acting.removal.reading import GroupReading, read_group
+from controller.acting.removal.run import RemovalRun, Spare
+from controller.acting.retry import NotYet
 from controller.model.events.removal import Victim
 from controller.model.names import OUR_MARK
 from controller.model.reasons.removal import HoldLost, MarkedBySomeoneElse, MarkNotAcknowledged
 
 
-async def mark(work: Work) -> None:
-    survey, victims = await take_survey(work), work.removal.victims
-    unmarked = [victim for victim in victims if not survey.machine_of(victim).marked_by_us]
-    survey.verify()
+async def mark(run: RemovalRun) -> None:
+    reading, victims = await read_group(run), run.removal.victims
+    unmarked = [victim for victim in victims if not reading.machine_of(victim).marked_by_us]
+    reading.verify()
     for victim in unmarked:
-        await _mark(work, survey, victim)
+        await _mark(run, reading, victim)
     for victim in victims:
-        live = survey.live[victim.machine]
-        instance = await references.follow(work, live, "infrastructureRef")
-        if (
-            not instance
-            or work.context.cluster_api.names.delete_machine not in instance.annotations
-        ):
+        live = reading.live[victim.machine]
+        instance = await references.follow(run, live, "infrastructureRef")
+        if not instance or run.context.cluster_api.names.delete_machine not in instance.annotations:
             raise NotYet("the provider to see our mark", MarkNotAcknowledged(victim.machine))
         if not live.deleting:
             # The provider would get round to it, but perhaps only after the decrement.
-            await work.context.management.delete(
+            await run.context.management.delete(
                 live.ref, uid=victim.uid, resource_version=live.resource_version
             )
 
 
-async def _mark(work: Work, survey: Survey, victim: Victim) -> None:
-    machine = survey.untouched(victim)
+async def _mark(run: RemovalRun, reading: GroupReading, victim: Victim) -> None:
+    machine = reading.untouched(victim)
     if not machine.hooked_by_us:
         raise Spare(victim, HoldLost())
     if machine.marked:
         raise Spare(victim, MarkedBySomeoneElse(machine.key))
     # The provider keeps its copy even if the mark is taken off.
-    await last_look(work, victim, machine)
-    work.maybe_deleted.add(machine.key)
-    ours = {work.context.cluster_api.names.delete_machine: OUR_MARK}
-    survey.live[machine.key] = await survey.live[machine.key].amend(work.context.management, ours)
+    await last_look(run, victim, machine)
+    run.maybe_deleted.add(machine.key)
+    ours = {run.context.cluster_api.names.delete_machine: OUR_MARK}
+    reading.live[machine.key] = await reading.live[machine.key].amend(run.context.management, ours)

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Iterator
 
-from controller.acting.removal import nodes, references
+from controller.acting import nodes
+from controller.acting.live import Live
+from controller.acting.removal import references
 from controller.acting.removal.inspection import (
     inspect_node,
     inspect_victim,
     live_node,
     undrained_pod,
 )
-from controller.acting.removal.live import Live
-from controller.acting.removal.survey import Survey, take_survey
-from controller.acting.removal.work import Halt, NotYet, Spare, Work
+from controller.acting.removal.reading import GroupReading, read_group
+from controller.acting.removal.run import Halt, RemovalRun, Spare
+from controller.acting.retry import NotYet
 from controller.kube.api import Api, Forbidden, Resource
 from controller.kube.resources import ACCESS_REVIEWS, NODES, PODS
 from controller.model.events.removal import RemovalStepTaken, Step
@@ -22,93 +24,93 @@ from controller.model.reasons.removal import PermissionMissing
 _EVICTION = PermissionMissing("create", "", f"{PODS.plural}/eviction", "")
 
 
-async def check(work: Work) -> None:
-    survey = await take_survey(work)
-    machines = [(victim, survey.untouched(victim)) for victim in work.removal.victims]
-    survey.verify()
-    for api, permission in _permissions(work, survey):
+async def check(run: RemovalRun) -> None:
+    reading = await read_group(run)
+    machines = [(victim, reading.untouched(victim)) for victim in run.removal.victims]
+    reading.verify()
+    for api, permission in _permissions(run, reading):
         if not await _is_allowed(api, permission):
             raise Halt(permission)
-    if work.is_pool and machines:
-        await _check_acknowledgement_is_readable(work, survey.live[machines[0][1].key])
+    if run.is_pool and machines:
+        await _check_acknowledgement_is_readable(run, reading.live[machines[0][1].key])
     for victim, machine in machines:
         if victim.node:
-            await inspect_node(work, victim, machine)
+            await inspect_node(run, victim, machine)
 
 
-async def fence(work: Work) -> None:
-    context = work.context
-    if traces := _fence_of(work):
-        for victim in work.with_nodes:
+async def fence(run: RemovalRun) -> None:
+    context = run.context
+    if traces := _fence_of(run):
+        for victim in run.with_nodes:
             await nodes.place(context.workload, victim.node, traces, context.journal.now())
 
 
-async def inspect(work: Work) -> None:
+async def inspect(run: RemovalRun) -> None:
     # A scheduler that has not seen the taint yet may still bind a pod.
-    await asyncio.sleep((work.configured_wait(Step.INSPECT) - work.elapsed).total_seconds())
-    survey = await take_survey(work)
-    for victim in work.with_nodes:
-        machine = survey.untouched(victim)
-        residents = await inspect_victim(work, victim, machine)
-        if work.next_step is not Step.DRAIN and await undrained_pod(work, machine, residents):
-            if not await _is_allowed(work.context.workload, _EVICTION):
+    await asyncio.sleep((run.configured_wait(Step.INSPECT) - run.elapsed).total_seconds())
+    reading = await read_group(run)
+    for victim in run.with_nodes:
+        machine = reading.untouched(victim)
+        pods = await inspect_victim(run, victim, machine)
+        if run.next_step is not Step.DRAIN and await undrained_pod(run, machine, pods):
+            if not await _is_allowed(run.context.workload, _EVICTION):
                 raise Spare(victim, _EVICTION)
-            work.next_step = Step.DRAIN
+            run.next_step = Step.DRAIN
 
 
-async def delay(work: Work) -> None:
-    if work.elapsed < work.configured_wait(Step.DELAY):
-        for victim in work.with_nodes:
-            node = await live_node(work, victim.node)
+async def delay(run: RemovalRun) -> None:
+    if run.elapsed < run.configured_wait(Step.DELAY):
+        for victim in run.with_nodes:
+            node = await live_node(run, victim.node)
             if node and node.deletion_delayed:
                 raise NotYet(f"the delay-deletion annotation of node {victim.node} to go")
 
 
-async def claim(work: Work) -> None:
+async def claim(run: RemovalRun) -> None:
     """Logs the step itself, so that no other decision can come between the test and the claim."""
-    context, removal = work.context, work.removal
+    context, removal = run.context, run.removal
 
     def if_free(_: object) -> list[RemovalStepTaken]:
         if context.state.ledger.changes.writer(removal.group):
             return []
-        return [RemovalStepTaken(removal.id, removal.group, Step.CLAIM, work.next_step)]
+        return [RemovalStepTaken(removal.id, removal.group, Step.CLAIM, run.next_step)]
 
     if not await context.journal.record_from(if_free):
         raise NotYet(f"another decision to finish writing to {removal.group}")
 
 
-async def _check_acknowledgement_is_readable(work: Work, machine: Live) -> None:
+async def _check_acknowledgement_is_readable(run: RemovalRun, machine: Live) -> None:
     """Otherwise each mark would cost a Machine, and no decrement would follow."""
-    if ref := await references.locate(work, machine, "infrastructureRef"):
+    if ref := await references.locate(run, machine, "infrastructureRef"):
         resource = ref.resource
         missing = PermissionMissing("get", resource.group, resource.plural, ref.namespace or "")
-        if not await _is_allowed(work.context.management, missing):
+        if not await _is_allowed(run.context.management, missing):
             raise Halt(missing)
 
 
-def _fence_of(work: Work) -> list[str]:
-    taint = [FENCE_TAINT] if work.context.settings.taint_node_before_terminating else []
-    return [*taint, CORDON] if work.cordons else taint
+def _fence_of(run: RemovalRun) -> list[str]:
+    taint = [FENCE_TAINT] if run.context.settings.taint_node_before_terminating else []
+    return [*taint, CORDON] if run.cordons else taint
 
 
-def _permissions(work: Work, survey: Survey) -> Iterator[tuple[Api, PermissionMissing]]:
+def _permissions(run: RemovalRun, reading: GroupReading) -> Iterator[tuple[Api, PermissionMissing]]:
     """Each as the reason to give if we lack it."""
-    context, group = work.context, survey.live_group.ref
+    context, group = run.context, reading.live_group.ref
     served = context.cluster_api.resources
 
     def managing(verb: str, resource: Resource) -> tuple[Api, PermissionMissing]:
         missing = PermissionMissing(verb, resource.group, resource.plural, group.namespace or "")
         return context.management, missing
 
-    if work.removal.victims:
+    if run.removal.victims:
         yield managing("delete", served["Machine"])
         yield managing("patch", served["Machine"])
     yield managing("patch", group.resource)
-    if survey.is_split:
+    if reading.is_split:
         yield managing("patch", served["MachineSet"])
-    if work.with_nodes and _fence_of(work):
+    if run.with_nodes and _fence_of(run):
         yield context.workload, PermissionMissing("patch", "", NODES.plural, "")
-    if work.with_nodes and work.removal.intent.drain_by == "autoscaler":
+    if run.with_nodes and run.removal.intent.drain_by == "autoscaler":
         yield context.workload, _EVICTION
 
 

@@ -13,11 +13,11 @@ lower replicas. Three things stand in the way:
 
 Deleting first makes failure cheap: a Machine deleted without its decrement is merely replaced.
 The dangerous state is the opposite one, a decrement with no victim left to absorb it. The hooks
-rule that out, and releasing.py lets go of them only when it cannot arise.
+rule that out, and cleanup/releasing.py lets go of them only when it cannot arise.
 
 Each step reads the live objects, and makes its writes conditional on them. It can therefore be
 repeated, and a restart simply takes the step that the log names. A decrement writes a receipt in
-the same patch, so it is made once even if its reply is lost. A step that objects, or runs out of
+the same patch, so it is made once even if its reply is lost. A step that halts, or runs out of
 patience, leads straight to RELEASE.
 
 From CLAIM to RELEASE, no other decision writes to the group. Whatever can be slow comes before,
@@ -33,7 +33,7 @@ from datetime import timedelta
 from enum import Flag, auto
 
 from controller.acting.removal import deleting, draining, lowering, pools, preparing
-from controller.acting.removal.work import Work
+from controller.acting.removal.run import RemovalRun
 from controller.model.events.removal import RemovalDecided, Step
 
 
@@ -50,7 +50,7 @@ class Trait(Flag):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    action: Callable[[Work], Awaitable[None]]
+    action: Callable[[RemovalRun], Awaitable[None]]
     needs: Trait
     patience: timedelta
     """On top of the waits that the settings ask for."""

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from controller.acting.removal import survey
+from controller.acting.removal import reading
 from controller.model.events.removal import RemovalAbandoned, RemovalOutcome, RemovalStepTaken
 from controller.model.events.scale_up import ReplicasWritten
 from controller.model.reasons.limits import BelowFloor, RolloutWouldSpendSlack
@@ -57,7 +57,7 @@ async def test_the_floor_refuses_an_unavailable_victim_before_any_write(tmp_path
 async def test_without_the_floor_it_ends_as_on_the_real_controllers(
     tmp_path, monkeypatch, situation, expected
 ):
-    monkeypatch.setattr(survey, "floor_breach", lambda *_, **__: None)
+    monkeypatch.setattr(reading, "floor_breach", lambda *_, **__: None)
     async with rigged(tmp_path) as (world, autoscaler):
         trial = await prepare(world, SITUATIONS[situation])
         await autoscaler.start(**NO_CHOOSING)

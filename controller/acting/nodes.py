@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from datetime import datetime
 
-from controller.acting.removal.live import Live, read
+from controller.acting.live import Live, read
 from controller.kube.api import Api, Conflict, Json, NotFound, Ref
 from controller.kube.resources import NODES
 from controller.model.names import CORDON, FENCE_TAINT, OUR_TRACES, SOFT_TAINT
@@ -57,7 +57,8 @@ async def place(api: Api, name: str, traces: Collection[str], now: datetime) -> 
             else:
                 value = str(int(now.timestamp()))
                 draft.taints.append({"key": trace, "value": value, "effect": EFFECTS[trace]})
-            draft.ours += [] if trace in draft.ours else [trace]
+            if trace not in draft.ours:
+                draft.ours.append(trace)
             draft.changed.append(trace)
 
     return await _amend(api, name, edit, "set")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from controller.acting.cleanup.driver import GROUP_PATIENCE
+from controller.acting.cleanup.sweep import Sweep
 from controller.acting.context import Context
-from controller.acting.removal.chores import GROUP_PATIENCE
-from controller.acting.removal.pacing import Pacing
-from controller.acting.removal.sweep import Sweep
+from controller.acting.retry import Retry
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ OUTAGE_TOLERATED = timedelta(seconds=30)
 CHECK_SECONDS = 15
 
 
-async def guard(context: Context) -> None:
+async def watchdog(context: Context) -> None:
     """Runs for ever. A removal halts at the first sign of an outage, long before this acts."""
     while True:
         await asyncio.sleep(CHECK_SECONDS)
@@ -40,11 +40,14 @@ async def _during_outage(context: Context) -> None:
 
 
 async def _while_set_aside(context: Context) -> None:
-    """No intent is open then. A round must end with the spell, before the planner makes one."""
+    """While the whole cluster is set aside, no intent is open.
+
+    A sweep must end when that time does, before the planner makes a new intent.
+    """
 
     def seconds_left() -> float:
-        spell = context.state.ledger.set_aside.clusters.get("")
-        return (spell.until - context.journal.now()).total_seconds() if spell else 0
+        period = context.state.ledger.set_aside.clusters.get("")
+        return (period.until - context.journal.now()).total_seconds() if period else 0
 
     await _release(context, lambda: seconds_left() > 0, timedelta(0), seconds_left)
 
@@ -57,13 +60,13 @@ async def _release(
 ) -> None:
     workload, management = context.workload_upkeep, context.management_upkeep
     sweep = Sweep(workload, management, context.settings, everything=False)
-    pacing, is_clean = Pacing(GROUP_PATIENCE), False
+    retry, is_clean = Retry(GROUP_PATIENCE), False
     while lasts():
-        if pacing.waited >= after and not is_clean:
+        if retry.waited >= after and not is_clean:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds_left()):
-                    findings = await sweep.round(overdue=pacing.is_overdue)
-                for line in (*findings.changes, *findings.problems):
+                    result = await sweep.round(overdue=retry.is_overdue)
+                for line in (*result.changes, *result.problems):
                     logger.warning("Releasing without a log: %r", line)
-                is_clean = not findings.problems
+                is_clean = not result.problems
         await asyncio.sleep(CHECK_SECONDS)

@@ -1,12 +1,13 @@
-"""One live look at the group of a removal, and the objections that it can raise."""
+"""One live look at the group of a removal, and the checks that each step makes on it."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from controller.acting.removal.live import Family, Live, read, read_family
-from controller.acting.removal.work import Halt, NotYet, Spare, Work
+from controller.acting.live import GroupObjects, Live, read, read_group_objects
+from controller.acting.removal.run import Halt, RemovalRun, Spare
+from controller.acting.retry import NotYet
 from controller.kube.api import Json
 from controller.model.events.removal import Victim
 from controller.model.facts.groups import Cluster
@@ -30,45 +31,47 @@ from controller.planning.snapshot.node_group import current_set
 
 T = TypeVar("T")
 
-SURVEY_KEEPS_SECONDS = 0.5
+READING_KEEPS_SECONDS = 0.5
 
 
-def understood(decode: Callable[[Json], T], live: Live) -> T:
+def decoded(decode: Callable[[Json], T], live: Live) -> T:
     try:
         return decode(live.document)
     except Malformed as error:
         raise Halt(ObjectUnreadable(str(live.ref), str(error))) from None
 
 
-async def take_survey(work: Work) -> "Survey":
-    spare, work.spare_survey = work.spare_survey, None
-    if spare and asyncio.get_running_loop().time() - spare.taken_at < SURVEY_KEEPS_SECONDS:
-        return spare
-    api, cluster_api = work.context.management, work.context.cluster_api
-    removal = work.removal
-    family = await read_family(api, cluster_api, removal.group, removal.cluster)
-    if family.group is None or family.group.uid != removal.intent.group_uid:
+async def read_group(run: RemovalRun) -> "GroupReading":
+    recent, run.recent_reading = run.recent_reading, None
+    if recent and asyncio.get_running_loop().time() - recent.taken_at < READING_KEEPS_SECONDS:
+        return recent
+    api, cluster_api = run.context.management, run.context.cluster_api
+    removal = run.removal
+    objects = await read_group_objects(api, cluster_api, removal.group, removal.cluster)
+    if objects.group is None or objects.group.uid != removal.intent.group_uid:
         raise Halt(GroupVanished())
     cluster = await read(api, cluster_api.cluster_ref(removal.cluster))
     if cluster is None:
         raise Halt(ClusterMissing(removal.cluster))
-    return Survey(work, family, family.group, understood(cluster_api.cluster, cluster))
+    return GroupReading(run, objects, objects.group, decoded(cluster_api.cluster, cluster))
 
 
-class Survey:
-    def __init__(self, work: Work, family: Family, live_group: Live, cluster: Cluster) -> None:
-        decoders = work.context.cluster_api
-        self._work = work
+class GroupReading:
+    def __init__(
+        self, run: RemovalRun, objects: GroupObjects, live_group: Live, cluster: Cluster
+    ) -> None:
+        decoders = run.context.cluster_api
+        self._run = run
         self._cluster = cluster
         self.taken_at = asyncio.get_running_loop().time()
-        self.family = family
+        self.objects = objects
         self.live_group = live_group
-        self.group = understood(decoders.group, live_group)
-        self.standing = understood(decoders.reconcile_status, live_group)
-        self.sets = {each.key: understood(decoders.machine_set, each) for each in family.sets}
-        self.machines = {each.key: understood(decoders.machine, each) for each in family.machines}
-        self.live = {each.key: each for each in (*family.sets, *family.machines)}
-        clock = PassClock(work.context.journal.now())
+        self.group = decoded(decoders.group, live_group)
+        self.status = decoded(decoders.reconcile_status, live_group)
+        self.sets = {each.key: decoded(decoders.machine_set, each) for each in objects.sets}
+        self.machines = {each.key: decoded(decoders.machine, each) for each in objects.machines}
+        self.live = {each.key: each for each in (*objects.sets, *objects.machines)}
+        clock = PassClock(run.context.journal.now())
         self.current_set = current_set(self.group, tuple(self.sets.values()), clock)
         owners = {machine.owner for machine in self.machines.values()}
         self.is_split = self.group.kind == "MachineDeployment" and any(
@@ -96,18 +99,18 @@ class Survey:
             raise Spare(victim, PausedObject(f"Machine/{machine.key}"))
         if machine.node not in ("", victim.node):
             raise Spare(victim, VictimChanged(f"the Machine has got node {machine.node}"))
-        if machine.updating and machine.key not in self._work.removal.updating:
+        if machine.updating and machine.key not in self._run.removal.updating:
             raise Spare(victim, VictimChanged("an in-place update of the Machine has begun"))
         return machine
 
     def verify(self) -> None:
         """Raises unless the decrement that the removal leads to would be right at this moment."""
         self._verify_writable()
-        removal, group = self._work.removal, self.group
+        removal, group = self._run.removal, self.group
         # Before the claim, another decision of ours may have written and not logged it yet.
         if removal.claimed and group.replicas != removal.replicas:
             raise Halt(Superseded(group.replicas, group.replicas_manager))
-        if self.is_split and not self.standing.reports_conditions:
+        if self.is_split and not self.status.reports_conditions:
             raise Halt(SplitNeedsNewerClusterApi())
         if removal.intent.replace:
             return
@@ -127,14 +130,14 @@ class Survey:
             vacancies=removal.intent.vacancies,
         ):
             raise Halt(breach)
-        self._verify_no_rival(staying)
-        if self._work.is_pool and removal.intent.vacancies and not self.live_group.has_acted:
+        self._verify_no_other_mark(staying)
+        if self._run.is_pool and removal.intent.vacancies and not self.live_group.has_acted:
             # The provider fills a pool's slots by itself, and only Cluster API tells us so.
             raise NotYet(f"Cluster API to report on the replicas of {group.key}")
 
     def _as_chosen(self, machine: Machine) -> Machine:
         """Our own deletion makes a Machine unavailable, which is not what the floor asks about."""
-        was_available = machine.key in self._work.removal.available
+        was_available = machine.key in self._run.removal.available
         return replace(machine, available=was_available) if machine.deleting else machine
 
     def _verify_writable(self) -> None:
@@ -143,26 +146,26 @@ class Survey:
             raise Halt(blocker)
         if group.topology_entry in cluster.fixed_replicas:
             raise Halt(TopologyOwnsReplicas(cluster.key, group.topology_entry))
-        owners = {self.machine_of(victim).owner for victim in self._work.removal.victims}
+        owners = {self.machine_of(victim).owner for victim in self._run.removal.victims}
         for found in self.sets.values():
-            if found.paused and (found.key in owners or self._work.removal.intent.vacancies):
+            if found.paused and (found.key in owners or self._run.removal.intent.vacancies):
                 raise Halt(PausedObject(found.key))
 
-    def _verify_no_rival(self, staying: list[Machine]) -> None:
+    def _verify_no_other_mark(self, staying: list[Machine]) -> None:
         """Only a deleting victim outranks a mark, and neither a pool nor a slot has one."""
-        if self._work.is_pool:
-            rivals = staying
-        elif self._work.removal.intent.vacancies and (home := self.set_with_slot()):
-            rivals = [machine for machine in staying if machine.owner == home]
+        if self._run.is_pool:
+            others = staying
+        elif self._run.removal.intent.vacancies and (home := self.set_with_slot()):
+            others = [machine for machine in staying if machine.owner == home]
         else:
             return
-        for machine in rivals:
+        for machine in others:
             if machine.marked and not machine.marked_by_us:
                 raise NotYet("a mark to go", MarkedBySomeoneElse(machine.key))
 
     def set_with_slot(self) -> str:
         """The newest set that asks for more Machines than it has, victims included."""
-        chosen = {victim.machine for victim in self._work.removal.victims}
+        chosen = {victim.machine for victim in self._run.removal.victims}
         owners = [m.owner for m in self.machines.values() if not m.deleting or m.key in chosen]
         short = [each for each in self.sets.values() if each.replicas > owners.count(each.key)]
         return max(short, key=lambda each: each.ordinal).key if short else ""

@@ -87,7 +87,7 @@ class Live:
 
 
 @dataclass(frozen=True, slots=True)
-class Family:
+class GroupObjects:
     """A group with its sets and Machines. A standalone MachineSet is its own only set."""
 
     group: Live | None
@@ -119,17 +119,17 @@ async def read_all(api: Api, query: Query) -> list[Live]:
             return found
 
 
-async def read_family(
+async def read_group_objects(
     api: Api, cluster_api: ClusterApi, key: str, cluster: str, *, with_strays: bool = False
-) -> Family:
+) -> GroupObjects:
     """The group is read first, so a write that is conditional on it fails if the rest is newer.
 
     A stray is a Machine that its set no longer selects, and so neither counts nor deletes. Finding
-    it takes a list of all the Cluster's Machines, so our traces come off it as leftovers.
+    it takes a list of all the Cluster's Machines, so our traces come off it only in a cleanup.
     """
     group = await read(api, cluster_api.ref(key))
     if group and group.cluster != cluster:
-        return Family(None, (), ())
+        return GroupObjects(None, (), ())
     sets = [group] if group and group.kind == "MachineSet" else []
     if key.startswith("MachineDeployment/"):
         listed = await read_all(api, cluster_api.sets_query(cluster))
@@ -137,7 +137,9 @@ async def read_family(
     owners = {key, *(each.key for each in sets)}
     query = cluster_api.machines_query(cluster)
     machines = await read_all(api, query if with_strays else _selected_by(sets, query))
-    return Family(group, tuple(sets), tuple(each for each in machines if each.owner in owners))
+    return GroupObjects(
+        group, tuple(sets), tuple(each for each in machines if each.owner in owners)
+    )
 
 
 def _selected_by(sets: list[Live], query: Query) -> Query:

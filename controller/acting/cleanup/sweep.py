@@ -7,11 +7,10 @@ from datetime import timedelta
 
 import msgspec
 
-from controller.acting.removal import nodes
-from controller.acting.removal.live import Family, Live, read_all
-from controller.acting.removal.pacing import Pacing
-from controller.acting.removal.releasing import Release, restoration, traces_on
-from controller.acting.removal.work import NotYet
+from controller.acting import nodes
+from controller.acting.cleanup.releasing import Release, restoration, traces_on
+from controller.acting.live import GroupObjects, Live, read_all
+from controller.acting.retry import NotYet, Retry
 from controller.kube.api import Api, ApiError, Forbidden, Json, Query, Resource
 from controller.kube.resources import NODES
 from controller.model.event import Fact
@@ -30,7 +29,7 @@ _KINDS = ("MachineDeployment", "MachinePool", "MachineSet", "Machine")
 
 
 @dataclass(slots=True)
-class Findings:
+class SweepResult:
     changes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Another round may overcome these."""
@@ -71,36 +70,36 @@ class Sweep:
         self._settings = settings
         self._everything = everything
 
-    async def until_clean(self, wait: timedelta) -> Findings:
+    async def until_clean(self, wait: timedelta) -> SweepResult:
         """`wait` is for Cluster API. Errors get only a few seconds more."""
-        pacing, changes = Pacing(wait), []
+        retry, changes = Retry(wait), []
         patience = RETRYING
         while True:
-            findings = await self.round(overdue=pacing.is_overdue)
-            changes += findings.changes
-            patience = wait + RETRYING if findings.is_waiting else patience
-            if not findings.problems or pacing.waited > patience:
-                return replace(findings, changes=changes)
-            await pacing.rest()
+            result = await self.round(overdue=retry.is_overdue)
+            changes += result.changes
+            patience = wait + RETRYING if result.is_waiting else patience
+            if not result.problems or retry.waited > patience:
+                return replace(result, changes=changes)
+            await retry.rest()
 
     async def traces(self) -> list[Traces]:
         """All that a release would take off. It writes nothing, and raises ApiError."""
         return (await self._look())[0]
 
-    async def preview(self) -> Findings:
+    async def preview(self) -> SweepResult:
         try:
             traces, unclaimed = await self._look()
         except ApiError as error:
-            return Findings(problems=[f"cannot look for traces: {error}"])
-        findings = Findings(unclaimed=unclaimed)
+            return SweepResult(problems=[f"cannot look for traces: {error}"])
+        result = SweepResult(unclaimed=unclaimed)
         for each in traces:
             if each.restores_to is not None:
-                findings.changes.append(
+                result.changes.append(
                     f"{each.holder}: would restore replicas to {each.restores_to}, unless Cluster "
                     "API acts on our decrement"
                 )
-            findings.changes.append(f"{each.holder}: would remove {', '.join(each.names)}")
-        return findings
+            result.changes.append(f"{each.holder}: would remove {', '.join(each.names)}")
+        return result
 
     async def _look(self) -> tuple[list[Traces], list[str]]:
         live_nodes = await read_all(self._workload, Query(NODES)) if self._workload else []
@@ -108,9 +107,9 @@ class Sweep:
         ours = self._cluster or pair(_view_of(cluster_api, live_nodes, objects)).cluster
         own = [live for live in objects if live.cluster == ours]
         restored = {
-            family.group.key: family.group.replicas + excess
-            for family in _families(own)
-            if family.group and (excess := restoration(cluster_api, family))
+            held.group.key: held.group.replicas + excess
+            for held in _by_group(own)
+            if held.group and (excess := restoration(cluster_api, held))
         }
         found = [
             Traces(str(live.ref), tuple(keys), restored.get(live.key))
@@ -124,66 +123,65 @@ class Sweep:
         ]
         return found, [] if ours else _unclaimed(cluster_api, objects)
 
-    async def round(self, *, overdue: bool) -> Findings:
-        findings, workload = Findings(), self._workload
+    async def round(self, *, overdue: bool) -> SweepResult:
+        result, workload = SweepResult(), self._workload
         try:
             live_nodes = await read_all(workload, Query(NODES)) if workload else []
         except ApiError as error:
-            return Findings(problems=[f"cannot list Nodes: {error}"])
+            return SweepResult(problems=[f"cannot list Nodes: {error}"])
         leaving: set[str] = set()
         try:
-            leaving = await self._release_groups(live_nodes, findings, overdue)
+            leaving = await self._release_groups(live_nodes, result, overdue)
         except ApiError as error:
-            findings.problems.append(f"cannot list Cluster API's objects: {error}")
+            result.problems.append(f"cannot list Cluster API's objects: {error}")
         if workload is None:
-            return findings
+            return result
         for node in (node for node in live_nodes if node.receipt(OUR_TRACES)):
             name, stays = node.ref.name, node.ref.name not in leaving
             traces = [SOFT_TAINT, *(nodes.FENCE if stays or self._everything else ())]
             try:
                 # On a node that is being deleted, the cordon is Cluster API's by now.
-                findings.changes += await nodes.lift(workload, name, traces, uncordon=stays)
+                result.changes += await nodes.lift(workload, name, traces, uncordon=stays)
             except ApiError as error:
-                findings.problems.append(f"{node.ref}: {error}")
-        return findings
+                result.problems.append(f"{node.ref}: {error}")
+        return result
 
     async def _release_groups(
-        self, live_nodes: list[Live], findings: Findings, overdue: bool
+        self, live_nodes: list[Live], result: SweepResult, overdue: bool
     ) -> set[str]:
         """Returns the nodes whose Machines are being deleted."""
         cluster_api, objects = await self._read_management()
         view = _view_of(cluster_api, live_nodes, objects)
         ours = self._cluster or pair(view).cluster
         if ours is None:
-            findings.unclaimed = _unclaimed(cluster_api, objects)
+            result.unclaimed = _unclaimed(cluster_api, objects)
         release = Release(self._management)
-        for family in _families([found for found in objects if found.cluster == ours]):
+        for held in _by_group([found for found in objects if found.cluster == ours]):
             try:
-                await release.attempt(cluster_api, family, overdue=overdue)
+                await release.attempt(cluster_api, held, overdue=overdue)
             except NotYet as awaited:
-                findings.is_waiting = True
-                findings.problems.append(f"still waiting for {awaited}")
+                result.is_waiting = True
+                result.problems.append(f"still waiting for {awaited}")
             except ApiError as error:
-                findings.problems.append(f"{(family.group or family.machines[0]).ref}: {error}")
-        findings.changes += release.changes
+                result.problems.append(f"{(held.group or held.machines[0]).ref}: {error}")
+        result.changes += release.changes
         return {m.node for m in view.machines.values() if m.deleting and m.cluster == ours}
 
     async def _read_management(self) -> tuple[ClusterApi, list[Live]]:
-        """Owners come before what they own, as in `read_family`."""
+        """Owners come before what they own, as in `read_group_objects`."""
         settings = self._settings
-        feeds = [*cluster_api_specs(Discovery(self._management, settings.capi_group), settings)]
+        specs = [*cluster_api_specs(Discovery(self._management, settings.capi_group), settings)]
         resources: dict[str, Resource] = {}
         objects: list[Live] = []
-        for feed in (feed for kind in _KINDS for feed in feeds if feed.kind == kind):
+        for spec in (spec for kind in _KINDS for spec in specs if spec.kind == kind):
             try:
-                resources[feed.kind] = resource = await feed.locate()
-                objects += await read_all(self._management, Query(resource, feed.namespace))
+                resources[spec.kind] = resource = await spec.locate()
+                objects += await read_all(self._management, Query(resource, spec.namespace))
             except (NotServed, Forbidden):
-                if feed.kind != "MachinePool":
+                if spec.kind != "MachinePool":
                     raise
-        return ClusterApi(
-            settings.capi_group, resources, settings.node_group_auto_discovery
-        ), objects
+        cluster_api = ClusterApi(settings.capi_group, resources, settings.node_group_auto_discovery)
+        return cluster_api, objects
 
 
 def _unclaimed(cluster_api: ClusterApi, objects: list[Live]) -> list[str]:
@@ -206,8 +204,8 @@ def _view_of(cluster_api: ClusterApi, live_nodes: list[Live], objects: list[Live
     return view
 
 
-def _families(objects: list[Live]) -> Iterator[Family]:
-    """A set or a Machine whose owner is gone is a family of its own."""
+def _by_group(objects: list[Live]) -> Iterator[GroupObjects]:
+    """A set or a Machine whose owner is gone is a group of its own."""
     keys = {found.key for found in objects}
     owned: dict[str, list[Live]] = {}
     for found in objects:
@@ -215,9 +213,9 @@ def _families(objects: list[Live]) -> Iterator[Family]:
     for head in owned.get("", ()):
         below = owned.get(head.key, [])
         if head.kind == "Machine":
-            yield Family(None, (), (head,))
+            yield GroupObjects(None, (), (head,))
         elif head.kind == "MachineDeployment":
             machines = (machine for found in below for machine in owned.get(found.key, ()))
-            yield Family(head, tuple(below), tuple(machines))
+            yield GroupObjects(head, tuple(below), tuple(machines))
         else:
-            yield Family(head, (head,) if head.kind == "MachineSet" else (), tuple(below))
+            yield GroupObjects(head, (head,) if head.kind == "MachineSet" else (), tuple(below))

@@ -11,15 +11,7 @@ from controller.model.reason import Reason
 from controller.state.removals import Removal
 
 if TYPE_CHECKING:
-    from controller.acting.removal.survey import Survey
-
-
-class NotYet(Exception):
-    """Take the step again shortly. `reason` is what to report if it never succeeds."""
-
-    def __init__(self, awaited: str, reason: Reason | None = None) -> None:
-        super().__init__(awaited)
-        self.reason = reason
+    from controller.acting.removal.reading import GroupReading
 
 
 class Halt(Exception):
@@ -40,14 +32,14 @@ class Spare(Exception):
 
 
 @dataclass(slots=True)
-class Work:
+class RemovalRun:
     context: Context
     removal: Removal
     """The ledger's own record, which changes as outcomes are logged."""
     next_step: Step = Step.RELEASE
     maybe_deleted: set[str] = field(default_factory=set)
     """The Machines for which a delete request or a mark of ours may have got through."""
-    spare_survey: "Survey | None" = None
+    recent_reading: "GroupReading | None" = None
     """Left for the next step by one that wrote nothing."""
     is_hosted: bool | None = None
     """Whether the Cluster's control plane runs without Machines, once that has been read."""
