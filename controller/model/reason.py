@@ -1,9 +1,9 @@
 """Typed reasons: the evidence for a decision, from which its prose is rendered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVarTuple, dataclass_transform
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
@@ -12,6 +12,8 @@ from controller.model.validation import impatient_validator
 
 if TYPE_CHECKING:
     from dataclasses import Field
+
+Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass_transform(frozen_default=True)
@@ -80,6 +82,16 @@ class Reason(metaclass=_FrozenDataclass):
         return core_schema.no_info_plain_validator_function(
             _load, serialization=core_schema.plain_serializer_function_ser_schema(_dump)
         )
+
+
+def first_blocker(
+    rules: Iterable[Callable[[*Arguments], Reason | None]], *arguments: *Arguments
+) -> Reason | None:
+    """Asks a table of rules in order. The first reason is the one that the user is told."""
+    for rule in rules:
+        if reason := rule(*arguments):
+            return reason
+    return None
 
 
 @cache

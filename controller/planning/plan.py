@@ -14,13 +14,11 @@ from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.planning.disruption.cleanup import find_stray_traces
-from controller.planning.disruption.decide import scale_down
+from controller.planning.disruption.decide import make_way, scale_down, take_back_urgently
 from controller.planning.disruption.deletions import follow_deletions
-from controller.planning.disruption.methods.failed_machines import take_back_overtaken
 from controller.planning.limits import group_blockers
 from controller.planning.scale_up import promises
 from controller.planning.scale_up.decide import scale_up
-from controller.planning.scale_up.withdrawal import withdrawal
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.learned import learn_shape
 from controller.planning.templates.unhelpful_nodes import unhelpful_nodes
@@ -54,8 +52,8 @@ def plan(
     decisions = _foldable(snapshot, _settle_ledger(snapshot))
     if not decisions:
         assessed = [*group_blockers.assess(snapshot)]
-        decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, withdrawal).decisions()])
-        decisions = decisions or _foldable(snapshot, take_back_overtaken(snapshot))
+        decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, make_way).decisions()])
+        decisions = decisions or _foldable(snapshot, take_back_urgently(snapshot))
         resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
         if scope is Scope.ALL and not resizes:
             judged = scale_down(snapshot, cursor, scanned)

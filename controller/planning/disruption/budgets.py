@@ -9,12 +9,11 @@ from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import BudgetInUse, ItsGroup, ParallelismReached
 from controller.model.reasons.limits import DecrementUnconfirmed, WriteUnfinished
-from controller.planning.disruption.blockers.pods import PodBlockers
+from controller.planning.disruption.blockers.pods import pod_blocker, treatments_on
 from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.cooldowns import Cooldowns
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
-from controller.planning.snapshot.pods import pods_on
 
 NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
 EVERY_GROUP = ""
@@ -22,10 +21,11 @@ WAVE_GAP = timedelta(seconds=30)
 """Nodes that fall idle together may be found by different scans."""
 
 
-class Pace:
-    def __init__(self, snapshot: ClusterSnapshot, blockers: PodBlockers) -> None:
+class Budgets:
+    """Shared by all methods, and spent by the removals under way and those of this pass."""
+
+    def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._snapshot = snapshot
-        self._blockers = blockers
         self._cooldowns = Cooldowns(snapshot)
         self._running = Counter[tuple[str, str]]()
         """By flag, and by the group that they count against."""
@@ -36,7 +36,7 @@ class Pace:
             if member.state is MemberState.LEAVING and member.machine and name not in rehearsed:
                 self._draw(member.machine, name)
 
-    def refusal(self, candidate: Candidate) -> Reason | None:
+    def blocker(self, candidate: Candidate) -> Reason | None:
         settings, group = self._snapshot.settings, candidate.group.key
         if pause := self._cooldowns.of(group, in_wave=self._is_in_wave(candidate)):
             return pause
@@ -47,16 +47,17 @@ class Pace:
         for flag in _flags(drains=not candidate.empty):
             if self._running[flag, EVERY_GROUP] + self._running[flag, group] >= limits[flag]:
                 return ParallelismReached(flag, limits[flag])
-        pods = pods_on(self._snapshot.view, candidate.node.key)
-        return self._budget_in_use(candidate) or self._blockers.blocker(candidate.machine, pods)
+        in_use = self._budget_in_use(candidate)
+        return in_use or pod_blocker(self._snapshot, candidate.machine, candidate.node)
 
     def take(self, candidate: Candidate) -> None:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
 
     def _is_in_wave(self, candidate: Candidate) -> bool:
-        """It is empty, and has only waited for its turn, or comes due while others go."""
-        wait = self._snapshot.state.ledger.idleness.timers[candidate.node.key].deferred
+        """An empty node that has only waited for its turn, or comes due while others go."""
+        timer = self._snapshot.state.ledger.idleness.timers.get(candidate.node.key)
+        wait = timer.deferred if timer else None
         wait = wait.reason if isinstance(wait, ItsGroup) else wait
         is_queued = isinstance(wait, ParallelismReached | WriteUnfinished | DecrementUnconfirmed)
         return candidate.empty and (is_queued if wait else self._is_wave_running)
@@ -100,7 +101,7 @@ class Pace:
 
     def _demands(self, machine: Machine, node: str) -> Counter[str]:
         """Terminating pods count too, since the budget's status may not show them yet."""
-        treated = self._blockers.treatments(machine, pods_on(self._snapshot.view, node))
+        treated = treatments_on(self._snapshot, machine, node)
         return Counter(budget.key for pod, how in treated for budget in how.charges(pod))
 
 

@@ -1,4 +1,4 @@
-"""The rests in scale-down that follow a scale-up, a removal and a failed removal."""
+"""The pauses in scale-down that follow a scale-up, a removal and a failed removal."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ class Cooldowns:
         return any(map(self._binds_all, self._running))
 
     def of(self, group: str, *, in_wave: bool = False) -> CoolingDown | None:
-        """The longest that holds this group. Another group's scale-up does not break off a wave."""
+        """The group's longest. Another group's scale-up does not stop a wave of empty nodes."""
         pauses = (
             each
             for each in self._running

@@ -1,19 +1,39 @@
-"""The scale-down half of a planning pass."""
+"""The scale-down half of a planning pass: asks the methods, and logs what has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from controller.model.change import CapacityChange
 from controller.model.event import Decision
 from controller.model.events.removal import RemovalDecided
-from controller.model.events.scale_down import NodeKept, NodeUnneeded, RemovalDeferred
+from controller.model.events.scale_down import (
+    NodeKept,
+    NodeUnneeded,
+    RemovalDeferred,
+    TakeBackDeferred,
+)
 from controller.model.reason import Reason
-from controller.planning.disruption.methods.failed_machines import take_back
-from controller.planning.disruption.scan import NODES_PER_SLICE, Survey
+from controller.model.reasons.disruption import AlreadyRehearsed
+from controller.model.reasons.disruption_methods import NodeLongUnneeded
+from controller.planning.disruption.candidates import (
+    Candidates,
+)
+from controller.planning.disruption.method import Method
+from controller.planning.disruption.methods import METHODS
+from controller.planning.disruption.scan import NODES_PER_SLICE, Scan
 from controller.planning.disruption.selection import Selection
 from controller.planning.disruption.soft_taints import soft_taints
+from controller.planning.disruption.take_back import is_busy, take_back
+from controller.planning.disruption.validation import eviction_blocker, validate
+from controller.planning.scale_up.unmet import UnmetDemand
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.node_group import NodeGroup
+from controller.state.removals import Removal
+
+MOST_PROPOSALS = 10
+"""For each method, in one scan. Each costs a removal simulation of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,38 +43,112 @@ class Slice:
     """Where the next pass goes on among the candidates; 0 once all have been judged."""
 
 
+def make_way(unmet: UnmetDemand) -> CapacityChange | None:
+    """For scale-up to call when pods wait and it can buy nothing for them."""
+    changes = (method.make_way(unmet.snapshot, unmet) for method in METHODS)
+    return next(filter(None, changes), None)
+
+
+def take_back_urgently(snapshot: ClusterSnapshot) -> Iterator[RemovalDecided]:
+    """What cannot wait for a scan, nor for a drain to end."""
+    urgent = [method for method in METHODS if method.urgent]
+    for group in snapshot.node_groups:
+        running = (each for each in group.removals if each.step)
+        if not group.write_under_way and all(map(_is_of_idle_nodes, running)):
+            decision = _take_back(snapshot, group, urgent)
+            if isinstance(decision, RemovalDecided):
+                yield decision
+
+
 def scale_down(snapshot: ClusterSnapshot, cursor: int, scanned: datetime | None) -> Slice:
-    decisions: list[Decision] = [*take_back(snapshot)]
+    decisions: list[Decision] = [*_take_back_all(snapshot)]
     if any(isinstance(decision, RemovalDecided) for decision in decisions):
         return Slice(decisions, cursor)
-    survey = Survey(snapshot, scanned)
-    next_cursor = survey.advance(cursor)
-    selection = Selection(snapshot, survey)
-    news = [*_new_findings(snapshot, survey), *_new_refusals(snapshot, survey)]
-    decisions += [*news, *_new_deferrals(snapshot, selection), *selection.intents()]
-    waiting = [name for name in survey.unneeded if name not in selection.chosen]
-    if taints := soft_taints(snapshot, waiting, survey.kept):
+    scan = Scan(snapshot, METHODS, scanned)
+    next_cursor = scan.advance(cursor)
+    removals, deferred = _select(snapshot, scan)
+    decisions += [*_newly_unneeded(snapshot, scan), *_newly_kept(snapshot, scan)]
+    decisions += [*_newly_deferred(snapshot, deferred), *removals]
+    if not (removals or next_cursor) and (change := _first_valid_proposal(snapshot, scan)):
+        decisions += change.decisions()
+    chosen = {victim.node for removal in removals for victim in removal.victims}
+    waiting = [name for name in scan.unneeded if name not in chosen]
+    if taints := soft_taints(snapshot, waiting, scan.kept):
         decisions.append(taints)
     return Slice(decisions, next_cursor)
 
 
-def kept(snapshot: ClusterSnapshot, node: str, reason: Reason) -> NodeKept:
-    group, _ = snapshot.membership.get(node, (None, None))
-    return NodeKept(node, group.key if group else "", reason)
+def _is_of_idle_nodes(removal: Removal) -> bool:
+    return any(isinstance(victim.motive, NodeLongUnneeded) for victim in removal.intent.victims)
 
 
-def _new_findings(snapshot: ClusterSnapshot, survey: Survey) -> Iterator[NodeUnneeded]:
+def _take_back(
+    snapshot: ClusterSnapshot, group: NodeGroup, methods: Iterable[Method]
+) -> RemovalDecided | TakeBackDeferred | None:
+    parts = [part for method in methods for part in method.take_back(snapshot, group)]
+    return take_back(snapshot, group, parts) if parts else None
+
+
+def _take_back_all(snapshot: ClusterSnapshot) -> Iterator[Decision]:
+    logged = snapshot.state.ledger.idleness.remains
+    for group in snapshot.node_groups:
+        match decision := None if is_busy(group) else _take_back(snapshot, group, METHODS):
+            case RemovalDecided():
+                yield decision
+            case TakeBackDeferred() if _is_news(decision.reason, logged.get(group.key)):
+                yield decision
+
+
+def _select(
+    snapshot: ClusterSnapshot, scan: Scan
+) -> tuple[list[RemovalDecided], dict[str, Reason]]:
+    """Of the unneeded nodes whose time has come: those that go now, and why each other waits."""
+    ledger = snapshot.state.ledger
+    timers = ledger.idleness.timers
+    due = [
+        candidate
+        for name, candidate in scan.candidates.items()
+        if name in scan.unneeded and snapshot.clock.has_passed(scan.unneeded[name].removable_at)
+        # A finding is logged before it is acted on, even when the unneeded time is zero.
+        if name in timers
+    ]
+    if not due:
+        return [], {}
+    selection, deferred = Selection(snapshot, scan.simulation), dict[str, Reason]()
+    # A group whose removals fail must not take every turn from the others.
+    for candidate in sorted(due, key=lambda each: ledger.shrinkage.of(each.group.key).is_failing):
+        name = candidate.node.key
+        motive, hints = scan.drains[name].motive, scan.unneeded[name].relocations
+        if timers[name].rehearsed and snapshot.settings.dry_run:
+            deferred[name] = AlreadyRehearsed()
+        elif blocker := selection.add(candidate, motive, hints):
+            deferred[name] = blocker
+    return selection.removals(), deferred
+
+
+def _first_valid_proposal(snapshot: ClusterSnapshot, scan: Scan) -> CapacityChange | None:
+    for method in METHODS:
+        # A generator, so that a method that proposes nothing costs nothing.
+        candidates = (
+            candidate
+            for name, candidate in snapshot.memo(Candidates).eligible.items()
+            if name not in scan.unneeded and not eviction_blocker(snapshot, candidate)
+        )
+        for proposal in islice(method.propose(snapshot, candidates), MOST_PROPOSALS):
+            if isinstance(change := validate(snapshot, proposal), CapacityChange):
+                return change
+    return None
+
+
+def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeUnneeded]:
     timers = snapshot.state.ledger.idleness.timers
-    for name, finding in survey.unneeded.items():
+    for name, found in scan.unneeded.items():
         logged = timers[name].finding if name in timers else None
-        if not logged or (logged.removable_at, logged.ready) != (
-            finding.removable_at,
-            finding.ready,
-        ):
-            yield finding
+        if not logged or logged.removable_at != found.removable_at or logged.ready != found.ready:
+            yield found
 
 
-def _new_refusals(snapshot: ClusterSnapshot, survey: Survey) -> Iterator[NodeKept]:
+def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeKept]:
     """Those that end a timer come first, because a pass logs only so many."""
     ledger = snapshot.state.ledger
     timers, logged = ledger.idleness.timers, ledger.idleness.kept
@@ -62,19 +156,23 @@ def _new_refusals(snapshot: ClusterSnapshot, survey: Survey) -> Iterator[NodeKep
     victims = {v.node for removal in ledger.changes.removals.values() for v in removal.victims}
     changed = [
         name
-        for name, reason in survey.kept.items()
-        if name not in victims and not (name in logged and _alike(logged[name].reason, reason))
+        for name, reason in scan.kept.items()
+        if name not in victims and (name not in logged or _is_news(reason, logged[name].reason))
     ]
-    changed.sort(key=lambda name: (name not in timers, name not in survey.candidates, name))
-    return (kept(snapshot, name, survey.kept[name]) for name in islice(changed, NODES_PER_SLICE))
+    changed.sort(key=lambda name: (name not in timers, name not in scan.candidates, name))
+    for name in changed[:NODES_PER_SLICE]:
+        group, _ = snapshot.membership.get(name, (None, None))
+        yield NodeKept(name, group.key if group else "", scan.kept[name])
 
 
-def _new_deferrals(snapshot: ClusterSnapshot, selection: Selection) -> Iterator[RemovalDeferred]:
-    for name, reason in selection.deferred.items():
+def _newly_deferred(
+    snapshot: ClusterSnapshot, deferred: dict[str, Reason]
+) -> Iterator[RemovalDeferred]:
+    for name, reason in deferred.items():
         timer = snapshot.state.ledger.idleness.timers[name]
-        if not (timer.deferred and _alike(timer.deferred, reason)):
+        if _is_news(reason, timer.deferred):
             yield RemovalDeferred(name, timer.finding.group, reason)
 
 
-def _alike(one: Reason, other: Reason) -> bool:
-    return one == other or one.gist() == other.gist()
+def _is_news(reason: Reason, logged: Reason | None) -> bool:
+    return logged is None or (reason != logged and reason.gist() != logged.gist())

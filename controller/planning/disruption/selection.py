@@ -1,17 +1,17 @@
-"""Which of the unneeded nodes go now."""
+"""The nodes that one pass removes. Whichever method wants a node drained, it passes here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from controller.model.events.removal import Move, RemovalDecided, Victim
-from controller.model.events.scale_down import NodeUnneeded, Relocation
-from controller.model.facts.machines import Machine
+from controller.model.events.scale_down import Relocation
 from controller.model.reason import Reason
-from controller.model.reasons.disruption import AlreadyRehearsed, ItsGroup
-from controller.model.reasons.disruption_methods import NodeLongUnneeded, NodeLongUnready
+from controller.model.reasons.disruption import ItsGroup
 from controller.model.reasons.limits import WriteUnfinished
-from controller.planning.disruption.budgets import Pace
-from controller.planning.disruption.candidates import Candidate
-from controller.planning.disruption.scan import Survey
+from controller.planning.disruption.budgets import Budgets
+from controller.planning.disruption.candidates import (
+    Candidate,
+)
+from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.limits.floor import floor_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
@@ -33,58 +33,37 @@ def removal_of(
 
 
 class Selection:
-    """It ends the survey, whose simulation it winds back."""
+    """Rewinds the simulation, so that only the nodes that go now are vacated in it."""
 
-    def __init__(self, snapshot: ClusterSnapshot, survey: Survey) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, simulation: RemovalSimulation) -> None:
         self._snapshot = snapshot
-        self._survey = survey
-        self.deferred: dict[str, Reason] = {}
-        """By node."""
-        self.chosen: set[str] = set()
+        self._simulation = simulation
+        self._budgets = Budgets(snapshot)
         self._victims: dict[str, list[Victim]] = {}
+        """By group."""
         self._floors: dict[tuple[str, int, bool], Reason | None] = {}
-        if due := self._due():
-            self._choose(due)
-
-    def intents(self) -> Iterator[RemovalDecided]:
-        for key, victims in self._victims.items():
-            yield removal_of(self._snapshot.groups[key], victims)
-
-    def _due(self) -> list[Candidate]:
-        """A finding is logged before it is acted on, even when the unneeded time is zero."""
-        ledger, findings = self._snapshot.state.ledger, self._survey.unneeded
-        due = [
-            candidate
-            for name, candidate in self._survey.candidates.items()
-            if name in findings
-            and self._snapshot.clock.has_passed(findings[name].removable_at)
-            and name in ledger.idleness.timers
-        ]
-        # A group whose removals fail must not take every turn from the others.
-        return sorted(due, key=lambda each: ledger.shrinkage.of(each.group.key).is_failing)
-
-    def _choose(self, due: list[Candidate]) -> None:
-        pace, simulation = Pace(self._snapshot, self._survey.blockers), self._survey.simulation
         simulation.rewind()
-        for candidate in due:
-            name = candidate.node.key
-            finding = self._survey.unneeded[name]
-            hints = {move.pod: move.node for move in finding.relocations}
-            wait = self._not_again(name) or pace.refusal(candidate) or self._group_wait(candidate)
-            outcome = wait or simulation.vacate(name, hints)
-            if isinstance(outcome, Reason):
-                self.deferred[name] = outcome
-            else:
-                pace.take(candidate)
-                self.chosen.add(name)
-                victim = self._victim(candidate.machine, finding, outcome)
-                self._victims.setdefault(candidate.group.key, []).append(victim)
 
-    def _not_again(self, name: str) -> Reason | None:
-        rehearsed = self._snapshot.state.ledger.idleness.timers[name].rehearsed
-        return AlreadyRehearsed() if rehearsed and self._snapshot.settings.dry_run else None
+    def add(
+        self, candidate: Candidate, motive: Reason, hints: Iterable[Relocation] = ()
+    ) -> Reason | None:
+        """Selects the node, or returns why it may not go along with those selected so far."""
+        machine, name = candidate.machine, candidate.node.key
+        blocker = self._budgets.blocker(candidate) or self._group_blocker(candidate)
+        outcome = blocker or self._simulation.vacate(name, hints)
+        if isinstance(outcome, Reason):
+            return outcome
+        self._budgets.take(candidate)
+        victim = Victim(machine.key, machine.uid, name, motive, tuple(map(self._move, outcome)))
+        self._victims.setdefault(candidate.group.key, []).append(victim)
+        return None
 
-    def _group_wait(self, candidate: Candidate) -> Reason | None:
+    def removals(self) -> list[RemovalDecided]:
+        """One for each group."""
+        groups = self._snapshot.groups
+        return [removal_of(groups[key], victims) for key, victims in self._victims.items()]
+
+    def _group_blocker(self, candidate: Candidate) -> Reason | None:
         group, machine = candidate.group, candidate.machine
         if write := group.write_under_way:
             return ItsGroup(group.key, WriteUnfinished(write.decision))
@@ -96,16 +75,7 @@ class Selection:
         breach = self._floors[question]
         return ItsGroup(group.key, breach) if breach else None
 
-    def _victim(
-        self, machine: Machine, finding: NodeUnneeded, relocations: tuple[Relocation, ...]
-    ) -> Victim:
+    def _move(self, relocation: Relocation) -> Move:
         view = self._snapshot.view
-        seconds = int((self._snapshot.now - finding.since).total_seconds())
-        motive: Reason = NodeLongUnready(seconds)
-        if finding.ready:
-            motive = NodeLongUnneeded(seconds, finding.utilization)
-        shapes = ((each, view.shapes[view.pods[each.pod].shape]) for each in relocations)
-        moves = tuple(
-            Move(each.pod, shape.key, shape.workload, each.node) for each, shape in shapes
-        )
-        return Victim(machine.key, machine.uid, finding.node, motive, moves)
+        shape = view.shapes[view.pods[relocation.pod].shape]
+        return Move(relocation.pod, shape.key, shape.workload, relocation.node)

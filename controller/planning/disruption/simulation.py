@@ -1,13 +1,13 @@
 """Finds room for the pods of nodes that might go, on nodes that stay."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
 from itertools import chain, islice
 
 from controller.model.events.scale_down import Relocation
+from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reason import Reason
@@ -17,10 +17,9 @@ from controller.model.reasons.disruption import (
     NoPlaceForPod,
     RoomNeeded,
 )
-from controller.planning.disruption.blockers.pods import PodBlockers
-from controller.planning.disruption.crowding import Crowding, is_intricate
-from controller.planning.disruption.stalling import Drains
-from controller.planning.scale_up.binpacking import Placements, pack
+from controller.planning.disruption.drain_simulation import DrainSimulation
+from controller.planning.disruption.worst_case import WorstCaseScheduler, has_complex_rules
+from controller.planning.scale_up.binpacking import Placements, hold_room, pack
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.pods import (
@@ -29,12 +28,13 @@ from controller.planning.snapshot.pods import (
     is_recreated,
     needs_room,
 )
+from controller.planning.templates.template import Template
 from controller.scheduling.sandbox import admits
 
 WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
 """Work is counted in nodes whose free resources are looked at."""
-SAMPLED_MISFITS = 8
+SAMPLED_NODES = 8
 MOST_RIVALS = 50
 WARY_AFTER_STRANDING = timedelta(hours=3)
 
@@ -43,20 +43,19 @@ WARY_AFTER_STRANDING = timedelta(hours=3)
 class _FailedSearch:
     untried: str
     """The one node that it left out: the pod's own."""
-    refusal: NoPlaceForPod
+    failure: NoPlaceForPod
 
 
 class RemovalSimulation:
     """One simulation, in which each node that is vacated stays so for all that follow.
 
     `doubtful` are the nodes that might go, those that had best go first. They are filled last.
-    `unneeded` are those among them that are filled only once they have been `spare`d.
+    `unneeded` are those among them that are filled only once they are known to stay.
     """
 
     def __init__(
         self,
         snapshot: ClusterSnapshot,
-        blockers: PodBlockers,
         doubtful: Sequence[str],
         unneeded: Collection[str],
     ) -> None:
@@ -78,58 +77,61 @@ class RemovalSimulation:
         self.work = 0
         self.needed: dict[str, RoomNeeded] = {}
         """The nodes that have been given a pod."""
-        self._drains = Drains(snapshot, blockers, self._sandbox)
+        self._drains = DrainSimulation(snapshot, self._sandbox)
         self._moving: list[tuple[Pod, str]] = []
         """The pods that the scheduler will be placing meanwhile, each with the node it has here."""
+        self._launched: dict[str, Node] = {}
         self._is_final = False
         self._discount_expendable_pods()
-        self._seat_the_homeless([name for name in last_first if name in unneeded])
+        self._place_waiting_pods([name for name in last_first if name in unneeded])
         self._start = self._sandbox.mark()
 
-    def spare(self, name: str) -> None:
+    def keep(self, name: str) -> None:
         """The node stays, so it is among the first to be filled."""
         if name in self._free and name not in self._known_to_stay:
             self._undecided.pop(name, None)
             self._known_to_stay.add(name)
             self._staying.append(name)
 
-    def vacate(self, name: str, hints: Mapping[str, str]) -> tuple[Relocation, ...] | Reason:
+    def vacate(self, name: str, hints: Iterable[Relocation]) -> tuple[Relocation, ...] | Reason:
         """`hints` name a node to try first for each pod, so that a packing once found is kept."""
-        if refusal := self.foregone(name):
-            return refusal
+        if failure := self.known_failure(name):
+            return failure
         sandbox, mark = self._sandbox, self._sandbox.mark()
-        pods = self._movers(name)
+        pods = self._pods_to_move(name)
         sandbox.remove_node(name)
         self.work += WORK_PER_MOVE
-        if doubt := self._doubt_about_order(pods):
-            if not (home := self._home_for_all(pods)):
+        preferred = {hint.pod: hint.node for hint in hints}
+        if doubt := self._stranded_before(pods):
+            if not (home := self._node_for_all(pods)):
                 sandbox.rollback(mark)
                 return doubt
-            hints = {pod.key: home for pod in pods}
+            preferred = {pod.key: home for pod in pods}
         moves: list[Relocation] = []
         for pod in pods:
-            target = self._find(pod, hints.get(pod.key, ""))
+            target = self._find(pod, preferred.get(pod.key, ""))
             if target is None:
-                refusal = self._refusal(pod, name)
+                failure = self._no_place(pod, name)
                 sandbox.rollback(mark)
-                self._learn_from(pod, name, refusal, alone=not moves)
-                return refusal
+                self._remember_failure(pod, name, failure, alone=not moves)
+                return failure
             sandbox.place(pod, target)
             moves.append(Relocation(pod.key, target))
         sandbox.rollback(mark)
-        if hazard := self._hazard(name, pods, moves):
-            return hazard
+        if blocker := self._drain_blocker(name, pods, moves):
+            return blocker
         sandbox.remove_node(name)
-        self._strike(name)
+        self._exclude(name)
         for pod, move in zip(pods, moves, strict=True):
             sandbox.place(pod, move.node)
-            self._moving += [(pod, move.node)] if self._is_final else []
+            if self._is_final:
+                self._moving.append((pod, move.node))
             if move.node not in self.needed:
                 self._need(move.node, move.pod, name)
         return tuple(moves)
 
-    def foregone(self, name: str) -> NoPlaceForPod | None:
-        """The refusal, if the node has a kind of pod for which the search has failed before."""
+    def known_failure(self, name: str) -> NoPlaceForPod | None:
+        """Set if the node has a kind of pod for which the search has failed before."""
         view, sandbox = self._snapshot.view, self._sandbox
         for pod in view.pods_by_node[name].values() if self._failed else ():
             failed = self._failed.get(self._kind(pod))
@@ -140,8 +142,8 @@ class RemovalSimulation:
                 found = sandbox.first_fit(pod, left)
                 sandbox.rollback(mark)
                 if not found:
-                    example = "" if failed.refusal.example == name else failed.refusal.example
-                    return replace(failed.refusal, pod=pod.key, example=example)
+                    example = "" if failed.failure.example == name else failed.failure.example
+                    return replace(failed.failure, pod=pod.key, example=example)
         return None
 
     def rewind(self) -> None:
@@ -150,16 +152,23 @@ class RemovalSimulation:
         self._failed.clear()
         self._is_final = True
 
-    def _hazard(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
+    def launch(self, template: Template, name: str) -> None:
+        """Adds a node that will be there before any is drained. A rewind must come first."""
+        self._launched[name] = template.named(name)
+        template.add_to(self._sandbox, name)
+        self._known_to_stay.add(name)
+        self._staying.append(name)
+
+    def _drain_blocker(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
         """What can go wrong between now and the packing that was found."""
         homes = {move.pod: move.node for move in moves}
 
-        def home_for(pod: Pod) -> str | None:
+        def find_node(pod: Pod) -> str | None:
             # No room is kept for an expendable pod, so its replacement is not counted on.
             is_replaced = pod.key in homes and is_recreated(self._snapshot.view.shapes[pod.shape])
             return self._find(pod, homes[pod.key]) if is_replaced else None
 
-        return self._drains.stall(name, home_for) or self._stranding(name, pods, moves)
+        return self._drains.blocker(name, find_node) or self._stranding(name, pods, moves)
 
     def _stranding(
         self, name: str, pods: list[Pod], moves: list[Relocation]
@@ -173,13 +182,13 @@ class RemovalSimulation:
         sandbox.remove_node(name)
         for pod in rivals:
             sandbox.unplace(pod)
-        crowding = Crowding(
+        scheduler = WorstCaseScheduler(
             view, sandbox, lambda: self._counted(chain(self._staying, self._undecided), cost=1)
         )
-        loser = crowding.loser([*pods, *rivals])
+        stranded = scheduler.stranded_pod([*pods, *rivals])
         sandbox.rollback(mark)
-        self.work += crowding.work
-        return MayBeStranded(loser.key) if loser else None
+        self.work += scheduler.work
+        return MayBeStranded(stranded.key) if stranded else None
 
     def _rivals(self, pods: list[Pod]) -> list[Pod]:
         """Other pods on the move that count on a node which one of these could take."""
@@ -188,11 +197,11 @@ class RemovalSimulation:
         rivals = (
             pod
             for pod, home in (self._moving if self._is_final and pods else ())
-            if any(admits(shape, view.nodes[home]) for shape in shapes)
+            if any(admits(shape, self._launched.get(home) or view.nodes[home]) for shape in shapes)
         )
         return [*islice(rivals, MOST_RIVALS)]
 
-    def _doubt_about_order(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
+    def _stranded_before(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
         """The scheduler takes pods as they come, and small ones can use up a large one's room."""
         stranded = self._snapshot.state.ledger.shrinkage.stranded
         for pod in pods if stranded and len({pod.shape for pod in pods}) > 1 else ():
@@ -202,7 +211,7 @@ class RemovalSimulation:
                     return MayBeCrowdedOut(pod.key, until)
         return None
 
-    def _home_for_all(self, pods: list[Pod]) -> str | None:
+    def _node_for_all(self, pods: list[Pod]) -> str | None:
         """With such a node, each pod has room in whatever order they come."""
         sandbox, mark = self._sandbox, self._sandbox.mark()
         targets = self._counted(chain(self._staying, self._undecided), cost=1)
@@ -214,7 +223,7 @@ class RemovalSimulation:
                 return name
         return None
 
-    def _strike(self, name: str) -> None:
+    def _exclude(self, name: str) -> None:
         """It takes no pod from now on, even after a rewind."""
         self._undecided.pop(name, None)
         if name in self._known_to_stay:
@@ -224,9 +233,9 @@ class RemovalSimulation:
 
     def _need(self, name: str, pod: str, source: str) -> None:
         self.needed[name] = RoomNeeded(pod, source)
-        self.spare(name)
+        self.keep(name)
 
-    def _movers(self, name: str) -> list[Pod]:
+    def _pods_to_move(self, name: str) -> list[Pod]:
         """Hardest first, which packs tightest and fails soonest."""
         shapes, settings = self._snapshot.view.shapes, self._snapshot.settings
 
@@ -234,7 +243,7 @@ class RemovalSimulation:
             shape = shapes[pod.shape]
             cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
             # A pod that seeks neighbours must not come before them.
-            return bool(shape.affinity), not is_intricate(pod, shape), -cpu, -memory
+            return bool(shape.affinity), not has_complex_rules(pod, shape), -cpu, -memory
 
         pods = self._sandbox.pods_on(name)
         return sorted(
@@ -246,9 +255,9 @@ class RemovalSimulation:
         sandbox = self._sandbox
         if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
             return hint
-        intricate = is_intricate(pod, self._snapshot.view.shapes[pod.shape])
-        turn, cost = self._turn, WORK_PER_FULL_CHECK if intricate else 1
-        if found := sandbox.first_fit(pod, self._counted(self._in_turn(), cost)):
+        is_complex = has_complex_rules(pod, self._snapshot.view.shapes[pod.shape])
+        turn, cost = self._turn, WORK_PER_FULL_CHECK if is_complex else 1
+        if found := sandbox.first_fit(pod, self._counted(self._next_fit_order(), cost)):
             return found
         self._turn = turn
         return sandbox.first_fit(pod, self._counted(self._undecided, cost))
@@ -256,7 +265,7 @@ class RemovalSimulation:
     def _is_target(self, name: str) -> bool:
         return name in self._known_to_stay or name in self._undecided
 
-    def _in_turn(self) -> Iterator[str]:
+    def _next_fit_order(self) -> Iterator[str]:
         """Goes on where the last pod found room, so that full nodes are not passed every time."""
         start = self._turn
         for index in chain(range(start, len(self._staying)), range(start)):
@@ -268,7 +277,7 @@ class RemovalSimulation:
             self.work += cost
             yield name
 
-    def _learn_from(self, pod: Pod, name: str, refusal: NoPlaceForPod, alone: bool) -> None:
+    def _remember_failure(self, pod: Pod, name: str, failure: NoPlaceForPod, alone: bool) -> None:
         """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
         sandbox, shape = self._sandbox, self._snapshot.view.shapes[pod.shape]
         kind = self._kind(pod)
@@ -278,7 +287,7 @@ class RemovalSimulation:
         mark = sandbox.mark()
         sandbox.remove_node(name)
         if alone or self._find(pod, "") is None:
-            self._failed[kind] = _FailedSearch(name, refusal)
+            self._failed[kind] = _FailedSearch(name, failure)
         sandbox.rollback(mark)
 
     def _kind(self, pod: Pod) -> Hashable:
@@ -298,18 +307,18 @@ class RemovalSimulation:
             )
         return self._kinds[pod.shape]
 
-    def _refusal(self, pod: Pod, source: str) -> NoPlaceForPod:
+    def _no_place(self, pod: Pod, source: str) -> NoPlaceForPod:
         others = (name for name in chain(self._staying, self._undecided) if name != source)
         count = len(self._staying) + len(self._undecided) - self._is_target(source)
-        if obstacle := self._sandbox.pod_blocker(pod):
-            return NoPlaceForPod(pod.key, count, cause=obstacle)
+        if cause := self._sandbox.pod_blocker(pod):
+            return NoPlaceForPod(pod.key, count, cause=cause)
         sample = (
-            (name, self._sandbox.blocker(pod, name)) for name in islice(others, SAMPLED_MISFITS)
+            (name, self._sandbox.blocker(pod, name)) for name in islice(others, SAMPLED_NODES)
         )
-        misfits = [(name, cause) for name, cause in sample if cause]
-        self.work += WORK_PER_MOVE * len(misfits)
-        codes = Counter(cause.code for _, cause in misfits)
-        example, cause = max(misfits, key=lambda found: codes[found[1].code], default=("", None))
+        causes = [(name, cause) for name, cause in sample if cause]
+        self.work += WORK_PER_MOVE * len(causes)
+        codes = Counter(cause.code for _, cause in causes)
+        example, cause = max(causes, key=lambda found: codes[found[1].code], default=("", None))
         return NoPlaceForPod(pod.key, count, example, cause)
 
     def _discount_expendable_pods(self) -> None:
@@ -318,15 +327,13 @@ class RemovalSimulation:
         expendable = expendable_shapes(view, settings)
         others = (shape for shape in view.shapes.values() if not is_expendable(shape, settings))
         if expendable and all(shape.preempts for shape in others):
-            for key in expendable:
-                for pod in view.pods_by_shape[key].values():
-                    self._sandbox.unplace(pod)
+            self._supply.unplace_expendable_pods()
 
-    def _seat_the_homeless(self, unneeded: list[str]) -> None:
-        """Pods that are pending, or on a node that is leaving, come before any that might move."""
+    def _place_waiting_pods(self, unneeded: list[str]) -> None:
+        """Pending pods, those of leaving nodes and demand that holds room have the first claim."""
         placed: Placements = {}
         batches: dict[Hashable, list[Pod]] = {}
-        for pod in self._homeless:
+        for pod in self._waiting_pods():
             if held := self._supply.reserved.get(pod.key):
                 placed.setdefault(held.node, []).append(pod)
             else:
@@ -337,9 +344,10 @@ class RemovalSimulation:
         for name, pods in placed.items():
             self._need(name, pods[0].key, pods[0].node)
             self._moving += [(pod, name) for pod in pods if name in self._free]
+        for name, placeholders in hold_room(self._snapshot, self._supply, nodes).items():
+            self._need(name, placeholders[0].key, "")
 
-    @cached_property
-    def _homeless(self) -> list[Pod]:
+    def _waiting_pods(self) -> list[Pod]:
         """Largest first."""
         view, settings = self._snapshot.view, self._snapshot.settings
         displaced = (

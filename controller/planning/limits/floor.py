@@ -34,7 +34,7 @@ def floor_blocker(
         # A Machine that does not work may be in the way of pods, or come as a second node.
         undone = undone.without_pause()
     # Here and not among the reasons to keep a node, which would restart its idle timer.
-    if contested := reverts.hold(undone, group.clock):
+    if contested := reverts.blocker(undone, group.clock):
         return contested
     trial = reverts.trial(undone, group.clock)
     if trial and len(victims) + vacancies + group.size - group.target > 1:
@@ -72,8 +72,8 @@ def floor_breach(
     after = replicas - len(victims) - vacancies
     if after < group.minimum:
         return WouldUndercutMinimum(after, group.minimum)
-    if refusal := _pool_blocker(group, replicas) if victims else None:
-        return refusal
+    if blocker := _pool_blocker(group, replicas) if victims else None:
+        return blocker
     # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
     kept = _kept_in_rollout(staying, current_set) if rolling else len(staying)
     if after < kept:

@@ -1,31 +1,29 @@
 """What forbids a write to a group, and what further forbids it to grow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 from controller.model.events.groups import GroupAssessed
 from controller.model.facts.groups import Cluster, Group
 from controller.model.names import OUR_PAUSE
-from controller.model.reason import Reason
+from controller.model.reason import Reason, first_blocker
 from controller.model.reasons.limits import (
-    BackingOff,
     ClusterMissing,
     NoReadyNodes,
     Paused,
-    PoolNotFilled,
     ReplicasContested,
-    RolloutStalled,
     TopologyOwnsReplicas,
     WriteUnfinished,
 )
 from controller.model.reasons.templates import NoTemplate
-from controller.planning.limits import reverts
-from controller.planning.limits.health import ill_health
+from controller.planning.limits import backoff, health, reverts
 from controller.planning.snapshot import paused_rollout, taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.declared import awaits_template, contradiction
 from controller.planning.templates.template import templates_of
+
+GroupBlocker = Callable[[ClusterSnapshot, NodeGroup], Reason | None]
 
 WRITE_PATIENCE = timedelta(seconds=30)
 """Pods wait this long for a group's turn to be written, before they go to another."""
@@ -50,65 +48,48 @@ def write_blocker(snapshot: ClusterSnapshot, group: Group) -> Reason | None:
         return paused
     if group.topology_entry and group.topology_entry in cluster.fixed_replicas:
         return TopologyOwnsReplicas(cluster.key, group.topology_entry)
-    return reverts.short_hold(snapshot.groups[group.key].record.reverts, snapshot.clock)
+    return reverts.short_blocker(snapshot.groups[group.key].record.reverts, snapshot.clock)
+
+
+def _write_overdue(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
+    write = group.write_under_way
+    if write and snapshot.clock.has_passed(write.since + WRITE_PATIENCE):
+        return WriteUnfinished(write.decision)
+    return None
+
+
+def _no_ready_nodes(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
+    if snapshot.settings.scale_up_from_zero:
+        return None
+    return None if any(map(taints.is_ready, snapshot.view.nodes.values())) else NoReadyNodes()
+
+
+def _no_template(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
+    template = templates_of(snapshot).of(group)
+    return template if isinstance(template, NoTemplate) else None
+
+
+GROWTH_BLOCKERS: tuple[GroupBlocker, ...] = (
+    lambda _, group: reverts.blocker(group.record.reverts, group.clock),
+    lambda _, group: health.stalled_rollout(group),
+    lambda _, group: backoff.still_retrying(group),
+    # If new nodes become unreachable as well, their promises break and the group backs off.
+    lambda _, group: health.ill_health(group, excuse_unreachable=True),
+    lambda _, group: paused_rollout.growth_blocker(group),
+    lambda _, group: backoff.backing_off(group),
+    lambda _, group: health.unfilled_pool(group),
+    _write_overdue,
+    _no_ready_nodes,
+    _no_template,
+)
 
 
 def growth_blocker(snapshot: ClusterSnapshot, group: Group) -> Reason | None:
     blocker = write_blocker(snapshot, group)
+    # Growth may have to wait out a rival writer for longer, which the table says first.
     if blocker and not isinstance(blocker, ReplicasContested):
         return blocker
-    node_group = snapshot.groups[group.key]
-    if blocker := reverts.hold(node_group.record.reverts, snapshot.clock):
-        return blocker
-    if blocker := _stalled_rollout(node_group) or _still_retrying(snapshot, node_group):
-        return blocker
-    # If new nodes fail as well, their promises break and the group backs off.
-    if blocker := ill_health(node_group, excuse_unreachable=True):
-        return blocker
-    if paused := paused_rollout.growth_blocker(node_group):
-        return paused
-    backoff = node_group.record.backoff
-    if backoff and not snapshot.clock.has_passed(backoff.until):
-        return BackingOff(backoff.until, backoff.cause)
-    if unfilled := _unfilled_pool(node_group):
-        return unfilled
-    if (write := node_group.write_under_way) and snapshot.clock.has_passed(
-        write.since + WRITE_PATIENCE
-    ):
-        return WriteUnfinished(write.decision)
-    nodes = snapshot.view.nodes.values()
-    if not snapshot.settings.scale_up_from_zero and not any(map(taints.is_ready, nodes)):
-        return NoReadyNodes()
-    template = templates_of(snapshot).of(node_group)
-    return template if isinstance(template, NoTemplate) else None
-
-
-def _still_retrying(snapshot: ClusterSnapshot, group: NodeGroup) -> BackingOff | None:
-    """A second Machine for the same pods would come at the same moment as the first."""
-    for promise in reversed(group.record.promises):
-        if promise.broken and (until := group.may_come_until(promise)):
-            return BackingOff(until, promise.broken)
-    return None
-
-
-def _unfilled_pool(group: NodeGroup) -> PoolNotFilled | None:
-    """Its overdue slots stay. More of them would all be filled once the stock returns."""
-    instances = len(group.spec.provider_ids)
-    if group.spec.kind != "MachinePool" or instances >= group.replicas:
-        return None
-    is_overdue = any(promise.broken and promise.vacancies for promise in group.record.promises)
-    return PoolNotFilled(instances, group.replicas) if is_overdue else None
-
-
-def _stalled_rollout(group: NodeGroup) -> RolloutStalled | None:
-    """More replicas would only make more Machines from the template that does not work."""
-    broken = [promise for promise in group.record.promises if promise.broken]
-    for key in (key for promise in broken if group.is_rolling for key in promise.machines):
-        member = group.by_key.get(key)
-        updating = member and member.machine and member.machine.updating
-        if member and member.current and member.waiting_for and not updating:
-            return RolloutStalled(key, member.waiting_for)
-    return None
+    return first_blocker(GROWTH_BLOCKERS, snapshot, snapshot.groups[group.key])
 
 
 def assessment_of(snapshot: ClusterSnapshot, group: Group) -> GroupAssessed:

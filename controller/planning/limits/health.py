@@ -1,6 +1,10 @@
-"""Whether so many of a group's nodes are unready that it should be left alone."""
+"""Whether a group is in such a state that it should be left alone."""
 
-from controller.model.reasons.limits import GroupUnhealthy
+from controller.model.reasons.limits import (
+    GroupUnhealthy,
+    PoolNotFilled,
+    RolloutStalled,
+)
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
@@ -26,3 +30,22 @@ def ill_health(group: NodeGroup, *, excuse_unreachable: bool = False) -> GroupUn
         size * group.settings.max_total_unready_percentage / 100,
     )
     return GroupUnhealthy(unready, size) if unready > tolerated else None
+
+
+def stalled_rollout(group: NodeGroup) -> RolloutStalled | None:
+    """More replicas would only make more Machines from the template that does not work."""
+    broken = [promise for promise in group.record.promises if promise.broken]
+    for key in (key for promise in broken if group.is_rolling for key in promise.machines):
+        member = group.by_key.get(key)
+        if member and member.current and member.waiting_for and not member.is_updating:
+            return RolloutStalled(key, member.waiting_for)
+    return None
+
+
+def unfilled_pool(group: NodeGroup) -> PoolNotFilled | None:
+    """A pool keeps its overdue slots, and would fill any more of them too once stock returns."""
+    instances = len(group.spec.provider_ids)
+    if group.spec.kind != "MachinePool" or instances >= group.replicas:
+        return None
+    is_overdue = any(promise.broken and promise.vacancies for promise in group.record.promises)
+    return PoolNotFilled(instances, group.replicas) if is_overdue else None

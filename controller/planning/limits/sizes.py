@@ -1,6 +1,6 @@
 """What a group's minimum and maximum size leave room for."""
 
-from controller.model.reasons.limits import AtMaximum
+from controller.model.reasons.limits import AtMaximum, AtMinimum
 from controller.model.reasons.promises import SlotBlocked
 from controller.planning.limits import reverts
 from controller.planning.snapshot.members import MemberState
@@ -20,3 +20,9 @@ def size_blocker(group: NodeGroup) -> SlotBlocked | AtMaximum:
     if leaving and group.size < group.spec.maximum and not headroom(group):
         return SlotBlocked(leaving)
     return AtMaximum(group.spec.maximum)
+
+
+def at_minimum(group: NodeGroup, going: int = 0) -> AtMinimum | None:
+    """Set if the group has no node to spare, once so many others have gone."""
+    minimum, size = group.spec.minimum, group.lasting_size
+    return AtMinimum(minimum, size) if size - going <= minimum else None

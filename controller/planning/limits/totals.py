@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 from controller.model.facts.nodes import Node
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
-from controller.model.reasons.limits import LimitReached
+from controller.model.reason import Reason
+from controller.model.reasons.disruption import ItsGroup
+from controller.model.reasons.limits import LimitReached, TotalAtMinimum
 from controller.model.settings import Settings
+from controller.planning.limits.sizes import at_minimum
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
+from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template, templates_of
 
 GIB = 2**30
@@ -117,3 +121,29 @@ class Allowance:
         """One node can cost more Machines: those that follow when blocked slots open."""
         cost = {flag: amount * machines for flag, amount in footprint(template.node).items()}
         return {**cost, BOOTING: 1, PER_SCALE_UP: 1}
+
+
+class Minimums:
+    """What the groups' minimum sizes and the cluster's minimum totals leave to remove."""
+
+    def __init__(self, snapshot: ClusterSnapshot) -> None:
+        limits = bounds(snapshot.settings)
+        self._bounds = {flag: bound for flag, bound in limits.items() if bound.least}
+        self._left = totals(snapshot) if self._bounds else Counter[str]()
+        self._taken = Counter[str]()
+        """By group."""
+
+    def blocker(self, group: NodeGroup, node: Node) -> Reason | None:
+        if minimum := at_minimum(group, self._taken[group.key]):
+            return ItsGroup(group.key, minimum)
+        for flag, bound in self._bounds.items():
+            amount = footprint(node).get(flag, 0)
+            left = self._left[flag] - amount
+            if amount and left < bound.least:
+                return TotalAtMinimum(flag, bound.least // bound.unit, left // bound.unit)
+        return None
+
+    def take(self, group: NodeGroup, node: Node) -> None:
+        self._taken[group.key] += 1
+        if self._bounds:
+            self._left.subtract(footprint(node))

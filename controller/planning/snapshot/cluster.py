@@ -33,8 +33,8 @@ class ClusterSnapshot:
 
     def set_aside(self, kind: Culprit, key: str = "") -> SetAside | None:
         """Set while the object is left alone, because it has made us raise an error."""
-        spell = self.state.ledger.set_aside.of(kind).get(key)
-        return spell.cause if spell and not self.clock.has_passed(spell.until) else None
+        entry = self.state.ledger.set_aside.of(kind).get(key)
+        return entry.cause if entry and not self.clock.has_passed(entry.until) else None
 
     def ignores(self, kind: Culprit, key: str) -> bool:
         return bool((found := self.set_aside(kind, key)) and found.ignored)

@@ -32,10 +32,10 @@ from controller.state.view import View
 
 LABEL_PATIENCE = timedelta(minutes=3)
 """Cluster API, CSI drivers and feature discovery label a node only after it has registered."""
-DOUBT = 1 / 3
-"""For this share of the startup time, a surprise on a new node may be a stage of its boot."""
-KNOWN_BOOT_TAINT = 4 / 5
-"""Less than all of it: a taint that does stay must be learned before the promise breaks."""
+BOOT_PATIENCE = 1 / 3
+"""For this share of the startup time, an unexpected taint or a missing GPU may yet pass."""
+BOOT_TAINT_PATIENCE = 4 / 5
+"""The share for a taint seen at earlier boots. If it stays, we must learn that in time."""
 
 
 class MemberState(Enum):
@@ -62,6 +62,10 @@ class Member(NamedTuple):
     waiting_for: Reason | None
     ambiguous: bool = False
     """Its Node may be another Machine's."""
+
+    @property
+    def is_updating(self) -> bool:
+        return bool(self.machine and self.machine.updating)
 
 
 class NodeFinder:
@@ -130,7 +134,7 @@ class Expectations:
         fault = self._fault(node)
         newcomer_fault = self._missing_resource(node)
         # A node that a rollout has overtaken most likely gets what its successors get.
-        if newcomer_fault and not (current or self._is_within(node, DOUBT)):
+        if newcomer_fault and not (current or self._is_within(node, BOOT_PATIENCE)):
             newcomer_fault = None
         if awaited:
             newcomer_fault = self._unfinished(node, current) or newcomer_fault
@@ -155,18 +159,18 @@ class Expectations:
         return MemberState.STARTING, NoNodeYet(machine.progress if machine else "")
 
     def _unfinished(self, node: Node, current: bool) -> Reason | None:
-        """Faults in a node that was promised, which in any other are someone's choice."""
+        """What a promised node may still be waiting for. On another node it is someone's choice."""
         if node.cordoned:
             return NodeStartedCordoned(node.key)
         missing = next((key for key in self.labels if key not in node.labels), None)
         if missing and not self.clock.has_passed(self.birth(node) + LABEL_PATIENCE):
             return LabelNotSetYet(node.key, missing)
         for resource in self.former_resources if current else ():
-            if not node.allocatable.get(resource) and self._is_within(node, DOUBT):
+            if not node.allocatable.get(resource) and self._is_within(node, BOOT_PATIENCE):
                 return ResourceNotAdvertised(node.key, resource)
         for taint in taints.lasting(node.taints, self.settings):
             is_news = taint.key not in self.taints and taint.effect != "PreferNoSchedule"
-            patience = KNOWN_BOOT_TAINT if taint.key in self.boot_taints else DOUBT
+            patience = BOOT_TAINT_PATIENCE if taint.key in self.boot_taints else BOOT_PATIENCE
             if is_news and self._is_within(node, patience):
                 return StartupTaintPresent(node.key, taint.key)
         return None

@@ -160,8 +160,30 @@ class NodeGroup:
         return self.is_split and not self.spec.on_delete
 
     @cached_property
+    def is_replacing(self) -> bool:
+        """An update in place goes on after the old set has handed over its last Machine."""
+        return self.is_rolling or any(member.is_updating for member in self.members)
+
+    @cached_property
+    def overdue_machines(self) -> frozenset[str]:
+        """The keys of the Machines that broken promises were waiting for."""
+        broken = (promise for promise in self.record.promises if promise.broken)
+        return frozenset(key for promise in broken for key in promise.machines)
+
+    @cached_property
+    def lasting_size(self) -> int:
+        """Replicas, without those that got no node or lost it, and are to be taken back."""
+        failed = sum(
+            member.state is MemberState.LOST or member.key in self.overdue_machines
+            for member in self.members
+            if not member.node and member.state is not MemberState.LEAVING
+        )
+        unfilled = sum(promise.vacancies for promise in self.record.promises if promise.broken)
+        return self.target - failed - unfilled
+
+    @cached_property
     def _staying(self) -> int:
-        """A victim fills its slot until the decrement takes that away: nothing will come of it."""
+        """Filled slots. A victim's counts until the decrement, since no Machine will refill it."""
         awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
         gone = len(self.having(MemberState.LEAVING))
         if self.spec.kind == "MachinePool" and not self.spec.honours_marks:
@@ -174,7 +196,7 @@ class NodeGroup:
         return frozenset(victim.uid for removal in self.removals for victim in removal.victims)
 
     def may_come_until(self, promise: Promise) -> datetime | None:
-        """Of a broken promise: its provider retries, or a pool's late instance is booting."""
+        """A broken promise may yet get a node while its provider retries or an instance boots."""
         supplied = self.record.supplied
         if self.spec.kind == "MachinePool" and supplied and supplied > promise.deadline:
             until = supplied + self.settings.max_node_provision_time

@@ -2,11 +2,13 @@
 
 from datetime import timedelta
 
+from controller.model.facts.nodes import Node
 from controller.model.facts.pods import (
     Pod,
     Shape,
 )
 from controller.model.settings import Settings
+from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.view import View
 
 TERMINATION_SLACK = timedelta(seconds=30)
@@ -36,3 +38,12 @@ def needs_room(pod: Pod, shape: Shape, settings: Settings) -> bool:
 def is_recreated(shape: Shape) -> bool:
     """Of a pod that is evicted. That of a DaemonSet is evicted only once the DaemonSet is gone."""
     return bool(shape.controller) and not shape.controller.startswith("DaemonSet/")
+
+
+def is_empty(snapshot: ClusterSnapshot, node: Node) -> bool:
+    """None of its pods needs another node."""
+    shapes, settings = snapshot.view.shapes, snapshot.settings
+    for pod in snapshot.view.pods_by_node[node.key].values():
+        if needs_room(pod, shapes[pod.shape], settings):
+            return False
+    return True

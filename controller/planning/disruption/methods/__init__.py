@@ -1,1 +1,18 @@
-"""The causes for which a Machine is removed, one to a file."""
+"""The disruption methods, one to a file, in the order in which they are asked."""
+
+from controller.planning.disruption.method import Method
+from controller.planning.disruption.methods.failed_machines import FailedMachines
+from controller.planning.disruption.methods.lost_nodes import LostNodes
+from controller.planning.disruption.methods.overtaken_slots import OvertakenSlots
+from controller.planning.disruption.methods.stranding_orders import StrandingOrders
+from controller.planning.disruption.methods.underused import Underused
+from controller.planning.disruption.methods.unready import Unready
+
+METHODS: tuple[Method, ...] = (
+    StrandingOrders(),
+    LostNodes(),
+    FailedMachines(),
+    OvertakenSlots(),
+    Unready(),
+    Underused(),
+)

@@ -16,23 +16,23 @@ from controller.state.view import View
 
 MOST_HOMES_OF_A_PEER = 20
 MOST_RIVALS = 300
-MOST_SECOND_THOUGHTS = 40
+MOST_BACKTRACKS = 40
 """After so many, the search follows only its first choices."""
 
 
-class Crowding:
+class WorstCaseScheduler:
     def __init__(self, view: View, sandbox: Sandbox, targets: Callable[[], Iterator[str]]) -> None:
         self._shapes = view.shapes
         self._sandbox = sandbox
         self._targets = targets
         self._total = Counter[str]()
-        self._ample = ""
+        self._roomy_node = ""
         """A node with room for all the pods together, once one has been found."""
-        self._second_thoughts = 0
+        self._backtracks = 0
         self.work = 0
-        """Counted in pods that were sized up."""
+        """Counted in pods whose requests were compared."""
 
-    def loser(self, pods: list[Pod]) -> Pod | None:
+    def stranded_pod(self, pods: list[Pod]) -> Pod | None:
         """The pods must be on no node, and the larger must come first."""
         for pod in pods:
             self._total.update(self._shapes[pod.shape].requests)
@@ -40,59 +40,59 @@ class Crowding:
         safe: list[Shape] = []
         for pod in kinds:
             shape = self._shapes[pod.shape]
-            is_plain = not (is_intricate(pod, shape) or pod.pinned)
+            is_plain = not (has_complex_rules(pod, shape) or pod.pinned)
             if is_plain and any(_is_easier(shape, other) for other in safe):
                 continue
-            if self._can_lose(pod, [other for other in pods if other is not pod]):
+            if self._can_strand(pod, [other for other in pods if other is not pod]):
                 return pod
             safe += [shape] if is_plain else []
         return None
 
-    def _can_lose(self, pod: Pod, rivals: list[Pod]) -> bool:
+    def _can_strand(self, pod: Pod, rivals: list[Pod]) -> bool:
         sandbox = self._sandbox
         peers = [rival for rival in rivals if self._seeks(pod, rival)]
         others = [rival for rival in rivals if rival not in peers] if peers else rivals
         for home in [*islice(self._homes(peers[0]), MOST_HOMES_OF_A_PEER)] if peers else [""]:
             mark = sandbox.mark()
-            left = [*self._settle(peers, first=home), *others][:MOST_RIVALS]
+            left = [*self._place_all(peers, first=home), *others][:MOST_RIVALS]
             homes = self._scarce_homes(pod, len(left))
-            lost = homes is not None and self._shut_out(pod, left, homes)
+            stranded = homes is not None and self._shut_out(pod, left, homes)
             sandbox.rollback(mark)
-            if lost:
+            if stranded:
                 return True
         return False
 
     def _shut_out(self, pod: Pod, rivals: list[Pod], homes: list[str]) -> bool:
-        """Whether the rivals can fill its homes, one after the other."""
+        """Whether the rivals can fill the nodes that fit the pod, one after the other."""
         sandbox = self._sandbox
         if not (name := sandbox.first_fit(pod, homes)):
             # Those that are left may even out its spread, or be its neighbours.
-            self._settle(rivals if sandbox.is_relational(pod) else [])
+            self._place_all(rivals if sandbox.is_relational(pod) else [])
             return next(self._homes(pod), None) is None
         fillers = self._fillers(rivals, self._shapes[pod.shape].requests, sandbox.free(name))
         for choice, rival in enumerate(f for f in fillers if sandbox.first_fit(f, (name,))):
-            self._second_thoughts += bool(choice)
-            if choice and self._second_thoughts > MOST_SECOND_THOUGHTS:
+            self._backtracks += bool(choice)
+            if choice and self._backtracks > MOST_BACKTRACKS:
                 break
             mark = sandbox.mark()
             sandbox.place(rival, name)
             rest = [other for other in rivals if other is not rival]
-            lost = self._shut_out(pod, rest, homes[homes.index(name) :])
+            stranded = self._shut_out(pod, rest, homes[homes.index(name) :])
             sandbox.rollback(mark)
-            if lost:
+            if stranded:
                 return True
         return False
 
     def _scarce_homes(self, pod: Pod, rivals: int) -> list[str] | None:
-        """None if it has more homes than rivals, or one that they cannot fill. That is usual."""
-        if self._sandbox.first_fit(pod, (self._ample,)):
+        """The nodes that fit the pod. None, as is usual, if the rivals cannot fill them all."""
+        if self._sandbox.first_fit(pod, (self._roomy_node,)):
             return None
         homes: list[str] = []
         for name in self._homes(pod):
             free = self._sandbox.free(name)
             if all(free.get(resource, 0) >= amount for resource, amount in self._total.items()):
-                self._ample = name
-            if self._ample == name or len(homes) == rivals:
+                self._roomy_node = name
+            if self._roomy_node == name or len(homes) == rivals:
                 return None
             homes.append(name)
         return homes
@@ -111,7 +111,7 @@ class Crowding:
 
         return sorted({rival.shape: rival for rival in rivals}.values(), key=rank) if scarce else []
 
-    def _settle(self, pods: Iterable[Pod], first: str = "") -> list[Pod]:
+    def _place_all(self, pods: Iterable[Pod], first: str = "") -> list[Pod]:
         """Returns those that found no node."""
         left = list(pods)
         while True:
@@ -135,12 +135,12 @@ class Crowding:
         return any(term.selector and term.selector.matches(labels) for term in terms)
 
 
-def is_intricate(pod: Pod, shape: Shape) -> bool:
+def has_complex_rules(pod: Pod, shape: Shape) -> bool:
     return bool(pod.claims or shape.host_ports or shape.disks or shape.pod_terms())
 
 
 def _is_easier(shape: Shape, other: Shape) -> bool:
-    """Then whatever shuts it out would shut the other out, with the two exchanged."""
+    """If so, and the other pod cannot be stranded, neither can a pod of this shape."""
     return (
         shape.tolerations == other.tolerations
         and shape.node_selector == other.node_selector

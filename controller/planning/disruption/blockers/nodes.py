@@ -1,0 +1,106 @@
+"""Why a node, or its Machine, may not be removed. To add a blocker, list it in a table below."""
+
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
+from controller.model.reason import Reason, first_blocker
+from controller.model.reasons.disruption import (
+    IdentityInDoubt,
+    NewInRollout,
+    NodeTooYoung,
+    ObjectUnreadable,
+    OnItsWayOut,
+    OptedOut,
+    PausedObject,
+    RecentlyFailed,
+    StillStarting,
+    TurnedOff,
+)
+from controller.model.reasons.pod_blockers import PodBlocks, RefusedElsewhere
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import Member, MemberState
+from controller.planning.snapshot.node_group import NodeGroup
+
+
+def _set_aside(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    aside = member.node and snapshot.set_aside("node", member.node.key)
+    return aside.reason if aside else None
+
+
+def _ambiguous(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return IdentityInDoubt(member.key) if member.ambiguous else None
+
+
+def _paused(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    if member.machine and member.machine.paused:
+        return PausedObject(f"Machine/{member.key}")
+    owner = member.machine and snapshot.view.sets.get(member.machine.owner)
+    return PausedObject(owner.key) if owner and owner.paused else None
+
+
+def _opted_out(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return OptedOut() if member.node and member.node.scale_down_disabled else None
+
+
+def _unreadable_pod(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    if member.node and (unreadable := snapshot.view.unreadable_by_node[member.node.key]):
+        key = min(unreadable)
+        return ObjectUnreadable(key, unreadable[key].problem)
+    return None
+
+
+def _new_in_rollout(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return NewInRollout() if group.is_replacing and member.current else None
+
+
+def _unready(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    if group.settings.scale_down_unready_enabled or member.state is MemberState.USABLE:
+        return None
+    return TurnedOff("scale-down-unready-enabled")
+
+
+def _too_young(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    if member.node and (age := group.settings.scale_down_min_node_age):
+        until = member.node.created + age
+        return None if snapshot.clock.has_passed(until) else NodeTooYoung(until)
+    return None
+
+
+MACHINE_BLOCKERS = (_set_aside, _ambiguous, _paused, _opted_out, _unreadable_pod)
+"""These keep a Machine from every method, even if it has failed."""
+NODE_BLOCKERS = (*MACHINE_BLOCKERS, _new_in_rollout, _unready, _too_young)
+"""These keep a node from being drained."""
+
+
+def machine_blocker(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return first_blocker(MACHINE_BLOCKERS, snapshot, group, member)
+
+
+def node_blocker(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return first_blocker(NODE_BLOCKERS, snapshot, group, member)
+
+
+def in_transit(group: NodeGroup, member: Member) -> Reason | None:
+    """Said of a node that is coming or going, ahead of any blocker of its group."""
+    if member.state is MemberState.LEAVING:
+        return OnItsWayOut()
+    if member.state is not MemberState.STARTING or not member.waiting_for:
+        return None
+    # A node that has missed its deadline is an unready node like any other.
+    given_up = member.key in group.overdue_machines and not member.is_updating
+    return None if given_up else StillStarting(member.waiting_for)
+
+
+def recently_spared(snapshot: ClusterSnapshot, machine: Machine) -> RecentlyFailed | None:
+    """A Machine whose removal was called off is left alone for a while."""
+    if spared := snapshot.state.ledger.shrinkage.spared.get(machine.key):
+        until = spared.time + snapshot.settings.unremovable_node_recheck_timeout
+        return None if snapshot.clock.has_passed(until) else RecentlyFailed(until, spared.reason)
+    return None
+
+
+def hosts_probed_pod(snapshot: ClusterSnapshot, node: Node) -> PodBlocks | None:
+    """The scheduler refused this pod where we saw room. Evicted, it would need a new node again."""
+    for pod, doubt in snapshot.state.ledger.growth.misjudged.items():
+        if pod in snapshot.view.pods_by_node[node.key]:
+            return PodBlocks(pod, RefusedElsewhere(doubt.node, doubt.message))
+    return None
