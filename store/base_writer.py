@@ -1,4 +1,4 @@
-"""What the one writer of a log does, wherever the log is kept."""
+"""What the writers of SQLite and PostgreSQL logs have in common."""
 
 import asyncio
 from abc import ABC, abstractmethod

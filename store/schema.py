@@ -18,6 +18,14 @@ def migrations(package: str = "migrations") -> list[str]:
     return [file.read_text("utf-8") for file in sorted(scripts, key=lambda file: file.name)]
 
 
+def require_known_format(name: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise NewerLogError(
+            f"{name} is in format {version}, and this release knows formats up to {newest}. "
+            "Use a newer release of Capstan."
+        )
+
+
 def recognise(db: Sqlite, path: object) -> int:
     """The format of the log; 0 for a database in which nothing was ever created."""
     application, version = number(db, "PRAGMA application_id"), _version(db)
@@ -26,11 +34,7 @@ def recognise(db: Sqlite, path: object) -> int:
             return 0
         raise not_a_log(path)
     scripts = migrations()
-    if version > len(scripts):
-        raise NewerLogError(
-            f"{path} is in format {version}, and this release knows formats up to "
-            f"{len(scripts)}. Use a newer release of Capstan."
-        )
+    require_known_format(path, version, len(scripts))
     with closing(connect(":memory:")) as pristine:
         migrate(pristine, scripts[: max(version, 1)], log_id="")
         expected = _objects(pristine)

@@ -21,10 +21,10 @@ from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
 BOOKMARK = "BOOKMARK"
 HISTORY_LENGTH = 1000
 """Enough for what can happen between a list and its watch."""
-MOST_QUEUED = 25_000
+MAX_QUEUED = 25_000
 _HEALTHY_WATCH_SECONDS = 1
 _LINGER_SECONDS = 45
-"""Without followers, since one that is still listing will join at the version of its list."""
+"""How long a watch outlives its last follower, since another may still be listing."""
 
 _T = TypeVar("_T")
 
@@ -103,13 +103,13 @@ class SharedWatches:
         if query not in self._running or self._running[query][0].failure:
             self._running = {q: pair for q, pair in self._running.items() if not pair[1].done()}
             watch = _SharedWatch(self._api, query)
-            # In a context of its own, since it is not the Cluster's that happened to come first.
+            # An empty context, so that its messages do not name whichever Cluster came first.
             self._running[query] = watch, asyncio.create_task(watch.run(), context=Context())
         return self._running[query][0]
 
 
 class _SharedWatch:
-    """It does not recover. Its followers all learn of a failure, and start another."""
+    """It never retries. On a failure every follower gets the error, and starts a new watch."""
 
     def __init__(self, api: Api, query: Query) -> None:
         self.failure: ApiError | None = None
@@ -169,10 +169,10 @@ class _SharedWatch:
         try:
             async with (
                 aclosing(until_cut(self._api, self._query, str(self._version))) as lines,
-                asyncio.timeout(ACCEPT_SECONDS) as patience,
+                asyncio.timeout(ACCEPT_SECONDS) as deadline,
             ):
                 async for line in lines:
-                    patience.reschedule(now() + SILENCE_SECONDS)
+                    deadline.reschedule(now() + SILENCE_SECONDS)
                     self._settled.set()
                     if line:
                         self._publish(_read(line))
@@ -191,7 +191,7 @@ class _SharedWatch:
             if len(self._history) > HISTORY_LENGTH:
                 self._complete_since = self._history.popleft().version
         for queue in tuple(self._queues):
-            if queue.qsize() < MOST_QUEUED:
+            if queue.qsize() < MAX_QUEUED:
                 queue.put_nowait(change)
             else:
                 queue.put_nowait(Unreachable("changes arrive faster than they are read"))

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from store.errors import NewerLogError, StoreError
+from store.errors import StoreError
 from store.postgres.tables import Tables
 from store.schema import migrations as scripts_in
+from store.schema import require_known_format
 from store.sql import number, select
 
 
@@ -17,11 +18,7 @@ def recognise(db: Tables, name: str, newest: int) -> int:
     if number(db, "SELECT 1 WHERE to_regclass(?) IS NOT NULL", f"{db.schema}.log") is None:
         return 0
     version = number(db, "SELECT format FROM log") or 0
-    if version > newest:
-        raise NewerLogError(
-            f"{name} is in format {version}, and this release knows formats up to {newest}. "
-            "Use a newer release of Capstan."
-        )
+    require_known_format(name, version, newest)
     return version
 
 

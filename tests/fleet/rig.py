@@ -112,14 +112,14 @@ class Process:
         self.sources = {}
         self._fleet = fleet
         self._stop = asyncio.Event()
-        line = ApiClients(self.management, self.management, "the management cluster")
+        clients = ApiClients(self.management, self.management, "the management cluster")
         self.context = FleetContext(
             Settings(fleet=True, **settings),
             {},
             fleet.clock,
-            line,
+            clients,
             SharedWatches(self.management),
-            lambda: line,
+            lambda: clients,
             self._workload_clients,
         )
         shared = SharedResources((store or fleet.store).log_of, self.meters, self.spans.append)
@@ -234,7 +234,7 @@ class Fleet:
             )
         return False
 
-    async def complaints(self, name):
+    async def warnings_about(self, name):
         listed = await self._first.management.list(Query(EVENTS, "default"))
         return [
             event["message"]

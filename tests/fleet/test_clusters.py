@@ -182,7 +182,7 @@ async def test_a_secret_that_is_withdrawn_stops_its_cluster_until_it_is_back(fle
     await fleet.until(one.leading, equals=["b"], within=15)
     assert (
         "default/a-kubeconfig does not exist"
-        in (await fleet.until(lambda: fleet.complaints("a")))[0]
+        in (await fleet.until(lambda: fleet.warnings_about("a")))[0]
     )
     assert len(fleet.store.events("a", ControllerStopped)) == 1
 
@@ -196,9 +196,9 @@ async def test_a_secret_that_leads_to_another_cluster_is_refused_before_any_harm
     await fleet.set_kubeconfig("a", kubeconfig("https://b.test"))
     await fleet.start(leading=["b"])
 
-    [complaint] = await fleet.until(lambda: fleet.complaints("a"))
+    [warning] = await fleet.until(lambda: fleet.warnings_about("a"))
 
-    assert "leads to the Nodes of Cluster default/b" in complaint
+    assert "leads to the Nodes of Cluster default/b" in warning
     assert not fleet.store.path("a").exists()
     assert await fleet.is_growing("b")
 
@@ -223,10 +223,10 @@ async def test_a_bad_annotation_is_reported_once_and_stops_only_its_cluster(flee
     one = await fleet.start(leading=["b"])
     await asyncio.sleep(120)
 
-    [complaint] = await fleet.complaints("a")
+    [warning] = await fleet.warnings_about("a")
     [line] = [line for line in caplog.text.splitlines() if "Not autoscaled" in line]
-    assert "scale-down-enabled='flase'" in complaint
-    assert line.endswith(f"{complaint} cluster=default/a")
+    assert "scale-down-enabled='flase'" in warning
+    assert line.endswith(f"{warning} cluster=default/a")
     assert one.metrics()["capstan_fleet_cluster_up{cluster=default/a}"] == 0
     assert one.metrics()["capstan_fleet_cluster_up{cluster=default/b}"] == 1
 
@@ -261,11 +261,11 @@ async def test_a_cluster_in_trouble_delays_no_other_and_recovers(fleet, trouble,
     await fleet.until(one.leading, equals=["a", "b"], within=60)
 
 
-async def test_a_leftover_autoscaler_keeps_the_fleet_from_acting_until_it_ends(fleet):
+async def test_another_autoscaler_keeps_the_fleet_from_acting_until_it_ends(fleet):
     a, _ = await fleet.add("a", "b")
-    leftover = other_autoscaler(a)
-    await leftover.acquire()
-    keeping = asyncio.create_task(leftover.keep())
+    other = other_autoscaler(a)
+    await other.acquire()
+    keeping = asyncio.create_task(other.keep())
     one = await fleet.start(leading=["b"])
 
     assert not await fleet.is_growing("a", within=60)
@@ -273,7 +273,7 @@ async def test_a_leftover_autoscaler_keeps_the_fleet_from_acting_until_it_ends(f
     keeping.cancel()
 
     assert await fleet.is_growing("a", within=20)
-    assert not await leftover.try_to_acquire()
+    assert not await other.try_to_acquire()
 
 
 async def test_nothing_is_acted_on_while_the_database_is_away(fleet):
@@ -284,7 +284,7 @@ async def test_nothing_is_acted_on_while_the_database_is_away(fleet):
     await fleet.add("b")
     assert not await fleet.is_growing("a", within=60)
     assert not await fleet.is_growing("b", within=60)
-    assert await fleet.complaints("b") == ["its log cannot be used"]
+    assert await fleet.warnings_about("b") == ["its log cannot be used"]
     assert one.replica.liveness_failure() == ""
     fleet.store.failure = None
 
@@ -312,7 +312,7 @@ async def test_a_writer_that_was_deposed_by_mistake_opens_its_log_again(fleet):
 
     fleet.store.failure = LogDeposedError("another process has opened the log")
     await fleet.clusters["a"].add_pod("anything")
-    await fleet.until(lambda: fleet.complaints("a"), within=15)
+    await fleet.until(lambda: fleet.warnings_about("a"), within=15)
     fleet.store.failure = None
 
     await fleet.until(lambda: len(fleet.store.events("a", ControllerStarted)), equals=2, within=5)

@@ -1,4 +1,4 @@
-"""One tenant's deeply nested object is in the lists and watches that all Clusters share."""
+"""One Cluster's deeply nested object is in the lists and watches that all Clusters share."""
 
 import asyncio
 import json
@@ -47,8 +47,8 @@ async def test_the_other_objects_and_fields_can_still_be_read(levels):
         async with connect_fleet(
             Settings(fleet=True, kubernetes=f"http://127.0.0.1:{port}"), {}
         ) as context:
-            for line in (context.management, context.management_clients()):
-                deep, plain = json.loads(await line.api.list(query))["items"]
+            for clients in (context.management, context.management_clients()):
+                deep, plain = json.loads(await clients.api.list(query))["items"]
                 assert (deep["spec"]["after"], plain) == (TRICKY, json.loads(objects[1]))
             async with aclosing(context.watches.changes(query, "1")) as changes:
                 async for change in changes:

@@ -115,7 +115,7 @@ async def test_a_replica_that_dies_in_mid_removal_is_succeeded_within_20_seconds
 
 
 @virtual_time
-async def test_the_heir_continues_an_idle_timer(fleet):
+async def test_the_replica_that_takes_over_continues_an_idle_timer(fleet):
     await fleet.add("a", nodes=2)
     settings = {"scale_down_unneeded_time": "4m", "scale_down_delay_after_add": "0"}
     one = await fleet.start(**settings)

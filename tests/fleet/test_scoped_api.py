@@ -1,4 +1,4 @@
-"""One Cluster's share of the management cluster, and the watches behind it."""
+"""One Cluster's view of the management cluster, and the watches behind it."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ class Rig:
         server = ApiServer(VirtualClock())
         self.admin, self.upstream = server.client("admin"), server.client("fleet")
         self.watches = SharedWatches(self.upstream)
-        self.share = ScopedApi(server.client("tenant"), self.watches, "team/shop", Settings())
+        self.scoped = ScopedApi(server.client("scoped"), self.watches, "team/shop", Settings())
 
     async def add(self, resource, name, namespace="team", label="shop", spec="shop", owners=()):
         metadata = {
@@ -39,7 +39,7 @@ class Rig:
         await self.admin.create(resource, {"metadata": metadata, "spec": {"clusterName": spec}})
 
     async def listed(self, query=MACHINES):
-        page = json.loads(await self.share.list(query))
+        page = json.loads(await self.scoped.list(query))
         return [item["metadata"]["name"] for item in page["items"]], page["metadata"][
             "resourceVersion"
         ]
@@ -49,7 +49,7 @@ class Rig:
         try:
             async with (
                 asyncio.timeout(seconds),
-                aclosing(self.share.watch(query, version)) as lines,
+                aclosing(self.scoped.watch(query, version)) as lines,
             ):
                 async for line in lines:
                     if line and (event := json.loads(line))["type"] != "BOOKMARK":
@@ -93,7 +93,7 @@ async def test_lists_watches_and_gets_show_only_what_is_ours(rig, resource, fiel
     assert (await rig.listed(query))[0] == ["x"] * is_shown
     if not is_shown:
         with pytest.raises(NotFound):
-            await rig.share.get(Ref(resource, "team", "x"))
+            await rig.scoped.get(Ref(resource, "team", "x"))
 
 
 async def test_only_the_selected_events_of_our_own_machines_are_shown(rig):
@@ -130,11 +130,11 @@ async def test_an_object_that_is_ours_no_longer_counts_as_deleted(rig):
 
 async def test_other_namespaces_and_kinds_are_out_of_reach(rig):
     for request in (
-        lambda: rig.share.list(Query(kinds.MACHINES)),
-        lambda: rig.share.list(Query(SECRETS, "team")),
-        lambda: rig.share.get(Ref(SECRETS, "team", "bank-kubeconfig")),
-        lambda: rig.share.patch(Ref(kinds.MACHINE_DEPLOYMENTS, "other", "x"), {}),
-        lambda: rig.share.delete(Ref(kinds.CLUSTERS, "team", "shop")),
+        lambda: rig.scoped.list(Query(kinds.MACHINES)),
+        lambda: rig.scoped.list(Query(SECRETS, "team")),
+        lambda: rig.scoped.get(Ref(SECRETS, "team", "bank-kubeconfig")),
+        lambda: rig.scoped.patch(Ref(kinds.MACHINE_DEPLOYMENTS, "other", "x"), {}),
+        lambda: rig.scoped.delete(Ref(kinds.CLUSTERS, "team", "shop")),
     ):
         with pytest.raises(Refused, match="a fleet does not"):
             await request()

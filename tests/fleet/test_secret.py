@@ -1,4 +1,4 @@
-"""A tenant writes its own Secret, so that may give us credentials and nothing else."""
+"""A Cluster's owner writes its Secret, so that may give us credentials and nothing else."""
 
 import base64
 import sys
@@ -37,7 +37,7 @@ def source(text, **fields):
     )
 
 
-async def refusal_of(text, **fields):
+async def error_of(text, **fields):
     with pytest.raises(ConnectionConfigError) as refused:
         await source(text, **fields).read()
     message = str(refused.value)
@@ -70,7 +70,7 @@ async def test_an_exec_plugin_is_refused_and_not_run(tmp_path):
         "args": ["-c", f"open({str(witness)!r}, 'w')"],
     }
 
-    message = await refusal_of(kubeconfig(SERVER, {"token": TOKEN, "exec": plugin}))
+    message = await error_of(kubeconfig(SERVER, {"token": TOKEN, "exec": plugin}))
 
     assert "exec is refused, because it would run a program" in message
     assert not witness.exists()
@@ -86,7 +86,7 @@ async def test_a_path_is_refused_though_the_file_could_be_read(tmp_path, field):
 
     text = kubeconfig(SERVER, **given) if is_clusters else kubeconfig(SERVER, given)
 
-    assert f"{field} is refused, because it would read a file" in await refusal_of(text)
+    assert f"{field} is refused, because it would read a file" in await error_of(text)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ async def test_a_path_is_refused_though_the_file_could_be_read(tmp_path, field):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 async def test_anything_else_that_is_unsafe_or_broken_is_refused_with_a_reason(text, reason):
-    assert reason in await refusal_of(text)
+    assert reason in await error_of(text)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ async def test_anything_else_that_is_unsafe_or_broken_is_refused_with_a_reason(t
     ],
 )
 async def test_a_secret_of_the_right_name_must_also_be_the_clusters(metadata, reason):
-    assert reason in await refusal_of(kubeconfig(SERVER, {"token": TOKEN}), metadata=metadata)
+    assert reason in await error_of(kubeconfig(SERVER, {"token": TOKEN}), metadata=metadata)
 
 
 async def test_a_workload_server_cannot_redirect_our_requests(tmp_path):

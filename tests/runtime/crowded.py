@@ -31,7 +31,7 @@ async def work(folder, minutes):
     clock, failed = VirtualClock(), 0
     await log.__aenter__()
     journal = await Journal.restore(log, clock)
-    upkeep = asyncio.create_task(LogMaintenance(journal, Settings(), clock).run())
+    maintenance = asyncio.create_task(LogMaintenance(journal, Settings(), clock).run())
     for minute in minutes:
         if minute == "fill":
             fill(folder)
@@ -42,7 +42,7 @@ async def work(folder, minutes):
             except StoreError:
                 failed += 1
             await asyncio.sleep(10)
-    upkeep.cancel()
+    maintenance.cancel()
     return failed
 
 

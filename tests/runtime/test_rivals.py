@@ -109,7 +109,9 @@ async def test_of_several_that_start_at_once_one_leads_and_another_follows_it(wo
     assert [lease.held for lease in leases if lease is not leader].count(True) == 1
 
 
-async def test_a_namesake_that_is_deleted_or_cannot_be_written_ends_no_term(world, stand):
+async def test_we_keep_leading_if_another_namespaces_lease_is_deleted_or_cannot_be_written(
+    world, stand
+):
     for namespace in "ab":
         await (lease := theirs(world, namespace)).acquire()
         await lease.release()
