@@ -12,7 +12,7 @@ from store import checkpoints
 from store.chains import load_state
 from store.limits import MAX_SEQ
 from store.names import NameTexts
-from store.query import Query
+from store.query import LogQuery
 from store.records import Checkpoint, Head, Record
 from store.reserve import Reserve
 from store.retention import Dropped, RetentionPolicy, RetentionRun
@@ -76,7 +76,7 @@ class Writer(ABC):
         self, after: int = 0, *, decision: int | None = None
     ) -> AsyncIterator[list[Record]]:
         """Pages of the events after `after`, up to the present head: all, or one decision's."""
-        query = Query(after=after, decision=decision)
+        query = LogQuery(after=after, decision=decision)
         scan = await self._run(lambda db: Scan(db, load_state(db), NameTexts(), query))
 
         def page(span: range, db: Database) -> ScanPage:

@@ -8,8 +8,8 @@ from store.records import Record, Retention
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Query:
-    """An event must meet every condition that is set. `Query()` selects the whole log."""
+class LogQuery:
+    """An event must meet every condition that is set. With none, it selects the whole log."""
 
     after: int = 0
     through: int | None = None

@@ -12,7 +12,7 @@ from store.chains import LogState, last_seq_until, load_state, to_micros
 from store.errors import StoreError
 from store.limits import MAX_NAME_BYTES, MAX_SEQ
 from store.names import NameTexts, Role
-from store.query import Query
+from store.query import LogQuery
 from store.read_only import ReadOnlyFile
 from store.records import Checkpoint, Head, Position, Record, Retention
 from store.scan import Scan
@@ -82,12 +82,12 @@ class LogReader:
         """Retention has dropped the events of this class up to here; 0 if none."""
         return self._read(lambda db, state: state.chains[retention].dropped_through)
 
-    def query(self, query: Query) -> Iterator[Record]:
+    def query(self, query: LogQuery) -> Iterator[Record]:
         """The matching events among those in the log at the first `next`, read as needed."""
         return islice(chain.from_iterable(self._pages(query)), query.limit)
 
     def read(self, after: int = 0, through: int | None = None) -> Iterator[Record]:
-        return self.query(Query(after=after, through=through))
+        return self.query(LogQuery(after=after, through=through))
 
     def get(self, seq: int) -> Record | None:
         return next(self.read(after=seq - 1, through=seq), None)
@@ -123,7 +123,7 @@ class LogReader:
         with self._backend.explained():
             return Verifier(self._backend.read).check_spans(spans)
 
-    def _pages(self, query: Query) -> Iterator[list[Record]]:
+    def _pages(self, query: LogQuery) -> Iterator[list[Record]]:
         scan = self._read(lambda db, state: Scan(db, state, self._texts, query))
         span = scan.span
         while span:

@@ -11,7 +11,7 @@ from store.chains import LogState, from_micros, last_seq_until, to_micros
 from store.errors import DamageError, StoreError
 from store.limits import MAX_BODY_BYTES, MAX_SEQ, MAX_SUBJECT_BYTES, MAX_SUBJECTS
 from store.names import NameTexts, Role, find_names, prefixes
-from store.query import Query, has_subject
+from store.query import LogQuery, has_subject
 from store.records import Record, Retention
 from store.sql import Database, id_list, number
 
@@ -36,7 +36,7 @@ class ScanPage(NamedTuple):
 class Scan:
     """One run of a query, over the events that were in the log when it began."""
 
-    def __init__(self, db: Database, state: LogState, texts: NameTexts, query: Query) -> None:
+    def __init__(self, db: Database, state: LogState, texts: NameTexts, query: LogQuery) -> None:
         self._query = query
         self._texts = texts
         self._began = state

@@ -11,7 +11,7 @@ from store import checkpoints, postings
 from store.chains import link_at, load_state, next_link
 from store.errors import DamageError
 from store.names import NameTexts, Role, find_names, prefixes
-from store.query import Query
+from store.query import LogQuery
 from store.records import Record, Retention
 from store.scan import Scan, ScanPage
 from store.sql import Database
@@ -79,7 +79,7 @@ class Verifier:
         try:
             for after, through in spans:
                 self._last_seq, self._links = after, self._read(partial(self._links_at, after))
-                self._follow(Query(after=after, through=through), with_index=False)
+                self._follow(LogQuery(after=after, through=through), with_index=False)
                 if (seq := self._last_seq + 1) <= through:
                     raise DamageError(f"event {seq} is missing", seq)
         except DamageError as damage:
@@ -89,7 +89,7 @@ class Verifier:
     def _links_at(self, seq: int, db: Database) -> list[bytes]:
         return [link_at(db, self._state, retention, seq) for retention in Retention]
 
-    def _follow(self, query: Query, *, with_index: bool) -> None:
+    def _follow(self, query: LogQuery, *, with_index: bool) -> None:
         scan = self._read(lambda db: Scan(db, self._state, NameTexts(), query))
         span = scan.span
         while span:
@@ -104,7 +104,7 @@ class Verifier:
             self._progress(self._last_seq)
 
     def _follow_chains(self, *, with_index: bool) -> None:
-        self._follow(Query(after=self._last_seq), with_index=with_index)
+        self._follow(LogQuery(after=self._last_seq), with_index=with_index)
         self._check_index()
         head = self._state.head.seq
         if self._links != [chain.head_link for chain in self._state.chains] or (

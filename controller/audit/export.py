@@ -10,7 +10,7 @@ from controller.model.event import Fact
 from controller.runtime.records import to_entry, to_records
 from controller.state.checkpoint import dump_state
 from controller.state.state import State
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Checkpoint, Record, Retention
 from store.verification import Damage
@@ -74,11 +74,11 @@ def _context(log: LogReader, span: SeqRange, start: State) -> list[Record]:
     for facts in (view.groups, view.machines, view.nodes, view.unbound_pods):
         for fact in facts.values():
             found |= {record.seq: record for record in _latest(log, fact, span.after)}
-    inside = Query(after=span.after, through=span.through, retention=Retention.DECISION)
+    inside = LogQuery(after=span.after, through=span.through, retention=Retention.DECISION)
     stories = {record.decision for record in chain(found.values(), log.query(inside))}
     for decision in stories:
         if decision and decision <= span.after:
-            story = log.query(Query(decision=decision, through=span.after))
+            story = log.query(LogQuery(decision=decision, through=span.after))
             found |= {record.seq: record for record in story}
     return [found[seq] for seq in sorted(found)]
 
@@ -86,12 +86,12 @@ def _context(log: LogReader, span: SeqRange, start: State) -> list[Record]:
 def _latest(log: LogReader, fact: Fact, through: int) -> Iterator[Record]:
     own = fact.subjects()[:1]
     yield from log.query(
-        Query(
+        LogQuery(
             subjects=own, types=[type(fact).__name__], through=through, newest_first=True, limit=1
         )
     )
     yield from log.query(
-        Query(
+        LogQuery(
             subjects=own,
             retention=Retention.DECISION,
             through=through,

@@ -7,7 +7,7 @@ from itertools import islice
 from controller.audit.errors import AuditError
 from controller.model.codec import EVENT_TYPES
 from controller.model.prose import did_you_mean
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Record
 
@@ -35,12 +35,14 @@ def types_named(names: Iterable[str]) -> list[str]:
     return types
 
 
-def matches(log: LogReader, query: Query, *, routine: bool) -> Iterator[Record]:
+def matches(log: LogReader, query: LogQuery, *, routine: bool) -> Iterator[Record]:
     """Routine types are left out here, because a query would lose those of later releases too."""
     return (each for each in log.query(query) if routine or each.type not in _ROUTINE_TYPES)
 
 
-def latest_part(log: LogReader, query: Query, limit: int, *, routine: bool) -> tuple[Query, bool]:
+def latest_part(
+    log: LogReader, query: LogQuery, limit: int, *, routine: bool
+) -> tuple[LogQuery, bool]:
     """Narrows a query to its last matches, and says whether there are earlier ones."""
     newest = matches(log, replace(query, newest_first=True), routine=routine)
     left_out = next(islice(newest, limit, None), None)

@@ -18,7 +18,7 @@ from controller.runtime.records import to_entry
 from controller.state.state import State
 from controller.status.groups import NOT_OURS
 from controller.status.rollouts import Rollout, Rollouts
-from store.query import Query, has_subject
+from store.query import LogQuery, has_subject
 from store.reader import LogReader
 
 MOST_PODS_TRACED = 100
@@ -32,7 +32,7 @@ class HistoryContext:
     rollouts: list[Rollout] = field(default_factory=list)
 
 
-def context_of(log: LogReader, query: Query) -> HistoryContext:
+def context_of(log: LogReader, query: LogQuery) -> HistoryContext:
     """Empty where retention has dropped the observations, or if the query names event types."""
     earliest, head = earliest_position(log), query.through or log.head.seq
     before = log.seq_at(query.since - timedelta(microseconds=1)) if query.since else 0
@@ -86,7 +86,7 @@ def _rollouts(log: LogReader, after: int, through: int) -> list[Rollout]:
 
 def _apply_group_facts(log: LogReader, state: State, span: SeqRange) -> Iterator[Entry]:
     """Yields each observation once the view has it."""
-    query = Query(after=span.after, through=span.through)
+    query = LogQuery(after=span.after, through=span.through)
     facts = replace(query, types=[kind.__name__ for kind in (Group, MachineSet, Machine)])
     ends = replace(query, types=[Gone.__name__], subjects=["group/", "machine/"])
     for record in heapq.merge(log.query(facts), log.query(ends), key=attrgetter("seq")):

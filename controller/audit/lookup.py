@@ -10,7 +10,7 @@ from controller.model.events.lifecycle import ControllerStarted
 from controller.model.settings import Settings
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import find_facts, load_ledger
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Retention
 
@@ -56,7 +56,7 @@ class Lookup:
         self, subject: str | None, *kinds: type[Event], after: int = 0, limit: int = MOST_EVENTS
     ) -> Iterator[Entry]:
         """Newest first. Without kinds, the events of any kind."""
-        query = Query(
+        query = LogQuery(
             after=after,
             through=self.position,
             subjects=[subject] if subject else (),
@@ -71,7 +71,7 @@ class Lookup:
 
     def decisions(self, subject: str, limit: int = MOST_EVENTS) -> list[Entry]:
         """The latest events that are kept long, oldest first."""
-        query = Query(
+        query = LogQuery(
             through=self.position,
             subjects=[subject],
             retention=Retention.DECISION,
@@ -84,7 +84,7 @@ class Lookup:
         return Lookup(self.log, entry.seq, entry.time)
 
     def story(self, decision: int) -> list[Entry]:
-        return [*map(to_entry, self.log.query(Query(decision=decision, through=self.position)))]
+        return [*map(to_entry, self.log.query(LogQuery(decision=decision, through=self.position)))]
 
     def sighting(self, kind: type[F], key: str, subject: str | None) -> Sighting[F]:
         """Without a subject, only the last `MOST_EVENTS` facts of the kind are searched."""

@@ -31,7 +31,7 @@ from controller.model.reasons.scale_up import NoGroupCanHelp
 from controller.model.settings import Settings
 from controller.model.settings.section import flag_name
 from controller.runtime.records import to_entry
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 UNDER_WAY = "under way"
@@ -51,7 +51,7 @@ def story_of(log: LogReader, seq: int) -> DecisionStory:
     if record is None:
         why = f"it ends at #{log.head.seq}" if seq > log.head.seq else "it was dropped or cut off"
         raise AuditError(f"the log has no event #{seq}: {why}. 'capstan history' lists the IDs.")
-    related = log.query(Query(decision=record.decision)) if record.decision else ()
+    related = log.query(LogQuery(decision=record.decision)) if record.decision else ()
     steps = [*map(to_entry, related)]
     return DecisionStory(to_entry(record), steps, outcome_of(steps))
 

@@ -4,7 +4,7 @@ from controller.audit.states import SeqRange
 from controller.model.events.lifecycle import ViewSynced
 from controller.state.state import State
 from controller.status.lives import Interval
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 
@@ -12,7 +12,7 @@ def covered_window(log: LogReader, span: SeqRange, before: State) -> Interval:
     """What was asked for, as far as the log covers it. `span` holds at least one event."""
     since, until = span.since, span.until
     # A new log starts where its view is complete, or the cluster would seem to appear.
-    synced = Query(through=span.through, types=[ViewSynced.__name__], limit=1)
+    synced = LogQuery(through=span.through, types=[ViewSynced.__name__], limit=1)
     first = None if span.after else next(log.query(synced), None)
     ends = (first or log.get(span.after + 1), log.get(span.through))
     times = [record.time for record in ends if record]

@@ -30,7 +30,7 @@ from controller.cli.printer import Printer, note, print_event_list, print_json
 from controller.cli.reading import SINCE, UNTIL, extent, opened, opened_logs, window_of
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 FOLLOW_SECONDS = 0.25
@@ -106,7 +106,7 @@ def _show_list(log: LogReader, arguments: Arguments) -> None:
     print_rollouts(printer, context)
 
 
-def _followed(log: LogReader, query: Query) -> Iterator[Query]:
+def _followed(log: LogReader, query: LogQuery) -> Iterator[LogQuery]:
     while True:
         is_over = query.until is not None and datetime.now(UTC) > query.until
         head = log.head.seq

@@ -9,7 +9,7 @@ from controller.audit.subjects import in_namespace, resolve, resolve_workload, w
 from controller.cli.arguments import Arguments
 from controller.cli.errors import UsageError
 from controller.cli.reading import Window
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Retention
 
@@ -25,7 +25,7 @@ def subject_named(log: LogReader, kind: str, name: str) -> list[str]:
 
 def query_of(
     arguments: Arguments, window: Window, subjects_of: Callable[[str, str], list[str]]
-) -> Query:
+) -> LogQuery:
     try:
         types = types_named(arguments.values("kind"))
     except AuditError as error:
@@ -41,7 +41,9 @@ def query_of(
     if types and arguments.is_on("observations"):
         types += types_named(["observed"])
     since, until = window
-    return Query(since=since, until=until, retention=retention, types=types, and_subjects=filters)
+    return LogQuery(
+        since=since, until=until, retention=retention, types=types, and_subjects=filters
+    )
 
 
 def wants_routine(arguments: Arguments) -> bool:

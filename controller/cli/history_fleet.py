@@ -33,7 +33,7 @@ from controller.model.event import Entry
 from controller.runtime.records import to_entry
 from store.errors import LogUnavailableError, StoreError
 from store.locations import Logs
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 FOLLOW_SECONDS = 1
@@ -112,7 +112,7 @@ class _MergedLogs:
         self._arguments = arguments
         self._resources = resources
         self._window: Window = (None, None)
-        self._queries: dict[str, Query] = {}
+        self._queries: dict[str, LogQuery] = {}
         # A name in a filter, as (kind, name), is a mistake only if no log knows it.
         self._known: set[tuple[str, str]] = set()
         self._unknown: dict[tuple[str, str], UnknownSubject] = {}
@@ -216,7 +216,7 @@ class _MergedLogs:
         self._known.add((kind, name))
         return subjects
 
-    def _rows(self, cluster: str, query: Query) -> Iterator[_Row]:
+    def _rows(self, cluster: str, query: LogQuery) -> Iterator[_Row]:
         if query.after != query.through:
             with self._left_out_on_failure(cluster):
                 routine = wants_routine(self._arguments)

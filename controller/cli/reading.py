@@ -17,7 +17,7 @@ from controller.model.codec import UnreadableEvent
 from controller.model.prose import moment
 from store.errors import StoreError
 from store.locations import Logs, logs_at
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 SINCE = Flag("since", "TIME", f"From this time: {FORMS}. Without a zone, UTC.")
@@ -75,7 +75,7 @@ def time_of(
     if not text:
         return None
     now = datetime.now(UTC)
-    first = next(log.query(Query(limit=1)), None)
+    first = next(log.query(LogQuery(limit=1)), None)
     parser = TimeParser(now, first.time if first else now, log.head.time or now)
     try:
         parsed = parser.read(text, as_end=flag != "since", before=before)
@@ -110,7 +110,7 @@ def foldable_range(arguments: Arguments, log: LogReader) -> SeqRange:
 
 
 def extent(log: LogReader) -> str:
-    first, last = next(log.query(Query(limit=1)), None), log.head.time
+    first, last = next(log.query(LogQuery(limit=1)), None), log.head.time
     if first is None or last is None:
         return "The log holds no events."
     return f"The log runs from {moment(first.time)} to {moment(last)}."

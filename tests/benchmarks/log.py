@@ -6,7 +6,7 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Checkpoint, Record, Retention
 from store.retention import RetentionPolicy
@@ -64,19 +64,21 @@ def queries(total, sample):
     pod, node, workload = sample.subjects
     newest = {"newest_first": True, "limit": 100}
     return {
-        "one pod, all": Query(subjects=[pod]),
-        "one node, all": Query(subjects=[node]),
-        "one workload, newest 100": Query(subjects=[workload], **newest),
-        "one namespace, newest 100": Query(subjects=["pod/team-7/"], **newest),
-        "one namespace, oldest 100": Query(subjects=["pod/team-7/"], limit=100),
-        "one namespace, all decisions": Query(
+        "one pod, all": LogQuery(subjects=[pod]),
+        "one node, all": LogQuery(subjects=[node]),
+        "one workload, newest 100": LogQuery(subjects=[workload], **newest),
+        "one namespace, newest 100": LogQuery(subjects=["pod/team-7/"], **newest),
+        "one namespace, oldest 100": LogQuery(subjects=["pod/team-7/"], limit=100),
+        "one namespace, all decisions": LogQuery(
             subjects=["pod/team-7/"], retention=Retention.DECISION
         ),
-        "two namespaces, no match": Query(subjects=["pod/team-7/"], and_subjects=[["pod/team-8/"]]),
-        "one type, newest 100": Query(types=["Grow"], **newest),
-        "decisions, newest 100": Query(retention=Retention.DECISION, **newest),
-        "one decision": Query(decision=total // 2000 * 1000),
-        "one minute": Query(since=sample.time, until=sample.time + timedelta(minutes=1)),
+        "two namespaces, no match": LogQuery(
+            subjects=["pod/team-7/"], and_subjects=[["pod/team-8/"]]
+        ),
+        "one type, newest 100": LogQuery(types=["Grow"], **newest),
+        "decisions, newest 100": LogQuery(retention=Retention.DECISION, **newest),
+        "one decision": LogQuery(decision=total // 2000 * 1000),
+        "one minute": LogQuery(since=sample.time, until=sample.time + timedelta(minutes=1)),
     }
 
 

@@ -15,7 +15,7 @@ import aiohttp
 from controller.kube import resources
 from controller.runtime.records import to_entry
 from controller.state.state import State
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.sqlite import file_bytes
 from tests.benchmarks import blueprint
@@ -140,7 +140,7 @@ def _log_size(rig) -> LogSize:
 
 def _count(rig, after, through, *types) -> int:
     with LogReader(rig.capstan.store) as log:
-        return sum(1 for _ in log.query(Query(after=after, through=through, types=types)))
+        return sum(1 for _ in log.query(LogQuery(after=after, through=through, types=types)))
 
 
 async def _keep_reacting(rig, reactions):

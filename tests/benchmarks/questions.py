@@ -33,7 +33,7 @@ from store import checkpoints, postings
 from store.chains import to_micros
 from store.names import NameIds
 from store.postings import SEGMENT_EVENTS
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Checkpoint
 from store.sqlite import transaction
@@ -140,7 +140,7 @@ def repeat(path, state, total):
 
 def questions(path):
     with LogReader(path) as log:
-        record = next(log.query(Query(after=log.head.seq // 100, types=["ScaleUpDecided"])))
+        record = next(log.query(LogQuery(after=log.head.seq // 100, types=["ScaleUpDecided"])))
     [pod], then = to_entry(record).event.pods, f"{record.time:%Y-%m-%dT%H:%M:%SZ}"
     return [
         "--help",

@@ -8,7 +8,7 @@ import pytest
 
 from store import checkpoints
 from store.errors import LogDamagedError, LogMissingError, NewerLogError, NotALogError, StoreError
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Retention
 from store.writer import LogWriter
@@ -148,7 +148,7 @@ def test_pages_that_lead_to_each_other_do_not_hang_a_query(small_log):
     small_log.write_bytes(data)
 
     with LogReader(small_log) as reader, pytest.raises(LogDamagedError, match="form a loop"):
-        list(reader.query(Query(retention=Retention.OBSERVATION, types=["Decided"])))
+        list(reader.query(LogQuery(retention=Retention.OBSERVATION, types=["Decided"])))
 
 
 def test_random_damage_is_either_reported_or_harmless(small_log):

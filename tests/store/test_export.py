@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from store.errors import RecordError, StoreError
 from store.export import write_export
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.verification import IntegrityReport
 from store.writer import LogWriter
@@ -18,7 +18,7 @@ def test_an_export_is_one_verifiable_file_that_keeps_sequence_numbers(path):
     with LogReader(path) as reader:
         assert (reader.origin, reader.warnings) == ("source", ())
         assert list(reader.read()) == CHOSEN
-        assert list(reader.query(Query(subjects=["pod/"], newest_first=True))) == CHOSEN[::-1]
+        assert list(reader.query(LogQuery(subjects=["pod/"], newest_first=True))) == CHOSEN[::-1]
         assert reader.latest_checkpoint(7670) == checkpoint(7669)
         assert reader.verify() == IntegrityReport(len(CHOSEN), 2, None)
     assert list(path.parent.iterdir()) == [path]

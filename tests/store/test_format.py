@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.verification import IntegrityReport
 from tests.store.logs import checkpoint, fill, inline_writer, records
@@ -16,7 +16,7 @@ def test_a_log_of_format_1_is_read_verified_and_queried():
         assert list(reader.read()) == records(7651, 7700)
         assert reader.latest_checkpoint() == checkpoint(7690)
         assert reader.verify() == IntegrityReport(50, 2, None)
-        query = Query(subjects=["group/"], types=["Decided"])
+        query = LogQuery(subjects=["group/"], types=["Decided"])
         assert [each.seq for each in reader.query(query)] == [7660, 7670, 7680, 7690, 7700]
 
 

@@ -25,7 +25,7 @@ from controller.runtime.records import to_entry
 from controller.status.groups import NOT_OURS
 from controller.status.lives import SIMULTANEOUS, Interval, Lives, NodeLife
 from controller.status.rollouts import Rollouts
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 
 Content = dict[str, Any]
@@ -163,7 +163,7 @@ class _Writer:
 
     def _listed(self) -> Iterator[Entry]:
         span, told = self._span, [n for n, t in EVENT_TYPES.items() if t.history_kind != OBSERVED]
-        query = Query(after=span.after, through=span.through, types=told)
+        query = LogQuery(after=span.after, through=span.through, types=told)
         return map(to_entry, self._log.query(query))
 
     def _is_listed(self, entry: Entry) -> bool:

@@ -8,7 +8,7 @@ from msgspec import structs
 from store import scan
 from store.export import write_export
 from store.postings import SEGMENT_EVENTS
-from store.query import Query
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Position, Retention
 from tests.store.logs import (
@@ -36,7 +36,7 @@ subjects = st.lists(
 
 
 queries = st.builds(
-    Query,
+    LogQuery,
     after=st.just(0) | seqs,
     through=st.none() | seqs,
     since=st.none() | seqs.map(at),
@@ -74,7 +74,7 @@ def by_brute_force(query):
 
 @settings(max_examples=40, deadline=None, suppress_health_check=[HealthCheck.differing_executors])
 @given(queries)
-@example(Query(types=["Unknown"], decision=10))
+@example(LogQuery(types=["Unknown"], decision=10))
 def test_any_query_finds_what_a_plain_filter_finds(shared_large_log, query):
     with shared_large_log.reader() as reader:
         assert list(reader.query(query)) == by_brute_force(query)
@@ -84,11 +84,11 @@ def test_any_query_finds_what_a_plain_filter_finds(shared_large_log, query):
 @pytest.mark.parametrize(
     "query",
     [
-        Query(subjects=["pod/team-1/"]),
-        Query(subjects=["node/worker-7", "group/pool-3"]),
-        Query(subjects=["pod/team-0/"], and_subjects=[["group/"]], types=["Decided"]),
-        Query(retention=Retention.DECISION, since=at(7000), until=at(15400)),
-        Query(decision=SEGMENT_EVENTS),
+        LogQuery(subjects=["pod/team-1/"]),
+        LogQuery(subjects=["node/worker-7", "group/pool-3"]),
+        LogQuery(subjects=["pod/team-0/"], and_subjects=[["group/"]], types=["Decided"]),
+        LogQuery(retention=Retention.DECISION, since=at(7000), until=at(15400)),
+        LogQuery(decision=SEGMENT_EVENTS),
     ],
 )
 @pytest.mark.parametrize("block_segments", [1, 64])
@@ -118,7 +118,7 @@ async def test_an_event_can_have_thirty_thousand_subjects(place):
     async with place.writer() as writer:
         await writer.append([large, record(2)])
     with place.reader() as reader:
-        assert list(reader.query(Query(subjects=["pod/shop/web-29999"]))) == [large]
+        assert list(reader.query(LogQuery(subjects=["pod/shop/web-29999"]))) == [large]
 
 
 async def test_any_text_is_a_name_and_names_are_sorted_by_their_bytes(place):
@@ -141,8 +141,8 @@ async def test_any_text_is_a_name_and_names_are_sorted_by_their_bytes(place):
         await writer.append([odd])
     with place.reader() as reader:
         assert list(reader.subjects("a")) == sorted(names)
-        assert [list(reader.query(Query(subjects=[name]))) for name in names] == [[odd]] * 12
-        assert list(reader.query(Query(subjects=["a", "\udc80"]))) == []
+        assert [list(reader.query(LogQuery(subjects=[name]))) for name in names] == [[odd]] * 12
+        assert list(reader.query(LogQuery(subjects=["a", "\udc80"]))) == []
 
 
 @pytest.mark.parametrize("newest_first", [False, True])
@@ -151,7 +151,7 @@ async def test_large_events_are_all_read_though_few_fit_in_a_page(place, newest_
     async with place.writer() as writer:
         await writer.append(large)
     with place.reader() as reader:
-        found = list(reader.query(Query(newest_first=newest_first)))
+        found = list(reader.query(LogQuery(newest_first=newest_first)))
     assert found == (large[::-1] if newest_first else large)
 
 

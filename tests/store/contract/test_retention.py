@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from store.errors import StoreError
-from store.query import Query
+from store.query import LogQuery
 from store.records import Checkpoint, Retention
 from store.retention import Dropped, RetentionPolicy
 from tests.store.logs import at, checkpoint, fill, records
@@ -81,7 +81,7 @@ async def test_a_size_limit_is_met_and_spares_decisions(large_log):
     assert (dropped.decisions, dropped.over_size) == (0, False)
     with large_log.reader() as reader:
         kept = surviving(reader.head.seq, dropped.observations_through, 0)
-        assert list(reader.query(Query(subjects=["pod/"]))) == kept
+        assert list(reader.query(LogQuery(subjects=["pod/"]))) == kept
         assert reader.verify().problem is None
 
 

@@ -7,14 +7,14 @@ import pytest
 
 from store.errors import LogDeposedError
 from store.locations import logs_at
-from store.query import Query
+from store.query import LogQuery
 from store.verification import IntegrityReport
 from tests.store.contract.places import Place
 from tests.store.contract.test_retention import by_age
 from tests.store.logs import at, checkpoint, fill, record, records
 
 FORMAT_1 = Path(__file__).with_name("format1.sql")
-DECISIONS = Query(subjects=["group/"], types=["Decided"])
+DECISIONS = LogQuery(subjects=["group/"], types=["Decided"])
 
 
 @pytest.fixture
