@@ -13,7 +13,7 @@ class Garbled(Unreachable):
     """The answer cannot be decoded. Asking for the same one again would not help."""
 
 
-class WatchEvent(msgspec.Struct, gc=False):
+class RawEvent(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
 
@@ -35,9 +35,9 @@ def decode(data: bytes | msgspec.Raw, struct: type[T]) -> T:
         raise Garbled(f"the answer is not what an API server sends: {error}") from None
 
 
-def read_event(line: bytes) -> WatchEvent:
+def read_event(line: bytes) -> RawEvent:
     """One line of a watch. An ERROR event is raised as the status that it carries."""
-    event = decode(line, WatchEvent)
+    event = decode(line, RawEvent)
     if event.type == "ERROR":
         status = decode(event.object, _Status)
         wait = status.details.retry_after_seconds if status.details else None

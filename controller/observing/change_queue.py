@@ -63,8 +63,8 @@ class ChangeQueue:
             del self._waiting[name]
 
     def drain(self, diff: ViewDiff, now: float) -> None:
-        # First, since an object that was created after the list would look as if it were missing
-        # from it once it had moved on to the view.
+        # Find the deleted objects first. Afterwards the view may have objects that were created
+        # after the list, and they would look deleted too.
         if self._listed is not None:
             for name in self._names_in(diff.view):
                 if name not in self._listed:

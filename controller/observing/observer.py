@@ -40,7 +40,7 @@ _ORPHANABLE: tuple[type[Fact], ...] = (
 
 
 class Observer:
-    """Keep calling `changes` while the view is stale, too: a long list waits for that."""
+    """Call `changes` also while the view is stale: a long list waits for its queue to drain."""
 
     def __init__(
         self, workload: Api, management: Api, settings: Settings, rng: random.Random
@@ -58,7 +58,7 @@ class Observer:
             workload, watch_specs.workload_specs(settings)
         )
         self._templates: dict[str, list[Informer]] = {}
-        """What is watched because groups use a kind of template. It never makes the view stale."""
+        """Informers for the kinds of template that groups use. They never make the view stale."""
         self._templates_changed = asyncio.Event()
         self._knows_view = False
         self._orphans_due = True

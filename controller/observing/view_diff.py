@@ -6,7 +6,7 @@ from controller.model.event import Event, Fact, Gone
 from controller.model.facts.pods import Pod, Shape
 from controller.state.view import View
 
-# A Shape, its Pod, the end of the pod's earlier Shape and the end of its Unreadable.
+# A Shape, its Pod, and a Gone each for the pod's earlier Shape and its Unreadable.
 _MOST_EVENTS_PER_OBJECT = 4
 
 

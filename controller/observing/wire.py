@@ -1,4 +1,8 @@
-"""Reading Kubernetes JSON into structs that name only the fields we need."""
+"""Reads Kubernetes JSON into structs that name only the fields we need.
+
+Each kind declares its own spec and status, and often its own metadata. One struct for all would
+build fields that the kind never uses, and reject an object for a mistake in one of them.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime

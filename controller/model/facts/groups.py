@@ -78,7 +78,7 @@ class Group(Fact):
     mistakes: tuple[Reason, ...] = ()
     """Annotations that were ignored."""
     unread_protection: Reason | None = None
-    """The mistake, if it is in the minimum or a scale-down option. Then no idle node goes."""
+    """A mistake in the minimum or a scale-down option. While there is one, no idle node goes."""
     replicas_manager: str = ""
     """The field manager that last set replicas."""
     topology_entry: str = ""
@@ -96,7 +96,7 @@ class Group(Fact):
     max_unavailable: int | str = 0
     """Like `max_surge`, a count or a percentage such as `25%`."""
     infrastructure: str = ""
-    """The key of its InfraTemplate; empty for a MachinePool."""
+    """The key of its InfraTemplate."""
     declaration: Declaration = Declaration()
     options: GroupOptions = GroupOptions()
     price: float | None = None

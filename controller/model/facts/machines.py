@@ -27,7 +27,7 @@ class MachineSet(Fact):
     moves_machines: bool = False
     """It shrinks by handing its Machines to another set, to be updated in place."""
     ranks_loosely: bool = False
-    """A Machine that is being deleted may not be the first that it takes."""
+    """When it shrinks, it may delete another Machine before one that is already being deleted."""
     preflight_hold: str = ""
     """Cluster API's message while a preflight check keeps it from creating Machines."""
     creation_error: str = ""
@@ -54,7 +54,7 @@ class Machine(Fact):
     failure: str = ""
     """The provider's message, if it has given up for good."""
     refusal: str = ""
-    """Its message, if it could not create the instance and will try again."""
+    """The provider's message, if it could not create the instance and will try again."""
     node_deleted: bool = False
     """Cluster API has found that the Node is gone."""
     progress: str = ""

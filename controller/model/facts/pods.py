@@ -160,7 +160,7 @@ class Budget(Fact):
     selector: Selector | None
     allowed: int
     exempts_unready: bool = False
-    """As it stands, it lets a pod that is not ready be evicted for nothing."""
+    """At present, evicting a pod that is not ready does not count against it."""
 
 
 @dataclass(frozen=True, slots=True)

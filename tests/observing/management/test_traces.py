@@ -75,12 +75,12 @@ def test_most_events_change_no_fact(traces):
 def test_an_update_in_place_shows_its_moves_and_acknowledgements(traces):
     trace = traces["in-place-exact.jsonl.gz"]
     machines = of_kind(trace, "Machine")
-    standings = [DECODE.reconcile_status(live) for live, _ in trace]
+    statuses = [DECODE.reconcile_status(live) for live, _ in trace]
 
     assert any(fact.moves_machines for _, fact in of_kind(trace, "MachineSet"))
     assert any(
         fact.updating and DECODE.reconcile_status(live).move_pending for live, fact in machines
     )
     assert "WaitingForPreTerminateHook" in {fact.deletion_phase for _, fact in machines}
-    assert any(standing.paused_acknowledged for standing in standings)
-    assert any(standing.deletion_acknowledged for standing in standings)
+    assert any(status.paused_acknowledged for status in statuses)
+    assert any(status.deletion_acknowledged for status in statuses)
