@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import Literal
 
 from controller.kube.resources import LEASES
+from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing.kinds import WORKLOAD_KINDS
 from controller.observing.watch_specs import watched_namespaces
-from controller.observing.workload.priorities import CONFIG_MAP
 
 Side = Literal["workload", "management"]
 READ = ("get", "list", "watch")
@@ -117,7 +117,9 @@ def _workload(settings: Settings) -> Iterator[Permission]:
     yield Permission("workload", Feature.EVENTS, "", "events", ("create", "patch"))
     lease, status = settings.leader_elect_resource_name, settings.status_config_map_name
     anywhere = None if settings.any_namespace else settings.namespace
-    yield Permission("workload", Feature.PRIORITIES, "", "configmaps", READ, anywhere, CONFIG_MAP)
+    yield Permission(
+        "workload", Feature.PRIORITIES, "", "configmaps", READ, anywhere, PRIORITY_CONFIG_MAP
+    )
     # Reading is apart, so that the check of a dry run can name a rival too.
     for each in (READ, ("update",)) if settings.any_namespace else ():
         yield Permission("workload", Feature.RIVALS, LEASES.group, "leases", each, None, lease)

@@ -37,6 +37,8 @@ class Fact(Event):
     """
 
     history_kind = "observed"
+    indexed_by: ClassVar[str] = ""
+    """The field by which `View.index` groups these facts, if any."""
     key: str
 
     def describe(self) -> str:

@@ -23,10 +23,6 @@ class ReconcileStatus:
     """How far Cluster API has got with one live object. It changes too often to be a fact."""
 
     resource_version: str
-    generation: int
-    observed_generation: int
-    status_replicas: int
-    """Machines that are being deleted count."""
     reports_conditions: bool
     """False before Cluster API 1.9, which never acknowledges a pause."""
     paused_acknowledged: bool
@@ -87,9 +83,6 @@ class ClusterApi:
         hands_over = source.kind == "MachineSet" and metadata.annotations.get(MOVES_MACHINES)
         return ReconcileStatus(
             resource_version=metadata.resource_version,
-            generation=metadata.generation,
-            observed_generation=status.observed_generation,
-            status_replicas=status.replicas,
             reports_conditions=source.reports_conditions,
             paused_acknowledged=conditions["Paused"].status == "True",
             deletion_acknowledged=(

@@ -1,8 +1,9 @@
 """Every kind that is watched in the workload cluster.
 
-To watch another, add its fact to `model/facts/`, its decoder to `workload/`, and a row here. The
-watch, the permissions that `check` asks for and the simulated API server follow from the row, and
-the view's index from the fact's `indexed_by`. A test says what the chart's ClusterRole lacks.
+To watch another, add its fact to `model/facts/`, its decoder to `workload/`, and a row here, which
+may spell out its own `Resource`. The watch, the permissions that `check` asks for and the simulated
+API server follow from the row, and the view's index from the fact's `indexed_by`. A test says what
+the chart's ClusterRole lacks.
 """
 
 from collections.abc import Callable

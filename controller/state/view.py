@@ -49,6 +49,7 @@ class Index(Generic[F]):
 class View:
     def __init__(self) -> None:
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._indexes: defaultdict[type[Fact], Index[Any]] = defaultdict(Index)
         self.shapes = self.all(Shape)
         self.pods = self.all(Pod)
         self._nodes: dict[str, Node] = {}
@@ -61,15 +62,15 @@ class View:
 
         self.pods_by_node = Index[Pod]()
         self.pods_by_shape = Index[Pod]()
-        self.sets_by_group = Index[MachineSet]()
-        self.machines_by_owner = Index[Machine]()
-        self.refusals_by_machine = Index[Refusal]()
+        self.sets_by_group = self.index(MachineSet)
+        self.machines_by_owner = self.index(Machine)
+        self.refusals_by_machine = self.index(Refusal)
         self.pods_by_claim = Index[Pod]()
-        self.unreadable_by_node = Index[Unreadable]()
-        self.attachments_by_node = Index[Attachment]()
-        self.slices_by_node = Index[DeviceSlice]()
-        self.capacities_by_class = Index[StorageCapacity]()
-        self.volumes_by_claim = Index[Volume]()
+        self.unreadable_by_node = self.index(Unreadable)
+        self.attachments_by_node = self.index(Attachment)
+        self.slices_by_node = self.index(DeviceSlice)
+        self.capacities_by_class = self.index(StorageCapacity)
+        self.volumes_by_claim = self.index(Volume)
         """Under the empty key are the volumes that no claim has reserved."""
         self.shape_index = ShapeIndex(self.shapes)
         self._requested: dict[str, dict[str, int]] = {}
@@ -79,6 +80,12 @@ class View:
 
     def all(self, kind: type[F]) -> Mapping[str, F]:
         return self._facts[kind.__name__]
+
+    def index(self, kind: type[F]) -> Index[F]:
+        """The facts of a class, grouped by the field that its `indexed_by` names."""
+        if not kind.indexed_by:
+            raise TypeError(f"{kind.__name__} has no index. Set its indexed_by.")
+        return self._indexes[kind]
 
     def find(self, kind: str, key: str) -> Fact | None:
         return cast(Fact | None, self._facts.get(kind, {}).get(key))
@@ -166,36 +173,16 @@ class View:
             self._index_pod(fact, seq)
         elif isinstance(fact, Shape):
             self.shape_index.add(fact)
-        elif filed := self._filing(fact):
-            filed[0].add(filed[1], fact)
+        elif fact.indexed_by:
+            self._indexes[type(fact)].add(getattr(fact, fact.indexed_by), fact)
 
     def _unindex(self, fact: Fact) -> None:
         if isinstance(fact, Pod):
             self._unindex_pod(fact)
         elif isinstance(fact, Shape):
             self.shape_index.discard(fact)
-        elif filed := self._filing(fact):
-            filed[0].discard(filed[1], fact)
-
-    def _filing(self, fact: Fact) -> tuple[Index[Any], str] | None:
-        match fact:
-            case MachineSet():
-                return self.sets_by_group, fact.group
-            case Machine():
-                return self.machines_by_owner, fact.owner
-            case Refusal():
-                return self.refusals_by_machine, fact.machine
-            case Unreadable():
-                return self.unreadable_by_node, fact.node
-            case Attachment():
-                return self.attachments_by_node, fact.node
-            case DeviceSlice():
-                return self.slices_by_node, fact.node
-            case StorageCapacity():
-                return self.capacities_by_class, fact.storage_class
-            case Volume():
-                return self.volumes_by_claim, fact.claim
-        return None
+        elif fact.indexed_by:
+            self._indexes[type(fact)].discard(getattr(fact, fact.indexed_by), fact)
 
     def _index_pod(self, pod: Pod, seq: int) -> None:
         self.pods_by_node.add(pod.node, pod)

@@ -4,9 +4,9 @@ import asyncio
 import json
 
 from controller.kube.resources import CONFIG_MAPS
+from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.observing.annotations.table import ANNOTATIONS
 from controller.observing.kinds import WORKLOAD_KINDS
-from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
 from controller.simulation.provider import BootFault
 from tests.scheduling.differential.generator import THEMES, generate
@@ -31,7 +31,7 @@ async def busy_cluster():
         await world.add_workload("giant", cpu="64", one_per="kubernetes.io/hostname")
         await world.add_drain_rule("small", "Drain")
         await world.add_budget("small", min_available=0)
-        name = {"name": CONFIG_MAP, "namespace": "kube-system"}
+        name = {"name": PRIORITY_CONFIG_MAP, "namespace": "kube-system"}
         data = {"priorities": "10: ['.*']"}
         await world.workload.create(CONFIG_MAPS, {"metadata": name, "data": data})
         await asyncio.sleep(150)

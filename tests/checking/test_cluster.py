@@ -8,9 +8,9 @@ from controller.checking.document import report_document
 from controller.cli.check import as_text
 from controller.kube.connections import Connections
 from controller.kube.resources import CONFIG_MAPS
+from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing import informer
-from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import names
 from tests.simulator.embedded import embedded_cluster
 
@@ -136,7 +136,7 @@ async def test_values_as_people_type_them_work(world, check):
 
 
 async def add_priorities(world, text):
-    metadata = {"namespace": "kube-system", "name": CONFIG_MAP}
+    metadata = {"namespace": "kube-system", "name": PRIORITY_CONFIG_MAP}
     await world.workload.create(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": text}})
 
 

@@ -23,8 +23,7 @@ from controller.kube.resources import (
     STORAGE_CLASSES,
     VOLUMES,
 )
-from controller.model.names import SOFT_TAINT
-from controller.observing.workload.priorities import CONFIG_MAP
+from controller.model.names import PRIORITY_CONFIG_MAP, SOFT_TAINT
 from controller.runtime.standby import STANDBY_MARK
 from controller.runtime.system_clock import SystemClock
 from controller.simulation.provider import BootFault
@@ -379,7 +378,7 @@ async def test_it_follows_cluster_autoscaler_from_another_namespace(real_cluster
     cluster = real_cluster
     for name in ("cheap", "dear"):
         await cluster.add_group(name, node_cpu="8" if name == "dear" else "4")
-    metadata = {"namespace": "default", "name": CONFIG_MAP}
+    metadata = {"namespace": "default", "name": PRIORITY_CONFIG_MAP}
     await real_api.create(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": "9: [dear]"}})
     theirs = Lease(
         real_api,

@@ -14,10 +14,10 @@ from controller.model.facts.groups import (
     Unwatched,
 )
 from controller.model.facts.pods import Pod
+from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing import informer, watch_specs
 from controller.observing.observer import MAX_BACKLOG_SECONDS, Observer
-from controller.observing.workload.priorities import CONFIG_MAP
 from controller.simulation import kinds
 from controller.simulation.virtual_time import VirtualClock
 from controller.state.view import View
@@ -347,7 +347,7 @@ async def test_every_named_namespace_is_watched_and_the_rest_is_forgotten(world)
 
 
 async def test_the_priority_map_is_read_only_for_its_expander(world):
-    for name in (CONFIG_MAP, "other"):
+    for name in (PRIORITY_CONFIG_MAP, "other"):
         metadata = {"name": name, "namespace": "kube-system"}
         await world.add(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": "1: [a]"}})
 
@@ -358,7 +358,7 @@ async def test_the_priority_map_is_read_only_for_its_expander(world):
 
 
 async def add_priorities(world, namespace):
-    metadata = {"name": CONFIG_MAP, "namespace": namespace}
+    metadata = {"name": PRIORITY_CONFIG_MAP, "namespace": namespace}
     await world.add(CONFIG_MAPS, {"metadata": metadata, "data": {"priorities": "1: [a]"}})
 
 
@@ -377,7 +377,7 @@ async def test_the_priority_map_is_found_in_any_namespace_and_ours_wins(world):
     assert await namespaces_of_priorities(world) == ["kube-system"]
     assert await world.start(expander="priority") == []
 
-    await world.admin.delete(Ref(CONFIG_MAPS, "kube-system", CONFIG_MAP))
+    await world.admin.delete(Ref(CONFIG_MAPS, "kube-system", PRIORITY_CONFIG_MAP))
     assert await namespaces_of_priorities(world) == ["autoscaling"]
 
     await world.start(expander="priority", any_namespace=False)

@@ -22,6 +22,7 @@ class DeviceClass(Fact):
 class DeviceSlice(Fact):
     """A ResourceSlice of one node, keyed by name."""
 
+    indexed_by = "node"
     node: str
     driver: str
     pool: str

@@ -170,6 +170,7 @@ class Priorities(Fact):
 class Unreadable(Fact):
     """An object that could not be turned into its fact, keyed by `Kind/[namespace/]name`."""
 
+    indexed_by = "node"
     problem: str
     node: str = ""
     """The node that it is bound to, whose load is therefore unknown."""

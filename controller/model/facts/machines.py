@@ -14,6 +14,7 @@ from controller.model.names import OUR_HOOK_SUFFIX
 class MachineSet(Fact):
     """Keyed by `MachineSet/namespace/name`. A standalone one is also a Group with that key."""
 
+    indexed_by = "group"
     uid: str
     group: str
     """The key of its MachineDeployment, or its own."""
@@ -39,6 +40,7 @@ class MachineSet(Fact):
 class Machine(Fact):
     """Keyed by `namespace/name`."""
 
+    indexed_by = "owner"
     uid: str
     cluster: str
     created: AwareDatetime
@@ -95,6 +97,7 @@ class Machine(Fact):
 class Refusal(Fact):
     """A Kubernetes Event in which a provider says that it could not create an instance."""
 
+    indexed_by = "machine"
     machine: str
     message: str
 

@@ -40,6 +40,7 @@ class Claim(Fact):
 class Volume(Fact):
     """A PersistentVolume, keyed by name."""
 
+    indexed_by = "claim"
     storage_class: str = ""
     claim: str = ""
     """The key of the claim that it is bound to or reserved for."""
@@ -89,6 +90,7 @@ class CsiDriver(Fact):
 class StorageCapacity(Fact):
     """A CSIStorageCapacity, keyed by `namespace/name`."""
 
+    indexed_by = "storage_class"
     storage_class: str
     nodes: Selector | None = None
     largest_bytes: int = 0
@@ -99,6 +101,7 @@ class StorageCapacity(Fact):
 class Attachment(Fact):
     """A VolumeAttachment, keyed by name."""
 
+    indexed_by = "node"
     node: str
     driver: str
     volume: str = ""

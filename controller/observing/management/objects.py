@@ -88,6 +88,7 @@ class Reference(Wire, frozen=True):
 
 class CapiStatus(_VersionedStatus, frozen=True):
     observed_generation: int = 0
+    """Only validated here. Actors read it from the live object."""
     replicas: Count = 0
     phase: str = ""
     node_ref: Reference = Reference()

@@ -6,13 +6,10 @@ import yaml
 from msgspec import field
 
 from controller.model.facts.groups import Priorities
-from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.patterns import MOST_PATTERNS, compiled
 from controller.model.reasons.discovery import MalformedPriorities
 from controller.observing.messages import truncate
 from controller.observing.wire import ObjectMeta, RawJson, Wire, read
-
-CONFIG_MAP = PRIORITY_CONFIG_MAP
 
 # The YAML parser runs on the event loop, and aliases can repeat a list at no cost in length.
 _MAX_LENGTH = 64 * 1024

@@ -8,6 +8,7 @@ from controller.kube import resources
 from controller.kube.api import Json, Ref, Resource, status_error
 from controller.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, PRIORITY_CLASSES
 from controller.model.clock import Clock
+from controller.observing.kinds import WORKLOAD_KINDS
 from controller.simulation.documents import (
     dig,
     is_deleting,
@@ -21,7 +22,10 @@ from controller.simulation.kinds import CORE_KINDS, PROVIDER_KINDS
 from controller.simulation.server.eviction import budget_to_charge
 from controller.simulation.server.storage import Storage, Table
 
-BUILT_IN_KINDS = tuple(kind for kind in vars(resources).values() if isinstance(kind, Resource))
+BUILT_IN_KINDS = (
+    *(kind for kind in vars(resources).values() if isinstance(kind, Resource)),
+    *(row.resource for row in WORKLOAD_KINDS),
+)
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2000000000, "system-node-critical": 2000001000}
 _SERVER_OWNED = ("creationTimestamp", "deletionTimestamp", "generation", "resourceVersion")

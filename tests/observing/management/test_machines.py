@@ -71,13 +71,12 @@ def test_a_deletion_is_acknowledged_only_by_the_manager(release):
 
 @every_release
 def test_a_pause_is_acknowledged_from_release_1_9(release):
-    status = status_in(release, [condition("Paused", "True")], observedGeneration=3, replicas=2)
+    status = status_in(release, [condition("Paused", "True")])
 
-    progress = DECODE.reconcile_status(scalable(generation=4, resourceVersion="77", **status))
+    progress = DECODE.reconcile_status(scalable(resourceVersion="77", **status))
 
     assert progress.paused_acknowledged == progress.reports_conditions == (release != "1.8")
-    assert (progress.generation, progress.observed_generation) == (4, 3)
-    assert (progress.resource_version, progress.status_replicas) == ("77", 2)
+    assert progress.resource_version == "77"
 
 
 def test_a_move_is_pending_until_the_set_has_handed_over_and_the_machine_is_acknowledged():
