@@ -141,7 +141,7 @@ class NoPlaceForPod(Reason):
     nodes: int
     """How many others stay."""
     example: str = ""
-    """One of those that `cause`, the most common objection, applies to."""
+    """One of those that `cause`, the most common blocker, applies to."""
     cause: Reason | None = None
 
     def explain(self) -> str:

@@ -10,7 +10,6 @@ from controller.model.names import CORDON, FENCE_TAINT, OUR_PAUSE, SOFT_TAINT
 from controller.model.settings import Settings
 from controller.planning.limits.group_blockers import write_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import MemberState
 
 WATCH_LAG = timedelta(seconds=45)
 """For this long after we removed a trace, the view may still show it."""
@@ -76,7 +75,7 @@ def _on_nodes(snapshot: ClusterSnapshot) -> Iterator[Decision]:
         if node.our_traces
         and not stale.isdisjoint(node.our_traces)
         and name not in in_use
-        and not _is_leaving(snapshot, name)
+        and not snapshot.is_leaving(name)
     )
     found_at_start = ledger.shrinkage.inherited or ()
     inherited = tuple(name for name in found_at_start if _may_take_over(snapshot, name))
@@ -84,14 +83,9 @@ def _on_nodes(snapshot: ClusterSnapshot) -> Iterator[Decision]:
         yield NodeLeftoversFound(ours, inherited)
 
 
-def _is_leaving(snapshot: ClusterSnapshot, node: str) -> bool:
-    found = snapshot.membership.get(node)
-    return found is not None and found[1].state is MemberState.LEAVING
-
-
 def _may_take_over(snapshot: ClusterSnapshot, name: str) -> bool:
     """On a node of a group that we do not scale, the taints may be a running autoscaler's."""
-    if name not in snapshot.membership or _is_leaving(snapshot, name):
+    if name not in snapshot.membership or snapshot.is_leaving(name):
         return False
     group = snapshot.membership[name][0].spec
     return bool(snapshot.view.nodes[name].foreign_taints) and not write_blocker(snapshot, group)

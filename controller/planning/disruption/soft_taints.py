@@ -7,7 +7,6 @@ from controller.model.events.traces import SoftTaintsDecided
 from controller.model.facts.nodes import Node
 from controller.model.names import SOFT_TAINT
 from controller.planning.snapshot.cluster import ClusterSnapshot
-from controller.planning.snapshot.members import MemberState
 
 RETRY_AFTER = timedelta(minutes=3)
 """The same writes are due again only if they failed, or the watch has not shown them yet."""
@@ -27,7 +26,7 @@ def soft_taints(
     lift = sorted(
         name
         for name, node in nodes.items()
-        if SOFT_TAINT in node.our_traces and name in kept and not _is_leaving(snapshot, name)
+        if SOFT_TAINT in node.our_traces and name in kept and not snapshot.is_leaving(name)
     )[:most]
     add = [name for name in unneeded if not _is_tainted(nodes[name])]
     intent = SoftTaintsDecided(tuple(add[: most - len(lift)]), tuple(lift))
@@ -42,8 +41,3 @@ def soft_taints(
 
 def _is_tainted(node: Node) -> bool:
     return any(taint.key == SOFT_TAINT for taint in node.taints)
-
-
-def _is_leaving(snapshot: ClusterSnapshot, name: str) -> bool:
-    _, member = snapshot.membership.get(name, (None, None))
-    return bool(member and member.state is MemberState.LEAVING)

@@ -74,8 +74,7 @@ def totals(snapshot: ClusterSnapshot) -> Counter[str]:
         live = [item for item in group.record.promises if not item.broken and not item.held]
         used[BOOTING] += sum(promise.outstanding for promise in live)
     for name, node in snapshot.view.nodes.items():
-        _, member = snapshot.membership.get(name, (None, None))
-        if name not in counted and not (member and member.state is MemberState.LEAVING):
+        if name not in counted and not snapshot.is_leaving(name):
             for flag, amount in footprint(node).items():
                 used[flag] += amount
     return used

@@ -10,7 +10,7 @@ from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.settings import Settings
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.members import Member, NodeFinder
+from controller.planning.snapshot.members import Member, MemberState, NodeFinder
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.snapshot.pairing import Pairing, pair
 from controller.state.state import State
@@ -73,6 +73,10 @@ class ClusterSnapshot:
             for member in group.members
             if member.node
         }
+
+    def is_leaving(self, node: str) -> bool:
+        found = self.membership.get(node)
+        return found is not None and found[1].state is MemberState.LEAVING
 
     def memo(self, derive: Callable[["ClusterSnapshot"], T]) -> T:
         """What a higher layer derives from this snapshot, worked out at most once in the pass."""

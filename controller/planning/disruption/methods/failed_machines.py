@@ -25,9 +25,9 @@ def _may_yet_serve(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise
     """
     if not group.may_come_until(promise):
         return False
-    verdicts = snapshot.state.ledger.growth.answers
+    answers = snapshot.state.ledger.growth.answers
     shapes = {load.shape for node in promise.nodes for load in node}
     return not promise.nodes or any(
-        pod.shape in shapes and not (pod.key in verdicts and verdicts[pod.key].is_covered)
+        pod.shape in shapes and not (pod.key in answers and answers[pod.key].is_covered)
         for pod in snapshot.view.unbound_pods.values()
     )
