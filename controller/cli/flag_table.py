@@ -1,6 +1,8 @@
-"""The fields of `Settings`, seen as flags."""
+"""The fields of `Settings`, seen as flags: for parsing, `--help` and docs/flags.md."""
 
+import textwrap
 from dataclasses import dataclass
+from itertools import groupby
 from typing import cast, get_args
 
 from pydantic.fields import FieldInfo
@@ -31,6 +33,18 @@ class SettingFlag:
     def spelling(self) -> str:
         return self.variable or ("-" if len(self.name) == 1 else "--") + self.name
 
+    @property
+    def usage(self) -> str:
+        return f"{self.spelling}={self.syntax.placeholder}" if self.syntax else self.spelling
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.syntax is not None and self.syntax.repeatable
+
+    @property
+    def help(self) -> str:
+        return self.meaning + (" Repeatable." if self.is_repeatable else "")
+
 
 def flag_table() -> list[SettingFlag]:
     """Every setting, in the order of the reference."""
@@ -48,6 +62,20 @@ def flag_table() -> list[SettingFlag]:
         if issubclass(section, Section)
         for field, info in section.model_fields.items()
     ]
+
+
+def flag_help() -> str:
+    """The list of flags that follows the usage line of `capstan run`."""
+    lines = []
+    for section, flags in groupby(flag_table(), key=lambda flag: flag.section):
+        lines += ["", f"{section}:"]
+        for flag in flags:
+            default = f" (default {flag.default})" if flag.default not in ("", "false") else ""
+            lines.append(f"  {flag.usage}{default}")
+            meaning = textwrap.wrap(flag.help, 74, break_on_hyphens=False)
+            lines += ["      " + line for line in meaning]
+    lines += ["", "Cluster Autoscaler's other flags are accepted and have no effect."]
+    return "\n".join(lines)
 
 
 def _syntax(info: FieldInfo) -> Syntax | None:

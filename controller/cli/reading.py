@@ -48,6 +48,7 @@ def opened_logs(arguments: Arguments) -> Iterator[Logs]:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
+    """Turns whatever a damaged log may raise into one line for the user."""
     try:
         yield
     except (AuditError, UnreadableEvent) as error:

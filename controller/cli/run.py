@@ -8,7 +8,7 @@ import sys
 
 from controller.cli.arguments import wants_help
 from controller.cli.errors import CommandError
-from controller.cli.flag_reference import flag_help
+from controller.cli.flag_table import flag_help
 from controller.cli.flags import parse_flags
 from controller.model.settings import Settings
 from controller.runtime.exceptions import leaves

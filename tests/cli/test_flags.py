@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.cli.errors import UsageError
-from controller.cli.flag_reference import flag_help, flag_reference
-from controller.cli.flag_table import flag_table
+from controller.cli.flag_table import flag_help, flag_table
 from controller.cli.flags import parse_flags, read_flags
 from controller.model.settings import AutoDiscovery, DrainPriority, GpuLimits, Limits, Settings
+from tests.cli.flag_reference import flag_reference
 from tests.golden import check_golden
 
 FLAGS = [flag for flag in flag_table() if not flag.variable]

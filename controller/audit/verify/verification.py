@@ -1,10 +1,11 @@
 """Runs every check on a log, and names the first bad event."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from controller.audit.errors import AuditError
-from controller.audit.passes import FoldStep, steps
+from controller.audit.passes import steps
 from controller.audit.states import (
     Progress,
     SeqRange,
@@ -17,6 +18,7 @@ from controller.audit.states import (
 from controller.audit.verify.demand import DemandCheck
 from controller.audit.verify.intents import IntentChecks
 from controller.model.codec import UnreadableEvent
+from controller.model.event import Entry
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import dump_state, load_state
 from controller.state.state import State
@@ -74,10 +76,12 @@ def _check_events(
         state = state_at(log, span.after)
     except UnreadableEvent as error:
         raise FailedCheck("checkpoint", span.after, f"at event {span.after}, {error}") from None
-    checked = _CheckedFold(log, state, build, result)
+    checkpoints = {position.seq for position in log.checkpoints()}
     try:
-        for step in steps(entries(log, span, progress)):
-            checked.check(step)
+        for seq in _fold_checked(state, entries(log, span, progress)):
+            result.folded += 1
+            if seq in checkpoints and _compare_checkpoint(log, state, seq, build):
+                result.checkpoints += 1
     except UnreadableEvent:
         _check_readable(log, SeqRange(state.ledger.position, through))
         raise
@@ -91,45 +95,37 @@ def _check_readable(log: LogReader, span: SeqRange) -> None:
             raise FailedCheck("format", record.seq, str(error)) from None
 
 
-class _CheckedFold:
-    def __init__(
-        self, log: LogReader, state: State, build: str | None, result: VerifyResult
-    ) -> None:
-        self._log = log
-        self._state = state
-        self._build = build
-        self._result = result
-        self._intents, self._demand = IntentChecks(state), DemandCheck(state)
-        self._checkpoints = {position.seq for position in log.checkpoints()}
-
-    def check(self, step: FoldStep) -> None:
+def _fold_checked(state: State, events: Iterator[Entry]) -> Iterator[int]:
+    """Checks the invariants, and yields the number of each event as soon as it is folded."""
+    intents, demand = IntentChecks(state), DemandCheck(state)
+    for step in steps(events):
         for entry in step.entries:
-            for check, message in self._intents.breaches(entry):
+            for check, message in intents.breaches(entry):
                 name = f"event {entry.seq} ({type(entry.event).__name__})"
                 raise FailedCheck(check, entry.seq, f"{name}: {message}")
-            self._demand.see(entry.seq, entry.event)
+            demand.see(entry.seq, entry.event)
             try:
-                fold(self._state, entry)
+                fold(state, entry)
             except AuditError as error:
                 raise FailedCheck("fold", entry.seq, str(error)) from None
-            self._result.folded += 1
-            if entry.seq in self._checkpoints:
-                self._compare_checkpoint(entry.seq)
-        if found := self._demand.double_purchase(step):
+            yield entry.seq
+        if found := demand.double_purchase(step):
             seq, message = found
             raise FailedCheck("demand", seq, f"event {seq} meets demand twice: {message}")
 
-    def _compare_checkpoint(self, seq: int) -> None:
-        checkpoint = self._log.latest_checkpoint(seq)
-        if checkpoint is None or checkpoint.seq != seq:
-            return  # Retention has dropped it since we began.
-        try:
-            stored = load_state(checkpoint.body)
-        except UnreadableEvent as error:
-            raise FailedCheck("checkpoint", seq, f"at event {seq}, {error}") from None
-        if self._build not in (None, stored.ledger.build):
-            self._state.ledger = stored.ledger
-        if dump_state(stored) != dump_state(self._state):
-            message = f"the checkpoint at event {seq} differs from the fold of the events before it"
-            raise FailedCheck("checkpoint", seq, message)
-        self._result.checkpoints += 1
+
+def _compare_checkpoint(log: LogReader, state: State, seq: int, build: str | None) -> bool:
+    """Raises if it differs from `state`. False if retention has dropped it since we began."""
+    checkpoint = log.latest_checkpoint(seq)
+    if checkpoint is None or checkpoint.seq != seq:
+        return False
+    try:
+        stored = load_state(checkpoint.body)
+    except UnreadableEvent as error:
+        raise FailedCheck("checkpoint", seq, f"at event {seq}, {error}") from None
+    if build not in (None, stored.ledger.build):
+        state.ledger = stored.ledger
+    if dump_state(stored) != dump_state(state):
+        message = f"the checkpoint at event {seq} differs from the fold of the events before it"
+        raise FailedCheck("checkpoint", seq, message)
+    return True

@@ -1,9 +1,8 @@
-"""Renders the table of settings, for `--help` and as docs/flags.md."""
+"""Renders docs/flags.md from the table of settings."""
 
-import textwrap
 from itertools import groupby
 
-from controller.cli.flag_table import SettingFlag, flag_table
+from controller.cli.flag_table import flag_table
 from controller.cli.foreign_flags import IGNORED, UNSUPPORTED, ForeignFlags
 
 _INTRODUCTION = """\
@@ -28,26 +27,6 @@ The flags of Cluster Autoscaler 1.30 to 1.37 are accepted. `--ignore-taint` is `
 """
 
 
-def flag_help() -> str:
-    """The list of flags that follows a command's usage line."""
-    lines = []
-    for section, flags in groupby(flag_table(), key=lambda flag: flag.section):
-        lines += ["", f"{section}:"]
-        for flag in flags:
-            notes = f" (default {flag.default})" if flag.default not in ("", "false") else ""
-            lines.append(f"  {_usage(flag)}{notes}")
-            indent = " " * 6
-            lines += textwrap.wrap(
-                _meaning(flag),
-                width=80,
-                initial_indent=indent,
-                subsequent_indent=indent,
-                break_on_hyphens=False,
-            )
-    lines += ["", "Cluster Autoscaler's other flags are accepted and have no effect."]
-    return "\n".join(lines)
-
-
 def flag_reference() -> str:
     lines = [_INTRODUCTION.rstrip()]
     for section, flags in groupby(flag_table(), key=lambda flag: flag.section):
@@ -61,7 +40,7 @@ def flag_reference() -> str:
         for flag in flags:
             default = f"`{flag.default}`" if flag.default else ""
             parity = f"**Different.** {flag.how}" if flag.how else flag.parity.capitalize()
-            lines.append(_row(f"`{_usage(flag)}`", default, _meaning(flag), parity))
+            lines.append(_row(f"`{flag.usage}`", default, flag.help, parity))
     lines += _foreign("Unsupported", "Turning one of these on logs a warning.", UNSUPPORTED)
     lines += _foreign("Ignored", "These are accepted, and named in one line at start.", IGNORED)
     return "\n".join(lines) + "\n"
@@ -72,14 +51,6 @@ def _foreign(title: str, lead: str, groups: tuple[ForeignFlags, ...]) -> list[st
     for group in groups:
         lines.append(_row(", ".join(f"`--{name}`" for name in sorted(group.names)), group.reason))
     return lines
-
-
-def _usage(flag: SettingFlag) -> str:
-    return f"{flag.spelling}={flag.syntax.placeholder}" if flag.syntax else flag.spelling
-
-
-def _meaning(flag: SettingFlag) -> str:
-    return flag.meaning + (" Repeatable." if flag.syntax and flag.syntax.repeatable else "")
 
 
 def _row(*cells: str) -> str:
