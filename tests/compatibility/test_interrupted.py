@@ -15,7 +15,6 @@ import pytest
 
 from controller.model.events.removal import MachineRemoved, RemovalAbandoned, RemovalDecided
 from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
-from controller.simulation import autoscaler as simulated
 from controller.simulation import names
 from controller.simulation.documents import dig, name_of
 from controller.simulation.kinds import INFRA_MACHINES, MACHINE_DEPLOYMENTS, MACHINE_POOLS, MACHINES
@@ -23,6 +22,7 @@ from controller.simulation.virtual_time import run_in_virtual_time
 from store.postgres.writer import PostgresWriter
 from tests.acting.removal.rig import resizes, traces
 from tests.compatibility.released import FORMAT_1, ask, restore_dump
+from tests.simulator import autoscaler as simulated
 from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import aclosing
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -11,6 +12,8 @@ from controller.kube.api import Conflict, NotFound, Query, Ref, Refused
 from controller.kube.resources import BUDGETS, CONFIG_MAPS, EVENTS, LEASES, NODES, PODS
 from controller.observing.management import gcp
 from controller.simulation.kinds import CLUSTER_API, INFRA_MACHINES, MACHINES
+from controller.simulation.server.connection import BOOKMARK_SECONDS, InMemoryApi
+from controller.simulation.server.registry import Registry
 from controller.simulation.virtual_time import VirtualClock
 from tests.simulator.server import ApiServer
 from tests.testbed.control_plane import items
@@ -24,7 +27,15 @@ def memory_api():
     return ApiServer(VirtualClock()).client("test")
 
 
-@pytest.fixture(params=["memory_api", pytest.param("real_api", marks=pytest.mark.testbed)])
+@pytest.fixture
+def shipped_api():
+    """The connection that the demo uses. `memory_api` is the one that tests can make fail."""
+    return InMemoryApi("test", Registry(VirtualClock(), Random(0)), BOOKMARK_SECONDS)
+
+
+@pytest.fixture(
+    params=["memory_api", "shipped_api", pytest.param("real_api", marks=pytest.mark.testbed)]
+)
 def api(request):
     return request.getfixturevalue(request.param)
 
