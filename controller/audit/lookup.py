@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Generic, TypeVar
 
+from controller.audit.states import group_state_at
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.settings import Settings
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import find_facts, load_ledger
+from controller.state.state import State
 from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Retention
@@ -51,6 +54,11 @@ class Lookup:
         self.log = log
         self.position = position
         self.time = time
+
+    @cached_property
+    def group_state(self) -> State:
+        """Unlike the other answers, this is folded from the last checkpoint."""
+        return group_state_at(self.log, self.position)
 
     def newest(
         self, subject: str | None, *kinds: type[Event], after: int = 0, limit: int = MOST_EVENTS

@@ -7,8 +7,8 @@ from controller.checking.permissions import Permission
 from controller.checking.report import Report
 from controller.model.facts.selectors import Amounts
 from controller.model.quantities import format_amount
-from controller.planning.templates.template import Template
 from controller.status.groups import GroupStatus
+from controller.status.templates import NextNode
 
 
 def report_document(report: Report) -> Document:
@@ -19,26 +19,22 @@ def report_document(report: Report) -> Document:
         "cluster": report.cluster,
         "groups": report.groups and [*map(_group, report.groups)],
         "skipped": [
-            {"group": skipped.key, "reason": reason_document(skipped.reason)}
-            for skipped in report.skipped
+            {"group": key, "reason": reason_document(reason)}
+            for key, reason in report.skipped.items()
         ],
         "findings": [asdict(finding) for finding in report.findings],
         "notes": report.notes,
     }
 
 
-def template_document(template: Template) -> Document:
-    node, requested = template.node, dict[str, int]()
-    for resident in template.daemon_pods:
-        for resource, amount in resident.requests.items():
-            requested[resource] = requested.get(resource, 0) + amount
+def template_document(node: NextNode) -> Document:
     return {
-        "source": reason_document(template.source),
+        "source": reason_document(node.source),
         "allocatable": _quantities(node.allocatable),
-        "labels": {key: value for key, value in sorted(node.labels.items()) if value != node.key},
+        "labels": dict(sorted(node.labels.items())),
         "taints": [str(taint) for taint in node.taints],
-        "resident_pods": len(template.daemon_pods),
-        "resident_requests": _quantities(requested),
+        "resident_pods": node.daemon_pods,
+        "resident_requests": _quantities(node.daemon_requests),
     }
 
 
@@ -48,8 +44,8 @@ def _quantities(amounts: Amounts) -> dict[str, str]:
 
 def _group(found: GroupStatus) -> Document:
     return {
-        "group": found.group.key,
-        "replicas": found.group.replicas,
+        "group": found.key,
+        "replicas": found.replicas,
         "minimum": found.group.minimum,
         "maximum": found.group.maximum,
         "priority": found.priority,

@@ -7,23 +7,24 @@ from datetime import timedelta
 
 from controller.audit.documents import Document
 from controller.checking.access import denied
-from controller.checking.cluster import (
-    CONTACT_SECONDS,
-    check_cluster,
-    contact,
-    missing,
-    unreachable,
-)
+from controller.checking.cluster import CONTACT_SECONDS, check_cluster, contact
 from controller.checking.document import report_document
 from controller.checking.permissions import needed_by_fleet
-from controller.checking.report import Connection, Finding, Report
+from controller.checking.report import (
+    Connection,
+    Finding,
+    Report,
+    incomplete,
+    missing,
+    timed_out,
+    unreachable,
+)
 from controller.fleet.cluster_access import ClusterAccess
 from controller.fleet.clusters import ClusterLister, FleetCluster
 from controller.fleet.context import FleetContext
 from controller.fleet.overrides import settings_for
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import ApiError
-from controller.model.durations import format_duration
 
 CLUSTERS_AT_ONCE = 10
 
@@ -47,22 +48,22 @@ async def check_fleet(context: FleetContext, limit: timedelta) -> FleetReport:
     report, members = FleetReport(), []
     try:
         async with asyncio.timeout(limit.total_seconds()):
-            members = await _examine_common(context, report.common)
+            members = await _check_common(context, report.common)
     except TimeoutError:
-        report.common.findings.append(_timed_out(limit))
+        report.common.findings.append(timed_out(limit))
     except ApiError as error:
-        report.common.findings.append(Finding("Incomplete", "check", str(error)))
+        report.common.findings.append(incomplete(error))
     turns = asyncio.Semaphore(CLUSTERS_AT_ONCE)
 
     async def in_turn(member: FleetCluster) -> tuple[str, Report]:
         async with turns:
-            return member.key, await _examine_member(context, member, limit)
+            return member.key, await _check_member(context, member, limit)
 
     report.clusters.update(await asyncio.gather(*map(in_turn, members)))
     return report
 
 
-async def _examine_common(context: FleetContext, report: Report) -> list[FleetCluster]:
+async def _check_common(context: FleetContext, report: Report) -> list[FleetCluster]:
     line, settings = context.management, context.settings
     connection = await contact("management", line.api, line.description, CONTACT_SECONDS)
     report.connections.append(connection)
@@ -79,7 +80,7 @@ async def _examine_common(context: FleetContext, report: Report) -> list[FleetCl
     return [] if report.missing else sorted(members, key=lambda member: member.key)
 
 
-async def _examine_member(context: FleetContext, member: FleetCluster, limit: timedelta) -> Report:
+async def _check_member(context: FleetContext, member: FleetCluster, limit: timedelta) -> Report:
     settings, mistakes = settings_for(member, context.settings)
     access, subject = ClusterAccess(context, member, None), f"Cluster {member.key}"
     try:
@@ -88,7 +89,7 @@ async def _examine_member(context: FleetContext, member: FleetCluster, limit: ti
                 apis = await stack.enter_async_context(access.connected())
             report = await check_cluster(apis, settings, context.clock, limit)
     except TimeoutError:
-        report = Report(findings=[_timed_out(limit)])
+        report = Report(findings=[timed_out(limit)])
     except ConnectionConfigError as error:
         report = Report(findings=[Finding("SecretUnusable", subject, str(error))])
     except ApiError as error:
@@ -97,8 +98,3 @@ async def _examine_member(context: FleetContext, member: FleetCluster, limit: ti
     remedy = "The Cluster is not autoscaled until this is corrected."
     report.findings[:0] = (Finding("BadAnnotation", subject, each, remedy) for each in mistakes)
     return report
-
-
-def _timed_out(limit: timedelta) -> Finding:
-    summary = f"it did not end within {format_duration(limit)}"
-    return Finding("TimedOut", "check", summary, "Raise --timeout.")

@@ -16,7 +16,7 @@ READ = ("get", "list", "watch")
 
 
 class Feature(StrEnum):
-    """Each value completes "needed to"."""
+    """Each value completes "needed to". The names are part of the JSON output."""
 
     OBSERVE = "see the cluster"
     TEMPLATES = "read the capacity that infrastructure templates publish"
@@ -105,7 +105,7 @@ def for_templates(group: str, resource: str, namespace: str | None) -> Permissio
     return Permission("management", Feature.TEMPLATES, group, resource, READ, namespace)
 
 
-def for_refusals(namespace: str | None) -> Permission:
+def for_provider_events(namespace: str | None) -> Permission:
     return Permission("management", Feature.REFUSALS, "", "events", READ, namespace)
 
 
@@ -120,7 +120,7 @@ def _workload(settings: Settings) -> Iterator[Permission]:
     yield Permission(
         "workload", Feature.PRIORITIES, "", "configmaps", READ, anywhere, PRIORITY_CONFIG_MAP
     )
-    # Reading is apart, so that the check of a dry run can name a rival too.
+    # Reading is apart, so that the check of a dry run can name another autoscaler too.
     for each in (READ, ("update",)) if settings.any_namespace else ():
         yield Permission("workload", Feature.RIVALS, LEASES.group, "leases", each, None, lease)
     # RBAC cannot limit a create to one name.

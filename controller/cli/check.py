@@ -132,7 +132,7 @@ def _groups(report: Report) -> Iterator[str]:
         yield from _group(found)
     if report.skipped:
         yield from ("", "Skipped")
-        yield from (f"  {each.key}: {each.reason.explain()}" for each in report.skipped)
+        yield from (f"  {key}: {reason.explain()}" for key, reason in report.skipped.items())
 
 
 def _conclusions(report: Report) -> Iterator[str]:
@@ -147,7 +147,7 @@ def _conclusions(report: Report) -> Iterator[str]:
 
 def _group(found: GroupStatus) -> Iterator[str]:
     group = found.group
-    yield f"  {group.key}: {counted(group.replicas, 'replica')}, {group.minimum} to {group.maximum}"
+    yield f"  {group.key}: {counted(found.replicas, 'replica')}, {group.minimum} to {group.maximum}"
     rows = {
         "cannot grow": found.growth_blocker.explain() if found.growth_blocker else "",
         "priority": "" if found.priority is None else str(found.priority),

@@ -98,9 +98,9 @@ def _document(subject: str, lookup: Lookup, answer: Answer) -> Document:
         "template": template
         and {
             "source": reason_document(template.source),
-            "allocatable": dict(template.node.allocatable),
-            "labels": dict(template.node.labels),
-            "taints": [*map(str, template.node.taints)],
+            "allocatable": dict(template.allocatable),
+            "labels": dict(template.labels),
+            "taints": [*map(str, template.taints)],
         },
         "chain": [*map(entry_document, answer.chain)],
     }

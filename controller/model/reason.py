@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVarTuple, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVarTuple, dataclass_transform
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
@@ -37,6 +37,9 @@ class Reason(metaclass=_FrozenDataclass):
     __dataclass_fields__: ClassVar[dict[str, "Field[Any]"]]
 
     by_code: ClassVar[dict[str, type["Reason"]]] = {}
+
+    node_failure: ClassVar[Literal["unready", "gone", "never started"] | None] = None
+    """Set by a motive for removing a node that does not work. Events and metrics go by it."""
 
     def __init_subclass__(cls) -> None:
         # Each class is built twice, so only another module's is a clash.

@@ -1,4 +1,4 @@
-"""Tells the process's standard error what the log is told."""
+"""Prints each event of the log on standard error, at the level that suits it."""
 
 import logging
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from controller.telemetry.spans import trace_id
 logger = logging.getLogger("controller.runtime.narration")
 
 
-def narrate(log_id: str, entries: Sequence[Entry]) -> None:
+def print_events(log_id: str, entries: Sequence[Entry]) -> None:
     for entry in entries:
         if logger.isEnabledFor(level := _level(entry.event)):
             decision = entry.decision

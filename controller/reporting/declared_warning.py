@@ -8,8 +8,8 @@ from controller.model.events.lifecycle import ViewSynced
 from controller.model.facts.groups import Group, InfraKind
 from controller.model.settings import Settings
 from controller.model.terminal import inert
-from controller.planning.templates.declared import awaits_template, declared_warning
 from controller.state.state import State
+from controller.status.templates import are_templates_loading, declared_warning
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ class DeclaredWarning:
         if not concerns_groups or not self._state.ledger.synced:
             return
         view = self._state.view
-        groups = [group for group in view.groups.values() if not group.excluded]
-        if any(awaits_template(group, view) for group in groups):
+        if are_templates_loading(view):
             return
+        groups = [group for group in view.groups.values() if not group.excluded]
         warning = declared_warning(groups, view, self._settings)
         if warning and warning != self._given:
             logger.warning("%s", inert(warning))

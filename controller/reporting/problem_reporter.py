@@ -1,4 +1,4 @@
-"""Tells of each problem when it appears, now and then while it lasts, and when it is over."""
+"""Reports each problem when it appears, now and then while it lasts, and when it is over."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ REMINDER = timedelta(minutes=30)
 """By default, an API server drops an Event after an hour."""
 
 
-class _Told(NamedTuple):
+class _Reported(NamedTuple):
     problem: Problem
     time: datetime
 
@@ -26,12 +26,12 @@ class ProblemReporter:
         self,
         status: CurrentStatus,
         now: Callable[[], datetime],
-        announce: Callable[[Problem, datetime], None],
+        record_event: Callable[[Problem, datetime], None],
     ) -> None:
         self._status = status
         self._now = now
-        self._announce = announce
-        self._told: dict[tuple[object, ...], _Told] = {}
+        self._record_event = record_event
+        self._reported: dict[tuple[object, ...], _Reported] = {}
 
     async def run(self) -> None:
         while True:
@@ -44,17 +44,17 @@ class ProblemReporter:
                 logger.exception("Problems were not fully reported")
 
     def _report(self, now: datetime) -> None:
-        earlier, self._told = self._told, {}
+        earlier, self._reported = self._reported, {}
         for problem in self._status.problems(now):
-            # Figures and deadlines change, and are no news. Two mistakes of one kind are two.
+            # A reason's figures and deadlines keep changing, so they are no part of its identity.
             identity: tuple[object, ...] = (problem.effect, problem.subject, problem.reason.gist())
-            while identity in self._told:
+            while identity in self._reported:  # One subject can have two mistakes of a kind.
                 identity = (*identity, "again")
-            told = earlier.pop(identity, None)
-            if told is None or now - told.time >= REMINDER:
-                told = _Told(problem, now)
+            reported = earlier.pop(identity, None)
+            if reported is None or now - reported.time >= REMINDER:
+                reported = _Reported(problem, now)
                 logger.warning("%s", problem.describe())
-                self._announce(problem, now)
-            self._told[identity] = told
+                self._record_event(problem, now)
+            self._reported[identity] = reported
         for problem, _ in earlier.values():
             logger.info("%s no longer has the problem %s", problem.subject, problem.reason.code)

@@ -11,13 +11,13 @@ import yaml
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.settings import Settings
-from controller.reporting.event_recorder import Involved
+from controller.reporting.event_recorder import InvolvedObject
 from controller.status.cluster import ClusterStatus
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus
 from controller.status.nodes import Condition, NodeCounts
 from controller.status.problems import Problem
-from controller.telemetry.failures import failure_code
+from controller.status.reason_codes import failure_code
 
 logger = logging.getLogger(__name__)
 
@@ -30,17 +30,21 @@ _CONDITIONS = ("health", "scaleUp", "scaleDown")
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
-class StatusMap:
+def status_ref(settings: Settings) -> Ref:
+    return Ref(CONFIG_MAPS, settings.namespace, settings.status_config_map_name)
+
+
+class StatusConfigMap:
     """Written once an interval, since monitors take its times for a heartbeat."""
 
     def __init__(
         self, api: Api, settings: Settings, current: CurrentStatus, now: Callable[[], datetime]
     ) -> None:
         self._api = api
-        self._ref = Ref(CONFIG_MAPS, settings.namespace, settings.status_config_map_name)
+        self._ref = status_ref(settings)
         self._current = current
         self._now = now
-        self.involved = Involved(self._ref)
+        self.involved = InvolvedObject(self._ref)
         """It has a UID once it has been written."""
         self._transitions: dict[tuple[str, str], tuple[str, str]] = {}
 
@@ -69,9 +73,9 @@ class StatusMap:
         now = self._now()
         stale_since = self._current.stale_since
         status = _status(self._current.cluster(now), self._current.problems(now), bool(stale_since))
-        await self._write(self._dated(status, stale_since or now), now)
+        await self._write(self._with_times(status, stale_since or now), now)
 
-    def _dated(self, status: Json, probed: datetime) -> Json:
+    def _with_times(self, status: Json, probed: datetime) -> Json:
         time, transitions = f"{probed:%Y-%m-%dT%H:%M:%SZ}", {}
         for part in filter(None, [status.get("clusterWide"), *status.get("nodeGroups", ())]):
             for name in _CONDITIONS:
@@ -92,7 +96,7 @@ class StatusMap:
         except NotFound:
             metadata |= {"namespace": self._ref.namespace, "name": self._ref.name}
             written = await self._api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
-        self.involved = Involved(self._ref, written["metadata"]["uid"])
+        self.involved = InvolvedObject(self._ref, written["metadata"]["uid"])
 
 
 def _status(cluster: ClusterStatus | None, problems: list[Problem], is_stale: bool) -> Json:

@@ -9,28 +9,26 @@ from functools import partial
 from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
 from controller.kube.leader_elector import LeaderElector
-from controller.kube.resources import CONFIG_MAPS
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
-from controller.reporting.console import narrate
-from controller.reporting.event_recorder import Announcer, Involved
-from controller.reporting.notices import About, Notice, notice_of, notices
+from controller.reporting.console import print_events
+from controller.reporting.event_recorder import EventRecorder, InvolvedObject
+from controller.reporting.notices import Target, notice_of, notices
 from controller.reporting.problem_reporter import ProblemReporter
-from controller.reporting.status_config_map import StatusMap
+from controller.reporting.status_config_map import StatusConfigMap, status_ref
 from controller.runtime.controller import Controller
 from controller.runtime.exceptions import reporting
 from controller.runtime.leadership import while_leading
 from controller.runtime.records import to_entry
 from controller.status.current import CurrentStatus
-from controller.status.pauses_and_hooks import Holds
 from controller.status.problems import Problem
 from controller.telemetry import catalog
 from controller.telemetry.counters import INTERNAL_ERROR, Counters
 from controller.telemetry.decision_spans import root_span, step_span
 from controller.telemetry.gauges import status_gauges
 from controller.telemetry.meters import MetricScope, Reading
-from controller.telemetry.open_decisions import Stories, open_decisions
+from controller.telemetry.open_decisions import OpenDecisions, open_decision_ids
 from controller.telemetry.quantiles import RecentDurations
 from controller.telemetry.spans import trace_id
 from controller.telemetry.tracing import SendSpan
@@ -60,27 +58,34 @@ class Reporting:
         self._clock = clock
         self._metrics = metrics
         self._send_span = send_span
-        self._stories = Stories(journal.state)
+        self._trace_id = partial(trace_id, journal.log.log_id)
+        self._decisions = OpenDecisions(journal.state)
         self._current = CurrentStatus(journal.state, settings, journal.now())
-        self._problems = ProblemReporter(self._current, journal.now, self._announce_problem)
+        self._problems = ProblemReporter(self._current, journal.now, self._record_problem)
         self._durations = RecentDurations()
-        self._holds = Holds(journal.state, journal.now())
         self._counters = Counters(metrics, journal.state)
-        self._announcer: Announcer | None = None
-        self._status: StatusMap | None = None
+        self._recorder: EventRecorder | None = None
+        self._status: StatusConfigMap | None = None
         if not settings.dry_run:
             workload = while_leading(apis.workload_spare, lease)
             management = while_leading(apis.management_spare, lease)
-            self._announcer = Announcer(workload, management, journal.state.view, metrics, identity)
+            self._recorder = EventRecorder(
+                workload,
+                management,
+                journal.state.view,
+                group_ref=self._group_ref,
+                metrics=metrics,
+                identity=identity,
+            )
             if settings.write_status_configmap:
-                self._status = StatusMap(workload, settings, self._current, journal.now)
+                self._status = StatusConfigMap(workload, settings, self._current, journal.now)
 
     async def attach(self) -> None:
-        """Call before the controller runs. Takes up the stories that an earlier process began."""
-        for decision in sorted(set(open_decisions(self._journal.state.ledger))):
+        """Call before the controller runs. Loads the decisions that are still open."""
+        for decision in sorted(set(open_decision_ids(self._journal.state.ledger))):
             async for page in self._journal.log.read(after=decision - 1, decision=decision):
                 for record in page:
-                    self._stories.file(to_entry(record))
+                    self._decisions.add(to_entry(record))
         self._journal.subscribe(self._notice)
         self._controller.health.on_timed.append(self._timed)
 
@@ -90,15 +95,15 @@ class Reporting:
             tasks.create_task(self._problems.run())
             if self._status:
                 tasks.create_task(_keep_running("the status", self._status.run))
-            if self._announcer:
-                tasks.create_task(_keep_running("a Kubernetes Event", self._announcer.run))
+            if self._recorder:
+                tasks.create_task(_keep_running("a Kubernetes Event", self._recorder.run))
 
     async def flush(self) -> None:
         """Gives the last Events a moment, while `run` still runs."""
         with suppress(TimeoutError):
             async with asyncio.timeout(FAREWELL_SECONDS):
-                if self._announcer:
-                    await self._announcer.flushed()
+                if self._recorder:
+                    await self._recorder.flushed()
 
     async def withdraw(self) -> None:
         """Call once `run` has ended."""
@@ -114,7 +119,7 @@ class Reporting:
             self._controller.health,
         )
         with reporting("the gauges"):
-            yield from status_gauges(self._current, settings, self._holds, journal.now())
+            yield from status_gauges(self._current, settings, journal.now())
         yield from self._durations.gauges()
         epoch = self._clock.now().timestamp() - self._clock.monotonic()
         yield catalog.LAST_ACTIVITY, round(epoch + health.turned_at), "main"
@@ -143,8 +148,8 @@ class Reporting:
     def _notice(self, entries: Sequence[Entry]) -> None:
         """This runs inside the commit of an action, which an error in a report must not end."""
         about = f"the events up to #{entries[-1].seq}"
-        narrating = partial(narrate, self._journal.log.log_id)
-        for listener in (self._current.notice, self._holds.notice, narrating):
+        printing = partial(print_events, self._journal.log.log_id)
+        for listener in (self._current.notice, printing):
             with reporting(about):
                 listener(entries)
         for entry in entries:
@@ -152,42 +157,33 @@ class Reporting:
                 with reporting(f"event #{entry.seq}"):
                     self._report(entry)
         with reporting(about):
-            self._end_stories(entries[-1].time)
+            self._end_traces(entries[-1].time)
 
     def _report(self, entry: Entry) -> None:
-        story = self._stories.file(entry)
-        self._counters.count(entry, story)
-        if story and self._send_span:
-            self._send_span(step_span(trace_id(self._journal.log.log_id, story.id), story, entry))
-        if self._announcer:
+        decision = self._decisions.add(entry)
+        self._counters.count(entry, decision)
+        if decision and self._send_span:
+            self._send_span(step_span(self._trace_id(decision.id), decision, entry))
+        if self._recorder:
             status = self._status.involved if self._status else None
-            for notice in notices(entry.event, story, self._journal.state.view):
-                self._announce(notice, entry.decision, entry.time, status)
+            for notice in notices(entry.event, decision, self._journal.state.view):
+                self._recorder.record(notice, entry.decision, entry.time, status)
 
-    def _announce_problem(self, problem: Problem, time: datetime) -> None:
+    def _record_problem(self, problem: Problem, time: datetime) -> None:
         notice, status = notice_of(problem), self._status.involved if self._status else None
-        if status is None and notice.topic.about is About.STATUS:
-            # An Event needs no object, and this problem has no other to be told on.
-            settings = self._controller.settings
-            status = Involved(Ref(CONFIG_MAPS, settings.namespace, settings.status_config_map_name))
-        self._announce(notice, None, time, status)
-
-    def _announce(
-        self, notice: Notice, decision: int | None, time: datetime, status: Involved | None
-    ) -> None:
-        if self._announcer:
-            self._announcer.announce(
-                notice, decision, time, group_ref=self._group_ref, status=status
-            )
+        if status is None and notice.kind.target is Target.STATUS:
+            # An Event's object need not exist, and this problem has no other to be put on.
+            status = InvolvedObject(status_ref(self._controller.settings))
+        if self._recorder:
+            self._recorder.record(notice, None, time, status)
 
     def _group_ref(self, key: str) -> Ref:
         return self._controller.context.cluster_api.ref(key)
 
-    def _end_stories(self, time: datetime) -> None:
-        for story in self._stories.take_finished():
+    def _end_traces(self, time: datetime) -> None:
+        for decision in self._decisions.take_finished():
             if self._send_span:
-                log_id = self._journal.log.log_id
-                self._send_span(root_span(trace_id(log_id, story.id), story, time))
+                self._send_span(root_span(self._trace_id(decision.id), decision, time))
 
 
 async def _keep_running(about: str, run: Callable[[], Awaitable[None]]) -> None:

@@ -1,62 +1,56 @@
 """How the cluster stands, apart from its pods."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from controller.model.reasons.faults import InternalError
+from controller.model.settings import Settings
 from controller.planning.disruption.cooldowns import Cooldowns
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.state.state import State
 from controller.status.groups import GroupStatus, group_statuses
 from controller.status.nodes import WITHOUT_NODE, Condition, NodeCounts, condition_of, taint_type
 from controller.status.problems import Effect, Problem, cluster_problems, too_many_unready
-from controller.status.unremovable import count_unremovable
+from controller.status.reason_codes import count_unremovable
 
 
 @dataclass(frozen=True, slots=True)
 class ClusterStatus:
-    cluster: str | None
-    groups: list[GroupStatus]
-    """Those that are meant to be scaled, by key."""
-    others: list[GroupStatus]
-    nodes: NodeCounts
-    taints: Counter[str]
-    healthy: bool
-    cpu_millis: int
-    memory_bytes: int
-    unneeded: int
-    unremovable: Counter[int]
-    cooling_down: bool
-    """A scale-down delay holds every group."""
     problems: list[Problem]
-    expires: datetime | None
-    """When the same state would first stand otherwise."""
+    cluster: str | None = None
+    groups: list[GroupStatus] = field(default_factory=list)
+    """Those that are meant to be scaled, by key."""
+    others: list[GroupStatus] = field(default_factory=list)
+    nodes: NodeCounts = field(default_factory=NodeCounts)
+    taints: Counter[str] = field(default_factory=Counter)
+    healthy: bool = False
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+    unneeded: int = 0
+    unremovable: Counter[int] = field(default_factory=Counter)
+    cooling_down: bool = False
+    """A scale-down delay applies to every group."""
+    expires: datetime | None = None
+    """When the passing of time alone would first change this status."""
+
+    @property
+    def node_groups(self) -> list[GroupStatus]:
+        """Those that really are scaled."""
+        return [group for group in self.groups if not group.skipped]
 
     def group(self, key: str) -> GroupStatus | None:
         return next((each for each in (*self.groups, *self.others) if each.key == key), None)
 
 
-def cluster_status(snapshot: ClusterSnapshot) -> ClusterStatus:
+def cluster_status(state: State, settings: Settings, now: datetime) -> ClusterStatus:
+    snapshot = ClusterSnapshot(state, settings, now)
     try:
         return _status_of(snapshot)
     except Exception as error:
         # No figures are better than wrong ones, but there must be something to alert on.
         reason = InternalError.of(error, "reporting")
-    return ClusterStatus(
-        cluster=None,
-        groups=[],
-        others=[],
-        nodes=NodeCounts(),
-        taints=Counter(),
-        healthy=False,
-        cpu_millis=0,
-        memory_bytes=0,
-        unneeded=0,
-        unremovable=Counter(),
-        cooling_down=False,
-        problems=[Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", reason)],
-        expires=None,
-    )
+        return ClusterStatus([Problem(Effect.CLUSTER_UNHEALTHY, "workload cluster", reason)])
 
 
 def _status_of(snapshot: ClusterSnapshot) -> ClusterStatus:

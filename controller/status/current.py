@@ -15,13 +15,13 @@ from controller.model.events.lifecycle import (
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDeclined
 from controller.model.reasons.problems import UnsupportedVersion
 from controller.model.settings import Settings
-from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.state import State
 from controller.status.cluster import ClusterStatus, cluster_status
 from controller.status.demand import DemandStatus, demand_status
+from controller.status.pauses_and_hooks import PausesAndHooks
 from controller.status.problems import Effect, Problem
 
-# Lists of what does not matter, so that a new kind of fact or event does.
+# These leave the cluster's status as it is. Any other fact or event, a new one too, may change it.
 _POD_CHURN = frozenset({"Pod", "Shape", "PodController", "Budget", "Claim", "Volume", "Attachment"})
 _ROUTINE = (PassPlanned, StillWatching, EventsDropped, DuplicateSuppressed, ScaleUpDeclined)
 
@@ -31,6 +31,7 @@ class CurrentStatus:
         self.stale_since: datetime | None = now
         self.version_warnings: Sequence[str] = ()
         """The log holds no versions, since no decision depends on them."""
+        self.pauses_and_hooks = PausesAndHooks(state, now)
         self._state = state
         self._settings = settings
         self._has_seen_cluster = False
@@ -38,6 +39,7 @@ class CurrentStatus:
 
     def notice(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
+            self.pauses_and_hooks.see(entry.event, entry.time)
             if _bears_on_cluster(entry.event):
                 self._cluster = None
                 if isinstance(entry.event, ViewSynced):
@@ -49,11 +51,11 @@ class CurrentStatus:
         """None until the view has been current once."""
         known = self._cluster
         if self._has_seen_cluster and (known is None or (known.expires and known.expires <= now)):
-            self._cluster = cluster_status(ClusterSnapshot(self._state, self._settings, now))
+            self._cluster = cluster_status(self._state, self._settings, now)
         return self._cluster
 
     def demand(self, now: datetime) -> DemandStatus:
-        """A pod that was pending when sight was lost may be running by now."""
+        """A pod that was pending when the view went stale may be running by now."""
         return demand_status(self._state, self._settings, self.stale_since or now)
 
     def problems(self, now: datetime) -> list[Problem]:

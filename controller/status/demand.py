@@ -7,7 +7,7 @@ from datetime import datetime
 
 from controller.model.durations import format_duration
 from controller.model.facts.pods import Pod
-from controller.model.reasons import demand
+from controller.model.reasons import demand, scale_up
 from controller.model.reasons.problems import MalformedPodAnnotation, PendingTooLong
 from controller.model.settings import Settings
 from controller.planning.demand.pending_pods import pending_pods
@@ -25,7 +25,15 @@ MEANT_TO_WAIT = frozenset(
         demand.PodTooYoung,
     )
 )
-"""With any other verdict, or none, a pod that waits for long is a problem."""
+"""With any other reason, or none, a pod that waits for long is a problem."""
+NEEDS_NO_NODE = (
+    demand.BoundToItsNode,
+    scale_up.FitsExistingNode,
+    demand.Gated,
+    demand.Nominated,
+    demand.PodTooYoung,
+)
+"""Such a pod is pending, but not for want of a node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """How each group stands. Every answer is the planner's own."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -12,12 +12,14 @@ from controller.model.reasons import discovery
 from controller.model.reasons.disruption import HeldDuringRollout, ItsGroup
 from controller.model.reasons.faults import InternalError
 from controller.model.reasons.limits import (
+    AtMaximum,
     AtMinimum,
     BackingOff,
     OtherCluster,
     WouldUndercutMinimum,
 )
 from controller.model.reasons.problems import RemovalsFailing
+from controller.model.reasons.promises import NoMachineYet
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.limits import group_blockers
 from controller.planning.limits.health import ill_health
@@ -25,11 +27,14 @@ from controller.planning.scale_up.expanders import priority_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.snapshot.pairing import Pairing
 from controller.planning.templates.declared import awaits_template
 from controller.planning.templates.template import Template, templates_of
 from controller.state.growth import Promise
 from controller.state.removals import Removal
+from controller.state.view import View
 from controller.status.nodes import NodeCounts, count_members
+from controller.status.templates import NextNode, next_node
 
 NOT_OURS = (
     OtherCluster,
@@ -43,9 +48,9 @@ NOT_OURS = (
 AS_CONFIGURED = (AtMinimum, HeldDuringRollout, WouldUndercutMinimum)
 """These keep a group from shrinking because that is what its owner asked for."""
 DEFERRAL_TOLERATED = timedelta(minutes=30)
-"""A removal waits for less when it only waits its turn."""
+"""A removal that only waits its turn does not wait this long."""
 FAILURE_REMEMBERED = timedelta(hours=1)
-"""Removals that still fail have been tried again by then."""
+"""A removal that keeps failing has failed again within this time."""
 
 
 @dataclass(slots=True)
@@ -53,14 +58,14 @@ class GroupStatus:
     group: Group
     replicas: int
     skipped: Reason | None
-    """Why it is not a node group of this cluster. Then the planner knows no more than that."""
+    """Why it is not a node group of this cluster."""
     growth_blocker: Reason | None
     warnings: tuple[Reason, ...]
     is_ours: bool
     """It is meant to be scaled, even if a mistake has it skipped."""
     shrink_blocker: Reason | None = None
-    template: Template | None = None
-    """Of its next node."""
+    """Unless it is of the same kind as the growth blocker."""
+    template: NextNode | None = None
     no_template: Reason | None = None
     priority: int | None = None
     members: tuple[Member, ...] = ()
@@ -79,6 +84,11 @@ class GroupStatus:
         return self.group.key
 
     @property
+    def at_maximum(self) -> AtMaximum | None:
+        """Apart from the growth blocker, since it is no problem."""
+        return AtMaximum(self.group.maximum) if self.replicas >= self.group.maximum else None
+
+    @property
     def promised(self) -> int:
         return sum(promise.outstanding for promise in self.promises)
 
@@ -90,6 +100,29 @@ class GroupStatus:
     def draining_since(self) -> datetime | None:
         draining = (each.since for each in self.removals if each.step in (Step.DRAIN, None))
         return min(draining, default=None)
+
+    def waiting_for(self, promise: Promise) -> Reason:
+        """What the first node of the promise that is not usable yet waits for."""
+        waits = {member.key: member.waiting_for for member in self.members}
+        causes = [promise.held, *map(waits.get, promise.machines)]
+        return next(filter(None, causes), NoMachineYet())
+
+
+def skip_reason(group: Group, pairing: Pairing) -> Reason | None:
+    return group.excluded or pairing.blocker(group.cluster)
+
+
+def is_ours(group: Group, pairing: Pairing) -> bool:
+    reasons = group.excluded, pairing.blocker(group.cluster)
+    return not any(isinstance(reason, NOT_OURS) for reason in reasons)
+
+
+def priorities_of(view: View) -> Priorities | None:
+    return next(iter(view.all(Priorities).values()), None)
+
+
+def without_priority(groups: Iterable[str], priorities: Priorities) -> list[str]:
+    return [key for key in groups if priority_of(key, priorities) is None]
 
 
 def group_statuses(snapshot: ClusterSnapshot) -> Iterator[GroupStatus]:
@@ -114,30 +147,27 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
         _add_changes(status, snapshot, node_group)
     if node_group and not status.skipped:
         if isinstance(template := templates_of(snapshot).of(node_group), Template):
-            status.template = template
+            status.template = next_node(template)
         else:
             status.no_template = template
-        status.priority = priority_of(group.key, priorities_of(snapshot))
-        status.shrink_blocker = _shrink_blocker(snapshot, node_group)
+        status.priority = priority_of(group.key, priorities_of(snapshot.view))
+        shrink, growth = _shrink_blocker(snapshot, node_group), status.growth_blocker
+        if shrink and not (growth and growth.code == shrink.code):
+            status.shrink_blocker = shrink
     return status
 
 
-def priorities_of(snapshot: ClusterSnapshot) -> Priorities | None:
-    return next(iter(snapshot.view.all(Priorities).values()), None)
-
-
 def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
-    objection = snapshot.pairing.blocker(group.cluster)
     assessment = group_blockers.assessment_of(snapshot, group)
-    # Until its infrastructure template is listed, the planner passes no verdict either.
+    # Until its infrastructure template is listed, the planner does not assess the group either.
     is_loading = awaits_template(group, snapshot.view)
     return GroupStatus(
         group,
         group.replicas,
-        skipped=group.excluded or objection,
+        skipped=skip_reason(group, snapshot.pairing),
         growth_blocker=None if is_loading else assessment.blocker,
         warnings=assessment.warnings,
-        is_ours=not any(isinstance(reason, NOT_OURS) for reason in (group.excluded, objection)),
+        is_ours=is_ours(group, snapshot.pairing),
     )
 
 

@@ -18,6 +18,20 @@ SIMULTANEOUS = timedelta(seconds=2)
 Interval = tuple[datetime, datetime]
 
 
+class Periods(list[datetime]):
+    """The times at which something became the case and ceased to be, in turns."""
+
+    __slots__ = ()
+
+    def set(self, is_the_case: bool, time: datetime) -> None:
+        if is_the_case != bool(len(self) % 2):
+            self.append(time)
+
+    def until(self, end: datetime) -> list[Interval]:
+        turns = [*self, end]
+        return list(zip(turns[::2], turns[1::2], strict=False))
+
+
 @dataclass(slots=True, eq=False)
 class PodLife:
     pod: Pod
@@ -44,16 +58,14 @@ class NodeLife:
     node: Node
     """As last seen ready and open to pods, if it ever was."""
     born: datetime
-    readiness: list[datetime] = field(default_factory=list)
-    """The times at which it became ready and ceased to be, in turns."""
+    readiness: Periods = field(default_factory=Periods)
     usable: datetime | None = None
     gone: datetime | None = None
     owner: str = ""
     """The key of its MachineSet or MachinePool."""
 
     def ready_intervals(self, end: datetime) -> list[Interval]:
-        turns = [*self.readiness, self.gone or end]
-        return list(zip(turns[::2], turns[1::2], strict=False))
+        return self.readiness.until(self.gone or end)
 
 
 @dataclass(slots=True, eq=False)
@@ -147,7 +159,8 @@ class Lives:
         machine = self._machine_of_node.get(node)
         return node in self._fenced or node not in self._nodes or bool(machine and machine.deleted)
 
-    def _blame(self, node: str, time: datetime) -> None:
+    def _mark_displaced(self, node: str, time: datetime) -> None:
+        """The ends of a node's pods may be logged just before the node is seen to leave."""
         self._forget_old_ends(time)
         for life in self._just_ended:
             life.displaced |= life.pod.node == node
@@ -164,8 +177,7 @@ class Lives:
             life = self._nodes[node.key] = NodeLife(node, time)
             self.nodes.append(life)
             self._link(node.key)
-        if is_ready(node) != bool(len(life.readiness) % 2):
-            life.readiness.append(time)
+        life.readiness.set(is_ready(node), time)
         if is_fenced(node):
             self._fenced.add(node.key)
             return
@@ -185,7 +197,7 @@ class Lives:
         elif life.deleted is None:
             life.deleted = time
             if machine.node:
-                self._blame(machine.node, time)
+                self._mark_displaced(machine.node, time)
         self._link(machine.node)
         life.draining += time - (life.draining_since or time)
         life.draining_since = time if machine.deletion_phase == "DrainingNode" else None
@@ -203,7 +215,7 @@ class Lives:
             node.gone = time
             self._fenced.discard(gone.key)
             self._machine_of_node.pop(gone.key, None)
-            self._blame(gone.key, time)
+            self._mark_displaced(gone.key, time)
         elif gone.kind == "Machine" and (machine := self._machines.pop(gone.key, None)):
             machine.deleted, machine.gone = machine.deleted or time, time
         elif gone.kind == "Shape":

@@ -1,8 +1,11 @@
 """The condition of each node, in Cluster Autoscaler's terms."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 
+from controller.model.events.scale_down import NodeJudged, NodeKept, NodeUnneeded, RemovalDeferred
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
@@ -12,6 +15,7 @@ from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.state.state import State
 
 _IGNORE_PREFIX = "ignore-taint.cluster-autoscaler.kubernetes.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
@@ -67,7 +71,7 @@ def count_members(group: NodeGroup, clock: PassClock) -> NodeCounts:
 
 
 def condition_of(node: Node, member: Member | None) -> Condition:
-    # Not the member's standing, which is LEAVING for the victims of a dry run too.
+    # Not the member's state, which is LEAVING for the victims of a dry run too.
     machine = member.machine if member else None
     if node.deleting or taints.is_fenced(node) or (machine and machine.deleting):
         return Condition.BEING_DELETED
@@ -77,6 +81,26 @@ def condition_of(node: Node, member: Member | None) -> Condition:
         lacks_resource = isinstance(member.waiting_for, ResourceNotAdvertised)
         return Condition.RESOURCE_UNREADY if lacks_resource else Condition.UNREADY
     return Condition.READY if taints.is_ready(node) else Condition.UNREADY
+
+
+def unneeded_status(state: State, node: str) -> NodeUnneeded | None:
+    """With the times of the node's idle timer, which may have been put back since it started."""
+    if timer := state.ledger.idleness.timers.get(node):
+        return replace(timer.finding, since=timer.since, removable_at=timer.due)
+    return None
+
+
+def scale_down_status(state: State, group: str, members: Sequence[Member]) -> Iterator[NodeJudged]:
+    """The decision that stands on each node of a group, the unneeded ones first."""
+    idleness = state.ledger.idleness
+    nodes = [member.node.key for member in members if member.node]
+    for node in nodes:
+        if unneeded := unneeded_status(state, node):
+            blocker = idleness.timers[node].deferred
+            yield RemovalDeferred(node, group, blocker) if blocker else unneeded
+    for node in nodes:
+        if kept := idleness.kept.get(node):
+            yield NodeKept(node, group, kept.reason)
 
 
 def taint_type(taint: Taint, settings: Settings) -> str:

@@ -1,17 +1,16 @@
 """Our pauses and hooks, as the objects themselves show them, and since when."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
-from controller.model.event import Entry, Event, Gone
+from controller.model.event import Event, Gone
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine
 from controller.model.names import OUR_PAUSE
 from controller.state.state import State
 
 
-class Holds:
-    """The ledger alone would miss those that a lost log left behind."""
+class PausesAndHooks:
+    """By group and by Machine. The ledger alone would miss those that a lost log left behind."""
 
     def __init__(self, state: State, now: datetime) -> None:
         self.pauses: dict[str, datetime] = {}
@@ -19,16 +18,12 @@ class Holds:
         claimed: dict[str, datetime] = {}
         for removal in state.ledger.changes.removals.values():
             if removal.claimed:
-                held = [removal.group, *(victim.machine for victim in removal.victims)]
-                claimed |= dict.fromkeys(held, removal.claimed)
+                keys = [removal.group, *(victim.machine for victim in removal.victims)]
+                claimed |= dict.fromkeys(keys, removal.claimed)
         for fact in (*state.view.groups.values(), *state.view.machines.values()):
-            self._note(fact, claimed.get(fact.key, now))
+            self.see(fact, claimed.get(fact.key, now))
 
-    def notice(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            self._note(entry.event, entry.time)
-
-    def _note(self, event: Event, time: datetime) -> None:
+    def see(self, event: Event, time: datetime) -> None:
         match event:
             case Group() if event.pause == OUR_PAUSE:
                 self.pauses.setdefault(event.key, time)

@@ -30,7 +30,7 @@ class Effect(StrEnum):
     CLUSTER_UNHEALTHY = "ClusterUnhealthy"
 
 
-_VERDICTS = {Effect.CANNOT_GROW: " cannot grow", Effect.CANNOT_SHRINK: " cannot shrink"}
+_PREDICATES = {Effect.CANNOT_GROW: " cannot grow", Effect.CANNOT_SHRINK: " cannot shrink"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Problem:
         return self.key if self.kind == "group" else ""
 
     def describe(self) -> str:
-        lead = f"{self.subject}{_VERDICTS.get(self.effect, '')}"
+        lead = f"{self.subject}{_PREDICATES.get(self.effect, '')}"
         return f"{lead}: {self.reason.explain().rstrip('.')}. {self.reason.remedy()}".rstrip()
 
 
@@ -79,12 +79,12 @@ def cluster_problems(
 
 def _set_aside(snapshot: ClusterSnapshot) -> Iterator[Problem]:
     """A group that is set aside has that as its blocker."""
-    spells, view = snapshot.state.ledger.set_aside, snapshot.view
-    for name in sorted(spells.nodes):
+    set_aside, view = snapshot.state.ledger.set_aside, snapshot.view
+    for name in sorted(set_aside.nodes):
         if aside := snapshot.set_aside("node", name):
             yield Problem(Effect.MISCONFIGURED, f"node/{name}", aside.reason, "node", name)
     by_shape: dict[str, tuple[Reason, list[str]]] = {}
-    for pod in view.unbound_pods.values() if spells.pods or spells.shapes else ():
+    for pod in view.unbound_pods.values() if set_aside.pods or set_aside.shapes else ():
         if error := snapshot.error_on_pod(pod):
             by_shape.setdefault(pod.shape, (error, []))[1].append(pod.key)
     for shape, (error, pods) in by_shape.items():
@@ -106,7 +106,7 @@ def _of_group(snapshot: ClusterSnapshot, group: GroupStatus) -> Iterator[Problem
     growth, shrink = group.growth_blocker, group.shrink_blocker
     if growth and group.is_ours:
         yield _about(group, Effect.CANNOT_GROW, growth)
-    if shrink and not (growth and growth.code == shrink.code):
+    if shrink:
         yield _about(group, Effect.CANNOT_SHRINK, shrink)
     # A misspelt annotation may be the very cause of its having no bounds.
     is_unbounded = isinstance(group.skipped, NoBounds | ZeroMaximum)
@@ -117,22 +117,22 @@ def _of_group(snapshot: ClusterSnapshot, group: GroupStatus) -> Iterator[Problem
 
 
 def _of_expanders(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
-    rivals = groups if len(groups) > 1 else ()
+    competing = groups if len(groups) > 1 else ()
     if "price" in snapshot.settings.expander:
-        for group in (group for group in rivals if group.group.price is None):
+        for group in (group for group in competing if group.group.price is None):
             yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPrice())
     if "priority" not in snapshot.settings.expander:
         return
-    if fault := _fault_of_priorities(snapshot, groups):
+    if reason := _priorities_problem(snapshot, groups):
         key = f"{snapshot.settings.namespace}/{PRIORITY_CONFIG_MAP}"
-        yield Problem(Effect.CHOICE_CHANGED, f"ConfigMap/{key}", fault, "priorities", key)
+        yield Problem(Effect.CHOICE_CHANGED, f"ConfigMap/{key}", reason, "priorities", key)
         return
-    for group in (group for group in rivals if group.priority is None):
+    for group in (group for group in competing if group.priority is None):
         yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPriority())
 
 
-def _fault_of_priorities(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Reason | None:
-    priorities = priorities_of(snapshot)
+def _priorities_problem(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Reason | None:
+    priorities = priorities_of(snapshot.view)
     if priorities is None:
         return reasons.PrioritiesMissing()
     if not priorities.problem and groups and all(group.priority is None for group in groups):

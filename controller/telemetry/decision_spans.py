@@ -1,4 +1,4 @@
-"""A story as a trace. Times come from the log, so no span is held open across a restart."""
+"""A decision as a trace. Times come from the log, so no span is held open across a restart."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -20,7 +20,7 @@ from controller.model.events.removal import (
     RemovalStuck,
 )
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
-from controller.telemetry.open_decisions import Story
+from controller.telemetry.open_decisions import OpenDecision
 from controller.telemetry.spans import Span
 
 _ROOT_NAMES = {
@@ -33,31 +33,34 @@ _SETBACKS = (*_FAILURES, RemovalHalted, RemovalStuck, DeletionStuck)
 _MOST_SUBJECTS = 32
 
 
-def root_span(trace_id: str, story: Story, end: datetime) -> Span:
-    failures = (e.event.describe() for e in story.sequels if isinstance(e.event, _FAILURES))
-    name, attributes = _ROOT_NAMES[type(story.intent)], _attributes(story, story.id, story.intent)
-    return Span(trace_id, name, story.began, end, attributes, next(failures, ""), is_root=True)
+def root_span(trace_id: str, decision: OpenDecision, end: datetime) -> Span:
+    failures = (e.event.describe() for e in decision.sequels if isinstance(e.event, _FAILURES))
+    name, attributes = (
+        _ROOT_NAMES[type(decision.intent)],
+        _attributes(decision, decision.id, decision.intent),
+    )
+    return Span(trace_id, name, decision.began, end, attributes, next(failures, ""), is_root=True)
 
 
-def step_span(trace_id: str, story: Story, entry: Entry) -> Span:
-    """The stretch of the story that this entry ends."""
-    name, start = _stretch(story, entry)
+def step_span(trace_id: str, decision: OpenDecision, entry: Entry) -> Span:
+    """The step of the decision that ends with this entry."""
+    name, start = _name_and_start(decision, entry)
     error = entry.event.describe() if isinstance(entry.event, _SETBACKS) else ""
-    attributes = _attributes(story, entry.seq, entry.event)
+    attributes = _attributes(decision, entry.seq, entry.event)
     return Span(trace_id, name, start, entry.time, attributes, error)
 
 
-def _stretch(story: Story, entry: Entry) -> tuple[str, datetime]:
+def _name_and_start(decision: OpenDecision, entry: Entry) -> tuple[str, datetime]:
     def since(marks: Callable[[Event], bool]) -> datetime:
-        earlier = (e for e in reversed(story.sequels) if e.seq < entry.seq and marks(e.event))
-        return next((e.time for e in earlier), story.decided)
+        earlier = (e for e in reversed(decision.sequels) if e.seq < entry.seq and marks(e.event))
+        return next((e.time for e in earlier), decision.decided)
 
     def last_step() -> datetime:
         return since(lambda event: isinstance(event, RemovalStepTaken | RemovalHalted))
 
     match entry.event:
         case ScaleUpDecided(pods=pods) if pods:
-            return "pods-pending", story.began
+            return "pods-pending", decision.began
         case ReplicasWritten() | ScaleUpAbandoned():
             return "write-replicas", last_step()
         case MachineAwaited():
@@ -75,11 +78,13 @@ def _stretch(story: Story, entry: Entry) -> tuple[str, datetime]:
     return type(entry.event).__name__, entry.time
 
 
-def _attributes(story: Story, seq: int, event: Event) -> dict[str, str | int | tuple[str, ...]]:
+def _attributes(
+    decision: OpenDecision, seq: int, event: Event
+) -> dict[str, str | int | tuple[str, ...]]:
     return {
-        "capstan.decision": story.id,
+        "capstan.decision": decision.id,
         "capstan.seq": seq,
-        "capstan.group": story.intent.group,
+        "capstan.group": decision.intent.group,
         "capstan.message": event.describe(),
         "capstan.subjects": event.subjects()[:_MOST_SUBJECTS],
     }

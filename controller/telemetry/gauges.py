@@ -9,21 +9,18 @@ from controller.status.cluster import ClusterStatus
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus
 from controller.status.nodes import Condition
-from controller.status.pauses_and_hooks import Holds
 from controller.status.problems import Problem
+from controller.status.reason_codes import FAILURE_CODES, failure_code
 from controller.telemetry import catalog
-from controller.telemetry.failures import FAILURE_CODES, failure_code
 from controller.telemetry.meters import Reading
 
 _GIB = 2**30
 
 
-def status_gauges(
-    current: CurrentStatus, settings: Settings, holds: Holds, now: datetime
-) -> Iterator[Reading]:
+def status_gauges(current: CurrentStatus, settings: Settings, now: datetime) -> Iterator[Reading]:
     yield catalog.VIEW_STALE, _age([current.stale_since], now)
-    yield catalog.OLDEST_HOLD, _age(holds.pauses.values(), now), "pause"
-    yield catalog.OLDEST_HOLD, _age(holds.hooks.values(), now), "hook"
+    yield catalog.OLDEST_HOLD, _age(current.pauses_and_hooks.pauses.values(), now), "pause"
+    yield catalog.OLDEST_HOLD, _age(current.pauses_and_hooks.hooks.values(), now), "hook"
     yield from _limits(settings)
     status = current.cluster(now)
     is_safe = status is not None and status.healthy and not current.stale_since
@@ -69,10 +66,9 @@ def _cluster(status: ClusterStatus, settings: Settings) -> Iterator[Reading]:
         Condition.LONG_UNREGISTERED,
     ):
         yield catalog.NODES, nodes[condition], condition.value
-    groups = [each.group for each in status.groups if not each.skipped]
-    most = sum(group.maximum for group in groups)
+    most = sum(each.group.maximum for each in status.node_groups)
     yield catalog.MAX_NODES, min(most, settings.max_nodes_total or most)
-    yield catalog.NODE_GROUPS, len(groups), "autoscaled"
+    yield catalog.NODE_GROUPS, len(status.node_groups), "autoscaled"
     yield catalog.NODE_GROUPS, 0, "autoprovisioned"
     yield catalog.CORES, status.cpu_millis / 1000
     yield catalog.MEMORY, status.memory_bytes

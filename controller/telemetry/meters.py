@@ -55,9 +55,9 @@ class Meters:
 
     def scrape(self) -> bytes:
         self._observations.clear()
-        for metrics, gauges in self._watched:
+        for scope, gauges in self._watched:
             for metric, value, *labels in gauges():
-                observation = Observation(value, metrics.attributes(metric, labels))
+                observation = Observation(value, scope.attributes(metric, labels))
                 self._observations[metric.name].append(observation)
         return generate_latest(self.registry)
 

@@ -12,7 +12,7 @@ from controller.state.state import Ledger, State
 
 
 @dataclass(slots=True)
-class Story:
+class OpenDecision:
     id: int
     intent: ScaleUpDecided | CapacityAdopted | RemovalDecided
     decided: datetime
@@ -29,35 +29,35 @@ class Story:
         return [victim for victim in self.intent.victims if victim.machine not in spared]
 
 
-def open_decisions(ledger: Ledger) -> Iterator[int]:
+def open_decision_ids(ledger: Ledger) -> Iterator[int]:
     for record in ledger.growth.groups.values():
         yield from (promise.id for promise in record.promises if not promise.broken)
     yield from (launch.id for launch in ledger.changes.launches.values())
     yield from ledger.changes.removals
 
 
-class Stories:
+class OpenDecisions:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._open: dict[int, Story] = {}
+        self._open: dict[int, OpenDecision] = {}
 
-    def file(self, entry: Entry) -> Story | None:
-        """Returns the story that the entry opens or continues."""
+    def add(self, entry: Entry) -> OpenDecision | None:
+        """Returns the decision that the entry is, or follows from, if that is open."""
         match event := entry.event:
             case ScaleUpDecided() | CapacityAdopted() | RemovalDecided():
                 named = event.pods if isinstance(event, ScaleUpDecided) else ()
                 pods = filter(None, (self._state.view.pods.get(pod.key) for pod in named))
                 began = min([entry.time, *(pod.created for pod in pods)])
-                self._open[entry.seq] = Story(entry.seq, event, entry.time, began)
+                self._open[entry.seq] = OpenDecision(entry.seq, event, entry.time, began)
                 return self._open[entry.seq]
-            case Sequel() if story := self._open.get(event.decision):
-                story.sequels.append(entry)
-                return story
+            case Sequel() if decision := self._open.get(event.decision):
+                decision.sequels.append(entry)
+                return decision
         return None
 
-    def take_finished(self) -> list[Story]:
-        """Those that the ledger no longer holds open."""
+    def take_finished(self) -> list[OpenDecision]:
+        """Forgets and returns those that the ledger no longer holds open."""
         if not self._open:
             return []
-        finished = self._open.keys() - open_decisions(self._state.ledger)
-        return [self._open.pop(decision) for decision in sorted(finished)]
+        finished = self._open.keys() - open_decision_ids(self._state.ledger)
+        return [self._open.pop(id_) for id_ in sorted(finished)]

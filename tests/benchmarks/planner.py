@@ -10,7 +10,6 @@ from controller.model.events.lifecycle import Scope, ViewSynced
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.quantities import amount
 from controller.status.current import CurrentStatus
-from controller.status.pauses_and_hooks import Holds
 from controller.telemetry.gauges import status_gauges
 from controller.telemetry.meters import Meters
 from tests.benchmarks import blueprint, crowds
@@ -78,9 +77,9 @@ def _room(group) -> dict[str, int]:
 def scrapes(cluster: Folded) -> list[float]:
     """The seconds that a scrape of the metrics takes after a change to a node, and after none."""
     state, settings, meters = cluster.state, cluster.settings, Meters()
-    current, holds, watches = CurrentStatus(state, settings, NOW), Holds(state, NOW), []
+    current, watches = CurrentStatus(state, settings, NOW), []
     current.notice([Entry(0, NOW, ViewSynced())])
-    with meters.scope().showing(lambda: status_gauges(current, settings, holds, NOW)):
+    with meters.scope().showing(lambda: status_gauges(current, settings, NOW)):
         for _ in range(2):
             with Stopwatch() as watch:
                 meters.scrape()

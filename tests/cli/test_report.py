@@ -111,7 +111,7 @@ def test_pods_that_are_gone_count_but_are_not_kept(day, monkeypatch):
     with LogReader(day.store) as log:
         whole = content_of(log, range_of(log), no_progress)
         kept = pods_that_are_gone()
-        monkeypatch.setattr("controller.audit.report.content._EVENTS_BETWEEN_SWEEPS", 1)
+        monkeypatch.setattr("controller.status.timeline._EVENTS_BETWEEN_SWEEPS", 1)
         swept = content_of(log, range_of(log), no_progress)
 
     assert pods_that_are_gone() == kept > 0

@@ -16,7 +16,6 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
-from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.simulation.virtual_time import run_in_virtual_time
 from controller.status.cluster import cluster_status
 from store.drivers import InlineDriver
@@ -192,11 +191,7 @@ def test_a_group_shows_the_zone_that_the_planner_learned_from_another_group(why,
 
 def test_groups_stand_the_same_without_the_pods_that_have_a_node(incident):
     def standing(state):
-        status = cluster_status(ClusterSnapshot(state, state.ledger.settings, state.ledger.time))
-        return [
-            replace(each, template=each.template and (each.template.source, each.template.node))
-            for each in status.groups
-        ]
+        return cluster_status(state, state.ledger.settings, state.ledger.time).groups
 
     with LogReader(incident.path) as log:
         for entry in incident.find(PassPlanned):

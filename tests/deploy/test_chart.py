@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.checking.permissions import for_refusals, for_templates, needed
+from controller.checking.permissions import for_provider_events, for_templates, needed
 from controller.cli.flags import parse_flags
 from controller.model.quantities import parse_quantity
 from controller.observing.watch_specs import watched_namespaces
@@ -59,7 +59,7 @@ def wanted(settings):
         for each in (
             *needed(settings),
             *templates,
-            *map(for_refusals, watched_namespaces(settings)),
+            *map(for_provider_events, watched_namespaces(settings)),
         )
         for verb in each.verbs
     }

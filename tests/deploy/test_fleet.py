@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.checking.permissions import for_refusals, for_templates, needed_by_fleet
+from controller.checking.permissions import for_provider_events, for_templates, needed_by_fleet
 from controller.cli.flags import parse_flags
 from controller.observing.watch_specs import watched_namespaces
 from tests.deploy.test_chart import SELECTORS, granted, pod_of, secrets
@@ -34,7 +34,7 @@ async def test_the_roles_grant_exactly_what_a_fleet_needs(helm, values):
         for each in (
             *needed_by_fleet(settings),
             *templates,
-            *map(for_refusals, watched_namespaces(settings)),
+            *map(for_provider_events, watched_namespaces(settings)),
         )
         for verb in each.verbs
     }

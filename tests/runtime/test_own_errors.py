@@ -24,7 +24,7 @@ from controller.planning.scale_up import binpacking
 from controller.planning.snapshot import cluster
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template
-from controller.reporting.event_recorder import Announcer
+from controller.reporting.event_recorder import EventRecorder
 from controller.runtime import journal, maintenance
 from controller.scheduling.prefilter import PreFilter
 from controller.simulation import kinds
@@ -410,7 +410,7 @@ async def test_it_gets_a_warning_an_event_and_a_metric(
 @virtual
 async def test_an_event_that_cannot_be_announced_holds_up_no_other(world, service, plant):
     await world.add_group("workers")
-    plant(Announcer, "_deliver", lambda _, gist, tally: gist.involved.ref.name == "odd")
+    plant(EventRecorder, "_deliver", lambda _, key, series: key.involved.ref.name == "odd")
     await service.start()
     await world.add_pod("odd", cpu="9")
     await asyncio.sleep(5)

@@ -59,7 +59,7 @@ def test_a_log_must_hold_every_event_that_was_reported_committed(replayer, tmp_p
 
 
 def test_an_error_that_the_controller_outlives_fails_its_seed(replayer, monkeypatch):
-    monkeypatch.setattr(reporting, "narrate", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(reporting, "print_events", lambda *arguments: 1 / 0)
 
     assert "ZeroDivisionError" in try_seed(1, replayer).failures[0]
 

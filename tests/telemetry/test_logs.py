@@ -9,7 +9,7 @@ from controller.model.event import Entry, Gone
 from controller.model.events.lifecycle import StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeArrived
 from controller.model.facts.groups import Unreadable
-from controller.reporting.console import narrate
+from controller.reporting.console import print_events
 from controller.telemetry.logs import JsonFormatter, TextFormatter, level_for
 from controller.telemetry.spans import trace_id
 
@@ -19,7 +19,7 @@ HOSTILE = "a\x1b[2J\nINFO forged %s\u202e"
 
 def told(caplog, verbosity, *events):
     with caplog.at_level(level_for(verbosity), "controller"):
-        narrate("log", [Entry(seq, NOON, event) for seq, event in enumerate(events, 8)])
+        print_events("log", [Entry(seq, NOON, event) for seq, event in enumerate(events, 8)])
     for record in caplog.records:
         record.created = NOON.timestamp()
     return caplog.records

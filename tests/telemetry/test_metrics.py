@@ -10,7 +10,7 @@ from controller.model.events.removal import MachineRemoved
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import kinds
 from controller.simulation.provider import BootFault
-from controller.status import current
+from controller.status import cluster
 from controller.telemetry import catalog
 from controller.telemetry.meters import Meters
 from tests.golden import check_golden
@@ -176,9 +176,9 @@ async def test_nodes_are_not_counted_again_for_a_scrape_or_for_pod_churn(
     [node] = await world.add_group("a", replicas=1, minimum=1)
     await replica.start(scale_down_enabled=False)
     await asyncio.sleep(1200)
-    counts, snapshot = [], current.ClusterSnapshot
+    counts, snapshot = [], cluster.ClusterSnapshot
     monkeypatch.setattr(
-        current, "ClusterSnapshot", lambda *given: counts.append(1) or snapshot(*given)
+        cluster, "ClusterSnapshot", lambda *given: counts.append(1) or snapshot(*given)
     )
     await world.add_pod("web", on=node)
     for _ in range(5):

@@ -16,9 +16,9 @@ from controller.model.codec import EVENT_TYPES
 from controller.model.event import Decision, Fact, Outcome
 from controller.model.reason import Reason
 from controller.reporting import event_recorder, status_config_map
-from controller.reporting.notices import TOPICS
+from controller.reporting.notices import EVENT_KINDS
 from controller.runtime.records import retention_of
-from controller.status import unremovable
+from controller.status import reason_codes
 from controller.telemetry.catalog import METRICS, Kind
 from store.records import Retention
 from tests.golden import check_golden
@@ -50,12 +50,12 @@ def metric_table(prefix):
 
 def unremovable_table():
     names = defaultdict(list)
-    for reason, number in unremovable.NUMBERS.items():
+    for reason, number in reason_codes.UNREMOVABLE_NUMBERS.items():
         names[number].append(reason.__name__)
     meanings = {number: code(*reasons) for number, reasons in names.items()} | {
-        unremovable.NOT_UNNEEDED_LONG_ENOUGH: "Not unneeded for long enough",
-        unremovable.NOT_UNREADY_LONG_ENOUGH: "Not unready for long enough",
-        unremovable.ANY_OTHER: "Any other",
+        reason_codes.NOT_UNNEEDED_LONG_ENOUGH: "Not unneeded for long enough",
+        reason_codes.NOT_UNREADY_LONG_ENOUGH: "Not unready for long enough",
+        reason_codes.ANY_OTHER: "Any other",
     }
     return table(["`reason`", "[Reason](events.md#reasons)"], sorted(meanings.items()))
 
@@ -165,7 +165,7 @@ def reason_tables():
 
 def test_the_events_reference_is_current():
     facts = logged_types(lambda kind: issubclass(kind, Fact))
-    topics = [(code(t.reason), t.type, t.about.value, t.when) for t in TOPICS]
+    topics = [(code(t.reason), t.type, t.target.value, t.when) for t in EVENT_KINDS]
     page = Path(__file__).with_name("events.template.md").read_text()
     page = page.format(
         generated=GENERATED,

@@ -1,7 +1,6 @@
 """Everything that the page shows, as plain values. Times are seconds since 1970."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import chain
@@ -10,7 +9,6 @@ from typing import Any
 
 from controller.audit.history import OBSERVED
 from controller.audit.lookup import Lookup
-from controller.audit.report.curves import Curve, GroupCurves, Overlap, Stretches, Waits
 from controller.audit.states import Progress, SeqRange, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
@@ -20,11 +18,10 @@ from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up
 from controller.model.terminal import inert
-from controller.planning.snapshot.pairing import pair
 from controller.runtime.records import to_entry
 from controller.status.groups import NOT_OURS
-from controller.status.lives import SIMULTANEOUS, Interval, Lives, NodeLife
-from controller.status.rollouts import Rollouts
+from controller.status.lives import SIMULTANEOUS, Interval, NodeLife
+from controller.status.timeline import Curve, GroupTimeline, Timeline
 from store.query import LogQuery
 from store.reader import LogReader
 
@@ -32,8 +29,7 @@ Content = dict[str, Any]
 
 MOST_LINES = 40
 """Of one list in a decision's evidence. `capstan history ID` has them all."""
-_EVENTS_BETWEEN_SWEEPS = 10_000
-_AFTERMATH = timedelta(minutes=1)
+_MACHINE_OUTLIVES_NODE = timedelta(minutes=1)
 
 # The turning points, which get a mark on the charts.
 _MARKS: dict[type, str] = {
@@ -56,71 +52,29 @@ def content_of(log: LogReader, span: SeqRange, progress: Progress) -> Content:
     """
     state = state_at(log, span.after, progress)
     start, end = window = covered_window(log, span, state)
-    lives, curves, blind, waits = Lives(), GroupCurves(), Stretches(), Waits(window)
-    for fact in state.view.facts():
-        lives.see(fact, start)
-        curves.see(fact, start)
-    blind.set(not state.ledger.synced, start)
-    time, rollouts = start, Rollouts(state, start)
+    timeline = Timeline(state, window)
     for entry in entries(log, span, progress):
         fold(state, entry)
-        # A clock can be set back, and an axis cannot.
-        time = min(max(time, entry.time), end)
-        lives.see(entry.event, time)
-        curves.see(entry.event, time)
-        rollouts.see(entry.event, time)
-        blind.set(not state.ledger.synced, time)
-        if entry.seq % _EVENTS_BETWEEN_SWEEPS == 0:
-            waits.add(pod for pod in lives.pods if pod.gone)
-            lives.pods[:] = (pod for pod in lives.pods if not pod.gone)
-            lives.machines.clear()
-    waits.add(lives.pods)
+        timeline.see(entry)
+    timeline.finish()
 
-    writer = _Writer(log, Lookup(log, span.through, end), span)
-    nodes = (writer.node(life, lives.group_of_node(life)) for life in lives.nodes)
+    writer, lives = _Writer(log, Lookup(log, span.through, end), span), timeline.lives
     return {
         "start": _seconds(start),
         "end": _seconds(end),
-        "cluster": inert(pair(state.view).cluster or ""),
+        "cluster": inert(timeline.cluster or ""),
         "build": inert(state.ledger.build),
-        "blind": _intervals(blind.until(end)),
-        "pending": _curve(waits.pending.curve()),
-        "longestWait": waits.longest.total_seconds(),
-        "groups": _groups(writer, curves, rollouts, lives, window),
-        "nodes": nodes,
+        "blind": _intervals(timeline.stale.until(end)),
+        "pending": _curve(timeline.pending.curve()),
+        "longestWait": timeline.longest_wait.total_seconds(),
+        "groups": [*map(writer.group, timeline.groups())],
+        "nodes": (writer.node(life, lives.group_of_node(life)) for life in lives.nodes),
         "events": writer.events(),
     }
 
 
-def _groups(
-    writer: "_Writer", curves: GroupCurves, rollouts: Rollouts, lives: Lives, window: Interval
-) -> list[Content]:
-    start, end = window
-    ready = defaultdict[str, list[Interval]](list)
-    for life in lives.nodes:
-        ready[lives.group_of_node(life)] += life.ready_intervals(end)
-    return [
-        {
-            "key": inert(key),
-            "name": writer.text(key),
-            "bounds": writer.text(
-                f"not scaled: {group.excluded.explain()}"
-                if group.excluded
-                else f"{group.minimum} to {group.maximum} nodes"
-            ),
-            "replicas": _curve(curves.replicas[key]),
-            "ready": _curve(Overlap(window, ready[key]).curve()),
-            "rollouts": _intervals(
-                [(r.began or start, r.ended or end) for r in rollouts.all if r.group == key]
-            ),
-        }
-        for key, group in sorted(curves.latest.items())
-        if not group.excluded or ready[key]
-    ]
-
-
 class _Writer:
-    """Puts nodes and events into words, and fetches the older events that their stories cite."""
+    """Puts groups, nodes and events into words, and fetches the older events that they cite."""
 
     def __init__(self, log: LogReader, lookup: Lookup, span: SeqRange) -> None:
         self._log = log
@@ -132,11 +86,27 @@ class _Writer:
     def text(self, text: str) -> str:
         return inert(self._abbreviations.applied_to(text))
 
+    def group(self, timeline: GroupTimeline) -> Content:
+        group, bounds = (
+            timeline.group,
+            f"{timeline.group.minimum} to {timeline.group.maximum} nodes",
+        )
+        if timeline.skipped:
+            bounds = f"not scaled: {timeline.skipped.explain()}"
+        return {
+            "key": inert(group.key),
+            "name": self.text(group.key),
+            "bounds": self.text(bounds),
+            "replicas": _curve(timeline.replicas),
+            "ready": _curve(timeline.ready),
+            "rollouts": _intervals(timeline.rollouts),
+        }
+
     def node(self, life: NodeLife, group: str) -> Content:
         lookup = self._lookup
         if life.gone:
             # A name can come back. The Machine's end is logged a little after the node's.
-            position = self._log.seq_at(life.gone + _AFTERMATH)
+            position = self._log.seq_at(life.gone + _MACHINE_OUTLIVES_NODE)
             lookup = Lookup(self._log, min(position, lookup.position), life.gone)
         answer = why(lookup, f"node/{life.node.key}")
         self._cited.update(entry.seq for entry in answer.chain if not self._is_listed(entry))
@@ -154,7 +124,7 @@ class _Writer:
         }
 
     def events(self) -> Iterator[Content]:
-        """Start it after the nodes."""
+        """Iterate this after the nodes, since it includes the events that they cite."""
         cited = chain(self._fetched(self._cited), self._listed())
         roots = {root for entry in cited if (root := entry.decision or 0) <= self._span.after}
         older = {entry.seq for root in roots if root for entry in self._lookup.story(root)}

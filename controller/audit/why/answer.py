@@ -2,14 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar, overload
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 from controller.model.event import Entry, Event
+from controller.model.events.lifecycle import (
+    ControllerStarted,
+    ControllerStopped,
+    ViewLost,
+    ViewSynced,
+)
 from controller.model.reason import Reason
-from controller.planning.templates.template import Template
+from controller.status.templates import NextNode
 
 E = TypeVar("E", bound=Event)
 F = TypeVar("F", bound=Event)
+
+VIEW_CHANGES = (ControllerStarted, ControllerStopped, ViewLost, ViewSynced)
 
 Status = Literal[
     "pending",
@@ -37,7 +45,7 @@ class Answer:
     """Lists to show under their titles."""
     destinations: dict[str, str] = field(default_factory=dict)
     """For each pod of a node, the node on which it would fit."""
-    template: Template | None = None
+    template: NextNode | None = None
     _chain: dict[int, Entry] = field(default_factory=dict)
 
     @property
@@ -45,6 +53,7 @@ class Answer:
         return [self._chain[seq] for seq in sorted(self._chain)]
 
     def say(self, *sentences: str) -> None:
+        """In a new paragraph."""
         if paragraph := " ".join(filter(None, sentences)):
             self.paragraphs.append(paragraph)
 
@@ -53,21 +62,32 @@ class Answer:
         self.say(self.paragraphs.pop() if self.paragraphs else "", sentence)
 
     def because(self, lead: str, reason: Reason) -> None:
-        self.reasons.append(reason)
-        self.say(f"{lead} {reason.explain().rstrip('.')}.", reason.remedy())
+        self.say(self._with_reason(lead, reason))
+
+    def add_because(self, lead: str, reason: Reason) -> None:
+        self.add(self._with_reason(lead, reason))
 
     def cite(self, entries: Iterable[Entry | None]) -> None:
         self._chain |= {entry.seq: entry for entry in entries if entry}
 
+    def _with_reason(self, lead: str, reason: Reason) -> str:
+        self.reasons.append(reason)
+        return f"{lead} {reason.explain().rstrip('.')}. {reason.remedy()}".rstrip()
+
+
+class Found(NamedTuple, Generic[E]):
+    """An entry, with its event as the type that was looked for."""
+
+    entry: Entry
+    event: E
+
 
 @overload
-def last_of(entries: Iterable[Entry], kind: type[E], /) -> tuple[Entry, E] | None: ...
+def last_of(entries: Iterable[Entry], kind: type[E], /) -> Found[E] | None: ...
 @overload
-def last_of(
-    entries: Iterable[Entry], kind: type[E], other: type[F], /
-) -> tuple[Entry, E | F] | None: ...
-def last_of(entries: Iterable[Entry], *kinds: type[Event]) -> tuple[Entry, Event] | None:
-    found = [(entry, entry.event) for entry in entries if isinstance(entry.event, kinds)]
+def last_of(entries: Iterable[Entry], kind: type[E], other: type[F], /) -> Found[E | F] | None: ...
+def last_of(entries: Iterable[Entry], *kinds: type[Event]) -> Found[Any] | None:
+    found = [Found(entry, entry.event) for entry in entries if isinstance(entry.event, kinds)]
     return found[-1] if found else None
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 
 from controller.audit.lookup import Lookup
-from controller.audit.why.answer import Answer
+from controller.audit.why.answer import VIEW_CHANGES, Answer
 from controller.audit.why.groups import why_group
 from controller.audit.why.nodes import why_machine, why_node
 from controller.audit.why.pods import why_pod
 from controller.audit.why.workloads import why_workload
 from controller.model.events.lifecycle import (
-    ControllerStarted,
-    ControllerStopped,
-    ViewLost,
     ViewSynced,
 )
 from controller.model.prose import moment
@@ -27,9 +24,9 @@ _BY_KIND: dict[str, Callable[[Lookup, str], Answer]] = {
 def why(lookup: Lookup, subject: str) -> Answer:
     kind, _, key = subject.partition("/")
     answer = _BY_KIND[kind](lookup, key) if kind in _BY_KIND else why_workload(lookup, subject)
-    sight = lookup.last(None, ControllerStarted, ControllerStopped, ViewLost, ViewSynced)
+    change = lookup.last(None, *VIEW_CHANGES)
     is_open = answer.status not in ("gone", "removed", "unknown")
-    if sight and is_open and not isinstance(sight.event, ViewSynced):
-        answer.say(f"Capstan has had no current view of the cluster since {moment(sight.time)}.")
-        answer.cite([sight])
+    if change and is_open and not isinstance(change.event, ViewSynced):
+        answer.say(f"Capstan has had no current view of the cluster since {moment(change.time)}.")
+        answer.cite([change])
     return answer

@@ -2,7 +2,8 @@
 
 from controller.audit.lookup import Lookup
 from controller.audit.why.answer import Answer
-from controller.audit.why.pods import VERDICTS, why_pod
+from controller.audit.why.pod_history import SCALE_UP_DECISIONS
+from controller.audit.why.pods import why_pod
 from controller.model.event import Gone
 from controller.model.events.removal import RemovalDecided
 from controller.model.facts.pods import Pod
@@ -13,16 +14,10 @@ MOST_LOOKED_UP = 10
 
 
 def why_workload(lookup: Lookup, subject: str) -> Answer:
-    pods: dict[str, Pod | None] = {}
-    for entry in lookup.newest(subject, Pod, Gone):
-        match entry.event:
-            case Pod(key=key) as pod:
-                pods.setdefault(key, pod)
-            case Gone("Pod", key):
-                pods.setdefault(key, None)
-    decisions = [*lookup.newest(subject, *VERDICTS, RemovalDecided, limit=MOST_DECISIONS)]
-    verdicts = [entry.event for entry in decisions if isinstance(entry.event, VERDICTS)]
-    named = [pod.key for verdict in verdicts for pod in verdict.pods if pod.workload == subject]
+    decisions = [*lookup.newest(subject, *SCALE_UP_DECISIONS, RemovalDecided, limit=MOST_DECISIONS)]
+    events = [entry.event for entry in decisions if isinstance(entry.event, SCALE_UP_DECISIONS)]
+    named = [pod.key for event in events for pod in event.pods if pod.workload == subject]
+    pods = _recent_pods(lookup, subject)
     # A pod that has been pending for long has no recent observation.
     unseen = [key for key in dict.fromkeys(named) if key not in pods]
     for key in unseen[:MOST_LOOKED_UP]:
@@ -50,3 +45,15 @@ def why_workload(lookup: Lookup, subject: str) -> Answer:
         answer.say(f"The last removal to move one of the workload's pods was #{removals[0].seq}.")
     answer.cite(removals)
     return answer
+
+
+def _recent_pods(lookup: Lookup, subject: str) -> dict[str, Pod | None]:
+    """By key, as last seen; None for one that is gone."""
+    pods: dict[str, Pod | None] = {}
+    for entry in lookup.newest(subject, Pod, Gone):
+        match entry.event:
+            case Pod(key=key) as pod:
+                pods.setdefault(key, pod)
+            case Gone("Pod", key):
+                pods.setdefault(key, None)
+    return pods

@@ -16,6 +16,8 @@ class NodeLongUnneeded(Reason):
 
 
 class NodeLongUnready(Reason):
+    node_failure = "unready"
+
     seconds: int
 
     def explain(self) -> str:
@@ -23,6 +25,8 @@ class NodeLongUnready(Reason):
 
 
 class NodeLongGone(Reason):
+    node_failure = "gone"
+
     seconds: int
     in_the_way: bool = False
     """It goes early, because it holds a place below the maximum while pods wait."""
@@ -33,6 +37,8 @@ class NodeLongGone(Reason):
 
 
 class NeverBecameNode(Reason):
+    node_failure = "never started"
+
     promise: int
     cause: Reason
 

@@ -6,11 +6,9 @@ from controller.model.events.groups import NodeShape
 from controller.model.facts.groups import Group, InfraKind, InfraTemplate
 from controller.model.facts.selectors import Labels
 from controller.model.names import ARCH_LABEL, OS_LABEL, ZONE_LABEL
-from controller.model.prose import listed
 from controller.model.reasons.templates import (
     DeclarationContradicted,
 )
-from controller.model.settings import Settings
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup, declared_capacity
@@ -20,7 +18,6 @@ from controller.state.view import View
 DEFAULT_POD_LIMIT = 110
 TOLERATED_SHORTFALL = 0.1
 """Kubelet and kernel reserve about this much, so a smaller gap is no mistake in a declaration."""
-_MOST_NAMED = 20
 
 
 def awaits_template(group: Group, view: View) -> bool:
@@ -111,26 +108,3 @@ def contradiction(snapshot: ClusterSnapshot, group: NodeGroup) -> DeclarationCon
         f"taint {key}" for key in sorted({t.key for t in {*real.taints} ^ {*declared.taints}})
     ]
     return DeclarationContradicted(sample.node.key, tuple(found)) if found else None
-
-
-def declared_warning(groups: Sequence[Group], view: View, settings: Settings) -> str | None:
-    """The warning that goes with the template source `declared`."""
-    declared = [
-        group
-        for group in sorted(groups, key=lambda group: group.key)
-        if (group.options.template_source or settings.template_source) == "declared"
-    ]
-    if not declared:
-        return None
-    warning = (
-        f"The template source is 'declared' for {_named(declared)}. No live node corrects such a "
-        "template: reserved resources, labels, taints and static pods that are not declared are "
-        "missed, so a new node may not fit the pod that it was added for."
-    )
-    if lacking := [group for group in declared if undeclared(group, view)]:
-        warning += f" Without a declared cpu and memory, {_named(lacking)} cannot grow."
-    return warning
-
-
-def _named(groups: Sequence[Group]) -> str:
-    return listed([group.key for group in groups], _MOST_NAMED)
