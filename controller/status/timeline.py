@@ -10,6 +10,7 @@ from controller.model.facts.groups import Group
 from controller.model.reason import Reason
 from controller.planning.snapshot.pairing import pair
 from controller.state.state import State
+from controller.status.groups import is_ours, skip_reason
 from controller.status.lives import Interval, Lives, Periods, PodLife
 from controller.status.rollouts import Rollouts
 
@@ -72,15 +73,15 @@ class Timeline:
 
     def groups(self) -> Iterator[GroupTimeline]:
         """Those that are meant to be scaled, and any other that had a ready node."""
-        start, end = self._window
+        (start, end), pairing = self._window, pair(self._state.view)
         ready, rollouts = defaultdict[str, list[Interval]](list), defaultdict(list)
         for life in self.lives.nodes:
             ready[self.lives.group_of_node(life)] += life.ready_intervals(end)
         for rollout in self._rollouts.all:
             rollouts[rollout.group].append((rollout.began or start, rollout.ended or end))
         for key, group in sorted(self._groups.items()):
-            if not group.excluded or ready[key]:
-                skipped, nodes = group.excluded, Overlap(self._window, ready[key])
+            if is_ours(group, pairing) or ready[key]:
+                skipped, nodes = skip_reason(group, pairing), Overlap(self._window, ready[key])
                 yield GroupTimeline(
                     group, skipped, self._replicas[key], nodes.curve(), rollouts[key]
                 )

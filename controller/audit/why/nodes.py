@@ -1,10 +1,15 @@
 """Why a node or Machine stays, goes, or went, and where it came from."""
 
+from contextlib import suppress
+
+from controller.audit.errors import AuditError
 from controller.audit.lookup import Lookup, Sighting
 from controller.audit.story import took
 from controller.audit.why.answer import Answer, changes, last_of
 from controller.audit.why.departures import explain_departure, find_departure, find_removal
+from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry, Fact
+from controller.model.events.lifecycle import ClockJumped, ViewSynced
 from controller.model.events.promises import (
     CapacityAdopted,
     MachineAwaited,
@@ -17,6 +22,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.prose import listed, moment
+from controller.status.nodes import unneeded_status
 
 MOST_CITED = 8
 MOST_DECISIONS = 200
@@ -77,7 +83,7 @@ def _explain_staying(answer: Answer, lookup: Lookup, title: str, judged: list[En
         answer.because(f"{title} stays, because", last.event.reason)
         answer.say(f"Capstan found this at {moment(last.time)}, and no other reason since.")
     elif found := last_of(judged, NodeUnneeded):
-        unneeded = found.event
+        unneeded = _as_timed_now(lookup, found.entry.seq, found.event)
         answer.status = "unneeded"
         answer.destinations = {move.pod: move.node for move in unneeded.relocations}
         since = f"{title} has been unneeded since {moment(unneeded.since)}"
@@ -90,6 +96,18 @@ def _explain_staying(answer: Answer, lookup: Lookup, title: str, judged: list[En
             answer.say(f"{since} and may go at {moment(unneeded.removable_at)}, in {left}.")
         if not unneeded.relocations:
             answer.add("It has no pod to move.")
+
+
+def _as_timed_now(lookup: Lookup, seq: int, logged: NodeUnneeded) -> NodeUnneeded:
+    """An idle timer is put back by any time in which Capstan did not watch the cluster.
+
+    Only the ledger knows by how much. It is slow to rebuild, so that is done only after such a gap.
+    """
+    if lookup.last(None, ViewSynced, ClockJumped, after=seq):
+        # Retention or damage may have put the ledger out of reach.
+        with suppress(AuditError, UnreadableEvent):
+            return unneeded_status(lookup.group_state, logged.node) or logged
+    return logged
 
 
 def _explain_abandoned_removal(answer: Answer, decisions: list[Entry]) -> None:
