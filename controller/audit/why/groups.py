@@ -60,7 +60,9 @@ def _explain_from_decisions(answer: Answer, lookup: Lookup, key: str) -> None:
 
 def _explain_status(answer: Answer, lookup: Lookup, key: str) -> None:
     state = lookup.group_state
-    cluster = cluster_status(state, state.ledger.settings, lookup.time)
+    # --at=10:50:00 takes in the events of that whole second, so they may be later than its time.
+    now = max(lookup.time, state.ledger.time or lookup.time)
+    cluster = cluster_status(state, state.ledger.settings, now)
     if (status := cluster.group(key)) is None:
         answer.say(f"The log holds no observation of group {key} up to {moment(lookup.time)}.")
         return
