@@ -10,12 +10,12 @@ from controller.fleet.clusters import FleetCluster
 from controller.fleet.context import FleetContext
 from controller.fleet.scoped_api import ScopedApi
 from controller.fleet.secret import KubeconfigSecret
-from controller.fleet.watches import decoded
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api, Query, Unreachable
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease
 from controller.kube.resources import NODES
+from controller.kube.responses import decode
 from controller.observing.malformed import Malformed
 from controller.observing.messages import truncate
 from controller.observing.workload.nodes import decode_node
@@ -71,7 +71,7 @@ class ClusterAccess:
         """With another Cluster's kubeconfig, we would take its Lease and log its pods."""
         try:
             async with asyncio.timeout(CONTACT_SECONDS):
-                nodes = decoded(await workload.list(Query(NODES), limit=_NODES_SAMPLED), _Nodes)
+                nodes = decode(await workload.list(Query(NODES), limit=_NODES_SAMPLED), _Nodes)
         except TimeoutError:
             raise Unreachable(f"the workload cluster is silent for {CONTACT_SECONDS} s") from None
         named = set()

@@ -13,11 +13,11 @@ from controller.fleet.watches import (
     ObjectHeader,
     SharedWatches,
     WatchEvent,
-    decoded,
     event_line,
 )
 from controller.kube.api import Api, Json, Query, Ref, Resource, status_error
 from controller.kube.resources import ACCESS_REVIEWS, EVENTS
+from controller.kube.responses import decode
 from controller.model.settings import Settings
 from controller.observing.watch_specs import watched_namespaces
 
@@ -58,9 +58,9 @@ class ScopedApi:
         answer = await self._api.list(
             self._narrowed(query), limit=limit, continue_token=continue_token
         )
-        page, ours = decoded(answer, _Page), []
+        page, ours = decode(answer, _Page), []
         for item in page.items or ():
-            if self._is_ours(resource, header := decoded(item, ObjectHeader)):
+            if self._is_ours(resource, header := decode(item, ObjectHeader)):
                 self._shown[resource].add(header.metadata.name)
                 ours.append(item)
         return msgspec.json.encode(_Page(page.metadata, ours))
@@ -77,7 +77,7 @@ class ScopedApi:
     async def get(self, ref: Ref) -> Json:
         self._require_readable(ref.resource, ref.namespace)
         found = await self._api.get(ref)
-        if not self._is_ours(ref.resource, decoded(msgspec.json.encode(found), ObjectHeader)):
+        if not self._is_ours(ref.resource, decode(msgspec.json.encode(found), ObjectHeader)):
             raise status_error(HTTPStatus.NOT_FOUND, f"Cluster {self._name} has no {ref}")
         return found
 

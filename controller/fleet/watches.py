@@ -11,12 +11,13 @@ from contextlib import aclosing
 from contextvars import Context
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, status_error
 from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
+from controller.kube.responses import ErrorStatus, RawEvent, decode
 
 BOOKMARK = "BOOKMARK"
 HISTORY_LENGTH = 1000
@@ -25,8 +26,6 @@ MAX_QUEUED = 25_000
 _HEALTHY_WATCH_SECONDS = 1
 _LINGER_SECONDS = 45
 """How long a watch outlives its last follower, since another may still be listing."""
-
-_T = TypeVar("_T")
 
 
 class _Reference(msgspec.Struct, frozen=True, gc=False):
@@ -56,16 +55,6 @@ class ObjectHeader(msgspec.Struct, frozen=True, gc=False):
     @property
     def cluster_name(self) -> object:
         return self.spec.cluster_name if isinstance(self.spec, _Spec) else None
-
-
-class _Event(msgspec.Struct, gc=False):
-    type: str
-    object: msgspec.Raw
-
-
-class _Status(msgspec.Struct):
-    code: int = 500
-    message: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +139,7 @@ class _SharedWatch:
     async def run(self) -> None:
         failure: ApiError = Unreachable("the shared watch has ended")
         try:
-            newest = decoded(await self._api.list(self._query, limit=1), ObjectHeader)
+            newest = decode(await self._api.list(self._query, limit=1), ObjectHeader)
             self._version = self._complete_since = _number(newest.metadata.resource_version)
             now = asyncio.get_running_loop().time
             while self._queues or now() - self._wanted_at < _LINGER_SECONDS:
@@ -202,19 +191,12 @@ def event_line(kind: str, metadata: Json) -> bytes:
     return msgspec.json.encode({"type": kind, "object": {"metadata": metadata}})
 
 
-def decoded(data: bytes | msgspec.Raw, shape: type[_T]) -> _T:
-    try:
-        return msgspec.json.decode(data, type=shape)
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        raise Unreachable(f"the answer is not what an API server sends: {error}") from None
-
-
 def _read(line: bytes) -> WatchEvent:
-    event = decoded(line, _Event)
+    event = decode(line, RawEvent)
     if event.type == "ERROR":
-        status = decoded(event.object, _Status)
+        status = decode(event.object, ErrorStatus)
         raise status_error(status.code, status.message)
-    header = decoded(event.object, ObjectHeader)
+    header = decode(event.object, ObjectHeader)
     return WatchEvent(event.type, _number(header.metadata.resource_version), header, line)
 
 

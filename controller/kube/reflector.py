@@ -26,8 +26,9 @@ from controller.kube.api import (
     Refused,
     Silent,
     Unreachable,
+    status_error,
 )
-from controller.kube.responses import Garbled, decode, read_event
+from controller.kube.responses import ErrorStatus, RawEvent, decode
 from controller.model.backoff import exponential_backoff
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
@@ -134,6 +135,10 @@ class _List(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
+class _Garbled(Unreachable):
+    """Asking for the same stretch of history would bring the same bytes again, so we relist."""
+
+
 class _Reflector:
     """The resourceVersion or page that one query has reached, and whether that is current."""
 
@@ -149,7 +154,7 @@ class _Reflector:
     def interrupt(self, error: ApiError) -> None:
         self._fresh = False
         self.failures += 1
-        if isinstance(error, Expired | Garbled):
+        if isinstance(error, Expired | _Garbled):
             self._version = self._continue_token = ""
 
     def advance(self) -> AsyncGenerator[Notification, None]:
@@ -177,9 +182,9 @@ class _Reflector:
 
     async def _fetch(self, token: str) -> _List:
         data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
-        page = decode(data, _List)
+        page = decode(data, _List, _Garbled)
         if not page.metadata.version:
-            raise Garbled("the list has no resourceVersion")
+            raise _Garbled("the list has no resourceVersion")
         return page
 
     async def _watch(self) -> AsyncGenerator[Notification, None]:
@@ -203,7 +208,8 @@ class _Reflector:
 
     async def _newest_version(self) -> int | None:
         """None if a watch cannot lead there, as after etcd was restored from a backup."""
-        newest = decode(await self._api.list(self._query, limit=1), _List).metadata.version
+        page = await self._api.list(self._query, limit=1)
+        newest = decode(page, _List, _Garbled).metadata.version
         if newest.isdecimal() and self._version.isdecimal() and int(newest) >= int(self._version):
             return int(newest)
         return None
@@ -224,8 +230,12 @@ class _Reflector:
             return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:
-        event = read_event(line)
-        self._version = decode(event.object, _Object).metadata.version or self._version
+        event = decode(line, RawEvent, _Garbled)
+        if event.type == "ERROR":
+            status = decode(event.object, ErrorStatus, _Garbled)
+            wait = status.details.retry_after_seconds if status.details else None
+            raise status_error(status.code, status.message, wait)
+        self._version = decode(event.object, _Object, _Garbled).metadata.version or self._version
         self.failures = 0
         if event.type == "BOOKMARK":
             return None

@@ -4,16 +4,14 @@ from typing import TypeVar
 
 import msgspec
 
-from controller.kube.api import Unreachable, status_error
+from controller.kube.api import Unreachable
 
 T = TypeVar("T")
 
 
-class Garbled(Unreachable):
-    """The answer cannot be decoded. Asking for the same one again would not help."""
-
-
 class RawEvent(msgspec.Struct, gc=False):
+    """One line of a watch."""
+
     type: str
     object: msgspec.Raw
 
@@ -22,24 +20,18 @@ class _Details(msgspec.Struct, rename="camel"):
     retry_after_seconds: float | None = None
 
 
-class _Status(msgspec.Struct):
+class ErrorStatus(msgspec.Struct):
+    """The object of an ERROR event."""
+
     code: int = 500
     message: str = ""
     details: _Details | None = None
 
 
-def decode(data: bytes | msgspec.Raw, struct: type[T]) -> T:
+def decode(
+    data: bytes | msgspec.Raw, struct: type[T], failure: type[Unreachable] = Unreachable
+) -> T:
     try:
         return msgspec.json.decode(data, type=struct)
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
-        raise Garbled(f"the answer is not what an API server sends: {error}") from None
-
-
-def read_event(line: bytes) -> RawEvent:
-    """One line of a watch. An ERROR event is raised as the status that it carries."""
-    event = decode(line, RawEvent)
-    if event.type == "ERROR":
-        status = decode(event.object, _Status)
-        wait = status.details.retry_after_seconds if status.details else None
-        raise status_error(status.code, status.message, wait)
-    return event
+        raise failure(f"the answer is not what an API server sends: {error}") from None
