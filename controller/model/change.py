@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from controller.model.event import Decision
 from controller.model.events.removal import RemovalDecided
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.reason import Reason
 
@@ -18,4 +19,8 @@ class CapacityChange:
 
     def decisions(self) -> list[Decision]:
         """What to log, in this order."""
+        if self.launches and self.removals:
+            # The removals are logged later, when the new nodes are usable.
+            groups = tuple(launch.group for launch in self.launches)
+            return [ReplacementDecided(self.motive, groups, self.removals), *self.launches]
         return [*self.launches, *self.removals]

@@ -16,6 +16,7 @@ from controller.model.settings import Settings
 from controller.planning.disruption.cleanup import find_stray_traces
 from controller.planning.disruption.decide import make_way, scale_down, take_back_urgently
 from controller.planning.disruption.deletions import follow_deletions
+from controller.planning.disruption.replacements import undo_failed_replacements
 from controller.planning.limits import group_blockers
 from controller.planning.scale_up import promises
 from controller.planning.scale_up.decide import scale_up
@@ -74,6 +75,7 @@ def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> list[
 
 def _settle_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     yield from follow_deletions(snapshot)
+    yield from undo_failed_replacements(snapshot)
     yield from find_stray_traces(snapshot)
     for group in snapshot.node_groups:
         if learned := learn_shape(group, snapshot.view, snapshot.clock):

@@ -25,6 +25,7 @@ from enum import Enum, StrEnum, auto
 from pydantic import AwareDatetime
 
 from controller.model.events.faults import SetAside
+from controller.model.events.removal import Victim
 from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.events.traces import (
@@ -74,6 +75,8 @@ class Launch:
     intent: ScaleUpDecided
     writing: bool
     """The write of replicas has no outcome yet."""
+    replaces: bool = False
+    """It is part of a replacement. Only then are `nodes` and `failure` kept."""
     nodes: list[str] = field(default_factory=list)
     """Those that have become usable."""
     failure: Reason | None = None
@@ -100,6 +103,11 @@ class Change:
         """Even an undone change sees through the writes and removals that it has begun."""
         is_busy = bool(self.removals) or any(launch.writing for launch in self.launches)
         return is_busy or self.phase not in (Phase.DONE, Phase.UNDONE)
+
+    @property
+    def victims(self) -> list[Victim]:
+        """Those that a replacement has planned to remove."""
+        return self.replacement.victims if self.replacement else []
 
     @property
     def unlaunched(self) -> list[str]:
@@ -152,6 +160,15 @@ class Changes:
         self.removals = {each.id: each for change in changes for each in change.removals}
         """By decision."""
         self.replacements = [change for change in changes if change.replacement]
+
+    def reserved_nodes(self) -> dict[str, int]:
+        """By node, the replacement that will remove it or has launched it. No other may take it."""
+        reserved: dict[str, int] = {}
+        for change in self.replacements:
+            old = (victim.node for victim in change.victims)
+            new = (node for launch in change.launches for node in launch.nodes)
+            reserved |= dict.fromkeys((*old, *new), change.id)
+        return reserved
 
     def removals_in(self, group: str) -> list[Removal]:
         return [removal for removal in self.removals.values() if removal.group == group]

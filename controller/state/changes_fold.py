@@ -5,7 +5,7 @@ from datetime import datetime
 from controller.model.event import Entry, Gone, Sequel
 from controller.model.events.faults import SetAside
 from controller.model.events.lifecycle import ControllerStarted
-from controller.model.events.promises import NodeArrived, PromiseBroken
+from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseReduced
 from controller.model.events.removal import RemovalAbandoned, RemovalDecided, RemovalLapsed
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
@@ -54,6 +54,7 @@ def conclude(changes: Changes, view: View, entry: Entry) -> None:
 def _open_launch(changes: Changes, launch: Launch) -> None:
     for change in changes.replacements:
         if change.phase is Phase.LAUNCHING and launch.intent.group in change.unlaunched:
+            launch.replaces = True
             change.launches.append(launch)
             break
     else:
@@ -66,8 +67,8 @@ def _open_launch(changes: Changes, launch: Launch) -> None:
 def _open_removal(changes: Changes, removal: Removal) -> None:
     uids = {victim.uid for victim in removal.victims}
     for change in changes.replacements:
-        planned = change.replacement.victims if change.replacement else ()
-        if change.phase in (Phase.READY, Phase.REMOVING) and any(v.uid in uids for v in planned):
+        is_planned = any(victim.uid in uids for victim in change.victims)
+        if is_planned and change.phase in (Phase.READY, Phase.REMOVING):
             change.advance(Trigger.REMOVAL_DECIDED, removal.since)
             break
     else:
@@ -81,8 +82,10 @@ def _update_replacements(changes: Changes, event: Sequel, time: datetime) -> Non
     for change in changes.replacements:
         for launch in (each for each in change.launches if each.id == event.decision):
             match event:
-                case ScaleUpAbandoned(reason=cause) | PromiseBroken(cause=cause):
-                    launch.failure = launch.failure or cause
+                case ScaleUpAbandoned() | PromiseReduced():
+                    launch.failure = launch.failure or event.reason
+                case PromiseBroken():
+                    launch.failure = launch.failure or event.cause
                 case NodeArrived():
                     launch.nodes.append(event.node)
             if not (change.unlaunched or any(it.missing or it.failure for it in change.launches)):

@@ -18,7 +18,9 @@ def written(
     if launch and launch.id == event.decision:
         record.raised = Resized(time, launch.intent.replicas_before)
         record.reverts = record.reverts and record.reverts.retry(time)
-        record.grown = time
+        # A replacement must not start the pause in scale-down that would hold up its removals.
+        if not launch.replaces:
+            record.grown = time
     else:
         # By how much does not matter: any increase of another's brings a Machine back.
         record.lowered = Resized(time, event.replicas + 1)

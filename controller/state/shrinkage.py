@@ -16,6 +16,7 @@ from controller.model.events.removal import (
     RemovalStepTaken,
     VictimSpared,
 )
+from controller.model.events.replacement import ReplacementUndone
 from controller.model.events.traces import ChoreFinished, NodeLeftoversFound, SoftTaintsDecided
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import Pod
@@ -83,6 +84,11 @@ class Shrinkage:
                 self.inherited = [key for key, node in view.nodes.items() if node.foreign_taints]
             case ChoreFinished() if event.decision in changes.cleanups:
                 self._cleanup_finished(changes.cleanups[event.decision], event, entry.time)
+            case ReplacementUndone() if change := changes.open.get(event.decision):
+                # Or the same replacement would be tried again at once.
+                for victim in change.victims:
+                    if victim.machine in view.machines:
+                        self.spared[victim.machine] = Spared(entry.time, event.reason)
             case Sequel() if event.decision in changes.removals:
                 self._removal_updated(event, view, entry.time)
 

@@ -58,9 +58,8 @@ async def _soft_taints(
         shown = context.state.view.nodes
         added = (shown[name].taints for name in intent.add if name in shown)
         lifted = (shown[name].our_traces for name in intent.lift if name in shown)
-        return all(any(taint.key == SOFT_TAINT for taint in taints) for taints in added) and all(
-            SOFT_TAINT not in traces for traces in lifted
-        )
+        are_added = all(any(taint.key == SOFT_TAINT for taint in taints) for taints in added)
+        return are_added and not any(SOFT_TAINT in traces for traces in lifted)
 
     # Until the view shows the writes, the planner would only decide them again.
     await context.let_view_catch_up(lambda: failure or is_seen(), CATCH_UP_SECONDS)

@@ -9,9 +9,11 @@ from controller.model.events.removal import (
     RemovalDecided,
     RemovalOutcome,
 )
+from controller.model.events.replacement import ReplacementUndone
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.events.traces import ChoreFinished
 from controller.planning.limits.group_blockers import pause_of
+from controller.state.changes import Phase
 from controller.state.state import State
 
 Breach = tuple[str, str]
@@ -72,7 +74,10 @@ class IntentChecks:
             yield "bounds", f"{intent.replicas_after} replicas exceed the maximum of {maximum}"
 
     def _removal(self, intent: RemovalDecided) -> Iterator[Breach]:
-        view, others = self._state.view, self._state.ledger.changes.removals_in(intent.group)
+        view, changes = self._state.view, self._state.ledger.changes
+        others = changes.removals_in(intent.group)
+        launching = (each for each in changes.replacements if each.phase is Phase.LAUNCHING)
+        waiting = {victim.uid for change in launching for victim in change.victims}
         taken = {victim.uid: other.id for other in others for victim in other.victims}
         for victim in intent.victims:
             machine = view.machines.get(victim.machine)
@@ -80,6 +85,8 @@ class IntentChecks:
                 yield "victim", f"Machine {victim.machine} had not been observed"
             if victim.uid in taken:
                 yield "victim", f"#{taken[victim.uid]} is already removing {victim.machine}"
+            if victim.uid in waiting:
+                yield "victim", f"the nodes to replace {victim.machine} were not usable yet"
         owed = sum(other.owed for other in others) + intent.decrement
         left, minimum = intent.replicas_before - owed, view.groups[intent.group].minimum
         # A dry run counts replicas that it only pretended to add.
@@ -96,6 +103,8 @@ class IntentChecks:
                 return True
             case ReplicasWritten() | RemovalOutcome():
                 return removal is not None and removal.group == event.group
+            case ReplacementUndone():
+                return any(change.id == event.decision for change in changes.replacements)
             case DeletionUpdate():
                 victims = removal.victims if removal else ()
                 return any(victim.machine == event.machine for victim in victims)

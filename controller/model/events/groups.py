@@ -26,8 +26,8 @@ class GroupAssessed(Decision):
         return (group_subject(self.group),)
 
     def describe(self) -> str:
-        verdict = f"cannot grow: {self.blocker.explain()}" if self.blocker else "can grow"
-        return "; ".join([f"{self.group} {verdict}", *(item.explain() for item in self.warnings)])
+        growth = f"cannot grow: {self.blocker.explain()}" if self.blocker else "can grow"
+        return "; ".join([f"{self.group} {growth}", *(item.explain() for item in self.warnings)])
 
 
 @dataclass(frozen=True, slots=True)

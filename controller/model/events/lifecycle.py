@@ -52,7 +52,7 @@ class ViewLost(Event):
 
 @dataclass(frozen=True, slots=True)
 class StillWatching(Event):
-    """Logged now and then while an idle timer runs, so that a crash shows when sight was lost."""
+    """Logged now and then while an idle timer runs, so that a crash shows when watching ended."""
 
     history_kind = "observed"
 

@@ -1,4 +1,4 @@
-"""Verdicts on nodes, up to the moment at which one is chosen for removal."""
+"""What the planner concludes about a node, up to the moment at which it is chosen for removal."""
 
 from dataclasses import dataclass
 

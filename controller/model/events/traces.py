@@ -71,7 +71,7 @@ class GroupLeftoversFound(Decision):
 
 @dataclass(frozen=True, slots=True)
 class ChoreFinished(Outcome):
-    """The end of an intent to set or lift soft taints, or to clear leftovers."""
+    """The end of an intent to set or lift soft taints, or to clear stray traces."""
 
     history_kind = "step"
 

@@ -10,6 +10,7 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import InNoGroup, ItsGroup, PoolWithoutMachines, TurnedOff
+from controller.model.reasons.replacement import InReplacement
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.disruption.blockers.nodes import in_transit, node_blocker
 from controller.planning.disruption.utilization import Usage, Utilization
@@ -73,8 +74,14 @@ class Candidates:
         self._utilization = Utilization(snapshot)
         self.eligible: dict[str, Candidate] = {}
         self.blocked: dict[str, Reason] = {}
+        self.reserved: dict[str, Candidate] = {}
+        """Those that are blocked only because a replacement has them."""
         for group in snapshot.groups.values():
             self._add(group)
+        for name, decision in snapshot.state.ledger.changes.reserved_nodes().items():
+            if name in self.eligible:
+                self.reserved[name] = self.eligible.pop(name)
+                self.blocked[name] = InReplacement(decision)
         for name in snapshot.view.nodes:
             if name not in snapshot.membership:
                 self.blocked[name] = self._of_ignored_groups.get(name) or self._without_group

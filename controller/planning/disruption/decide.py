@@ -22,6 +22,7 @@ from controller.planning.disruption.candidates import (
 )
 from controller.planning.disruption.method import Method
 from controller.planning.disruption.methods import METHODS
+from controller.planning.disruption.replacements import finish_replacement
 from controller.planning.disruption.scan import NODES_PER_SLICE, Scan
 from controller.planning.disruption.selection import Selection
 from controller.planning.disruption.soft_taints import soft_taints
@@ -61,6 +62,8 @@ def take_back_urgently(snapshot: ClusterSnapshot) -> Iterator[RemovalDecided]:
 
 
 def scale_down(snapshot: ClusterSnapshot, cursor: int, scanned: datetime | None) -> Slice:
+    if not cursor and (finished := finish_replacement(snapshot)):
+        return Slice(finished, cursor)
     decisions: list[Decision] = [*_take_back_all(snapshot)]
     if any(isinstance(decision, RemovalDecided) for decision in decisions):
         return Slice(decisions, cursor)

@@ -21,7 +21,7 @@ from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.removals import Removal
 
 STUCK_AFTER = timedelta(minutes=10)
-REHEARSAL = timedelta(minutes=30)
+DRY_RUN_PERIOD = timedelta(minutes=30)
 """A dry run pretends for this long that its victims are on their way out."""
 MOST_PODS_NAMED = 10
 
@@ -35,7 +35,7 @@ def follow_deletions(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     for removal in snapshot.state.ledger.changes.removals.values():
         if removal.intent.dry_run:
             all_there = all(_machine_of(snapshot, victim) for victim in removal.victims)
-            if not all_there or snapshot.clock.has_passed(removal.since + REHEARSAL):
+            if not all_there or snapshot.clock.has_passed(removal.since + DRY_RUN_PERIOD):
                 yield RemovalLapsed(removal.id, removal.group)
         elif removal.step is None and not snapshot.ignores("group", removal.group):
             for victim in removal.victims:
@@ -57,7 +57,6 @@ def _follow(snapshot: ClusterSnapshot, removal: Removal, victim: Victim) -> Iter
     waiting_for = _waiting_for(snapshot, machine)
     known = removal.waits.get(victim.machine)
     if known is None or known.gist != waiting_for.gist():
-        # That we have only just let go is not worth a line.
         if _is_news(waiting_for) or snapshot.clock.has_passed(removal.since + timedelta(minutes=1)):
             yield DeletionProgressed(*about, waiting_for)
     elif not known.stuck and snapshot.clock.has_passed(known.since + STUCK_AFTER):
@@ -65,9 +64,10 @@ def _follow(snapshot: ClusterSnapshot, removal: Removal, victim: Victim) -> Iter
 
 
 def _is_news(waiting_for: Reason) -> bool:
-    return not isinstance(waiting_for, InDeletionPhase) or not (
-        waiting_for.phase in _HOOKS_BY_PHASE or not waiting_for.phase
-    )
+    """That Cluster API has yet to notice that our own hooks are gone is not worth a line."""
+    if isinstance(waiting_for, InDeletionPhase):
+        return bool(waiting_for.phase) and waiting_for.phase not in _HOOKS_BY_PHASE
+    return True
 
 
 def _waiting_for(snapshot: ClusterSnapshot, machine: Machine) -> Reason:

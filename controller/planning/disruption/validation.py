@@ -33,8 +33,13 @@ def eviction_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason 
     )
 
 
-def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChange | Reason:
-    """Returns the change with a destination for every pod that must move, or the first blocker."""
+def validate(
+    snapshot: ClusterSnapshot, change: CapacityChange, *, reserved: bool = False
+) -> CapacityChange | Reason:
+    """Returns the change with a destination for every pod that must move, or the first blocker.
+
+    `reserved` is for the removals of a replacement, whose nodes no other change may take.
+    """
     launched = _launched_nodes(snapshot, change.launches)
     if isinstance(launched, Reason):
         return launched
@@ -44,8 +49,9 @@ def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChang
     for index, template in enumerate(launched):
         simulation.launch(template, f"launched:{index}")
     candidates = snapshot.memo(Candidates)
+    allowed = candidates.reserved if reserved else candidates.eligible
     for name, motive in motives.items():
-        if not (candidate := candidates.eligible.get(name)):
+        if not (candidate := allowed.get(name)):
             return candidates.blocked.get(name, OnItsWayOut())
         if blocker := (
             eviction_blocker(snapshot, candidate)
