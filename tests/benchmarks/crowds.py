@@ -77,7 +77,7 @@ CROWDS = {
 }
 
 
-def misfits(count):
+def pods_that_fit_no_group(count):
     """As many shapes as groups, and no shape fits any group."""
     sketch = Sketch()
     for index in range(count):
@@ -108,7 +108,7 @@ def run(pods=1000, groups=200):
         row(title, *(cell for a, b in pairs for cell in (f"{b:.2f}", f"{b / a:.1f}")))
 
     heading(f"{groups} shapes that fit none of {groups} groups")
-    sketch = misfits(groups)
+    sketch = pods_that_fit_no_group(groups)
     with Stopwatch() as first:
         while one_pass(sketch):
             pass

@@ -34,7 +34,7 @@ from controller.state.checkpoint import dump_state, load_state
 from controller.status import groups
 from store.reader import LogReader
 from tests.planning.disruption.sketch import Sketch
-from tests.planning.scale_up.outcomes import obstacles, refusal
+from tests.planning.scale_up.outcomes import blockers_by_group, why_declined
 from tests.service import Replica, kubernetes_events
 from tests.world import minutes, name_of, sizes
 
@@ -147,7 +147,7 @@ async def test_a_pod_that_needs_a_group_which_is_set_aside_is_told_so(world, aut
     await autoscaler.start()
     await world.add_workload("huge", cpu="9")
     await autoscaler.run_for(minutes(0.5))
-    assert obstacles(autoscaler, "huge")["bad"].code == "InternalError"
+    assert blockers_by_group(autoscaler, "huge")["bad"].code == "InternalError"
 
 
 @virtual
@@ -221,7 +221,7 @@ async def test_pods_that_planning_fails_on_hold_up_no_others(world, autoscaler, 
     assert await sizes(world) == {"workers": 1}
     assert {kind for kind, _ in set_aside(autoscaler)} == {"pod" if replicas == 1 else "shape"}
     assert autoscaler.events(ScaleUpDecided)[0].pods[0].workload.endswith("/web")
-    assert refusal(autoscaler, "odd").code == "InternalError"
+    assert why_declined(autoscaler, "odd").code == "InternalError"
 
 
 @virtual

@@ -46,13 +46,13 @@ def test_it_finds_the_first_node_that_fits(seed):
     pods = [*sketch.state.view.pods.values()]
     rng.shuffle(pods)
     sandbox = Sandbox(sketch.state.view)
-    pool, placed = FirstFit(sandbox), 0
+    search, placed = FirstFit(sandbox), 0
     for pod in pods:
         if rng.random() < 0.35:
-            pool.names.append(f"n{len(pool.names)}")
-            sandbox.add_node(some_node(rng, pool.names[-1]))
-        found = pool.first_fit(pod)
-        assert found == sandbox.first_fit(pod, pool.names)
+            search.names.append(f"n{len(search.names)}")
+            sandbox.add_node(some_node(rng, search.names[-1]))
+        found = search.first_fit(pod)
+        assert found == sandbox.first_fit(pod, search.names)
         if found:
             sandbox.place(pod, found)
             placed += 1

@@ -5,7 +5,7 @@ import pytest
 from controller.model.facts.selectors import PodTerm, Requirement, Selector
 from controller.model.reasons import fit
 from tests.scheduling import manifests as m
-from tests.scheduling.verdicts import table, verdict
+from tests.scheduling.asking import blocker_of, table
 
 WEB, DB = {"app": "web"}, {"app": "db"}
 INDEX = "apps.kubernetes.io/pod-index"
@@ -60,7 +60,7 @@ SPREAD = {
 
 @pytest.mark.parametrize(**table(SPREAD))
 def test_spread_keeps_domains_within_the_skew(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 def with_rule(affinity, *others, labels=DB):
@@ -105,7 +105,7 @@ AFFINITY = {
 
 @pytest.mark.parametrize(**table(AFFINITY))
 def test_affinity_needs_a_peer_in_the_domain(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 LONER = m.pod("loner", "neighbour", DB, affinity=m.away_from(BY_ZONE))
@@ -128,4 +128,4 @@ ANTI_AFFINITY = {
 
 @pytest.mark.parametrize(**table(ANTI_AFFINITY))
 def test_anti_affinity_binds_both_sides(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected

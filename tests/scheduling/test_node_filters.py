@@ -8,7 +8,7 @@ from controller.model.facts.selectors import Requirement, Taint
 from controller.model.reasons import fit
 from controller.scheduling.sandbox import Sandbox, admits
 from tests.scheduling import manifests as m
-from tests.scheduling.verdicts import table, verdict
+from tests.scheduling.asking import blocker_of, table
 
 GPU, DISK, GI = "nvidia.com/gpu", "ephemeral-storage", 2**30
 
@@ -51,7 +51,7 @@ RESOURCES = {
 
 @pytest.mark.parametrize(**table(RESOURCES))
 def test_requests_must_fit_what_is_free(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 def test_a_node_with_an_unreadable_pod_is_not_known_to_have_room():
@@ -111,7 +111,7 @@ SELECTION = {
 
 @pytest.mark.parametrize(**table(SELECTION))
 def test_the_node_must_be_selected(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 def tainted(effect, /, **toleration):
@@ -154,7 +154,7 @@ TAINTS = {
 
 @pytest.mark.parametrize(**table(TAINTS))
 def test_taints_and_cordons_must_be_tolerated(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 def listening(theirs, ours):
@@ -178,7 +178,7 @@ PORTS = {
 
 @pytest.mark.parametrize(**table(PORTS))
 def test_host_ports_must_be_free(objects, expected):
-    assert verdict(*objects) == expected
+    assert blocker_of(*objects) == expected
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from controller.model.facts.selectors import Requirement
 from controller.model.reasons import fit
 from controller.scheduling.sandbox import Sandbox
 from tests.scheduling import manifests as m
-from tests.scheduling.verdicts import table, verdict
+from tests.scheduling.asking import blocker_of, table
 
 GI = 2**30
 CSI_ZONE = "topology.ebs.csi.aws.com/zone"
@@ -30,7 +30,7 @@ def made_for(owner):
     return m.claim("p-tmp", storageClassName="fast", metadata=m.owned_by("Pod", owner))
 
 
-OBSTACLES = {
+POD_BLOCKERS = {
     "no claim": ([], unusable("missing")),
     "no class": ([WAITING], unusable("unbound")),
     "immediate": ([WAITING, m.storage_class("fast", mode="Immediate")], unusable("unbound")),
@@ -51,11 +51,11 @@ OBSTACLES = {
 }
 
 
-@pytest.mark.parametrize(**table(OBSTACLES))
+@pytest.mark.parametrize(**table(POD_BLOCKERS))
 def test_no_node_helps_a_pod_whose_claim_is_unusable(objects, expected):
     view = m.view_of(NODE, POD, *objects)
     assert Sandbox(view).pod_blocker(view.pods["shop/p"]) == expected
-    assert verdict(NODE, POD, *objects) == expected
+    assert blocker_of(NODE, POD, *objects) == expected
 
 
 def wants_b(needed_by):
@@ -80,7 +80,7 @@ REACH = {
 
 @pytest.mark.parametrize(**table(REACH))
 def test_a_bound_volume_must_be_within_reach(objects, expected):
-    assert verdict(NODE, POD, BOUND, *objects) == expected
+    assert blocker_of(NODE, POD, BOUND, *objects) == expected
 
 
 def free(*terms, name="pv", **fields):
@@ -131,7 +131,7 @@ OBTAINABLE = {
 
 @pytest.mark.parametrize(**table(OBTAINABLE))
 def test_a_waiting_claim_needs_a_free_volume_or_a_provisioner(objects, expected):
-    assert verdict(NODE, POD, WAITING, *objects) == expected
+    assert blocker_of(NODE, POD, WAITING, *objects) == expected
 
 
 def using(name):
@@ -153,7 +153,7 @@ LIMITS = {
 
 @pytest.mark.parametrize(**table(LIMITS))
 def test_a_driver_attaches_only_so_many_volumes(objects, expected):
-    assert verdict(NODE, POD, BOUND, m.volume("pv"), *objects) == expected
+    assert blocker_of(NODE, POD, BOUND, m.volume("pv"), *objects) == expected
 
 
 def sharing(kind, theirs, ours):
@@ -175,7 +175,7 @@ DISKS = {
 
 @pytest.mark.parametrize(**table(DISKS))
 def test_a_disk_named_in_the_pod_is_shared_only_by_readers(objects, expected):
-    assert verdict(NODE, *objects) == expected
+    assert blocker_of(NODE, *objects) == expected
 
 
 def on_a_future_node(*objects, **limits):

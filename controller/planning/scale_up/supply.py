@@ -26,7 +26,7 @@ from controller.state.growth import Promise
 DRAIN_PATIENCE = timedelta(minutes=2)
 """A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
 CLEARING_PATIENCE = timedelta(seconds=15)
-"""A leftover fence counts as lifted for this long after that was decided. The write may fail."""
+"""A stale fence counts as lifted for this long after that was decided. The write may fail."""
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
@@ -145,12 +145,12 @@ class Supply:
 
 
 def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:
-    """The nodes that are about to lose a leftover fence, as they will be then."""
-    for chore in snapshot.state.ledger.changes.cleanups.values():
-        intent = chore.intent
+    """The nodes that are about to lose a stale fence, as they will be then."""
+    for cleanup in snapshot.state.ledger.changes.cleanups.values():
+        intent = cleanup.intent
         if not isinstance(intent, NodeLeftoversFound):
             continue
-        if snapshot.clock.has_passed(chore.decided + CLEARING_PATIENCE):
+        if snapshot.clock.has_passed(cleanup.decided + CLEARING_PATIENCE):
             continue
         for name in (*intent.ours, *intent.inherited):
             if (node := snapshot.view.nodes.get(name)) and taints.is_fenced(node):

@@ -5,7 +5,7 @@ from controller.model.events.scale_up import ScaleUpDeclined
 from tests.world import name_of
 
 
-def refusal(autoscaler, workload=""):
+def why_declined(autoscaler, workload=""):
     """The latest reason for which pods of a workload got no node."""
     return [
         declined.reason
@@ -14,9 +14,11 @@ def refusal(autoscaler, workload=""):
     ][-1]
 
 
-def obstacles(autoscaler, workload=""):
+def blockers_by_group(autoscaler, workload=""):
     """The same, for each group by name."""
-    return {name_of(found.group): found.reason for found in refusal(autoscaler, workload).groups}
+    return {
+        name_of(found.group): found.reason for found in why_declined(autoscaler, workload).groups
+    }
 
 
 def assessment(autoscaler, group):

@@ -8,7 +8,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.reasons.limits import AtMaximum, LimitReached, NoReadyNodes
 from controller.model.reasons.scale_up import LostToExpander, ProbeSpent, SchedulerDisagrees
 from controller.simulation.provider import BootFault
-from tests.planning.scale_up.outcomes import obstacles, refusal
+from tests.planning.scale_up.outcomes import blockers_by_group, why_declined
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -134,7 +134,7 @@ async def test_a_full_group_hands_the_rest_to_the_next(world, autoscaler):
     await autoscaler.settle()
 
     assert await sizes(world) == {"a": 2, "b": 1}
-    assert obstacles(autoscaler) == {"a": AtMaximum(2), "b": AtMaximum(1)}
+    assert blockers_by_group(autoscaler) == {"a": AtMaximum(2), "b": AtMaximum(1)}
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ async def test_totals_count_what_is_on_its_way(world, autoscaler, settings, reac
     await autoscaler.settle()
 
     assert await world.replicas("a") == 2
-    assert obstacles(autoscaler) == {"a": reached}
+    assert blockers_by_group(autoscaler) == {"a": reached}
 
 
 async def test_no_more_machines_boot_at_once_than_allowed(world, autoscaler):
@@ -199,7 +199,7 @@ async def test_a_cluster_without_ready_nodes_can_be_left_alone(world, autoscaler
     await world.add_workload("web")
     await autoscaler.start(scale_up_from_zero=False)
     await autoscaler.settle()
-    assert obstacles(autoscaler) == {"a": NoReadyNodes()}
+    assert blockers_by_group(autoscaler) == {"a": NoReadyNodes()}
 
 
 async def test_each_pod_that_is_not_demand_gets_its_own_reason(world, autoscaler):
@@ -216,14 +216,16 @@ async def test_each_pod_that_is_not_demand_gets_its_own_reason(world, autoscaler
     await autoscaler.settle()
 
     assert await world.replicas("a") == 1
-    codes = {name: refusal(autoscaler, name).code for name in ("young", "gated", "cheap", "agent")}
+    codes = {
+        name: why_declined(autoscaler, name).code for name in ("young", "gated", "cheap", "agent")
+    }
     assert codes == {
         "young": "PodTooYoung",
         "gated": "Gated",
         "cheap": "Expendable",
         "agent": "BoundToItsNode",
     }
-    assert "DRA" in refusal(autoscaler, "dra").explain()
+    assert "DRA" in why_declined(autoscaler, "dra").explain()
 
 
 async def test_a_nominated_pod_is_no_demand_and_occupies_its_node(world, autoscaler):
@@ -233,7 +235,7 @@ async def test_a_nominated_pod_is_no_demand_and_occupies_its_node(world, autosca
     await world.patch(PODS, "nominee", status={"nominatedNodeName": node})
     await autoscaler.start(bypassed_scheduler_names=("batch",))
     await autoscaler.settle()
-    assert (await world.replicas("a"), refusal(autoscaler).code) == (1, "Nominated")
+    assert (await world.replicas("a"), why_declined(autoscaler).code) == (1, "Nominated")
 
     await world.add_pod("rival", cpu="3", spec=elsewhere)
     decided = await autoscaler.until(ScaleUpDecided)
@@ -245,7 +247,7 @@ async def test_pods_of_other_schedulers_can_be_ignored(world, autoscaler):
     await world.add_workload("web")
     await autoscaler.start(allowed_scheduler_names=("batch",))
     await autoscaler.settle()
-    assert (await world.replicas("a"), refusal(autoscaler).code) == (0, "OtherScheduler")
+    assert (await world.replicas("a"), why_declined(autoscaler).code) == (0, "OtherScheduler")
 
 
 async def test_the_loop_wakes_when_a_delay_ends(world, autoscaler):
@@ -285,7 +287,7 @@ async def test_a_scheduler_that_disagrees_gets_one_probe(world, autoscaler):
     [probe] = autoscaler.events(ScaleUpDecided)
     assert isinstance(probe.motive, SchedulerDisagrees)
     assert (probe.motive.node, len(probe.nodes)) == (node, 1)
-    spent = refusal(autoscaler)
+    spent = why_declined(autoscaler)
     assert isinstance(spent, ProbeSpent)
     assert "a plug-in says no" in spent.message
 

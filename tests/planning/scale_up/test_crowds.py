@@ -14,8 +14,8 @@ from tests.benchmarks.crowds import (
     CROWDS,
     add_empty_group,
     add_pending,
-    misfits,
     one_pass,
+    pods_that_fit_no_group,
 )
 from tests.planning.disruption.sketch import GIB, Sketch
 from tests.world import name_of
@@ -44,7 +44,7 @@ def test_work_grows_with_the_pods_and_not_with_their_square(crowd):
 
 
 def test_a_pod_is_not_tried_again_on_a_group_that_has_not_changed(monkeypatch):
-    sketch = misfits(10).settle()
+    sketch = pods_that_fit_no_group(10).settle()
     tried, local_blocker = [], Sandbox.local_blocker
     monkeypatch.setattr(
         Sandbox, "local_blocker", lambda *given: tried.append(given) or local_blocker(*given)
@@ -58,7 +58,7 @@ def test_a_pod_is_not_tried_again_on_a_group_that_has_not_changed(monkeypatch):
 
 
 def test_what_is_remembered_changes_no_decision():
-    sketch = misfits(6).settle()
+    sketch = pods_that_fit_no_group(6).settle()
     sketch.change(Group, "MachineDeployment/ns/g0", pause="")
     add_empty_group(sketch, "large", cpu=9002, maximum=1)
     fresh = Sketch()
@@ -67,9 +67,9 @@ def test_what_is_remembered_changes_no_decision():
         assert one_pass(sketch) == one_pass(fresh)
 
 
-def test_refusals_beyond_a_pass_follow_in_the_next(monkeypatch):
+def test_blockers_beyond_a_pass_follow_in_the_next(monkeypatch):
     monkeypatch.setattr(planner, "MOST_BLOCKERS_LOGGED", 30)
-    sketch = misfits(10)
+    sketch = pods_that_fit_no_group(10)
     told = [sum(isinstance(d, ScaleUpDeclined) for d in one_pass(sketch)) for _ in range(5)]
     assert told == [3, 3, 3, 1, 0]
 

@@ -16,7 +16,7 @@ from controller.model.reasons.limits import GroupUnhealthy, Paused, ReplicasCont
 from controller.model.reasons.promises import HeldByPreflight, SlotBlocked, Superseded
 from controller.simulation import kinds, names
 from controller.simulation.provider import BootFault
-from tests.planning.scale_up.outcomes import assessment, obstacles
+from tests.planning.scale_up.outcomes import assessment, blockers_by_group
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -102,12 +102,12 @@ async def test_backoff_doubles_up_to_its_limit_and_survives_restarts(world, auto
 
 
 @pytest.mark.parametrize("status", [403, 500])
-async def test_a_group_that_rejects_writes_and_unready_strangers_stop_no_other(
+async def test_a_group_that_rejects_writes_and_unready_nodes_of_no_group_stop_no_other(
     world, autoscaler, preferred_and_fallback, status
 ):
     for number in range(10):
-        await world.add_node(f"stranger-{number}")
-        await world.set_node_ready(f"stranger-{number}", False)
+        await world.add_node(f"ungrouped-{number}")
+        await world.set_node_ready(f"ungrouped-{number}", False)
     autoscaler.management.refuse(status, verb="patch", name="a")
     await world.add_workload("web", cpu="3")
     await autoscaler.start()
@@ -178,7 +178,7 @@ async def test_the_wait_for_a_drain_is_explained(world, autoscaler):
     await world.add_workload("web", cpu="3")
     await autoscaler.run_for(minutes(5))
     assert await world.replicas("a") == 2
-    assert isinstance(obstacles(autoscaler, "web")["a"], SlotBlocked)
+    assert isinstance(blockers_by_group(autoscaler, "web")["a"], SlotBlocked)
 
 
 async def test_a_repair_is_waited_for(world, autoscaler):
@@ -262,7 +262,7 @@ async def test_a_paused_group_does_not_grow_and_its_clock_stops(world, autoscale
     await world.scale_workload("web", 2)
     await autoscaler.run_for(minutes(20))
     assert await world.replicas("a") == 1
-    assert obstacles(autoscaler) == {"a": Paused(how)}
+    assert blockers_by_group(autoscaler) == {"a": Paused(how)}
 
     await world.scale_workload("web", 1)
     await world.pause("a", how, paused=False)
@@ -276,7 +276,7 @@ async def test_replicas_in_a_topology_are_named_before_the_first_write(world, au
     await world.add_workload("web", replicas=2, cpu="3")
     await autoscaler.start()
     await autoscaler.settle()
-    assert obstacles(autoscaler)["a"].code == "TopologyOwnsReplicas"
+    assert blockers_by_group(autoscaler)["a"].code == "TopologyOwnsReplicas"
     assert not autoscaler.events(ScaleUpDecided)
 
     await world.pin_in_topology("a", None)

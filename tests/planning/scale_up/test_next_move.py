@@ -13,7 +13,7 @@ from controller.simulation import kinds
 from controller.simulation.documents import dig
 from controller.simulation.names import PAUSED
 from tests.planning.scale_up.next_moves import await_volume, beside, preempt, small_and_big
-from tests.planning.scale_up.outcomes import refusal
+from tests.planning.scale_up.outcomes import why_declined
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -42,7 +42,7 @@ async def test_room_that_a_victim_frees_counts(world, autoscaler, node, stop_sec
     await preempt(world, node, stop_seconds=stop_seconds)
     await world.add_pod("later", cpu="1")
     await autoscaler.run_for(seconds(5))
-    assert refusal(autoscaler, "later").code == "RoomBeingFreed"
+    assert why_declined(autoscaler, "later").code == "RoomBeingFreed"
 
     await autoscaler.run_for(minutes(3))
     assert await world.running_pods("later")
@@ -85,7 +85,7 @@ async def test_a_spread_pod_that_will_preempt_once_a_node_has_left_buys_none(wor
     await autoscaler.start()
     await autoscaler.run_for(minutes(2))
 
-    assert refusal(autoscaler, "web").code == "WillPreempt"
+    assert why_declined(autoscaler, "web").code == "WillPreempt"
     assert not autoscaler.events(ScaleUpDecided)
 
 
@@ -206,7 +206,7 @@ async def test_an_order_stands_if_no_group_could_hold_the_late_follower(world, a
 
     assert await sizes(world) == {"small": 1, "big": 0}
     assert not autoscaler.events(RemovalDecided)
-    assert "a new node has no suitable one" in refusal(autoscaler, "second").explain()
+    assert "a new node has no suitable one" in why_declined(autoscaler, "second").explain()
 
 
 async def test_an_order_is_changed_once_for_the_same_pods(world, autoscaler):

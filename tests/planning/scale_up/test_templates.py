@@ -16,7 +16,7 @@ from controller.model.reasons.templates import (
     NoTemplate,
 )
 from controller.simulation import kinds
-from tests.planning.scale_up.outcomes import assessment, obstacles
+from tests.planning.scale_up.outcomes import assessment, blockers_by_group
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -54,8 +54,8 @@ async def test_a_node_that_offers_less_than_declared_is_bought_once(
     await world.add_workload("cache", memory="15Gi")
     await world.until_running("cache", 1)
     assert await sizes(world) == {"small": 1, "big": 1}
-    [lesson] = autoscaler.events(NodeDidNotHelp)
-    assert (lesson.workload, lesson.cause.code) == ("deployment/default/cache", "NotEnough")
+    [found] = autoscaler.events(NodeDidNotHelp)
+    assert (found.workload, found.cause.code) == ("deployment/default/cache", "NotEnough")
 
     await world.scale_workload("cache", 0)
     await empty(world, "small")
@@ -130,7 +130,7 @@ async def test_a_half_drained_node_does_not_look_roomier(world, autoscaler):
     await world.add_workload("web", cpu="3500m")
     await autoscaler.settle()
     assert await world.replicas("a") == 1
-    assert obstacles(autoscaler, "web")["a"].code == "NotEnough"
+    assert blockers_by_group(autoscaler, "web")["a"].code == "NotEnough"
 
 
 async def test_a_daemon_set_that_took_a_new_node_s_room_is_never_forgotten(world, autoscaler):
@@ -178,7 +178,7 @@ async def test_a_taint_that_nodes_are_born_with_is_learned(world, autoscaler):
     await autoscaler.settle()
 
     assert await world.replicas("a") == 0
-    assert obstacles(autoscaler)["a"].code == "TaintNotTolerated"
+    assert blockers_by_group(autoscaler)["a"].code == "TaintNotTolerated"
 
 
 @pytest.mark.parametrize("edit", ["start_rollout", "change_group"])
@@ -234,7 +234,7 @@ async def test_an_unready_node_is_a_sample_of_last_resort(world, autoscaler):
 
 
 @pytest.mark.parametrize(
-    ("pod", "obstacle"),
+    ("pod", "blocker"),
     [
         ({"node_selector": {"node-role.kubernetes.io/batch": ""}}, None),
         ({"node_selector": {"kubernetes.io/arch": "arm64"}}, None),
@@ -244,7 +244,7 @@ async def test_an_unready_node_is_a_sample_of_last_resort(world, autoscaler):
         ({"resources": {"ephemeral-storage": "1Gi"}}, "unknown"),
     ],
 )
-async def test_a_group_at_zero_is_known_by_what_reaches_its_nodes(world, autoscaler, pod, obstacle):
+async def test_a_group_at_zero_is_known_by_what_reaches_its_nodes(world, autoscaler, pod, blocker):
     await world.add_group(
         "a",
         architecture="arm64",
@@ -255,9 +255,9 @@ async def test_a_group_at_zero_is_known_by_what_reaches_its_nodes(world, autosca
     await autoscaler.start()
     await autoscaler.settle()
 
-    assert await world.replicas("a") == (obstacle is None)
-    if obstacle:
-        assert obstacle in obstacles(autoscaler)["a"].explain()
+    assert await world.replicas("a") == (blocker is None)
+    if blocker:
+        assert blocker in blockers_by_group(autoscaler)["a"].explain()
     else:
         assert await world.running_pods("web")
 
@@ -267,7 +267,7 @@ async def test_annotations_beat_the_infrastructure_template(world, autoscaler):
     await world.add_workload("web", cpu="3")
     await autoscaler.start()
     await autoscaler.settle()
-    assert obstacles(autoscaler)["a"].code == "NotEnough"
+    assert blockers_by_group(autoscaler)["a"].code == "NotEnough"
 
 
 async def test_an_unreadable_infrastructure_template_degrades_only_its_groups(world, autoscaler):
@@ -307,7 +307,7 @@ async def test_a_zone_label_that_cannot_be_inferred_is_named(world, autoscaler):
     await autoscaler.settle()
 
     assert await sizes(world) == {"za": 1, "zb": 0}
-    assert CSI_ZONE in obstacles(autoscaler)["zb"].explain()
+    assert CSI_ZONE in blockers_by_group(autoscaler)["zb"].explain()
 
 
 @pytest.mark.parametrize("per_group", [False, True])
@@ -339,7 +339,7 @@ async def test_a_wrong_declaration_costs_one_node_and_is_named(world, autoscaler
     await autoscaler.run_for(minutes(60))
 
     assert await world.replicas("a") == 1
-    assert isinstance(obstacles(autoscaler)["a"], NewNodeDidNotHelp)
+    assert isinstance(blockers_by_group(autoscaler)["a"], NewNodeDidNotHelp)
 
 
 @pytest.mark.parametrize("pod", [{"replicas": 2, "one_per": ZONE}, {"claims": ["data"]}])

@@ -123,7 +123,7 @@ class Island:
         pods = (pod for pod in self.pods() if self.workload_of(pod).priority != "expendable")
         return [pod for pod in pods if not self.node_of(pod)]
 
-    def guests(self, node):
+    def workload_pods(self, node):
         return [self.workload_of(pod) for pod in self.pods() if self.node_of(pod) == node]
 
     def machines(self):

@@ -10,12 +10,12 @@ def of_purchases(island, before):
     machines = island.machines()
     bought = [node for node in machines if node not in before]
     for node in bought:
-        guests = [each for each in island.guests(node) if each.priority != "expendable"]
-        needed = sum(guest.cpu for guest in guests)
+        pods = [each for each in island.workload_pods(node) if each.priority != "expendable"]
+        needed = sum(each.cpu for each in pods)
         roomy = [other for other in before if _free(island, other) >= needed]
-        if not guests:
+        if not pods:
             yield f"bought in vain: {node} runs nothing"
-        elif roomy and all(_goes_anywhere(island, guest) for guest in guests):
+        elif roomy and all(_goes_anywhere(island, each) for each in pods):
             yield f"bought in vain: the pods of {node} had room on {roomy[0]}"
     if len(bought) == 1:
         yield from _of_parted_pairs(island, bought[0])
@@ -23,10 +23,10 @@ def of_purchases(island, before):
 
 def _of_parted_pairs(island, node):
     """With more nodes than one to choose from, the scheduler may part them whatever we buy."""
-    guests = island.guests(node)
+    pods = island.workload_pods(node)
     for follower in map(island.workload_of, island.waiting()):
-        if [guest.name for guest in guests] == [follower.near]:
-            both = island.design.daemon_cpu + guests[0].cpu + follower.cpu
+        if [each.name for each in pods] == [follower.near]:
+            both = island.design.daemon_cpu + pods[0].cpu + follower.cpu
             if any(group.cpu >= both for group in island.groups_that_may_grow()):
                 yield f"could run: {follower.name}, had a larger node been bought for its peer"
 
@@ -60,7 +60,7 @@ def of_shrinking(island, before, waited):
         yield f"stranded: a pod of {workload.name} lost its node and has no other"
     sizes = Counter(machines.values())
     for node, group in machines.items():
-        if not island.guests(node) and sizes[group] > group.minimum:
+        if not island.workload_pods(node) and sizes[group] > group.minimum:
             yield f"idle: {node} runs nothing and stays"
     removed = len(before.keys() - machines.keys())
     if island.design.removes not in (None, removed):
@@ -70,7 +70,7 @@ def of_shrinking(island, before, waited):
 
 
 def _free(island, node):
-    used = sum(guest.cpu for guest in island.guests(node))
+    used = sum(each.cpu for each in island.workload_pods(node))
     return island.machines()[node].cpu - island.design.daemon_cpu - used
 
 

@@ -4,7 +4,7 @@ from controller.scheduling.sandbox import Sandbox
 from tests.scheduling.manifests import view_of
 
 
-def verdict(*manifests, node="n"):
+def blocker_of(*manifests, node="n"):
     view = view_of(*manifests)
     sandbox, pod = Sandbox(view), view.pods["shop/p"]
     reason = sandbox.blocker(pod, node)
