@@ -6,7 +6,7 @@ from controller.audit.documents import Document, entry_document, reason_document
 from controller.audit.lookup import Lookup
 from controller.audit.subjects import Abbreviations, resolve, with_namespace
 from controller.audit.times import FORMS
-from controller.audit.why.answer import Answer
+from controller.audit.why.answer import WhyAnswer
 from controller.audit.why.question import why
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
@@ -70,7 +70,7 @@ def _now(log: LogReader, last_event: datetime) -> datetime:
     return max(datetime.now(UTC), last_event) if is_running else last_event
 
 
-def _print(printer: Printer, answer: Answer) -> None:
+def _print(printer: Printer, answer: WhyAnswer) -> None:
     printer.say(answer.paragraphs[0])
     for paragraph in answer.paragraphs[1:]:
         printer.section(paragraph)
@@ -85,7 +85,7 @@ def _print(printer: Printer, answer: Answer) -> None:
         printer.events(answer.chain)
 
 
-def _document(subject: str, lookup: Lookup, answer: Answer) -> Document:
+def _document(subject: str, lookup: Lookup, answer: WhyAnswer) -> Document:
     template = answer.template
     return {
         "subject": subject,

@@ -113,14 +113,10 @@ class Reporting:
                     await self._status.remove()
 
     def gauges(self) -> Iterator[Reading]:
-        journal, settings, health = (
-            self._journal,
-            self._controller.settings,
-            self._controller.health,
-        )
         with reporting("the gauges"):
-            yield from status_gauges(self._current, settings, journal.now())
+            yield from status_gauges(self._current, self._controller.settings, self._journal.now())
         yield from self._durations.gauges()
+        health = self._controller.health
         epoch = self._clock.now().timestamp() - self._clock.monotonic()
         yield catalog.LAST_ACTIVITY, round(epoch + health.turned_at), "main"
         if health.succeeded_at is not None:

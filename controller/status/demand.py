@@ -47,14 +47,14 @@ class DemandStatus:
 
 
 def demand_status(state: State, settings: Settings, now: datetime) -> DemandStatus:
-    view, verdicts = state.view, state.ledger.growth.answers
+    view, answers = state.view, state.ledger.growth.answers
     pending = [pod for pod in pending_pods(view, settings) if not pod.gated]
     refused = sum(pod.unschedulable is not None for pod in pending)
     unprocessed = sum(pod.unschedulable is None and not pod.nominated for pod in pending)
     waiting = [
         pod
         for pod in pending
-        if pod.key not in verdicts or verdicts[pod.key].gist[0] not in MEANT_TO_WAIT
+        if pod.key not in answers or answers[pod.key].gist[0] not in MEANT_TO_WAIT
     ]
     since = min((pod.created for pod in waiting), default=None)
     overdue = [pod for pod in waiting if now - pod.created >= settings.max_node_provision_time]

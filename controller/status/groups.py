@@ -22,6 +22,7 @@ from controller.model.reasons.problems import RemovalsFailing
 from controller.model.reasons.promises import NoMachineYet
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.limits import group_blockers
+from controller.planning.limits.backoff import backing_off
 from controller.planning.limits.health import ill_health
 from controller.planning.scale_up.expanders import priority_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
@@ -144,7 +145,7 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
         status.replicas, status.unneeded = node_group.replicas, unneeded
         status.members = node_group.members
         status.nodes = count_members(node_group, snapshot.clock)
-        _add_changes(status, snapshot, node_group)
+        _add_changes(status, node_group)
     if node_group and not status.skipped:
         if isinstance(template := templates_of(snapshot).of(node_group), Template):
             status.template = next_node(template)
@@ -171,14 +172,12 @@ def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
     )
 
 
-def _add_changes(status: GroupStatus, snapshot: ClusterSnapshot, group: NodeGroup) -> None:
+def _add_changes(status: GroupStatus, group: NodeGroup) -> None:
     status.promises = tuple(each for each in group.record.promises if not each.broken)
     status.removals = tuple(each for each in group.removals if not each.intent.dry_run)
-    blocker, backoff = status.growth_blocker, group.record.backoff
-    if isinstance(blocker, BackingOff):
-        status.backoff = blocker
-    elif backoff and not snapshot.clock.has_passed(backoff.until):
-        status.backoff = BackingOff(backoff.until, backoff.cause)
+    blocker = status.growth_blocker
+    # Another blocker may come first, and hide the backoff.
+    status.backoff = blocker if isinstance(blocker, BackingOff) else backing_off(group)
     status.healthy = blocker in (None, status.backoff) and not ill_health(group)
 
 

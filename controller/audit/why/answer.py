@@ -35,7 +35,7 @@ Status = Literal[
 
 
 @dataclass(slots=True)
-class Answer:
+class WhyAnswer:
     status: Status = "unknown"
     paragraphs: list[str] = field(default_factory=list)
     """The first is the answer."""

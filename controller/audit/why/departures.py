@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from controller.audit.lookup import Lookup
 from controller.audit.story import took
-from controller.audit.why.answer import Answer, last_of
+from controller.audit.why.answer import WhyAnswer, last_of
 from controller.model.event import Entry
 from controller.model.events.promises import NodeArrived
 from controller.model.events.removal import (
@@ -71,14 +71,14 @@ def _concerns(entry: Entry, victim: Victim) -> bool:
     return not isinstance(event, DeletionUpdate | VictimSpared) or event.machine == victim.machine
 
 
-def explain_departure(answer: Answer, lookup: Lookup, departure: Departure, title: str) -> None:
+def explain_departure(answer: WhyAnswer, lookup: Lookup, departure: Departure, title: str) -> None:
     if isinstance(departure, LoggedRemoval):
         _explain_removal(answer, departure, title)
     else:
         _explain_foreign_deletion(answer, lookup, departure, title)
 
 
-def _explain_removal(answer: Answer, removal: LoggedRemoval, title: str) -> None:
+def _explain_removal(answer: WhyAnswer, removal: LoggedRemoval, title: str) -> None:
     victim, steps, decided = removal.victim, removal.steps, removal.decision.time
     answer.cite(entry for entry in steps if not isinstance(entry.event, RemovalStepTaken))
     answer.cite(steps[-1:])
@@ -102,7 +102,9 @@ def _explain_removal(answer: Answer, removal: LoggedRemoval, title: str) -> None
         answer.add(f"It had {counted(len(victim.moves), 'pod')} to move.")
 
 
-def _explain_foreign_deletion(answer: Answer, lookup: Lookup, machine: Machine, title: str) -> None:
+def _explain_foreign_deletion(
+    answer: WhyAnswer, lookup: Lookup, machine: Machine, title: str
+) -> None:
     subject, first_seen = f"machine/{machine.key}", None
     for entry in lookup.newest(subject, Machine):
         if isinstance(entry.event, Machine) and entry.event.deleting:

@@ -3,7 +3,7 @@
 from controller.audit.lookup import Lookup
 from controller.audit.states import earliest_position
 from controller.audit.story import amounts_text, outcome_of, took, with_remedy
-from controller.audit.why.answer import Answer
+from controller.audit.why.answer import WhyAnswer
 from controller.model.events.faults import SetAside
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.promises import CapacityAdopted, PromiseBroken
@@ -30,8 +30,8 @@ _MOST_SEARCHED = 50
 _CITED = (ScaleUpDecided, CapacityAdopted, PromiseBroken, RemovalDecided, GroupAssessed, SetAside)
 
 
-def why_group(lookup: Lookup, key: str) -> Answer:
-    subject, answer = group_subject(key), Answer()
+def why_group(lookup: Lookup, key: str) -> WhyAnswer:
+    subject, answer = group_subject(key), WhyAnswer()
     sighting = lookup.sighting(Group, key, subject)
     if sighting.gone:
         answer.status = "gone"
@@ -49,7 +49,7 @@ def why_group(lookup: Lookup, key: str) -> Answer:
     return answer
 
 
-def _explain_from_decisions(answer: Answer, lookup: Lookup, key: str) -> None:
+def _explain_from_decisions(answer: WhyAnswer, lookup: Lookup, key: str) -> None:
     answer.say(f"Only the decisions about group {key} are left; its observations were dropped.")
     last = lookup.last(group_subject(key), GroupAssessed)
     if last and isinstance(last.event, GroupAssessed):
@@ -58,7 +58,7 @@ def _explain_from_decisions(answer: Answer, lookup: Lookup, key: str) -> None:
         answer.say(f"As of {moment(last.time)}, {last.event.describe()}.")
 
 
-def _explain_status(answer: Answer, lookup: Lookup, key: str) -> None:
+def _explain_status(answer: WhyAnswer, lookup: Lookup, key: str) -> None:
     state = lookup.group_state
     # --at=10:50:00 takes in the events of that whole second, so they may be later than its time.
     now = max(lookup.time, state.ledger.time or lookup.time)
@@ -87,7 +87,7 @@ def _explain_status(answer: Answer, lookup: Lookup, key: str) -> None:
     _show_nodes(answer, lookup, status)
 
 
-def _explain_growth(answer: Answer, status: GroupStatus) -> None:
+def _explain_growth(answer: WhyAnswer, status: GroupStatus) -> None:
     group, blocker = status.group, status.growth_blocker or status.at_maximum
     if status.growth_blocker and group.excluded:
         answer.because(f"Group {group.key} is not scaled, because", status.growth_blocker)
@@ -102,7 +102,7 @@ def _explain_growth(answer: Answer, status: GroupStatus) -> None:
     answer.add(f"It has {replicas}, and may have from {group.minimum} to {group.maximum}.")
 
 
-def _explain_promises(answer: Answer, lookup: Lookup, status: GroupStatus) -> None:
+def _explain_promises(answer: WhyAnswer, lookup: Lookup, status: GroupStatus) -> None:
     for promise in [each for each in status.promises if not each.dry_run][:MOST_NODES]:
         nodes, waited = counted(promise.outstanding, "node"), took(promise.made, lookup.time)
         lead = f"Group {status.key} has owed {nodes} for {waited} (#{promise.id}):"
@@ -111,7 +111,7 @@ def _explain_promises(answer: Answer, lookup: Lookup, status: GroupStatus) -> No
             answer.add(f"It has until {moment(promise.deadline)} to deliver.")
 
 
-def _explain_removals(answer: Answer, lookup: Lookup, status: GroupStatus) -> None:
+def _explain_removals(answer: WhyAnswer, lookup: Lookup, status: GroupStatus) -> None:
     for removal in status.removals[:MOST_NODES]:
         if not (removal.stuck and removal.step):
             continue
@@ -134,7 +134,7 @@ def _explain_removals(answer: Answer, lookup: Lookup, status: GroupStatus) -> No
             answer.say(f"{lead}.")
 
 
-def _show_next_node(answer: Answer, node: NextNode) -> None:
+def _show_next_node(answer: WhyAnswer, node: NextNode) -> None:
     answer.template = node
     answer.sections[f"Its next node, going by {node.source.explain()}:"] = [
         f"allocatable: {amounts_text(node.allocatable)}",
@@ -143,7 +143,7 @@ def _show_next_node(answer: Answer, node: NextNode) -> None:
     ]
 
 
-def _show_nodes(answer: Answer, lookup: Lookup, status: GroupStatus) -> None:
+def _show_nodes(answer: WhyAnswer, lookup: Lookup, status: GroupStatus) -> None:
     lines = []
     for each in scale_down_status(lookup.group_state, status.key, status.members):
         if isinstance(each, NodeUnneeded) and each.removable_at <= lookup.time:

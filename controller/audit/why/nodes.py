@@ -5,7 +5,7 @@ from contextlib import suppress
 from controller.audit.errors import AuditError
 from controller.audit.lookup import Lookup, Sighting
 from controller.audit.story import took
-from controller.audit.why.answer import Answer, changes, last_of
+from controller.audit.why.answer import WhyAnswer, changes, last_of
 from controller.audit.why.departures import explain_departure, find_departure, find_removal
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry, Fact
@@ -28,8 +28,8 @@ MOST_CITED = 8
 MOST_DECISIONS = 200
 
 
-def why_node(lookup: Lookup, name: str, title: str = "") -> Answer:
-    subject, answer, title = f"node/{name}", Answer(), title or f"Node {name}"
+def why_node(lookup: Lookup, name: str, title: str = "") -> WhyAnswer:
+    subject, answer, title = f"node/{name}", WhyAnswer(), title or f"Node {name}"
     sighting = lookup.sighting(Node, name, subject)
     decisions = lookup.decisions(subject, MOST_DECISIONS)
     judged = [entry for entry in decisions if isinstance(entry.event, NodeJudged)]
@@ -55,7 +55,7 @@ def why_node(lookup: Lookup, name: str, title: str = "") -> Answer:
     return answer
 
 
-def why_machine(lookup: Lookup, key: str) -> Answer:
+def why_machine(lookup: Lookup, key: str) -> WhyAnswer:
     subject = f"machine/{key}"
     sighting = lookup.sighting(Machine, key, subject)
     decisions = lookup.decisions(subject, MOST_DECISIONS)
@@ -64,7 +64,7 @@ def why_machine(lookup: Lookup, key: str) -> Answer:
     if node := sighting.fact.node if sighting.fact else named and named.event.node:
         answer = why_node(lookup, node, f"Machine {key}, with node {node},")
     else:
-        answer = Answer()
+        answer = WhyAnswer()
         _explain_without_node(answer, lookup, key, sighting, decisions)
         _explain_origin(answer, lookup, subject)
     answer.cite([*_latest_changes(lookup, subject, Machine), sighting.gone])
@@ -76,7 +76,7 @@ def _latest_changes(lookup: Lookup, subject: str, kind: type[Fact]) -> list[Entr
     return changes(reversed(newest_first))[-MOST_CITED:]
 
 
-def _explain_staying(answer: Answer, lookup: Lookup, title: str, judged: list[Entry]) -> None:
+def _explain_staying(answer: WhyAnswer, lookup: Lookup, title: str, judged: list[Entry]) -> None:
     last = judged[-1]
     if isinstance(last.event, NodeKept):
         answer.status = "kept"
@@ -110,7 +110,7 @@ def _as_timed_now(lookup: Lookup, seq: int, logged: NodeUnneeded) -> NodeUnneede
     return logged
 
 
-def _explain_abandoned_removal(answer: Answer, decisions: list[Entry]) -> None:
+def _explain_abandoned_removal(answer: WhyAnswer, decisions: list[Entry]) -> None:
     if found := last_of(decisions, VictimSpared, RemovalAbandoned):
         entry, event = found
         answer.say(f"Removal #{event.decision} chose it and gave up: {event.reason.explain()}.")
@@ -118,7 +118,7 @@ def _explain_abandoned_removal(answer: Answer, decisions: list[Entry]) -> None:
 
 
 def _explain_without_node(
-    answer: Answer, lookup: Lookup, key: str, sighting: Sighting[Machine], decisions: list[Entry]
+    answer: WhyAnswer, lookup: Lookup, key: str, sighting: Sighting[Machine], decisions: list[Entry]
 ) -> None:
     machine, title = sighting.fact, f"Machine {key}"
     if removal := find_removal(lookup, f"machine/{key}"):
@@ -139,7 +139,7 @@ def _explain_without_node(
         answer.cite([broken.entry])
 
 
-def _explain_origin(answer: Answer, lookup: Lookup, subject: str) -> None:
+def _explain_origin(answer: WhyAnswer, lookup: Lookup, subject: str) -> None:
     entry = lookup.last(subject, NodeArrived, MachineAwaited)
     if entry is None or entry.decision is None:
         return

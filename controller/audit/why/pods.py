@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from controller.audit.lookup import Lookup
 from controller.audit.story import outcome_of, rejected_by, took
-from controller.audit.why.answer import VIEW_CHANGES, Answer, changes, last_of
+from controller.audit.why.answer import VIEW_CHANGES, WhyAnswer, changes, last_of
 from controller.audit.why.departures import explain_departure, find_departure
 from controller.audit.why.pod_history import MOST_DECISIONS, LoggedPromise, PodHistory, promise_id
 from controller.model.event import Entry
@@ -29,8 +29,8 @@ MOST_DELAYS = 2
 SHORTEST_DELAY = timedelta(seconds=10)
 
 
-def why_pod(lookup: Lookup, key: str) -> Answer:
-    answer, history = Answer(), PodHistory(lookup, key)
+def why_pod(lookup: Lookup, key: str) -> WhyAnswer:
+    answer, history = WhyAnswer(), PodHistory(lookup, key)
     if history.pod is None:
         _explain_from_decisions(answer, lookup, history)
     elif history.pod.node or history.gone:
@@ -49,7 +49,7 @@ def why_pod(lookup: Lookup, key: str) -> Answer:
     return answer
 
 
-def _explain_pending(answer: Answer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
+def _explain_pending(answer: WhyAnswer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
     answer.status = "pending"
     answer.say(f"Pod {pod.key} has been pending for {took(pod.created, lookup.time)}.")
     if history.scale_up_decisions:
@@ -63,7 +63,7 @@ def _explain_pending(answer: Answer, lookup: Lookup, history: PodHistory, pod: P
         answer.add("Capstan has logged no decision about it.")
 
 
-def _explain_decision(answer: Answer, history: PodHistory, decision: Entry) -> None:
+def _explain_decision(answer: WhyAnswer, history: PodHistory, decision: Entry) -> None:
     if promise := history.promise_in(decision):
         outcome = promise.outcome or "not in the log any more"
         answer.add(f"It is covered by {promise.name}: {outcome}.")
@@ -78,7 +78,7 @@ def _explain_decision(answer: Answer, history: PodHistory, decision: Entry) -> N
             answer.add_because("It gets no new node, because", reason)
 
 
-def _explain_deadline(answer: Answer, promise: LoggedPromise | None, now: datetime) -> None:
+def _explain_deadline(answer: WhyAnswer, promise: LoggedPromise | None, now: datetime) -> None:
     is_held_up = bool(answer.reasons)
     if promise and promise.is_under_way and not is_held_up:
         due = last_of(promise.entries, ScaleUpDecided, PromiseResumed)
@@ -86,7 +86,7 @@ def _explain_deadline(answer: Answer, promise: LoggedPromise | None, now: dateti
             answer.add(f"The group has until {moment(due.event.deadline)} to deliver.")
 
 
-def _explain_past(answer: Answer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
+def _explain_past(answer: WhyAnswer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
     gone, end = history.gone, history.end_of_wait
     if gone:
         answer.status = "gone"
@@ -109,7 +109,7 @@ def _explain_past(answer: Answer, lookup: Lookup, history: PodHistory, pod: Pod)
         answer.sections["What last ruled out each group:"] = rejected_by(declined.event)
 
 
-def _explain_node_origin(answer: Answer, history: PodHistory, node: str) -> None:
+def _explain_node_origin(answer: WhyAnswer, history: PodHistory, node: str) -> None:
     newest_first = [*reversed(history.promises.values())]
     for promise in newest_first:
         for entry in promise.entries:
@@ -121,14 +121,14 @@ def _explain_node_origin(answer: Answer, history: PodHistory, node: str) -> None
         answer.add(f"It was covered by {newest_first[0].name}: {newest_first[0].outcome}.")
 
 
-def _explain_eviction(answer: Answer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
+def _explain_eviction(answer: WhyAnswer, lookup: Lookup, history: PodHistory, pod: Pod) -> None:
     has_ended = history.gone or pod.deleting
     if not (has_ended or last_of(history.decisions, RemovalDecided)):
         return
     # A removal that began after the pod had gone is not what ended it.
     began_in_time = not history.gone or find_departure(lookup.as_of(history.gone), pod.node)
     if began_in_time and (departure := find_departure(lookup, pod.node)):
-        about_node = Answer()
+        about_node = WhyAnswer()
         explain_departure(about_node, lookup, departure, "Its node")
         answer.say(about_node.paragraphs[0])
         answer.cite(about_node.chain)
@@ -136,7 +136,7 @@ def _explain_eviction(answer: Answer, lookup: Lookup, history: PodHistory, pod: 
         answer.say("Its node was not being removed when it ended.")
 
 
-def _explain_from_decisions(answer: Answer, lookup: Lookup, history: PodHistory) -> None:
+def _explain_from_decisions(answer: WhyAnswer, lookup: Lookup, history: PodHistory) -> None:
     key = history.key
     if not history.decisions:
         answer.say(f"The log holds nothing about pod {key} up to {moment(lookup.time)}.")
@@ -153,7 +153,7 @@ def _explain_from_decisions(answer: Answer, lookup: Lookup, history: PodHistory)
         _explain_decision(answer, history, latest)
 
 
-def _explain_delays(answer: Answer, history: PodHistory, end: datetime, but: str = "") -> None:
+def _explain_delays(answer: WhyAnswer, history: PodHistory, end: datetime, but: str = "") -> None:
     """Says where most of the wait went, apart from what the answer has said already."""
     durations = defaultdict[str, timedelta](timedelta)
     clauses: dict[str, str] = {}
@@ -181,7 +181,7 @@ def _delay(history: PodHistory, decision: Entry) -> tuple[str, str]:
     return promise.name, f"it waited for {promise.name}: {promise.outcome or 'not in the log'}"
 
 
-def _explain_interruptions(answer: Answer, lookup: Lookup, history: PodHistory) -> None:
+def _explain_interruptions(answer: WhyAnswer, lookup: Lookup, history: PodHistory) -> None:
     """Says how often Capstan restarted or lost its watches while the pod waited."""
     if history.end_of_wait:
         lookup = lookup.as_of(history.end_of_wait)
@@ -205,7 +205,7 @@ def _machines_to_cite(promise: LoggedPromise, node: str) -> list[str]:
     return own or awaited[:MOST_MACHINES]
 
 
-def _cite_promise(answer: Answer, promise: LoggedPromise, machines: list[str]) -> None:
+def _cite_promise(answer: WhyAnswer, promise: LoggedPromise, machines: list[str]) -> None:
     for entry in promise.entries:
         event = entry.event
         is_about_other_pods = isinstance(event, DuplicateSuppressed | NodeDidNotHelp)
@@ -217,7 +217,7 @@ def _cite_promise(answer: Answer, promise: LoggedPromise, machines: list[str]) -
 
 
 def _explain_machines(
-    answer: Answer, lookup: Lookup, promise: LoggedPromise, machines: list[str]
+    answer: WhyAnswer, lookup: Lookup, promise: LoggedPromise, machines: list[str]
 ) -> None:
     """Cites how each Machine was last seen, and says how far the first one has got."""
     latest = [lookup.last(f"machine/{machine}", Machine) for machine in machines]

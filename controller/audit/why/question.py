@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from controller.audit.lookup import Lookup
-from controller.audit.why.answer import VIEW_CHANGES, Answer
+from controller.audit.why.answer import VIEW_CHANGES, WhyAnswer
 from controller.audit.why.groups import why_group
 from controller.audit.why.nodes import why_machine, why_node
 from controller.audit.why.pods import why_pod
@@ -13,7 +13,7 @@ from controller.model.events.lifecycle import (
 )
 from controller.model.prose import moment
 
-_BY_KIND: dict[str, Callable[[Lookup, str], Answer]] = {
+_BY_KIND: dict[str, Callable[[Lookup, str], WhyAnswer]] = {
     "pod": why_pod,
     "node": why_node,
     "machine": why_machine,
@@ -21,7 +21,7 @@ _BY_KIND: dict[str, Callable[[Lookup, str], Answer]] = {
 }
 
 
-def why(lookup: Lookup, subject: str) -> Answer:
+def why(lookup: Lookup, subject: str) -> WhyAnswer:
     kind, _, key = subject.partition("/")
     answer = _BY_KIND[kind](lookup, key) if kind in _BY_KIND else why_workload(lookup, subject)
     change = lookup.last(None, *VIEW_CHANGES)

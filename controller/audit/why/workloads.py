@@ -1,7 +1,7 @@
 """Why a workload's pods wait, told through the one that has waited longest."""
 
 from controller.audit.lookup import Lookup
-from controller.audit.why.answer import Answer
+from controller.audit.why.answer import WhyAnswer
 from controller.audit.why.pod_history import SCALE_UP_DECISIONS
 from controller.audit.why.pods import why_pod
 from controller.model.event import Gone
@@ -13,7 +13,7 @@ MOST_DECISIONS = 10
 MOST_LOOKED_UP = 10
 
 
-def why_workload(lookup: Lookup, subject: str) -> Answer:
+def why_workload(lookup: Lookup, subject: str) -> WhyAnswer:
     decisions = [*lookup.newest(subject, *SCALE_UP_DECISIONS, RemovalDecided, limit=MOST_DECISIONS)]
     events = [entry.event for entry in decisions if isinstance(entry.event, SCALE_UP_DECISIONS)]
     named = [pod.key for event in events for pod in event.pods if pod.workload == subject]
@@ -37,7 +37,7 @@ def why_workload(lookup: Lookup, subject: str) -> Answer:
             answer.status = "scheduled" if any(pods.values()) else "gone"
             lead = f"No pod of {subject} is pending. What follows is about the last that was."
     else:
-        answer = Answer("scheduled" if any(pods.values()) else "unknown")
+        answer = WhyAnswer("scheduled" if any(pods.values()) else "unknown")
         lead = f"No pod of {subject} is known to be pending, or to have needed a new node."
     answer.paragraphs.insert(0, lead)
     removals = [entry for entry in decisions if isinstance(entry.event, RemovalDecided)]
