@@ -13,7 +13,7 @@ from controller.model.reasons.disruption import InNoGroup, ItsGroup, PoolWithout
 from controller.model.reasons.replacement import InReplacement
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.disruption.blockers.nodes import in_transit, node_blocker
-from controller.planning.disruption.utilization import Usage, Utilization
+from controller.planning.disruption.utilization import Utilization
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
@@ -26,19 +26,18 @@ class Candidate(NamedTuple):
     member: Member
     machine: Machine
     node: Node
-    usage: Usage
+    resource: str
+    """The resource by which its utilization is measured."""
+    utilization: float
+    """Rounded, as it is logged."""
+    threshold: float
     underused: bool
-    """Its utilization is at or below its group's threshold."""
     empty: bool
     """None of its pods needs another node."""
 
     @property
     def ready(self) -> bool:
         return self.member.state is MemberState.USABLE
-
-    @property
-    def utilization(self) -> float:
-        return round(self.usage.share, 4)
 
 
 def idle_since(snapshot: ClusterSnapshot, candidate: Candidate) -> datetime:
@@ -101,11 +100,19 @@ class Candidates:
             if blocker or machine is None:
                 self.blocked[node.key] = blocker or ItsGroup(group.key, PoolWithoutMachines())
                 continue
-            usage = self._utilization.of(node)
-            underused = usage.share <= usage.threshold(group.settings)
-            empty = is_empty(snapshot, node)
-            candidate = Candidate(group, member, machine, node, usage, underused, empty)
-            self.eligible[node.key] = candidate
+            resource, share = usage = self._utilization.of(node)
+            threshold = usage.threshold(group.settings)
+            self.eligible[node.key] = Candidate(
+                group,
+                member,
+                machine,
+                node,
+                resource,
+                round(share, 4),
+                threshold,
+                underused=share <= threshold,
+                empty=is_empty(snapshot, node),
+            )
 
     def _group_blocker(self, group: NodeGroup, abandoned: bool) -> Reason | None:
         if not group.settings.scale_down_enabled:

@@ -178,4 +178,4 @@ def _newly_deferred(
 
 
 def _is_news(reason: Reason, logged: Reason | None) -> bool:
-    return logged is None or (reason != logged and reason.gist() != logged.gist())
+    return logged is None or not (reason == logged or reason.gist() == logged.gist())

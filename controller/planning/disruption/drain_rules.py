@@ -29,10 +29,14 @@ from controller.state.view import View
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
+MachineRules = tuple[list[DrainRule], RulesUnknown | None]
+"""The MachineDrainRules that apply, and why there may be others that we cannot see."""
+
 
 class DrainRules:
     def __init__(self, view: View, settings: Settings) -> None:
         self._view = view
+        self._by_namespace: dict[str, MachineRules] = {}
         self._drain_label = f"{settings.capi_group}/{DRAIN_LABEL.partition('/')[2]}"
 
     def behavior(
@@ -50,17 +54,20 @@ class DrainRules:
                 return rule.behavior, f"MachineDrainRule {rule.key}", rule.order
         return "Drain", "", 0
 
-    def rules_for(self, machine: Machine) -> list[DrainRule]:
-        cluster = self._view.clusters.get(machine.cluster)
-        return [
-            rule
-            for rule in self._rules
-            if _namespace(rule.key) == _namespace(machine.key)
-            and _selects(rule.machines, machine.labels, cluster.labels if cluster else {})
-        ]
+    def for_machine(self, machine: Machine) -> MachineRules:
+        namespace = _namespace(machine.key)
+        if namespace not in self._by_namespace:
+            rules = [rule for rule in self._rules if _namespace(rule.key) == namespace]
+            self._by_namespace[namespace] = rules, self._unknown_rules(namespace)
+        rules, unknown = self._by_namespace[namespace]
+        if rules:
+            cluster = self._view.clusters.get(machine.cluster)
+            scope = cluster.labels if cluster else {}
+            rules = [rule for rule in rules if _selects(rule.machines, machine.labels, scope)]
+        return rules, unknown
 
-    def unknown_rules(self, machine: Machine) -> RulesUnknown | None:
-        scoped = f"MachineDrainRule/{_namespace(machine.key)}"
+    def _unknown_rules(self, namespace: str) -> RulesUnknown | None:
+        scoped = f"MachineDrainRule/{namespace}"
         unwatched = self._view.all(Unwatched)
         if found := unwatched.get("MachineDrainRule") or unwatched.get(scoped):
             return RulesUnknown("a MachineDrainRule", found.error)

@@ -57,15 +57,15 @@ class Scan:
         self._judge_all(timed, limit=None)
 
     def _ask(self, methods: Sequence[Method], eligible: dict[str, Candidate]) -> None:
+        asked = [method for method in methods if type(method).drain is not Method.drain]
         for name, candidate in eligible.items():
-            for method in methods:
+            for method in asked:
                 if drain := method.drain(self._snapshot, candidate):
                     self.drains[name] = drain
                     break
             else:
-                threshold = candidate.usage.threshold(candidate.group.settings)
                 self.kept[name] = WellUsed(
-                    candidate.usage.resource, candidate.utilization, threshold
+                    candidate.resource, candidate.utilization, candidate.threshold
                 )
 
     @cached_property

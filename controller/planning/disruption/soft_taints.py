@@ -4,9 +4,9 @@ from collections.abc import Container, Iterable
 from datetime import timedelta
 
 from controller.model.events.traces import SoftTaintsDecided
-from controller.model.facts.nodes import Node
 from controller.model.names import SOFT_TAINT
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.taints import has_any
 
 RETRY_AFTER = timedelta(minutes=3)
 """The same writes are due again only if they failed, or the watch has not shown them yet."""
@@ -28,7 +28,7 @@ def soft_taints(
         for name, node in nodes.items()
         if SOFT_TAINT in node.our_traces and name in kept and not snapshot.is_leaving(name)
     )[:most]
-    add = [name for name in unneeded if not _is_tainted(nodes[name])]
+    add = [name for name in unneeded if not has_any(nodes[name], (SOFT_TAINT,))]
     intent = SoftTaintsDecided(tuple(add[: most - len(lift)]), tuple(lift))
     if not (intent.add or intent.lift):
         return None
@@ -37,7 +37,3 @@ def soft_taints(
         if not snapshot.clock.has_passed(last.decided + pause):
             return None
     return intent
-
-
-def _is_tainted(node: Node) -> bool:
-    return any(taint.key == SOFT_TAINT for taint in node.taints)

@@ -176,7 +176,7 @@ class NodeGroup:
         failed = sum(
             member.state is MemberState.LOST or member.key in self.overdue_machines
             for member in self.members
-            if not member.node and member.state is not MemberState.LEAVING
+            if member.node is None and member.state is not MemberState.LEAVING
         )
         unfilled = sum(promise.vacancies for promise in self.record.promises if promise.broken)
         return self.target - failed - unfilled

@@ -35,8 +35,8 @@ def is_same_instance(machine: Machine, node: Node) -> bool:
     """A node name alone proves little, since two clusters often use the same ones."""
     if node.cluster and node.cluster != machine.cluster:
         return False
-    ids = machine.provider_id.casefold(), node.provider_id.casefold()
-    return ids[0] == ids[1] or not all(ids)
+    ours, theirs = machine.provider_id, node.provider_id
+    return ours == theirs or not (ours and theirs) or ours.casefold() == theirs.casefold()
 
 
 def pair(view: View) -> Pairing:

@@ -1,5 +1,7 @@
 """Which taints belong to a group, and which to a moment in the life of one node."""
 
+from collections.abc import Container
+
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
 from controller.model.names import FENCE_TAINT, SOFT_TAINT
@@ -47,12 +49,17 @@ def is_startup(taint: Taint, settings: Settings) -> bool:
     )
 
 
+def has_any(node: Node, keys: Container[str]) -> bool:
+    # Asked of every node in every pass, and most have no taint.
+    return bool(node.taints) and any(taint.key in keys for taint in node.taints)
+
+
 def is_ready(node: Node) -> bool:
-    return node.ready and not any(taint.key in UNREADY_KEYS for taint in node.taints)
+    return node.ready and not has_any(node, UNREADY_KEYS)
 
 
 def is_fenced(node: Node) -> bool:
-    return any(taint.key == FENCE_TAINT for taint in node.taints)
+    return has_any(node, (FENCE_TAINT,))
 
 
 def lasting(taints: tuple[Taint, ...], settings: Settings) -> tuple[Taint, ...]:
@@ -69,4 +76,4 @@ def lasting(taints: tuple[Taint, ...], settings: Settings) -> tuple[Taint, ...]:
 
 def is_unreachable(node: Node | None) -> bool:
     """Its kubelet has fallen silent, as that of a reclaimed instance does."""
-    return node is not None and any(taint.key == UNREACHABLE for taint in node.taints)
+    return node is not None and has_any(node, (UNREACHABLE,))

@@ -183,7 +183,7 @@ class PodBlockers:
     def treatments(
         self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]
     ) -> list[tuple[Pod, Treatment]]:
-        rules, doubt = self._rules.rules_for(machine), self._rules.unknown_rules(machine)
+        rules, doubt = self._rules.for_machine(machine)
         known = self._treatments.setdefault((doubt, *(rule.key for rule in rules)), {})
         found, by_pod = [], self._rules.selects_by_own_labels
         for pod, shape in pods:
