@@ -73,7 +73,7 @@ def upgrade_event(type_name: str, version: int, body: bytes) -> bytes:
 
 def upgrade_ledger(body: bytes) -> bytes:
     """To the present format. Format 1 did not state its number."""
-    stated = re.match(rb'\{"format":([0-9]{1,9}),', body)
+    stated = re.match(rb'\s*\{"format":([0-9]{1,9}),', body)
     found = int(stated[1]) if stated else 1
     if found > LEDGER_FORMAT:
         raise NewerFormat(

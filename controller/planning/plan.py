@@ -1,7 +1,10 @@
 """One planning pass.
 
-A pass first brings the ledger up to date, and stops there if that took any decision: the loop
-plans again at once, so scaling always starts from a ledger that agrees with the cluster.
+1. Record what has happened: Machines that came or went, promises kept or broken. If there is any
+   such news the pass ends, and the loop plans again at once, so that scaling always starts from a
+   ledger that agrees with the cluster.
+2. Scale up for the demand. If there is nothing to say about that, take back urgent surplus.
+3. Scale down, if a scan is due and step 2 has resized no group.
 """
 
 from collections.abc import Iterable, Iterator
@@ -50,30 +53,30 @@ def plan(
     snapshot = ClusterSnapshot(state, settings, now)
     if snapshot.set_aside("cluster"):
         return Plan((), snapshot.clock.next_deadline, 0 if scope is Scope.ALL else None)
-    decisions = _foldable(snapshot, _settle_ledger(snapshot))
-    if not decisions:
-        assessed = [*group_blockers.assess(snapshot)]
-        decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, make_way).decisions()])
-        decisions = decisions or _foldable(snapshot, take_back_urgently(snapshot))
-        resizes = any(isinstance(d, ScaleUpDecided | RemovalDecided) for d in decisions)
-        if scope is Scope.ALL and not resizes:
-            judged = scale_down(snapshot, cursor, scanned)
-            decisions += _foldable(snapshot, judged.decisions)
-            return Plan(tuple(decisions), snapshot.clock.next_deadline, judged.next_cursor)
-    return Plan(tuple(decisions), snapshot.clock.next_deadline)
+    if updates := _foldable(snapshot, _update_ledger(snapshot)):
+        return Plan(updates, snapshot.clock.next_deadline)
+    assessed = [*group_blockers.assess(snapshot)]
+    decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, make_way).decisions()])
+    decisions = decisions or _foldable(snapshot, take_back_urgently(snapshot))
+    resizes = any(isinstance(each, ScaleUpDecided | RemovalDecided) for each in decisions)
+    if resizes or scope is Scope.GROWTH:
+        return Plan(decisions, snapshot.clock.next_deadline)
+    scan = scale_down(snapshot, cursor, scanned)
+    decisions += _foldable(snapshot, scan.decisions)
+    return Plan(decisions, snapshot.clock.next_deadline, scan.next_cursor)
 
 
-def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> list[Decision]:
-    """One that the ledger has just failed to take would be made again in every pass."""
+def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> tuple[Decision, ...]:
+    """Leaves out a decision that the fold has just failed on, or every pass would repeat it."""
 
     def has_failed(decision: Decision) -> bool:
         aside = snapshot.set_aside(*subject_of(decision, snapshot.view))
         return aside is not None and aside.unfolded == type(decision).__name__
 
-    return [decision for decision in decisions if not has_failed(decision)]
+    return tuple(decision for decision in decisions if not has_failed(decision))
 
 
-def _settle_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
+def _update_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     yield from follow_deletions(snapshot)
     yield from undo_failed_replacements(snapshot)
     yield from find_stray_traces(snapshot)

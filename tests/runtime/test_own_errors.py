@@ -253,7 +253,7 @@ async def test_a_node_that_planning_fails_on_stays_while_the_others_go(world, au
 
     assert await world.node_names("workers") == [odd]
     assert set_aside(autoscaler) == {("node", odd)}
-    assert len(autoscaler.events(SetAside)) <= 5, "each spell is longer than the last"
+    assert len(autoscaler.events(SetAside)) <= 5, "each period is longer than the last"
 
 
 @virtual
@@ -321,7 +321,7 @@ async def test_a_removal_whose_actor_fails_is_released_and_tried_again(world, au
 
 
 @virtual
-async def test_a_chore_that_fails_is_not_repeated_without_pause(world, autoscaler, plant):
+async def test_a_cleanup_that_fails_is_not_repeated_without_pause(world, autoscaler, plant):
     await world.add_group("workers", replicas=1)
     plant(nodes, "place", lambda *_: True)
     await autoscaler.start()
@@ -367,7 +367,7 @@ async def test_a_decision_that_the_fold_fails_on_is_not_made_over_and_over(
 
 
 @virtual
-async def test_a_node_that_a_chore_fails_on_holds_up_no_other(world, autoscaler, plant):
+async def test_a_node_that_a_cleanup_fails_on_holds_up_no_other(world, autoscaler, plant):
     odd, other = sorted(await world.add_group("workers", replicas=2))
     plant(nodes, "place", lambda api, name, *_: name == odd)
     await autoscaler.start()

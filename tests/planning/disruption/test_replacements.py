@@ -2,6 +2,7 @@
 
 import pytest
 
+from controller.cli.main import main
 from controller.kube.resources import NODES
 from controller.model.change import CapacityChange
 from controller.model.events.promises import MachineAwaited, NodeArrived
@@ -20,6 +21,7 @@ from controller.planning.disruption.method import Method
 from controller.planning.disruption.selection import removal_of
 from controller.simulation.kinds import MACHINES
 from tests.acting.removal.rig import kill_after, resizes, traces
+from tests.compatibility.released import ask
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -114,6 +116,19 @@ async def test_the_old_node_goes_only_after_the_new_one_is_usable(world, autosca
     removal = await autoscaler.until(RemovalDecided, within=minutes(1))
     assert [move.destination for move in removal.victims[0].moves] == [arrived.node]
     await check_replaced_once(world, autoscaler)
+
+
+async def test_the_audit_commands_read_a_replacement(world, autoscaler, old, capsys, tmp_path):
+    await autoscaler.start()
+    await autoscaler.until(NodeKept, 2)
+    await autoscaler.kill()
+    store, redacted = autoscaler.store, tmp_path / "redacted.db"
+    assert "InReplacement" in str(ask(capsys, store, "why", f"node/{old}"))
+    assert "ReplacementDecided" in str(ask(capsys, store, "history", f"--node={old}"))
+    assert main(["export", "--redact", f"--store={store}", f"--output={redacted}"]) == 0
+    capsys.readouterr()
+    history = str(ask(capsys, redacted, "history"))
+    assert "ReplacementDecided" in history and old not in history
 
 
 async def test_a_node_can_be_replaced_within_its_group(world, autoscaler, method, old):
