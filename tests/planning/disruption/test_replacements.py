@@ -37,7 +37,9 @@ class MoveOffOld(Method):
         self.targets = targets
 
     def propose(self, snapshot, candidates):
-        groups = {name_of(key): group for key, group in snapshot.groups.items()}
+        # By their order, which is all that a redacted log keeps of names.
+        last_first = (snapshot.groups[key] for key in sorted(snapshot.groups, reverse=True))
+        groups = dict(zip(("old", "new", "broken"), last_first, strict=False))
         first = groups["old"].members[:1]
         for each in candidates:
             is_new = each.machine.key not in snapshot.state.ledger.shrinkage.spared
