@@ -83,10 +83,12 @@ def _find_room(
             if withdrawal := make_way(UnmetDemand(snapshot, supply, batches, left)):
                 return ScaleUp(withdrawal)
             planner.explain(left, answers)
-    change = change or probe(snapshot, supply, due_a_probe)
     if not change:
-        # Later units must not count on nodes that were not bought, or lose room to half a unit.
-        sandbox.rollback(start if uncovered and demand.all_or_nothing else covered)
+        # Neither a probe nor a later unit may count on nodes that were not bought.
+        sandbox.rollback(covered)
+        change = probe(snapshot, supply, due_a_probe)
+    if not change and uncovered and demand.all_or_nothing:
+        sandbox.rollback(start)
     return ScaleUp(change, answers.decisions())
 
 
