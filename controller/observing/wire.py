@@ -92,7 +92,7 @@ def read(raw: RawJson, struct: type[T]) -> T:
 def _read_slowly(raw: RawJson, struct: type[T]) -> T:
     """To Kubernetes a null is an absent field. They are rare, so only this path allows them."""
     try:
-        plain = _without_nulls(msgspec.json.decode(raw))
+        plain = without_nulls(msgspec.json.decode(raw))
     except (ValueError, RecursionError) as error:
         raise Malformed(
             f"the object is not readable JSON ({error}). "
@@ -109,11 +109,11 @@ def _read_slowly(raw: RawJson, struct: type[T]) -> T:
         ) from None
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
+        return [without_nulls(item) for item in value if item is not None]
     return value
 
 

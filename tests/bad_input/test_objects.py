@@ -107,7 +107,9 @@ def test_a_null_is_an_absent_field_and_an_unknown_field_is_none_of_ours(cluster,
 
     novelty = data.draw(st.none() | st.integers() | st.dictionaries(st.text(), st.text()))
     for part in ((), ("metadata",), ("spec",), ("status",)):
-        if not part or part[0] in found:
+        # Any field in the spec of a provider's pool may change its nodes, so it counts as an edit.
+        is_opaque = part == ("spec",) and kind == "SimulatedMachinePool"
+        if (not part or part[0] in found) and not is_opaque:
             assert decoded(edited(found, (*part, "novelty"), novelty)) == decoded(found)
 
 

@@ -1,11 +1,20 @@
 """Infrastructure machine templates and pools to facts."""
 
 from hashlib import sha256
+from typing import Any
 
 import msgspec
 
 from controller.model.facts.groups import InfraTemplate
-from controller.observing.wire import ObjectMeta, Quantities, RawJson, Wire, amounts, read
+from controller.observing.wire import (
+    ObjectMeta,
+    Quantities,
+    RawJson,
+    Wire,
+    amounts,
+    read,
+    without_nulls,
+)
 
 
 class _NodeInfo(Wire, frozen=True):
@@ -20,7 +29,7 @@ class _Status(Wire, frozen=True):
 
 class _Template(Wire, frozen=True):
     metadata: ObjectMeta
-    spec: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict)
+    spec: dict[str, Any] = msgspec.field(default_factory=dict)
     status: _Status = _Status()
 
 
@@ -41,4 +50,4 @@ def decode_template(raw: RawJson, kind: str) -> InfraTemplate:
 
 def _revision(source: _Template) -> str:
     fields = {name: value for name, value in source.spec.items() if name not in _CHANGES_WITH_SIZE}
-    return sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()[:12]
+    return sha256(msgspec.json.encode(without_nulls(fields), order="sorted")).hexdigest()[:12]

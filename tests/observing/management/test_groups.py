@@ -199,3 +199,12 @@ def test_a_template_gives_capacity_and_architecture():
     fact = decode_template(json.dumps(document("T", status=status)).encode(), "T.example.com")
 
     assert fact == InfraTemplate("T.example.com/default/a", {"cpu": 4000, "memory": 2**30}, "arm64")
+
+
+def test_a_null_in_a_providers_pool_is_no_error_and_no_edit():
+    def decoded(spec, **fields):
+        return decode_template(json.dumps(document("P", spec=spec, **fields)).encode(), "APool.x")
+
+    plain = decoded({"template": {"size": "large"}})
+    assert decoded({"template": {"size": "large", "image": None}}, status=None) == plain
+    assert decoded({"template": {"size": "small"}}).revision != plain.revision
