@@ -28,6 +28,8 @@ from tests.world import minutes
 
 ARCHIVE = FORMAT_1 / "interrupted.tar.xz"
 GROUP_RECEIPT = "capstan.cluster.x-k8s.io/group-receipt"
+UNHELD = ("pool/checkpointed/06-logged-mark", "pool/folded/01-patch-Machine")
+"""That release marked a pool's victim without hooks, and the provider deletes it at once."""
 
 
 def points():
@@ -62,10 +64,9 @@ def _at_once(executor, work):
     return future
 
 
-@pytest.mark.parametrize("point", points())
+@pytest.mark.parametrize("point", [each for each in points() if each not in UNHELD])
 def test_the_change_is_finished_exactly_once(point, recordings, store, capsys, no_own_errors):
-    cluster = json.loads((recordings / point / "cluster.json").read_text())
-    wanted = json.loads((recordings / point).with_name("outcome.json").read_text())
+    cluster, wanted = _recorded(recordings / point)
     run_in_virtual_time(_take_over(store, cluster, wanted))
 
     assert ask(capsys, store, "verify")["sound"]
@@ -73,6 +74,21 @@ def test_the_change_is_finished_exactly_once(point, recordings, store, capsys, n
     assert sum(map(types.count, (ScaleUpDecided.__name__, RemovalDecided.__name__))) == 1
     assert not {ScaleUpAbandoned.__name__, RemovalAbandoned.__name__} & {*types}
     assert types.count(MachineRemoved.__name__) == len(wanted["victims"])
+
+
+@pytest.mark.parametrize("point", UNHELD)
+def test_a_victim_that_nothing_holds_is_replaced_and_costs_no_other_machine(
+    point, recordings, store, capsys, no_own_errors
+):
+    cluster, wanted = _recorded(recordings / point)
+    before, _ = wanted["replicas"]
+    run_in_virtual_time(_take_over(store, cluster, wanted | {"replicas": [before, before]}))
+    assert ask(capsys, store, "verify")["sound"]
+
+
+def _recorded(folder):
+    files = folder / "cluster.json", folder.with_name("outcome.json")
+    return [json.loads(file.read_text()) for file in files]
 
 
 async def _take_over(store, cluster, wanted):

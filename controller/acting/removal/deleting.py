@@ -8,6 +8,7 @@ from controller.acting.retry import NotYet
 from controller.kube.api import Refused
 from controller.model.names import FIELD_MANAGER, OUR_PAUSE
 from controller.model.reasons.removal import HoldLost
+from controller.observing.annotations.parsing import AnnotationKeys
 
 
 async def steady(run: RemovalRun) -> None:
@@ -49,9 +50,12 @@ async def _pause(run: RemovalRun, reading: GroupReading) -> None:
         raise NotYet(f"{key} to acknowledge our pause")
 
 
+def our_hooks(names: AnnotationKeys) -> dict[str, str]:
+    return dict.fromkeys((names.pre_drain_hook, names.pre_terminate_hook), FIELD_MANAGER)
+
+
 async def hook(run: RemovalRun) -> None:
-    names = run.context.cluster_api.names
-    hooks = dict.fromkeys((names.pre_drain_hook, names.pre_terminate_hook), FIELD_MANAGER)
+    hooks = our_hooks(run.context.cluster_api.names)
     reading = await read_group(run)
     machines = [reading.untouched(victim) for victim in run.removal.victims]
     reading.verify()
