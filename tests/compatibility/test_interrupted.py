@@ -82,7 +82,9 @@ def test_a_victim_that_nothing_holds_is_replaced_and_costs_no_other_machine(
 ):
     cluster, wanted = _recorded(recordings / point)
     before, _ = wanted["replicas"]
-    run_in_virtual_time(_take_over(store, cluster, wanted | {"replicas": [before, before]}))
+    wanted["replicas"] = [before, before]
+    # The idle replacement would get a soft taint, which looks like a trace that we left.
+    run_in_virtual_time(_take_over(store, cluster, wanted, max_bulk_soft_taint_count=0))
     assert ask(capsys, store, "verify")["sound"]
 
 
@@ -91,7 +93,7 @@ def _recorded(folder):
     return [json.loads(file.read_text()) for file in files]
 
 
-async def _take_over(store, cluster, wanted):
+async def _take_over(store, cluster, wanted, **settings):
     # With the seed of the recording, new objects would get the names of the old.
     async with embedded_cluster(seed=1) as world:
         _restore(world, cluster)
@@ -105,7 +107,7 @@ async def _take_over(store, cluster, wanted):
         staying = {*map(name_of, server.objects(MACHINES))} - victims
 
         autoscaler = simulated.Autoscaler(world, store)
-        await autoscaler.start(drain_by=wanted["drain_by"])
+        await autoscaler.start(drain_by=wanted["drain_by"], **settings)
         await autoscaler.run_for(minutes(5))
         await autoscaler.kill()
 
