@@ -17,12 +17,7 @@ from controller.model.event import Outcome
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.facts.groups import Cluster, Group
 from controller.model.reason import Reason
-from controller.model.reasons.promises import (
-    GroupVanished,
-    IntentTooOld,
-    Superseded,
-    WriteRejected,
-)
+from controller.model.reasons.promises import GroupVanished, IntentTooOld, Superseded, WriteRejected
 from controller.observing.malformed import Malformed
 from controller.planning.limits.group_blockers import pause_of
 from controller.state.changes import Launch

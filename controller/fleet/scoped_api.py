@@ -8,13 +8,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from controller.fleet.watches import (
-    BOOKMARK,
-    ObjectHeader,
-    SharedWatches,
-    WatchEvent,
-    event_line,
-)
+from controller.fleet.watches import BOOKMARK, ObjectHeader, SharedWatches, WatchEvent, event_line
 from controller.kube.api import Api, Json, Query, Ref, Resource, status_error
 from controller.kube.resources import ACCESS_REVIEWS, EVENTS
 from controller.kube.responses import decode

@@ -37,10 +37,7 @@ class ClusterApi:
     """The methods that take a live object raise `Malformed`."""
 
     def __init__(
-        self,
-        group: str,
-        resources: Mapping[str, Resource],
-        selectors: Sequence[AutoDiscovery] = (),
+        self, group: str, resources: Mapping[str, Resource], selectors: Sequence[AutoDiscovery] = ()
     ) -> None:
         self.names = AnnotationKeys(group)
         self.resources = resources

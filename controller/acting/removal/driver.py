@@ -109,8 +109,7 @@ async def _release(run: RemovalRun) -> None:
     context, removal = run.context, run.removal
     # The two clusters fail separately, and neither's traces should wait for the other's.
     deleted, outcomes = await asyncio.gather(
-        _lift_fences(run, removal.intent.victims if removal.failure else ()),
-        _release_group(run),
+        _lift_fences(run, removal.intent.victims if removal.failure else ()), _release_group(run)
     )
     if removal.failure:
         victims = removal.intent.victims

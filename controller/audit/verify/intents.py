@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from controller.model.event import Decision, Entry, Outcome, Sequel
 from controller.model.events.lifecycle import PassPlanned
-from controller.model.events.removal import (
-    DeletionUpdate,
-    RemovalDecided,
-    RemovalOutcome,
-)
+from controller.model.events.removal import DeletionUpdate, RemovalDecided, RemovalOutcome
 from controller.model.events.replacement import ReplacementUndone
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.events.traces import ChoreFinished

@@ -8,9 +8,7 @@ from controller.audit.why.groups import why_group
 from controller.audit.why.nodes import why_machine, why_node
 from controller.audit.why.pods import why_pod
 from controller.audit.why.workloads import why_workload
-from controller.model.events.lifecycle import (
-    ViewSynced,
-)
+from controller.model.events.lifecycle import ViewSynced
 from controller.model.prose import moment
 
 _BY_KIND: dict[str, Callable[[Lookup, str], WhyAnswer]] = {

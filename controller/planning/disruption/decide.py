@@ -17,9 +17,7 @@ from controller.model.events.scale_down import (
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import AlreadyRehearsed
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
-from controller.planning.disruption.candidates import (
-    Candidates,
-)
+from controller.planning.disruption.candidates import Candidates
 from controller.planning.disruption.method import Method
 from controller.planning.disruption.methods import METHODS
 from controller.planning.disruption.replacements import finish_replacement

@@ -6,22 +6,10 @@ from functools import cached_property
 from controller.model.facts.groups import Unwatched
 from controller.model.facts.machines import DrainRule, Machine, ScopedSelector
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import (
-    OWN_LABELS,
-    Budget,
-    Namespace,
-    Shape,
-)
+from controller.model.facts.pods import OWN_LABELS, Budget, Namespace, Shape
 from controller.model.facts.selectors import Labels, Taint
-from controller.model.names import (
-    DRAIN_LABEL,
-    DRAIN_SKIP,
-    DRAIN_WAIT,
-    FENCE_TAINT,
-)
-from controller.model.reasons.pod_blockers import (
-    RulesUnknown,
-)
+from controller.model.names import DRAIN_LABEL, DRAIN_SKIP, DRAIN_WAIT, FENCE_TAINT
+from controller.model.reasons.pod_blockers import RulesUnknown
 from controller.model.settings import Settings
 from controller.scheduling.node_rules import tolerated
 from controller.state.shape_index import SelectorIndex

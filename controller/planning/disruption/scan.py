@@ -10,11 +10,7 @@ from functools import cached_property
 
 from controller.model.events.scale_down import NodeUnneeded, Relocation
 from controller.model.reason import Reason
-from controller.model.reasons.disruption import (
-    EnoughUnneeded,
-    NoPlaceForPod,
-    WellUsed,
-)
+from controller.model.reasons.disruption import EnoughUnneeded, NoPlaceForPod, WellUsed
 from controller.model.reasons.pod_blockers import BudgetExhausted, PodBlocks
 from controller.planning.disruption.blockers.nodes import hosts_probed_pod, recently_spared
 from controller.planning.disruption.blockers.pods import pod_blocker

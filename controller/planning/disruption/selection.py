@@ -8,9 +8,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.disruption import ItsGroup
 from controller.model.reasons.limits import WriteUnfinished
 from controller.planning.disruption.budgets import Budgets
-from controller.planning.disruption.candidates import (
-    Candidate,
-)
+from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.limits.floor import floor_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot

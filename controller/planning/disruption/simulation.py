@@ -54,10 +54,7 @@ class RemovalSimulation:
     """
 
     def __init__(
-        self,
-        snapshot: ClusterSnapshot,
-        doubtful: Sequence[str],
-        unneeded: Collection[str],
+        self, snapshot: ClusterSnapshot, doubtful: Sequence[str], unneeded: Collection[str]
     ) -> None:
         self._snapshot = snapshot
         self._supply = Supply(snapshot)

@@ -10,10 +10,7 @@ from controller.model.reasons.disruption import OnItsWayOut
 from controller.model.reasons.limits import ForGroup, WriteUnfinished
 from controller.planning.disruption.blockers.nodes import hosts_probed_pod, recently_spared
 from controller.planning.disruption.blockers.pods import pod_blocker
-from controller.planning.disruption.candidates import (
-    Candidate,
-    Candidates,
-)
+from controller.planning.disruption.candidates import Candidate, Candidates
 from controller.planning.disruption.selection import Selection
 from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.limits.group_blockers import growth_blocker

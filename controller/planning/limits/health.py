@@ -1,10 +1,6 @@
 """Whether a group is in such a state that it should be left alone."""
 
-from controller.model.reasons.limits import (
-    GroupUnhealthy,
-    PoolNotFilled,
-    RolloutStalled,
-)
+from controller.model.reasons.limits import GroupUnhealthy, PoolNotFilled, RolloutStalled
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup

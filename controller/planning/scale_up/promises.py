@@ -87,10 +87,7 @@ def _promise_for(
     member: Member, promises: list[Promise], vacancies: dict[int, int]
 ) -> Promise | None:
     """A node that is restarting or updating is not the new node that a promise waits for."""
-    return next(
-        (item for item in promises if vacancies[item.id] and _is_newer(member, item)),
-        None,
-    )
+    return next((item for item in promises if vacancies[item.id] and _is_newer(member, item)), None)
 
 
 def _seen_to_fill(

@@ -3,10 +3,7 @@
 from datetime import timedelta
 
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import (
-    Pod,
-    Shape,
-)
+from controller.model.facts.pods import Pod, Shape
 from controller.model.settings import Settings
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.view import View

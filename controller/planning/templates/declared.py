@@ -6,9 +6,7 @@ from controller.model.events.groups import NodeShape
 from controller.model.facts.groups import Group, InfraKind, InfraTemplate
 from controller.model.facts.selectors import Labels
 from controller.model.names import ARCH_LABEL, OS_LABEL, ZONE_LABEL
-from controller.model.reasons.templates import (
-    DeclarationContradicted,
-)
+from controller.model.reasons.templates import DeclarationContradicted
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup, declared_capacity

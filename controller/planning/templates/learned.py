@@ -7,10 +7,7 @@ from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import DaemonSet
 from controller.model.reason import Reason
-from controller.model.reasons.templates import (
-    FromLearnedShape,
-    FromLiveNode,
-)
+from controller.model.reasons.templates import FromLearnedShape, FromLiveNode
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.node_group import NodeGroup

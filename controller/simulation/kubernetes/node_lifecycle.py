@@ -2,14 +2,7 @@
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.documents import (
-    Key,
-    dig,
-    is_true,
-    key_of,
-    name_of,
-    ready_status,
-)
+from controller.simulation.documents import Key, dig, is_true, key_of, name_of, ready_status
 from controller.simulation.reconciling import Cache, Model, StageTimers
 
 _ORPHAN_SECONDS = 40

@@ -11,13 +11,7 @@ from controller.model.facts.groups import Declaration, Group, GroupOptions, Infr
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Shape
 from controller.model.facts.selectors import Amounts, Labels, Taint
-from controller.model.names import (
-    ARCH_LABEL,
-    HOSTNAME_LABEL,
-    OS_LABEL,
-    OUR_PAUSE,
-    ZONE_LABEL,
-)
+from controller.model.names import ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, OUR_PAUSE, ZONE_LABEL
 from controller.observing.annotations.table import ANNOTATIONS, Category
 from controller.planning.snapshot.taints import lasting
 from controller.planning.templates.declared import DEFAULT_POD_LIMIT

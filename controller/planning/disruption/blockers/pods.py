@@ -11,16 +11,8 @@ from typing import NamedTuple
 
 from controller.model.facts.machines import DrainRule, Machine
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import (
-    Budget,
-    DaemonSet,
-    Pod,
-    PodController,
-    Shape,
-)
-from controller.model.names import (
-    SYSTEM_NAMESPACE,
-)
+from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController, Shape
+from controller.model.names import SYSTEM_NAMESPACE
 from controller.model.reason import Reason, first_blocker
 from controller.model.reasons.pod_blockers import (
     BudgetExhausted,

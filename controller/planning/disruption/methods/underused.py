@@ -4,10 +4,7 @@ That includes empty nodes. They have the same timer and motive, and every method
 """
 
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
-from controller.planning.disruption.candidates import (
-    Candidate,
-    idle_seconds,
-)
+from controller.planning.disruption.candidates import Candidate, idle_seconds
 from controller.planning.disruption.method import Drain, Method
 from controller.planning.snapshot.cluster import ClusterSnapshot
 

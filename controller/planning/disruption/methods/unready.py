@@ -1,10 +1,7 @@
 """Removes nodes that have been both unready and underused for the unready time."""
 
 from controller.model.reasons.disruption_methods import NodeLongUnready
-from controller.planning.disruption.candidates import (
-    Candidate,
-    idle_seconds,
-)
+from controller.planning.disruption.candidates import Candidate, idle_seconds
 from controller.planning.disruption.method import Drain, Method
 from controller.planning.snapshot.cluster import ClusterSnapshot
 
