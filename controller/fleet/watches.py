@@ -17,7 +17,7 @@ import msgspec
 
 from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, status_error
 from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
-from controller.kube.responses import ErrorStatus, RawEvent, decode
+from controller.kube.responses import Garbled, decode, decode_event
 
 BOOKMARK = "BOOKMARK"
 HISTORY_LENGTH = 1000
@@ -192,10 +192,7 @@ def event_line(kind: str, metadata: Json) -> bytes:
 
 
 def _read(line: bytes) -> WatchEvent:
-    event = decode(line, RawEvent)
-    if event.type == "ERROR":
-        status = decode(event.object, ErrorStatus)
-        raise status_error(status.code, status.message)
+    event = decode_event(line)
     header = decode(event.object, ObjectHeader)
     return WatchEvent(event.type, _number(header.metadata.resource_version), header, line)
 
@@ -215,4 +212,4 @@ def _copy(error: ApiError) -> ApiError:
     """One exception that a hundred tasks raise would collect all their tracebacks."""
     if isinstance(error, Refused):
         return status_error(error.status, error.message, error.retry_after_seconds)
-    return Unreachable(str(error))
+    return Garbled(str(error)) if isinstance(error, Garbled) else Unreachable(str(error))

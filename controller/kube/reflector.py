@@ -18,17 +18,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from controller.kube.api import (
-    Api,
-    ApiError,
-    Expired,
-    Query,
-    Refused,
-    Silent,
-    Unreachable,
-    status_error,
-)
-from controller.kube.responses import ErrorStatus, RawEvent, decode
+from controller.kube.api import Api, ApiError, Expired, Query, Refused, Silent, Unreachable
+from controller.kube.responses import Garbled, decode, decode_event
 from controller.model.backoff import exponential_backoff
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
@@ -111,7 +102,7 @@ async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[byte
                 accepted = True
                 yield line
     except Unreachable as error:
-        if not accepted or isinstance(error, Silent):
+        if not accepted or isinstance(error, Silent | Garbled):
             raise
 
 
@@ -135,10 +126,6 @@ class _List(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
-class _Garbled(Unreachable):
-    """Asking for the same stretch of history would bring the same bytes again, so we relist."""
-
-
 class _Reflector:
     """The resourceVersion or page that one query has reached, and whether that is current."""
 
@@ -154,7 +141,7 @@ class _Reflector:
     def interrupt(self, error: ApiError) -> None:
         self._fresh = False
         self.failures += 1
-        if isinstance(error, Expired | _Garbled):
+        if isinstance(error, Expired | Garbled):
             self._version = self._continue_token = ""
 
     def advance(self) -> AsyncGenerator[Notification, None]:
@@ -182,9 +169,9 @@ class _Reflector:
 
     async def _fetch(self, token: str) -> _List:
         data = await self._api.list(self._query, limit=PAGE_SIZE, continue_token=token)
-        page = decode(data, _List, _Garbled)
+        page = decode(data, _List)
         if not page.metadata.version:
-            raise _Garbled("the list has no resourceVersion")
+            raise Garbled("the list has no resourceVersion")
         return page
 
     async def _watch(self) -> AsyncGenerator[Notification, None]:
@@ -209,7 +196,7 @@ class _Reflector:
     async def _newest_version(self) -> int | None:
         """None if a watch cannot lead there, as after etcd was restored from a backup."""
         page = await self._api.list(self._query, limit=1)
-        newest = decode(page, _List, _Garbled).metadata.version
+        newest = decode(page, _List).metadata.version
         if newest.isdecimal() and self._version.isdecimal() and int(newest) >= int(self._version):
             return int(newest)
         return None
@@ -230,12 +217,8 @@ class _Reflector:
             return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:
-        event = decode(line, RawEvent, _Garbled)
-        if event.type == "ERROR":
-            status = decode(event.object, ErrorStatus, _Garbled)
-            wait = status.details.retry_after_seconds if status.details else None
-            raise status_error(status.code, status.message, wait)
-        self._version = decode(event.object, _Object, _Garbled).metadata.version or self._version
+        event = decode_event(line)
+        self._version = decode(event.object, _Object).metadata.version or self._version
         self.failures = 0
         if event.type == "BOOKMARK":
             return None

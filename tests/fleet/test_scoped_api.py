@@ -15,6 +15,7 @@ from controller.model.settings import Settings
 from controller.observing.management import gcp
 from controller.simulation import kinds, names
 from controller.simulation.virtual_time import VirtualClock
+from tests.kube.test_reflector import QUIET, Follower, Scripted, page
 from tests.simulator.server import ApiServer
 
 pytestmark = pytest.mark.virtual_time
@@ -167,3 +168,37 @@ async def test_silence_of_the_shared_watch_is_passed_on(rig):
 
     with pytest.raises(Unreachable, match="silent"):
         await rig.changes(version, seconds=SILENCE_SECONDS + 1)
+
+
+def follower_of(watches, lists):
+    scoped = ScopedApi(lists, watches, "team/shop", Settings())
+    return Follower(scoped, query=MACHINES)
+
+
+async def test_a_wait_that_an_error_event_asks_for_is_honoured():
+    busy = {"code": 429, "message": "busy", "details": {"retryAfterSeconds": 40}}
+    error = json.dumps({"type": "ERROR", "object": busy}).encode()
+    watches = SharedWatches(Scripted([page(5)], [[b"", 1, error], QUIET]))
+    follower = follower_of(watches, Scripted([page(5)], []))
+
+    assert (await follower.after(40))[-1] == "Interrupted"
+    assert await follower.after(5) == ["Resumed"]
+    await watches.close()
+
+
+async def test_a_garbled_page_starts_the_list_anew():
+    watches = SharedWatches(Scripted([page(5)], [QUIET]))
+    lists = Scripted([page(5, more="t"), b"<html>", page(5)], [])
+
+    await follower_of(watches, lists).after(10)
+
+    assert lists.tokens == ["", "t", ""]
+    await watches.close()
+
+
+async def test_a_garbled_line_of_the_shared_watch_leads_to_a_list():
+    watches = SharedWatches(Scripted([page(5)], [[b"", 1, b"<html>"], QUIET]))
+    follower = follower_of(watches, Scripted([page(5)], []))
+
+    assert (await follower.after(10))[3:] == ["Interrupted", "ListStarted", "Page", "ListFinished"]
+    await watches.close()

@@ -22,14 +22,14 @@ def name_in(raw):
 
 
 class Follower:
-    """Follows ConfigMaps in the background, and keeps what it is told."""
+    """Follows a query in the background, and keeps what it is told."""
 
-    def __init__(self, api, seed=0):
+    def __init__(self, api, seed=0, query=None):
         self.notices, self.times, self.names, self.fresh = [], [], set(), False
-        self._task = asyncio.create_task(self._run(api, seed))
+        self._task = asyncio.create_task(self._run(api, seed, query or Query(CONFIG_MAPS)))
 
-    async def _run(self, api, seed):
-        async for notice in list_and_watch(api, Query(CONFIG_MAPS), Random(seed)):
+    async def _run(self, api, seed, query):
+        async for notice in list_and_watch(api, query, Random(seed)):
             self.notices.append(notice)
             self.times.append(asyncio.get_running_loop().time())
             match notice:
