@@ -80,7 +80,8 @@ def read_arguments(
     previous = None  # The flag that the last word named, unless it had an `=`.
     while remaining:
         arg = remaining.popleft()
-        if arg in ("", "--"):
+        may_be_value = keep_unknown and previous and previous not in by_name
+        if arg in ("", "--") and not may_be_value:
             continue  # A Helm template that renders nothing leaves an empty argument.
         name, value = _name_and_value(arg, by_name)
         if flag := by_name.get(name or ""):

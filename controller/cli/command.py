@@ -45,8 +45,7 @@ class Command:
             if wants_help(args):
                 print(self._help())
                 return 0
-            words = (arg for arg in args if arg not in ("", "--"))
-            arguments = read_arguments(words, self.flags, self.most_operands, self.takes_run_flags)
+            arguments = read_arguments(args, self.flags, self.most_operands, self.takes_run_flags)
             if mistakes := [*arguments.mistakes, *self._bad_values(arguments)]:
                 raise UsageError(mistakes[0])
             return run(arguments)

@@ -44,6 +44,12 @@ def test_bad_input_gets_one_line(nobody_home, capsys, argument, status, words):
     assert words in capsys.readouterr().err
 
 
+def test_an_empty_argument_is_a_value_as_it_is_for_run(capsys):
+    assert main(["check", "", "--flags-only", "", "--kubeconfig", "", "--dry-run", ""]) == 0
+    assert main(["check", "--timeout", "", "5m", "--flags-only"]) == 2
+    assert "--timeout needs a value" in capsys.readouterr().err
+
+
 def test_flags_can_be_checked_without_a_cluster(capsys):
     flags = ["--kubeconfig=absent.yaml", "--cloud-provider=clusterapi", "--logtostderr"]
 
