@@ -57,9 +57,10 @@ def shapes_to_learn(state: State, settings: Settings, now: datetime) -> list[Sha
 
 def gpu_of(state: State, key: str) -> tuple[str, str]:
     """The resource and model of a group's GPUs; both are empty if it has none."""
-    if learned := state.ledger.growth.of(key).learned:
+    group, learned = state.view.groups.get(key), state.ledger.growth.of(key).learned
+    if learned and not (group and _is_declared(group, state.ledger.settings)):
         capacity, labels = learned.shape.capacity, learned.shape.labels
-    elif group := state.view.groups.get(key):
+    elif group:
         capacity, labels = declared_capacity(group, state.view), group.declaration.labels
     else:
         return "", ""
@@ -69,11 +70,8 @@ def gpu_of(state: State, key: str) -> tuple[str, str]:
 
 def declared_warning(groups: Sequence[Group], view: View, settings: Settings) -> str | None:
     """What to know about those of the groups whose template source is `declared`."""
-    declared = [
-        group
-        for group in sorted(groups, key=lambda group: group.key)
-        if (group.options.template_source or settings.template_source) == "declared"
-    ]
+    in_order = sorted(groups, key=lambda group: group.key)
+    declared = [group for group in in_order if _is_declared(group, settings)]
     if not declared:
         return None
     warning = (
@@ -84,6 +82,10 @@ def declared_warning(groups: Sequence[Group], view: View, settings: Settings) ->
     if lacking := [group for group in declared if undeclared(group, view)]:
         warning += f" Without a declared cpu and memory, {_named(lacking)} cannot grow."
     return warning
+
+
+def _is_declared(group: Group, settings: Settings) -> bool:
+    return (group.options.template_source or settings.template_source) == "declared"
 
 
 def _named(groups: Sequence[Group]) -> str:

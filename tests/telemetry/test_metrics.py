@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from controller.kube.resources import PODS
+from controller.model.events.groups import ShapeLearned
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import MachineRemoved
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.names import ACCELERATOR_LABEL
 from controller.simulation import kinds
 from controller.simulation.provider import BootFault
 from controller.status import cluster
@@ -19,6 +21,7 @@ from tests.service import QUICK_SCALE_DOWN, samples
 pytestmark = pytest.mark.virtual_time
 
 GROUP = "node_group=MachineDeployment/default/a"
+LABELS = "capacity.cluster-autoscaler.kubernetes.io/labels"
 # These depend on the machine, or on how many turns and events the story happens to take.
 UNSTEADY = re.compile(r"^(capstan_log_|\w+_(duration|last_activity|decisions_total|events_total))")
 
@@ -76,6 +79,22 @@ async def test_a_failed_scale_up_shows_as_backoff_until_that_runs_out(world, rep
 
     await asyncio.sleep(301)
     assert replica.metrics()[f"capstan_group_backoff_seconds{{{GROUP}}}"] == 0
+
+
+async def test_the_gpu_labels_follow_the_template_source(world, replica):
+    await world.add_group("a", replicas=1, maximum=5, gpus=1, labels={ACCELERATOR_LABEL: "t4"})
+    await world.annotate(kinds.MACHINE_DEPLOYMENTS, "a", LABELS, f"{ACCELERATOR_LABEL}=a100")
+    await replica.start(scale_down_enabled=False)
+    await replica.until_logged(ShapeLearned)
+    await replica.stop()
+
+    await replica.start(scale_down_enabled=False, template_source="declared")
+    await world.add_pod("one", cpu="3")
+    await world.add_pod("two", cpu="3")
+    await asyncio.sleep(30)
+
+    gpu = "gpu_name=a100,gpu_resource_name=nvidia.com/gpu"
+    assert replica.metrics()[f"cluster_autoscaler_scaled_up_nodes_total{{{gpu}}}"] == 1
 
 
 async def test_a_machine_that_never_became_a_node_is_counted_when_it_is_removed(world, replica):
