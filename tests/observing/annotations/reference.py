@@ -7,9 +7,9 @@ _INTRODUCTION = """\
 
 <!-- Generated from controller/observing/annotations/table.py. -->
 
-Capstan reads Cluster Autoscaler's annotations and adds a few. A *group* is a MachineDeployment, a
-MachinePool, or a MachineSet without a MachineDeployment. Its annotations go in its own
-`metadata.annotations`, not in its Machine template.
+To let Capstan scale a node group, give the group a minimum and a maximum size. A node group is a
+MachineDeployment, a MachinePool, or a MachineSet without a MachineDeployment. Annotate that object
+itself, and not its Machine template:
 
 ```sh
 kubectl annotate machinedeployment workers \\
@@ -17,18 +17,28 @@ kubectl annotate machinedeployment workers \\
   cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size=10
 ```
 
-On a group, spaces around values and list entries are ignored, and so is the case of words such as
-`true` and `NoSchedule`. `capstan check` names each mistake, with its remedy. Until it is corrected:
+Capstan reads Cluster Autoscaler's annotations and adds a few. On a group, it ignores spaces around
+values and list entries, and the case of words such as `true` and `NoSchedule`. If you set
+`CAPI_GROUP`, it replaces the prefix `cluster.x-k8s.io/`; longer prefixes stay as they are.
 
-| Mistake | Effect |
+Run `capstan check` to find mistakes:
+
+```console
+$ capstan check
+…
+  MachineDeployment/default/workers: annotation \
+cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size has the unusable value 'ten'
+    Write a whole number from 0 to 2147483647, like 3.
+…
+```
+
+| Mistake | Until you correct it, Capstan |
 |---|---|
-| An entry of a list, such as a taint | That entry is left out, and the others hold. |
-| An unusable size | That group is not scaled. |
-| A misspelt minimum size, or a bad scale-down option | That group keeps its idle nodes. |
-| `safe-to-evict` or `scale-down-disabled` as a label, or with an unknown value | The node stays. |
-| Any other | That annotation alone is ignored. |
-
-If `CAPI_GROUP` is set, it replaces the prefix `cluster.x-k8s.io/`; longer prefixes stay.
+| A bad entry in a list, such as a taint | Ignores that entry and uses the others. |
+| An unusable size | Does not scale that group. |
+| A misspelt minimum size, or a bad scale-down option | Keeps that group's idle nodes. |
+| `safe-to-evict` or `scale-down-disabled` as a label, or with an unknown value | Keeps the node. |
+| Any other | Ignores only that annotation. |
 """
 
 _SECTIONS = (
@@ -36,12 +46,13 @@ _SECTIONS = (
     (
         "What a group's nodes offer",
         (Category.CAPACITY, Category.NODES),
-        "These describe nodes and do not configure them. A group needs them to grow from zero, "
-        "unless its\ninfrastructure template has `status.capacity`, which they override resource "
-        "by resource.\n\nOf the Machine template's labels, only those that Cluster API copies to "
-        "Nodes by default count: the\nprefix `node-role.kubernetes.io`, and "
+        "These tell Capstan what a group's nodes will be like; they do not configure the nodes. "
+        "A group needs\nthem to grow from zero, unless its infrastructure template has "
+        "`status.capacity`. Where both name a\nresource, the annotation wins.\n\n"
+        "From the Machine template, Capstan takes only the labels that Cluster API copies to "
+        "Nodes by default:\nthe prefix `node-role.kubernetes.io`, and "
         "`node-restriction.kubernetes.io` and `node.cluster.x-k8s.io`\nwith their subdomains. "
-        "Declare any other in `labels`.",
+        "Declare any other label in the `labels` annotation.",
     ),
     ("Options of a group", (Category.OPTIONS,), ""),
     ("Pods", (Category.POD,), ""),
