@@ -1,10 +1,10 @@
 """Which events open a change, and which triggers of changes.py they stand for."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from controller.model.event import Entry, Gone, Sequel
 from controller.model.events.faults import SetAside
-from controller.model.events.lifecycle import ControllerStarted
+from controller.model.events.lifecycle import ClockJumped, ControllerStarted
 from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseReduced
 from controller.model.events.removal import RemovalAbandoned, RemovalDecided, RemovalLapsed
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
@@ -37,6 +37,10 @@ def conclude(changes: Changes, view: View, entry: Entry) -> None:
             changes.restart(time, dry_run=event.settings.dry_run)
         case SetAside():
             changes.give_up(event, time)
+        case ClockJumped():
+            # A replacement that waits too long is undone, and its new nodes were bought in vain.
+            for change in changes.replacements:
+                change.since += timedelta(seconds=event.seconds)
         case ReplacementDecided():
             changes.open[seq] = Change(seq, Phase.LAUNCHING, time, replacement=event)
             changes.refresh()

@@ -202,6 +202,17 @@ async def test_a_blocker_that_passes_only_delays_the_removal(world, autoscaler, 
     await check_replaced_once(world, autoscaler)
 
 
+async def test_a_jump_of_the_clock_does_not_end_the_wait_for_a_blocker(world, autoscaler, old):
+    await autoscaler.start()
+    await autoscaler.until(MachineAwaited)
+    await world.annotate(NODES, old, SCALE_DOWN_DISABLED, "true")
+    await autoscaler.until(NodeArrived)
+    world.clock.jump(minutes(60))
+    await autoscaler.run_for(minutes(3))
+    await world.annotate(NODES, old, SCALE_DOWN_DISABLED, "false")
+    await check_replaced_once(world, autoscaler)
+
+
 async def test_no_other_removal_takes_the_old_node_meanwhile(world, autoscaler, old):
     await world.break_group("new", "no-node", "")
     await autoscaler.start(scale_down_unneeded_time="1m")
