@@ -12,8 +12,9 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel
 
+from controller.audit.history import KINDS
 from controller.model.codec import EVENT_TYPES
-from controller.model.event import Decision, Fact, Outcome
+from controller.model.event import Fact
 from controller.model.reason import Reason
 from controller.reporting import event_recorder, status_config_map
 from controller.reporting.notices import EVENT_KINDS
@@ -38,14 +39,18 @@ def code(*names):
     return ", ".join(f"`{name}`" for name in names)
 
 
+def series(metric):
+    return f"{metric.name}{{{','.join(metric.labels)}}}" if metric.labels else metric.name
+
+
 def metric_table(prefix):
     types = {Kind.BARE_COUNTER: "counter, typed as a gauge"}
     rows = [
-        (code(m.name), types.get(m.kind, m.kind.name.lower()), code(*m.labels), m.description)
+        (code(series(m)), types.get(m.kind, m.kind.name.lower()), m.description)
         for m in METRICS
         if m.name.startswith(prefix)
     ]
-    return table(["Name", "Type", "Labels", "Meaning"], rows)
+    return table(["Name and labels", "Type", "Meaning"], rows)
 
 
 def unremovable_table():
@@ -117,8 +122,34 @@ def example(kind, name="", cause=None):
     return kind(**{f.name: example(f.type, f.name, cause) for f in dataclasses.fields(kind)})
 
 
-def fields_of(kind):
-    return code(*(field.name for field in dataclasses.fields(kind)))
+class Placeholder:
+    """Behaves as a number or a time, and prints as the name of its field."""
+
+    def __format__(self, _spec=""):
+        return self.name
+
+    __str__ = __format__
+
+
+class NamedNumber(Placeholder, int):
+    pass
+
+
+class NamedTime(Placeholder, datetime):
+    pass
+
+
+def with_placeholders(kind):
+    value, named = example(kind), {}
+    for field in dataclasses.fields(kind):
+        found = getattr(value, field.name)
+        if type(found) is int:
+            named[field.name] = NamedNumber(found)
+        elif type(found) is datetime:
+            named[field.name] = NamedTime.fromtimestamp(found.timestamp(), UTC)
+    for name, placeholder in named.items():
+        placeholder.name = name.upper()
+    return dataclasses.replace(value, **named)
 
 
 def summary(kind):
@@ -127,58 +158,73 @@ def summary(kind):
     return "" if text.startswith(f"{kind.__name__}(") else " ".join(text.split("\n\n")[0].split())
 
 
-def prose(text):
-    return text.replace("<", "&lt;")
+def entry(kind, text):
+    fields = ", ".join(field.name for field in dataclasses.fields(kind))
+    signature = f"{kind.__name__}({fields})" if fields else kind.__name__
+    return f"- `{signature}`" + (f": {text.replace('<', '&lt;')}" if text else "")
 
 
-def logged_types(wanted):
+def event_entry(kind):
+    if issubclass(kind, Fact):
+        return entry(kind, summary(kind))
+    event = with_placeholders(kind)
+    if retention_of(event) is Retention.OBSERVATION:
+        return entry(kind, summary(kind))
+    return entry(kind, event.describe())
+
+
+def events_by_history_kind():
     """Without the classes that only serve as bases."""
     kinds = set(EVENT_TYPES.values())
     bases = {base for kind in kinds for base in kind.__mro__[1:]}
-    return sorted(filter(wanted, kinds - bases), key=lambda kind: kind.__name__)
+    logged = sorted(kinds - bases, key=lambda kind: kind.__name__)
+    return {
+        name: "\n".join(event_entry(kind) for kind in logged if kind.history_kind == name)
+        for name in KINDS
+    }
 
 
-def event_table(wanted):
-    rows = []
-    for kind in logged_types(wanted):
-        event = example(kind)
-        short = " Kept as an observation." * (retention_of(event) is Retention.OBSERVATION)
-        rows.append(
-            (code(kind.__name__), fields_of(kind), prose(event.describe()), summary(kind) + short)
-        )
-    return table(["Type", "Fields", "Reads as", "Note"], rows)
+REASON_HEADINGS = {
+    "demand": "Why nodes are wanted, or a pending pod is ignored",
+    "scale_up": "Why a pending pod gets no new node, or an unexpected one",
+    "fit": "Why a pod does not fit a node",
+    "templates": "Where a group's template came from, or what is wrong with it",
+    "promises": "Why a new node is late, or will not come",
+    "discovery": "Why an object is not a node group, or a setting is ignored",
+    "limits": "Why a group may not grow or shrink",
+    "disruption": "Why a node stays",
+    "pod_blockers": "Why a pod keeps its node",
+    "disruption_methods": "Why a Machine is removed",
+    "removal": "Why a removal waits or is called off",
+    "replacement": "Why a replacement waits or is undone",
+    "problems": "Other problems",
+    "faults": "Errors in Capstan itself",
+    "upgrades": "Only in logs of earlier releases",
+}
+"""By module, in the order of the page. Any other module is headed by its docstring."""
 
 
-def reason_tables():
-    by_module = defaultdict(list)
-    for name, kind in sorted(Reason.by_code.items()):
+def reason_lists():
+    by_heading = {heading: [] for heading in REASON_HEADINGS.values()}
+    for _, kind in sorted(Reason.by_code.items()):
         if kind.__module__.startswith("controller."):
-            reason = example(kind)
-            row = code(name), fields_of(kind), prose(reason.explain()), prose(reason.remedy())
-            by_module[inspect.getmodule(kind)].append(row)
-    return "\n\n".join(
-        f"### {summary(module).rstrip('.')}\n\n"
-        + table(["Code", "Fields", "Reads as", "Remedy"], by_module[module])
-        for module in sorted(by_module, key=lambda module: module.__name__)
-    )
+            docstring = summary(inspect.getmodule(kind)).rstrip(".")
+            heading = REASON_HEADINGS.get(kind.__module__.rpartition(".")[2], docstring)
+            line = entry(kind, with_placeholders(kind).explain())
+            by_heading.setdefault(heading, []).append(line)
+    return "\n\n".join("\n".join([f"### {head}\n", *lines]) for head, lines in by_heading.items())
 
 
 def test_the_events_reference_is_current():
-    facts = logged_types(lambda kind: issubclass(kind, Fact))
     topics = [(code(t.reason), t.type, t.target.value, t.when) for t in EVENT_KINDS]
-    page = Path(__file__).with_name("events.template.md").read_text()
-    page = page.format(
+    template = Path(__file__).with_name("events.template.md").read_text()
+    assert all(f"{{events[{kind}]}}" in template for kind in KINDS)
+    page = template.format(
         generated=GENERATED,
         event_recorder=event_recorder,
         status=status_config_map,
         topics=table(["Reason", "Type", "On", "When"], topics),
-        decisions=event_table(lambda kind: issubclass(kind, Decision)),
-        outcomes=event_table(lambda kind: issubclass(kind, Outcome)),
-        others=event_table(lambda kind: not issubclass(kind, Decision | Outcome | Fact)),
-        facts=table(
-            ["Type", "Fields", "Note"],
-            [(code(kind.__name__), fields_of(kind), summary(kind)) for kind in facts],
-        ),
-        reasons=reason_tables(),
+        events=events_by_history_kind(),
+        reasons=reason_lists(),
     )
     check_golden(DOCS / "events.md", page)
