@@ -1,40 +1,33 @@
-"""Runs the commands of docs/incident.md in order, and checks the output that it quotes."""
+"""Runs the commands that the docs show on the demo's log, and checks the output that they quote."""
 
-import re
-import shlex
-from pathlib import Path
+import pytest
 
 from controller.cli.main import main
-
-GUIDE = Path(__file__).parents[1] / "docs" / "incident.md"
-
-
-def steps():
-    for block in re.findall(r"```console\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL):
-        for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
-            command, _, quoted = step.partition("\n")
-            yield shlex.split(command), quoted
+from tests.doc_examples import check_quoted, steps
 
 
-def check_quoted(quoted, printed):
-    """Lines may be wrapped differently, and `...` stands for anything."""
-    rest = " ".join(printed.split())
-    for fragment in (" ".join(part.split()) for part in quoted.split("...")):
-        assert fragment in rest
-        rest = rest.partition(fragment)[2] if fragment else rest
-
-
-def test_every_command_of_the_guide_prints_what_the_guide_quotes(
-    day, tmp_path, monkeypatch, capsys
-):
-    (first, quoted), *others = steps()
-    assert first == ["capstan", "demo"]
-    check_quoted(quoted, day.printed)
+@pytest.fixture(autouse=True)
+def beside_the_demos_log(day, tmp_path, monkeypatch):
     (tmp_path / "capstan.db").write_bytes(day.store.read_bytes())
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CAPSTAN_STORE", raising=False)
 
+
+def test_every_command_of_the_guide_prints_what_the_guide_quotes(day, capsys):
+    (first, quoted), *others = steps("incident.md")
+    assert first == ["capstan", "demo"]
+    check_quoted(quoted, day.printed)
+
     assert len(others) >= 8
     for (program, *args), quoted in others:
         assert (program, main(args)) == ("capstan", 0), args
+        check_quoted(quoted, "".join(capsys.readouterr()))
+
+
+@pytest.mark.parametrize("page", ["commands.md", "events.md", "flags.md", "log.md"])
+def test_the_examples_of_a_reference_print_what_it_quotes(page, capsys):
+    examples = list(steps(page))
+    assert examples
+    for (_, *args), quoted in examples:
+        main(args)
         check_quoted(quoted, "".join(capsys.readouterr()))
