@@ -16,12 +16,12 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.runtime.records import to_entry
 from controller.runtime.system_clock import SystemClock
 from controller.simulation import kinds, names
-from controller.simulation.cluster_api.core import ClusterApiModel
 from controller.simulation.documents import is_deleting, name_of
 from controller.simulation.kubelet import Kubelets
 from controller.simulation.reconciling import running
 from store.locations import logs_at
 from tests.acting.removal.rig import traces
+from tests.simulator.cluster_api.core import FullClusterApi
 from tests.simulator.provider import DialectProvider
 from tests.simulator.scenario import Scenario
 from tests.testbed.cluster import BOOT_SECONDS
@@ -66,7 +66,7 @@ class Workload(Scenario):
         await self.annotate(NODES, self.idle, KEEP, "true")
 
     async def start_cluster_api(self):
-        model = ClusterApiModel(self.management, self.workload, self.clock, Random(0), self._own)
+        model = FullClusterApi(self.management, self.workload, self.clock, Random(0), self._own)
         await self.cluster_api.enter_async_context(running(model))
 
 

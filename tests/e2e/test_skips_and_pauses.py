@@ -4,12 +4,12 @@ import os
 
 import pytest
 
-from controller.simulation import names
 from controller.simulation.documents import dig, name_of
 from controller.simulation.kinds import CONTROL_PLANES, MACHINES
 from tests.e2e.test_scale_down import GONE, HASTE, occupy, until_clean
 from tests.e2e.test_scale_up import run, until_running
 from tests.simulation.removal_situations import GROUP
+from tests.simulator.cluster_api.names import SKIP_DRAIN
 
 __all__ = ["run"]
 
@@ -25,7 +25,7 @@ async def test_a_node_that_cluster_api_would_not_drain_is_drained(real_cluster, 
     await occupy(real_cluster, [busy])
     await real_cluster.add_workload("small", on=[idle])
     if cause == "annotation":
-        await real_cluster.annotate(MACHINES, idle, names.SKIP_DRAIN, "")
+        await real_cluster.annotate(MACHINES, idle, SKIP_DRAIN, "")
     else:
         status = {"externalManagedControlPlane": False}
         await real_cluster.patch(CONTROL_PLANES, real_cluster.cluster, status=status)

@@ -9,6 +9,7 @@ from controller.simulation.documents import dig, is_deleting, name_of, timestamp
 from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
 from tests.seeded.checker.effects import traces_on
+from tests.simulator.cluster_api.names import REMEDIATE
 
 _BOOT_FAULTS = (BootFault.NEVER_BOOTS, BootFault.NO_NODE, BootFault.FAILS)
 
@@ -76,7 +77,7 @@ async def rollout(world):
 
 async def remediation(world):
     if machine := world.any_machine(*world.design.health_checked):
-        return await _note(world, machine, names.REMEDIATE, "")
+        return await _note(world, machine, REMEDIATE, "")
     return False
 
 

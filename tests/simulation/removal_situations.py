@@ -11,10 +11,10 @@ They work on any `Scenario`, except `overloaded`, which needs the embedded clust
 import math
 from dataclasses import dataclass
 
-from controller.simulation import names
 from controller.simulation.documents import annotations_of, is_deleting, name_of
 from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
+from tests.simulator.cluster_api.names import UPDATE_IN_PROGRESS
 
 GROUP = "workers"
 
@@ -58,7 +58,7 @@ async def _snapshot(cluster):
     def state(machine):
         if is_deleting(machine):
             return "gone"
-        return "updating" if names.UPDATE_IN_PROGRESS in annotations_of(machine) else "present"
+        return "updating" if UPDATE_IN_PROGRESS in annotations_of(machine) else "present"
 
     return {name_of(machine): state(machine) for machine in await cluster.machines(GROUP)}
 

@@ -13,6 +13,14 @@ from controller.simulation import names
 from controller.simulation.documents import annotations_of, condition_of, controller_of, dig
 from controller.simulation.kinds import MACHINE_SETS, MACHINES
 from tests.simulation.removal_situations import GROUP, SITUATIONS, mark_and_decrement, prepare
+from tests.simulator.cluster_api.names import (
+    MOVE_ACKNOWLEDGED,
+    MOVE_PENDING,
+    MOVE_TO,
+    PENDING_HOOKS,
+    RECEIVE_FROM,
+    UPDATE_IN_PROGRESS,
+)
 
 DATA = os.environ.get("CAPSTAN_TEST_CLUSTER_API_DATA")
 
@@ -21,8 +29,8 @@ pytestmark = [
     pytest.mark.skipif(not DATA, reason="CAPSTAN_TEST_CLUSTER_API_DATA names no folder of traces"),
 ]
 
-IN_PLACE_NOTES = (names.MOVE_PENDING, names.UPDATE_IN_PROGRESS, names.PENDING_HOOKS)
-SET_NOTES = (names.MOVE_TO, names.RECEIVE_FROM, names.MOVE_ACKNOWLEDGED)
+IN_PLACE_NOTES = (MOVE_PENDING, UPDATE_IN_PROGRESS, PENDING_HOOKS)
+SET_NOTES = (MOVE_TO, RECEIVE_FROM, MOVE_ACKNOWLEDGED)
 COUNTERS = ("replicas", "readyReplicas", "availableReplicas", "upToDateReplicas")
 CONDITIONS = {
     "MachineDeployment": ("RollingOut", "ScalingUp", "ScalingDown", "Paused", "Deleting"),

@@ -6,11 +6,11 @@ from random import Random
 
 from controller.kube.resources import NAMESPACES
 from controller.simulation import names
-from controller.simulation.cluster_api.core import ClusterApiModel
 from controller.simulation.kubelet import Kubelets
 from controller.simulation.kubernetes.controllers import WorkloadControllers
 from controller.simulation.reconciling import running
 from controller.simulation.virtual_time import VirtualClock
+from tests.simulator.cluster_api.core import FullClusterApi
 from tests.simulator.provider import DialectProvider
 from tests.simulator.provisioner import Provisioner, VolumeAwareScheduler
 from tests.simulator.scenario import Scenario
@@ -59,7 +59,7 @@ class EmbeddedCluster(Scenario):
         controllers = WorkloadControllers(workload("kube-controller-manager"))
         Provisioner(controllers, workload("kube-controller-manager"))
         async with running(
-            ClusterApiModel(core, workload(core.name), self.clock, random, own),
+            FullClusterApi(core, workload(core.name), self.clock, random, own),
             Kubelets(management("kubelet"), workload("kubelet"), self.clock, own),
             controllers,
             self.scheduler,

@@ -24,6 +24,7 @@ from controller.simulation.documents import (
 from controller.simulation.group_design import NodeDesign, parse_taint
 from controller.simulation.kubelet import node_document
 from controller.simulation.provider import BootFault
+from tests.simulator.cluster_api.names import TOPOLOGY_NAME, TOPOLOGY_OWNED
 from tests.simulator.pods import DetailedPodDesign
 
 Pause = Literal["annotation", "spec", "cluster"]
@@ -71,7 +72,7 @@ class Scenario(ClusterClient):
 
     async def pin_in_topology(self, group: str, replicas: int | None) -> None:
         """Put the group under a ClusterClass, which enforces any replicas it is given."""
-        labels = {names.TOPOLOGY_OWNED: "", names.TOPOLOGY_NAME: group}
+        labels = {TOPOLOGY_OWNED: "", TOPOLOGY_NAME: group}
         await self.patch(kinds.MACHINE_DEPLOYMENTS, group, metadata={"labels": labels})
         path = "spec.topology.workers.machineDeployments"
         entries = dig(await self.get(kinds.CLUSTERS, self.cluster), path, [])

@@ -4,9 +4,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from random import Random
 
 from controller.runtime.system_clock import SystemClock
-from controller.simulation.cluster_api.core import ClusterApiModel
 from controller.simulation.kubelet import Kubelets
 from controller.simulation.reconciling import running
+from tests.simulator.cluster_api.core import FullClusterApi
 from tests.simulator.provider import DialectProvider
 from tests.simulator.scenario import Scenario
 from tests.testbed.real_cluster_api import publish_kubeconfig
@@ -44,7 +44,7 @@ async def running_cluster(management, workload, real_cluster_api=None, scenario_
                 cluster=scenario.cluster,
             )
         else:
-            models.append(ClusterApiModel(*await both("capi-controller-manager"), clock, Random(0)))
+            models.append(FullClusterApi(*await both("capi-controller-manager"), clock, Random(0)))
         await stack.enter_async_context(running(*models))
         await scenario.add_cluster()
         yield scenario

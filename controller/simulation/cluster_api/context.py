@@ -15,7 +15,6 @@ from controller.simulation.documents import (
     dig,
     is_true,
     key_of,
-    name_of,
     owner_keys,
     with_conditions,
 )
@@ -37,13 +36,8 @@ class ControllerContext:
         self.clock = clock
         self.random = random
         self.clusters = model.cache(management, Query(kinds.CLUSTERS))
-        self.control_planes = model.cache(management, Query(kinds.CONTROL_PLANES))
-        self.templates = {
-            each.kind: model.cache(management, Query(each))
-            for each in (kinds.INFRA_TEMPLATES, kinds.GCP_TEMPLATES)
-        }
+        self.templates = [model.cache(management, Query(kinds.INFRA_TEMPLATES))]
         self.drain_rules = model.cache(management, Query(kinds.DRAIN_RULES))
-        self.health_checks = model.cache(management, Query(kinds.HEALTH_CHECKS))
         self.deployments = model.cache(management, Query(kinds.MACHINE_DEPLOYMENTS, None, selector))
         self.sets = model.cache(management, Query(kinds.MACHINE_SETS, None, selector))
         self.machines = model.cache(management, Query(kinds.MACHINES, None, selector))
@@ -97,6 +91,18 @@ class ControllerContext:
         deployment = self.deployment_of(machine_set)
         return deployment is None or revision_of(machine_set) >= revision_of(deployment)
 
+    def counters(self, machines: list[Json]) -> Json:
+        """The status of a group with these Machines. Those being deleted are still replicas."""
+        with_nodes = sum(is_true(machine, "NodeReady") for machine in machines)
+        legacy = {"readyReplicas": with_nodes, "availableReplicas": with_nodes}
+        return {
+            "replicas": len(machines),
+            "readyReplicas": sum(is_true(machine, "Ready") for machine in machines),
+            "availableReplicas": sum(is_true(machine, "Available") for machine in machines),
+            "upToDateReplicas": sum(is_true(machine, "UpToDate") for machine in machines),
+            "deprecated": {"v1beta1": legacy},
+        }
+
     async def report(self, cache: Cache, document: Json, status: Json, *conditions: Json) -> None:
         """Write the status that says this generation has been acted on."""
         observed = {
@@ -127,11 +133,6 @@ def revision_of(document: Json) -> int:
     return int(annotations_of(document).get(names.REVISION, 0))
 
 
-def is_updating(machine: Json) -> bool:
-    annotations = annotations_of(machine)
-    return names.UPDATE_IN_PROGRESS in annotations or names.PENDING_HOOKS in annotations
-
-
 def fits_template(deployment: Json, machine_set: Json, now: str) -> bool:
     """Whether the set's Machines are what the MachineDeployment wants, with no rollout due."""
     wanted, actual = (d["spec"]["template"]["spec"] for d in (deployment, machine_set))
@@ -142,19 +143,6 @@ def fits_template(deployment: Json, machine_set: Json, now: str) -> bool:
     return all(wanted.get(field) == actual.get(field) for field in fields)
 
 
-def counters(machines: list[Json]) -> Json:
-    """The status of a group with these Machines. Those being deleted still count as replicas."""
-    settled = [machine for machine in machines if not is_updating(machine)]
-    with_nodes = sum(is_true(machine, "NodeReady") for machine in machines)
-    return {
-        "replicas": len(machines),
-        "readyReplicas": sum(is_true(machine, "Ready") for machine in settled),
-        "availableReplicas": sum(is_true(machine, "Available") for machine in settled),
-        "upToDateReplicas": sum(is_true(machine, "UpToDate") for machine in settled),
-        "deprecated": {"v1beta1": {"readyReplicas": with_nodes, "availableReplicas": with_nodes}},
-    }
-
-
 def scaling_conditions(present: int, wanted: int, blocker: str = "") -> list[Json]:
     change = f"from {present} to {wanted} replicas"
     blocked = f" is blocked because:\n* {blocker}" if blocker else ""
@@ -162,8 +150,3 @@ def scaling_conditions(present: int, wanted: int, blocker: str = "") -> list[Jso
         flag("ScalingUp", present < wanted, f"Scaling up {change}{blocked}"),
         flag("ScalingDown", present > wanted, f"Scaling down {change}"),
     ]
-
-
-def name_list(documents: list[Json]) -> str | None:
-    """Names as an annotation holds them; None removes it."""
-    return ",".join(sorted(map(name_of, documents))) or None

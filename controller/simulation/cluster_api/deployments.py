@@ -8,10 +8,8 @@ from controller.kube.api import Json
 from controller.simulation import names
 from controller.simulation.cluster_api.context import (
     ControllerContext,
-    counters,
     fits_template,
     flag,
-    name_list,
     revision_of,
     scaling_conditions,
 )
@@ -70,21 +68,23 @@ class MachineDeploymentController:
             return
         new = fitting[-1] if fitting else None
         old = [found for found in sets if found is not new]
-        moved_in = self._moved_in(new) if new else []
-        rollout = _rollout(deployment, new, old, moved_in)
-        sources = _plan(deployment, rollout, old)
+        rollout = _rollout(deployment, new, old)
+        self._plan(deployment, rollout, new, old)
 
         revision = max(revision_of(new) if new else 0, max(map(revision_of, old), default=0) + 1)
         notes = {
+            names.DESIRED_REPLICAS: str(rollout.replicas),
+            names.MAX_REPLICAS: str(rollout.replicas + rollout.surge),
             names.REVISION: str(revision),
             names.DISABLE_CREATE: "false",
-            names.RECEIVE_FROM: name_list(sources),
-            names.MOVE_ACKNOWLEDGED: name_list(moved_in),
         }
-        new = await self._write_new(deployment, new, rollout, notes)
+        await self._write_new(deployment, new, rollout.new.planned, notes)
         for machine_set, size in zip(old, rollout.old, strict=True):
-            move_to = name_of(new) if machine_set in sources else None
-            await self._write_old(deployment, machine_set, size, move_to)
+            notes = {
+                names.REVISION: str(revision_of(machine_set)),
+                names.DISABLE_CREATE: "false" if is_rolling(deployment) else "true",
+            }
+            await self._write_set(deployment, machine_set, size.planned, notes)
         note = {"metadata": {"annotations": {names.REVISION: str(revision)}}}
         await self._context.deployments.patch(deployment, note)
         is_done = all(size.is_settled and not size.machines for size in rollout.old)
@@ -92,46 +92,30 @@ class MachineDeploymentController:
             for machine_set in old:
                 await self._context.sets.delete(machine_set)
 
-    def _moved_in(self, machine_set: Json) -> list[Json]:
-        machines = self._context.machines_of_set(key_of(machine_set))
-        return [machine for machine in machines if names.MOVE_PENDING in annotations_of(machine)]
+    def _plan(
+        self, deployment: Json, rollout: RolloutPlan, new: Json | None, old: list[Json]
+    ) -> None:
+        if dig(deployment, "spec.paused"):
+            rollout.scale_only(rolling=is_rolling(deployment))
+        elif is_rolling(deployment):
+            rollout.roll()
+        else:
+            rollout.replace_on_delete()
 
     async def _write_new(
-        self, deployment: Json, machine_set: Json | None, rollout: RolloutPlan, notes: Json
+        self, deployment: Json, machine_set: Json | None, replicas: int, notes: Json
     ) -> Json:
-        context = self._context
-        annotations = {
-            **annotations_of(deployment),
-            names.DESIRED_REPLICAS: str(rollout.replicas),
-            names.MAX_REPLICAS: str(rollout.replicas + rollout.surge),
-            names.MOVE_TO: None,
-            **notes,
-        }
-        replicas = {"replicas": rollout.new.planned}
-        if machine_set is None:
-            body = _new_set(deployment, random_suffix(context.random))
-            own = {"metadata": {"annotations": annotations}, "spec": replicas}
-            return await context.sets.create(merge(body, own))
-        patch = self._inherited(deployment, machine_set, annotations)
-        return await context.sets.patch(machine_set, patch | {"spec": patch["spec"] | replicas})
+        if machine_set:
+            return await self._write_set(deployment, machine_set, replicas, notes)
+        body = _new_set(deployment, random_suffix(self._context.random))
+        metadata = {"annotations": annotations_of(deployment) | notes}
+        own = {"metadata": metadata, "spec": {"replicas": replicas}}
+        return await self._context.sets.create(merge(body, own))
 
-    async def _write_old(
-        self, deployment: Json, machine_set: Json, size: SetSize, move_to: str | None
-    ) -> None:
-        annotations = {
-            **annotations_of(deployment),
-            names.REVISION: str(revision_of(machine_set)),
-            names.DISABLE_CREATE: "false" if _is_rolling(deployment) else "true",
-            names.MOVE_TO: move_to,
-            names.RECEIVE_FROM: None,
-            names.MOVE_ACKNOWLEDGED: None,
-        }
-        patch = self._inherited(deployment, machine_set, annotations)
-        patch["spec"]["replicas"] = size.planned
-        await self._context.sets.patch(machine_set, patch)
-
-    def _inherited(self, deployment: Json, machine_set: Json, annotations: Json) -> Json:
-        """The patch for all that reaches a set without a rollout."""
+    async def _write_set(
+        self, deployment: Json, machine_set: Json, replicas: int, notes: Json
+    ) -> Json:
+        """Also passes on all that reaches a set without a rollout."""
         wanted, present = (dig(d, "spec.template") for d in (deployment, machine_set))
         metadata = {
             field: dict.fromkeys(dig(present, f"metadata.{field}", {}))
@@ -140,19 +124,22 @@ class MachineDeploymentController:
         }
         metadata["labels"].pop(names.TEMPLATE_HASH, None)
         machine = {field: wanted["spec"].get(field) for field in ("deletion", "taints")}
-        return {
+        annotations = annotations_of(deployment) | notes
+        patch = {
             "metadata": {
                 "annotations": self._context.propagate(machine_set, "annotations", annotations)
             },
             "spec": {
                 "deletion": dig(deployment, "spec.deletion"),
                 "template": {"metadata": metadata, "spec": machine},
+                "replicas": replicas,
             },
         }
+        return await self._context.sets.patch(machine_set, patch)
 
     async def _report(self, deployment: Json) -> None:
         machines = self._context.machines_of_deployment(key_of(deployment))
-        status, replicas = counters(machines), deployment["spec"]["replicas"]
+        status, replicas = self._context.counters(machines), deployment["spec"]["replicas"]
         outdated = sum(is_false(machine, "UpToDate") for machine in machines)
         legacy = status["deprecated"]["v1beta1"]
         legacy["updatedReplicas"] = len(machines) - outdated
@@ -170,7 +157,7 @@ class MachineDeploymentController:
         )
 
 
-def _is_rolling(deployment: Json) -> bool:
+def is_rolling(deployment: Json) -> bool:
     return bool(dig(deployment, "spec.rollout.strategy.type") != "OnDelete")
 
 
@@ -179,37 +166,15 @@ def _size_of(machine_set: Json | None) -> SetSize:
     return SetSize(*(dig(machine_set, path, 0) for path in paths))
 
 
-def _rollout(
-    deployment: Json, new: Json | None, old: list[Json], moved_in: list[Json]
-) -> RolloutPlan:
-    replicas, size = deployment["spec"]["replicas"], _size_of(new)
-    if new:
-        # A moved Machine brings its slot along, once.
-        counted = annotations_of(new).get(names.MOVE_ACKNOWLEDGED, "").split(",")
-        size.replicas += sum(name_of(machine) not in counted for machine in moved_in)
-        size.planned = size.replicas
+def _rollout(deployment: Json, new: Json | None, old: list[Json]) -> RolloutPlan:
+    replicas = deployment["spec"]["replicas"]
     surge = unavailable = 0
-    if _is_rolling(deployment):
+    if is_rolling(deployment):
         limits = dig(deployment, "spec.rollout.strategy.rollingUpdate", {})
         surge = count_or_percent(limits.get("maxSurge", 1), replicas, round_up=True)
         unavailable = count_or_percent(limits.get("maxUnavailable", 0), replicas, round_up=False)
         unavailable = unavailable or int(not surge)
-    return RolloutPlan(replicas, surge, unavailable, size, [_size_of(found) for found in old])
-
-
-def _plan(deployment: Json, rollout: RolloutPlan, old: list[Json]) -> list[Json]:
-    """Size the sets, and return those that are to hand their Machines to the new one."""
-    sources: list[Json] = []
-    if dig(deployment, "spec.paused"):
-        rollout.scale_only(rolling=_is_rolling(deployment))
-    elif _is_rolling(deployment):
-        can_move = names.IN_PLACE_SECONDS in annotations_of(deployment)
-        if can_move and rollout.new.replicas < rollout.replicas:
-            sources = [found for found in old if dig(found, "status.replicas")]
-        rollout.roll(in_place=bool(sources))
-    else:
-        rollout.replace_on_delete()
-    return sources
+    return RolloutPlan(replicas, surge, unavailable, _size_of(new), [*map(_size_of, old)])
 
 
 def _new_set(deployment: Json, suffix: str) -> Json:

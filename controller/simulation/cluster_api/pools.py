@@ -2,7 +2,7 @@
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import ControllerContext, counters
+from controller.simulation.cluster_api.context import ControllerContext
 from controller.simulation.cluster_api.node_sync import cluster_annotations
 from controller.simulation.documents import (
     Key,
@@ -51,7 +51,7 @@ class MachinePoolController:
         count = dig(infra, "status.replicas", 0)
         if dig(infra, "status.infrastructureMachineKind"):
             await self._create_machines(pool)
-            status = counters(self._machines(key))
+            status = context.counters(self._machines(key))
         else:
             for node in nodes:
                 await self._initialize(pool, node)

@@ -34,11 +34,9 @@ class RolloutPlan:
     new: SetSize
     old: list[SetSize]
 
-    def roll(self, *, in_place: bool) -> None:
+    def roll(self) -> None:
         self._fill_new_set(self.replicas + self.surge)
         self._empty_old_sets()
-        if in_place:
-            self._limit_surge()
         self._break_deadlock()
 
     def replace_on_delete(self) -> None:
@@ -93,16 +91,6 @@ class RolloutPlan:
                 spare -= min(max(size.machines - target, 0), size.available)
             slots -= size.planned - target
             size.planned = target
-
-    def _limit_surge(self) -> None:
-        """Where Machines can be moved, surge only by one, and only if nothing else advances."""
-        new = self.new
-        if new.planned <= new.replicas or not self.surge:
-            return
-        growth = max(new.planned - new.replicas - self.surge, 0)
-        is_shrinking = any(s.planned < max(s.replicas, s.machines) for s in self.old)
-        is_stalled = not is_shrinking and new.replicas == new.machines == new.available
-        new.planned = new.replicas + (growth or int(is_stalled))
 
     def _break_deadlock(self) -> None:
         """At rest with an unavailable old Machine, risk one more removal."""

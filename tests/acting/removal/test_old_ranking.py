@@ -3,18 +3,18 @@
 import pytest
 
 from controller.model.events.removal import RemovalAbandoned
-from controller.simulation import names
 from tests.acting.removal.rig import NO_CHOOSING, order_removal, rigged
 from tests.acting.removal.test_protocol import before_1_9  # noqa: F401 - a fixture
 from tests.planning.disruption.stories import BRISK, why_kept
 from tests.simulation.removal_situations import GROUP
+from tests.simulator.cluster_api.names import OLD_RANKING
 from tests.world import minutes
 
 pytestmark = [pytest.mark.virtual_time, pytest.mark.usefixtures("before_1_9")]
 
 
 async def old_group(world, order):
-    options = {"deletion_order": order, "annotations": {names.OLD_RANKING: ""}}
+    options = {"deletion_order": order, "annotations": {OLD_RANKING: ""}}
     nodes = await world.add_group(GROUP, replicas=3, **options)
     await world.mark(nodes[0])
     return nodes

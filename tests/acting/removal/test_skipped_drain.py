@@ -4,10 +4,10 @@ import pytest
 
 from controller.model.events.removal import MachineRemoved, RemovalAbandoned
 from controller.model.reasons.removal import PermissionMissing
-from controller.simulation import names
 from controller.simulation.kinds import CONTROL_PLANES, MACHINES
 from tests.acting.removal.rig import NO_CHOOSING, after_our, order_removal, our_writes, traces
 from tests.simulation.removal_situations import GROUP
+from tests.simulator.cluster_api.names import CONTROL_PLANE, SKIP_DRAIN
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time
@@ -22,7 +22,7 @@ async def victim(world):
 
 
 async def exclude(world, _, victim):
-    await world.annotate(MACHINES, victim, names.SKIP_DRAIN, "")
+    await world.annotate(MACHINES, victim, SKIP_DRAIN, "")
 
 
 async def no_control_plane(world, *_):
@@ -35,7 +35,7 @@ async def hidden_control_plane(_, autoscaler, __):
 
 async def control_plane_machine(world, *_):
     await no_control_plane(world)
-    await world.add_group("masters", replicas=1, machine_labels={names.CONTROL_PLANE: ""})
+    await world.add_group("masters", replicas=1, machine_labels={CONTROL_PLANE: ""})
 
 
 async def hosted(*_):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from controller.kube.api import Json
-from controller.simulation import names
 from controller.simulation.documents import (
     annotations_of,
     condition,
@@ -16,6 +15,7 @@ from controller.simulation.documents import (
     seconds_since,
 )
 from controller.simulation.selectors import selects
+from tests.simulator.cluster_api import names
 
 
 def check_health(
