@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
-from controller.kube.api import Api, Conflict, Json, Query, Resource
-from controller.kube.resources import CSI_NODES, NODES, PODS, RESOURCE_SLICES
+from controller.kube.api import Api, Json, Query
+from controller.kube.resources import NODES, PODS
 from controller.model.clock import Clock
 from controller.simulation import names
 from controller.simulation.documents import (
@@ -18,9 +17,7 @@ from controller.simulation.documents import (
     is_true,
     key_of,
     name_of,
-    owned_by,
     ready_status,
-    type_meta,
     with_conditions,
 )
 from controller.simulation.kinds import INFRA_MACHINES
@@ -36,7 +33,6 @@ class Kubelets(Model):
 
     def __init__(self, management: Api, workload: Api, clock: Clock, selector: str = "") -> None:
         super().__init__()
-        self._workload = workload
         self._clock = clock
         self._timers = StageTimers()
         # Each stage happens once, so whatever a test does to a Node afterwards lasts.
@@ -80,28 +76,14 @@ class Kubelets(Model):
             ("notReadySeconds", (design.get("notReadySeconds", 0), self._become_ready)),
             ("bootTaints", (design.get("bootTaintSeconds", 0), self._lift_boot_taints)),
             ("lateResources", (design.get("lateResourceSeconds", 0), self._offer_late_resources)),
-            ("devices", (design.get("lateResourceSeconds", 0), self._publish_devices)),
         ]
         return sorted((stage for need, stage in stages if design.get(need)), key=lambda s: s[0])
 
-    async def _register(self, instance: Json) -> None:
+    async def _register(self, instance: Json) -> Json:
         design, name = instance["spec"]["node"], name_of(instance)
         body = node_document(name, design, self._clock)
         body["spec"]["providerID"] = instance["spec"]["providerID"]
-        node = self._nodes.get(("", name)) or await self._nodes.create(body)
-        if limits := design.get("volumeLimits"):
-            drivers = [
-                {"name": driver, "nodeID": name, "allocatable": {"count": count}}
-                for driver, count in limits.items()
-            ]
-            await self._create_for(node, CSI_NODES, name, {"drivers": drivers})
-
-    async def _create_for(self, node: Json, resource: Resource, name: str, spec: Json) -> None:
-        """Creates an object that is deleted with its Node."""
-        metadata = {"name": name, "ownerReferences": owned_by(NODES, node)}
-        body = {**type_meta(resource), "metadata": metadata, "spec": spec}
-        with suppress(Conflict):
-            await self._workload.create(resource, body)
+        return self._nodes.get(("", name)) or await self._nodes.create(body)
 
     async def _become_ready(self, node: Json, design: Json) -> None:
         ready = condition("Ready", True, "KubeletReady")
@@ -116,17 +98,6 @@ class Kubelets(Model):
     async def _offer_late_resources(self, node: Json, design: Json) -> None:
         late = design["lateResources"]
         await self._nodes.patch(node, {"status": {"capacity": late, "allocatable": late}})
-
-    async def _publish_devices(self, node: Json, design: Json) -> None:
-        name, attributes = name_of(node), {"type": {"string": "gpu"}}
-        for driver, count in design["devices"].items():
-            spec = {
-                "driver": driver,
-                "nodeName": name,
-                "pool": {"name": name, "generation": 1, "resourceSliceCount": 1},
-                "devices": [{"name": f"gpu-{n}", "attributes": attributes} for n in range(count)],
-            }
-            await self._create_for(node, RESOURCE_SLICES, f"{name}-{driver}", spec)
 
     async def _run_pod(self, key: Key) -> float | None:
         pod = self._pods.get(key)

@@ -1,10 +1,8 @@
-"""The half of the provider that runs MachinePools. It has two ways to shrink one.
+"""The half of the provider that runs MachinePools.
 
-Like AWS and GCP, it hands the size to the cloud, which ends its oldest instances undrained. Or,
-like Azure, it deletes Machines: the marked ones if there are any, whatever the replicas say.
+Like Azure's, it shrinks a pool by deleting Machines: the marked ones if there are any, whatever the
+replicas say. In a pool without Machines, the cloud ends the oldest instances undrained.
 """
-
-import asyncio
 
 from controller.kube.api import Api, Json, Query
 from controller.model.clock import Clock
@@ -39,7 +37,6 @@ class PoolProvider:
         self._machines = model.cache(management, Query(kinds.MACHINES, None, names.POOL_NAME))
         self._instances_of = instances.index(cloud_pool_keys)
         self._machines_of = self._machines.index(lambda found: owner_keys(found, "MachinePool"))
-        self._next_poll: dict[Key, float] = {}
         queue = model.queue(self._reconcile)
         queue.follow(self._pools)
         queue.follow(self._infra_pools, lambda infra: owner_keys(infra, "MachinePool"))
@@ -52,31 +49,26 @@ class PoolProvider:
         infra = self._infra_pools.get((key[0], infra_name))
         if pool is None or infra is None:
             return None
-        replicas = pool["spec"]["replicas"]
-        labels = {names.CLUSTER_NAME: pool["spec"]["clusterName"], names.CLOUD_POOL: key[1]}
-        metadata = {"generateName": f"{key[1]}-", "namespace": key[0], "labels": labels}
-        if not infra["spec"].get("honoursMarks"):
-            # Such a cloud also replaces what it has reclaimed.
-            for instance in self._instances_of(key):
-                if instance["spec"].get("reclaimed") and not is_deleting(instance):
-                    await self._instances.delete(instance)
-        supply = min(replicas, infra["spec"].get("capacity", replicas))
-        # An instance counts until it has ended, however long its Machine has been deleting.
-        for _ in range(len(self._instances_of(key)), supply):
-            await self._instances.create({"metadata": metadata, "spec": infra["spec"]["template"]})
+        await self._grow(pool, infra, pool["spec"]["replicas"])
         running = sorted((i for i in self._instances_of(key) if not is_deleting(i)), key=by_age)
-        surplus = running[: max(len(running) - replicas, 0)]
-        if infra["spec"].get("honoursMarks") and infra["spec"].get("hasMachines"):
+        surplus = running[: max(len(running) - pool["spec"]["replicas"], 0)]
+        if self._honours_marks(infra):
             await self._delete_machines(await self._marked(running) or surplus)
         else:
             for instance in surplus:
                 await self._instances.delete(instance)
-        now = asyncio.get_running_loop().time()
-        if (wait := self._next_poll.get(key, now) - now) > 0:
-            return wait
-        self._next_poll[key] = now + infra["spec"].get("pollSeconds", 0)
-        await self._report(pool, infra)
-        return None
+        return await self._report(pool, infra)
+
+    async def _grow(self, pool: Json, infra: Json, size: int) -> None:
+        namespace, name = key = key_of(pool)
+        labels = {names.CLUSTER_NAME: pool["spec"]["clusterName"], names.CLOUD_POOL: name}
+        metadata = {"generateName": f"{name}-", "namespace": namespace, "labels": labels}
+        # An instance counts until it has ended, however long its Machine has been deleting.
+        for _ in range(len(self._instances_of(key)), size):
+            await self._instances.create({"metadata": metadata, "spec": infra["spec"]["template"]})
+
+    def _honours_marks(self, infra: Json) -> bool:
+        return bool(infra["spec"].get("hasMachines"))
 
     async def _marked(self, instances: list[Json]) -> list[Json]:
         """A Machine's mark is copied to its instance, and stays there even if it is taken off."""
@@ -93,7 +85,7 @@ class PoolProvider:
             if not is_deleting(machine):
                 await self._machines.delete(machine)
 
-    async def _report(self, pool: Json, infra: Json) -> None:
+    async def _report(self, pool: Json, infra: Json) -> float | None:
         """Until this, Cluster API knows neither of new instances nor of those that have ended."""
         key, known = key_of(pool), {"metadata": {"labels": {names.POOL_NAME: name_of(pool)}}}
         for instance in self._instances_of(key):
@@ -113,3 +105,4 @@ class PoolProvider:
             status["infrastructureMachineKind"] = kinds.INFRA_MACHINES.kind
         patch = {"spec": {"providerIDList": ids or None}, "status": status}
         await self._infra_pools.patch(infra, patch)
+        return None

@@ -51,6 +51,8 @@ OUT_OF_STOCK = NotReady(
 
 
 class Provider(Model):
+    _pool_provider = PoolProvider
+
     def __init__(self, management: Api, clock: Clock) -> None:
         super().__init__()
         self._clock = clock
@@ -59,7 +61,7 @@ class Provider(Model):
         self._instances = self.cache(management, Query(kinds.INFRA_MACHINES))
         self.queue(self._reconcile_cluster).follow(self._clusters)
         self.queue(self._reconcile_instance).follow(self._instances)
-        PoolProvider(self, management, self._instances, clock)
+        self._pool_provider(self, management, self._instances, clock)
 
     async def _reconcile_cluster(self, key: Key) -> None:
         if cluster := self._clusters.get(key):

@@ -17,11 +17,11 @@ from controller.runtime.records import to_entry
 from controller.runtime.system_clock import SystemClock
 from controller.simulation import kinds, names
 from controller.simulation.documents import is_deleting, name_of
-from controller.simulation.kubelet import Kubelets
 from controller.simulation.reconciling import running
 from store.locations import logs_at
 from tests.acting.removal.rig import traces
 from tests.simulator.cluster_api.core import FullClusterApi
+from tests.simulator.kubelet import KubeletsWithDrivers
 from tests.simulator.provider import DialectProvider
 from tests.simulator.scenario import Scenario
 from tests.testbed.cluster import BOOT_SECONDS
@@ -53,7 +53,7 @@ class Workload(Scenario):
         self._own = f"{names.CLUSTER_NAME}={name}"
 
     async def set_up(self, stack):
-        kubelets = Kubelets(self.management, self.workload, self.clock, self._own)
+        kubelets = KubeletsWithDrivers(self.management, self.workload, self.clock, self._own)
         await stack.enter_async_context(running(kubelets))
         stack.push_async_callback(self.cluster_api.aclose)
         await self.start_cluster_api()

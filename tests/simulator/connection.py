@@ -10,11 +10,11 @@ from msgspec.json import encode
 
 from controller.kube import client
 from controller.kube.api import Json, Query, Ref, Resource, Unreachable, status_error
-from controller.kube.resources import ACCESS_REVIEWS
+from controller.kube.resources import ACCESS_REVIEWS, PRIORITY_CLASSES
 from controller.simulation.documents import deep_copy, dig, merge
 from controller.simulation.server.connection import KUBERNETES_VERSION, LATENCY_SECONDS
 from controller.simulation.server.paging import list_page, parse_token
-from controller.simulation.server.registry import Registry
+from controller.simulation.server.registry import SYSTEM_PRIORITIES, Registry
 from controller.simulation.server.storage import Table
 from tests.simulator import v1beta1
 from tests.simulator.faults import Fault, Request, strike
@@ -23,9 +23,17 @@ from tests.simulator.watch import FaultyWatch, LoadBalancer
 _TOO_OLD = "too old resource version"
 
 
-class CompactableRegistry(Registry):
+class FullRegistry(Registry):
     compacted_revision = 0
     """A watch or a list cannot resume from before it."""
+
+    def _priority(self, class_name):
+        if not class_name or class_name in SYSTEM_PRIORITIES:
+            return super()._priority(class_name)
+        found = self.table(PRIORITY_CLASSES).objects.get(("", class_name))
+        if found is None:
+            raise status_error(403, f"no PriorityClass with name {class_name} was found")
+        return int(found["value"])
 
 
 class FaultyConnection:
@@ -34,7 +42,7 @@ class FaultyConnection:
     def __init__(
         self,
         name: str,
-        registry: CompactableRegistry,
+        registry: FullRegistry,
         versions: Callable[[Resource], Sequence[str]],
         bookmark_seconds: float,
     ) -> None:

@@ -6,15 +6,15 @@ from random import Random
 
 from controller.kube.resources import NAMESPACES
 from controller.simulation import names
-from controller.simulation.kubelet import Kubelets
-from controller.simulation.kubernetes.controllers import WorkloadControllers
 from controller.simulation.reconciling import running
 from controller.simulation.virtual_time import VirtualClock
 from tests.simulator.cluster_api.core import FullClusterApi
+from tests.simulator.kubelet import KubeletsWithDrivers
 from tests.simulator.provider import DialectProvider
 from tests.simulator.provisioner import Provisioner, VolumeAwareScheduler
 from tests.simulator.scenario import Scenario
 from tests.simulator.server import ApiServer
+from tests.simulator.workloads import FullWorkloadControllers
 
 
 class EmbeddedCluster(Scenario):
@@ -56,11 +56,11 @@ class EmbeddedCluster(Scenario):
         )
         own, core = f"{names.CLUSTER_NAME}={self.cluster}", self.cluster_api_connection
         random = Random(f"{self.seed}/{own}")
-        controllers = WorkloadControllers(workload("kube-controller-manager"))
+        controllers = FullWorkloadControllers(workload("kube-controller-manager"))
         Provisioner(controllers, workload("kube-controller-manager"))
         async with running(
             FullClusterApi(core, workload(core.name), self.clock, random, own),
-            Kubelets(management("kubelet"), workload("kubelet"), self.clock, own),
+            KubeletsWithDrivers(management("kubelet"), workload("kubelet"), self.clock, own),
             controllers,
             self.scheduler,
         ):

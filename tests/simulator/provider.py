@@ -1,16 +1,46 @@
 """A provider that reports and retries as the real one named in each instance's spec does."""
 
+import asyncio
 import math
 from dataclasses import replace
 
 from controller.kube.api import Json
 from controller.kube.resources import EVENTS
-from controller.simulation.documents import key_of
+from controller.simulation.documents import is_deleting, key_of
+from controller.simulation.pool_provider import PoolProvider
 from controller.simulation.provider import BootFault, Provider
 from tests.simulator.dialects import DIALECTS
 
 
+class DialectPoolProvider(PoolProvider):
+    """A pool may be short of capacity, report late, or like AWS and GCP ignore marks."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._next_poll = {}
+
+    async def _grow(self, pool, infra, size):
+        if not infra["spec"].get("honoursMarks"):
+            # Such a cloud also replaces what it has reclaimed.
+            for instance in self._instances_of(key_of(pool)):
+                if instance["spec"].get("reclaimed") and not is_deleting(instance):
+                    await self._instances.delete(instance)
+        await super()._grow(pool, infra, min(size, infra["spec"].get("capacity", size)))
+
+    def _honours_marks(self, infra):
+        return infra["spec"].get("honoursMarks") and super()._honours_marks(infra)
+
+    async def _report(self, pool, infra):
+        key, now = key_of(pool), asyncio.get_running_loop().time()
+        if (wait := self._next_poll.get(key, now) - now) > 0:
+            return wait
+        self._next_poll[key] = now + infra["spec"].get("pollSeconds", 0)
+        return await super()._report(pool, infra)
+
+
 class DialectProvider(Provider):
+    _pool_provider = DialectPoolProvider
+
     def __init__(self, management, clock):
         super().__init__(management, clock)
         self._management = management

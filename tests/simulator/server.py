@@ -10,7 +10,7 @@ from controller.simulation.documents import key_of
 from controller.simulation.kinds import CORE_KINDS, PROVIDER_KINDS
 from controller.simulation.server.connection import BOOKMARK_SECONDS
 from controller.simulation.server.storage import Table, Write
-from tests.simulator.connection import CompactableRegistry, FaultyConnection
+from tests.simulator.connection import FaultyConnection, FullRegistry
 
 
 class ApiServer:
@@ -23,7 +23,7 @@ class ApiServer:
         seed: int | str = 0,
         cluster_api_versions: Sequence[str] = ("v1beta2", "v1beta1"),
     ) -> None:
-        self._registry = CompactableRegistry(clock, Random(seed))
+        self._registry = FullRegistry(clock, Random(seed))
         self._connections: dict[str, FaultyConnection] = {}
         self._versions = dict.fromkeys((*CORE_KINDS, *PROVIDER_KINDS), cluster_api_versions)
 

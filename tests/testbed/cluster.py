@@ -4,9 +4,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from random import Random
 
 from controller.runtime.system_clock import SystemClock
-from controller.simulation.kubelet import Kubelets
 from controller.simulation.reconciling import running
 from tests.simulator.cluster_api.core import FullClusterApi
+from tests.simulator.kubelet import KubeletsWithDrivers
 from tests.simulator.provider import DialectProvider
 from tests.simulator.scenario import Scenario
 from tests.testbed.real_cluster_api import publish_kubeconfig
@@ -33,7 +33,7 @@ async def running_cluster(management, workload, real_cluster_api=None, scenario_
         scenario = scenario_type(*await both("kubectl"), clock, boot_seconds=BOOT_SECONDS)
         models = [
             DialectProvider(await managing("provider"), clock),
-            Kubelets(*await both("kubelet"), clock),
+            KubeletsWithDrivers(*await both("kubelet"), clock),
         ]
         if real_cluster_api:
             await stack.enter_async_context(real_cluster_api.running(management))

@@ -1,24 +1,14 @@
 """The controller that keeps the status of PodDisruptionBudgets."""
 
 from controller.kube.api import Json
-from controller.simulation.documents import (
-    Key,
-    count_or_percent,
-    dig,
-    is_deleting,
-    is_true,
-    key_of,
-    name_of,
-    owner_keys,
-)
+from controller.simulation.documents import Key, dig, is_deleting, is_true, key_of, name_of
 from controller.simulation.reconciling import Cache, Model
 from controller.simulation.server.eviction import covers
 
 
 class DisruptionController:
-    def __init__(self, model: Model, budgets: Cache, sets: Cache, pods: Cache) -> None:
+    def __init__(self, model: Model, budgets: Cache, pods: Cache) -> None:
         self._budgets = budgets
-        self._sets = sets
         self._pods_in = pods.index(lambda pod: [key_of(pod)[0]])
         queue = model.queue(self._reconcile)
         queue.follow(budgets)
@@ -47,11 +37,5 @@ class DisruptionController:
         await self._budgets.patch(budget, {"status": status}, if_unchanged=True)
 
     def _expected_and_needed(self, spec: Json, pods: list[Json]) -> tuple[int, int]:
-        if isinstance(spec.get("minAvailable"), int):
-            return len(pods), spec["minAvailable"]
-        owners = {key for pod in pods for key in owner_keys(pod, "ReplicaSet")}
-        expected = sum(dig(self._sets.get(key), "spec.replicas", 0) for key in owners)
-        if "maxUnavailable" in spec:
-            spare = count_or_percent(spec["maxUnavailable"], expected, round_up=True)
-            return expected, max(expected - spare, 0)
-        return expected, count_or_percent(spec.get("minAvailable", 0), expected, round_up=True)
+        """A rebuilt budget always has a whole number as its `minAvailable`."""
+        return len(pods), spec["minAvailable"]

@@ -15,5 +15,5 @@ class WorkloadControllers(Model):
         nodes, pods, sets = (self.cache(workload, Query(r)) for r in (NODES, PODS, REPLICA_SETS))
         ReplicaSetController(self, self.cache(workload, Query(DEPLOYMENTS)), sets, pods)
         DaemonSetController(self, self.cache(workload, Query(DAEMON_SETS)), nodes, pods)
-        DisruptionController(self, self.cache(workload, Query(BUDGETS)), sets, pods)
+        DisruptionController(self, self.cache(workload, Query(BUDGETS)), pods)
         NodeLifecycleController(self, nodes, pods)

@@ -6,7 +6,7 @@ from random import Random
 
 from controller.kube import resources
 from controller.kube.api import Json, Ref, Resource, status_error
-from controller.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, PRIORITY_CLASSES
+from controller.kube.resources import BUDGETS, NAMESPACES, NODES, PODS
 from controller.model.clock import Clock
 from controller.observing.kinds import WORKLOAD_KINDS
 from controller.simulation.documents import (
@@ -27,7 +27,7 @@ BUILT_IN_KINDS = (
     *(row.resource for row in WORKLOAD_KINDS),
 )
 
-_SYSTEM_PRIORITIES = {"system-cluster-critical": 2000000000, "system-node-critical": 2000001000}
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2000000000, "system-node-critical": 2000001000}
 _SERVER_OWNED = ("creationTimestamp", "deletionTimestamp", "generation", "resourceVersion")
 
 
@@ -149,12 +149,7 @@ class Registry:
         return merge({"spec": defaults, "status": {"phase": "Pending"}}, document)
 
     def _priority(self, class_name: str) -> int:
-        if not class_name or class_name in _SYSTEM_PRIORITIES:
-            return _SYSTEM_PRIORITIES.get(class_name, 0)
-        found = self.table(PRIORITY_CLASSES).objects.get(("", class_name))
-        if found is None:
-            raise status_error(403, f"no PriorityClass with name {class_name} was found")
-        return int(found["value"])
+        return SYSTEM_PRIORITIES.get(class_name, 0)
 
     def _with_new_content(self, client: str, before: Json, wanted: Json) -> Json:
         metadata = {f: v for f, v in wanted["metadata"].items() if v and f not in _SERVER_OWNED}
