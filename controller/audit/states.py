@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
 from controller.model.event import Entry
-from controller.model.events.lifecycle import PassPlanned
+from controller.model.events.lifecycle import PassPlanned, ViewSynced
 from controller.model.facts.pods import Pod
 from controller.model.prose import moment
 from controller.runtime.records import to_entry
 from controller.state.checkpoint import load_state, without_bound_pods
 from controller.state.state import Ledger, State
+from store.query import LogQuery
 from store.reader import LogReader
 from store.records import Retention
 
@@ -55,6 +56,19 @@ def range_of(
         raise _out_of_reach(log, earliest)
     after = log.seq_at(since - timedelta(microseconds=1)) if since else 0
     return SeqRange(min(max(after, earliest), through), through, since, until)
+
+
+def covered_window(log: LogReader, span: SeqRange, before: State) -> tuple[datetime, datetime]:
+    """What was asked for, as far as the log covers it. `span` holds at least one event."""
+    since, until = span.since, span.until
+    # A new log starts where its view is complete, or the cluster would seem to appear.
+    synced = LogQuery(through=span.through, types=[ViewSynced.__name__], limit=1)
+    first = None if span.after else next(log.query(synced), None)
+    ends = (first or log.get(span.after + 1), log.get(span.through))
+    times = [record.time for record in ends if record]
+    last_before = before.ledger.time
+    start = since if since and last_before and last_before < since else times[0]
+    return start, max(*times, min(until, log.head.time) if until and log.head.time else start)
 
 
 def state_at(log: LogReader, position: int, progress: Progress = no_progress) -> State:

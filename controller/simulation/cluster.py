@@ -6,15 +6,32 @@ from contextlib import asynccontextmanager
 from random import Random
 from typing import Self
 
-from controller.kube.resources import NAMESPACES
+from controller.kube.api import Query
+from controller.kube.resources import (
+    BUDGETS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    REPLICA_SETS,
+)
 from controller.simulation import names
-from controller.simulation.cluster_api.core import ClusterApiModel
+from controller.simulation.cluster_api.clusters import ClusterController
+from controller.simulation.cluster_api.context import ControllerContext
+from controller.simulation.cluster_api.deployments import MachineDeploymentController
+from controller.simulation.cluster_api.machines import MachineController
+from controller.simulation.cluster_api.pools import MachinePoolController
+from controller.simulation.cluster_api.sets import MachineSetController
 from controller.simulation.cluster_client import ClusterClient
 from controller.simulation.kubelet import Kubelets
-from controller.simulation.kubernetes.controllers import WorkloadControllers
+from controller.simulation.kubernetes.budgets import DisruptionController
+from controller.simulation.kubernetes.daemon_sets import DaemonSetController
+from controller.simulation.kubernetes.node_lifecycle import NodeLifecycleController
+from controller.simulation.kubernetes.replica_sets import ReplicaSetController
 from controller.simulation.kubernetes.scheduler import Scheduler
 from controller.simulation.provider import Provider
-from controller.simulation.reconciling import running
+from controller.simulation.reconciling import Model, running
 from controller.simulation.server.connection import InMemoryApi
 from controller.simulation.server.registry import Registry
 from controller.simulation.virtual_time import VirtualClock
@@ -33,21 +50,41 @@ class InMemoryCluster(ClusterClient):
         kubectl = self._connect("kubectl")
         super().__init__(kubectl, kubectl, clock, cluster, namespace)
         self.scheduler = Scheduler(self._connect("kube-scheduler"), clock)
+        self._selector = f"{names.CLUSTER_NAME}={cluster}"
 
     @asynccontextmanager
     async def run(self) -> AsyncIterator[Self]:
-        core, kubelet = self._connect("capi-controller-manager"), self._connect("kubelet")
-        selector = f"{names.CLUSTER_NAME}={self.cluster}"
+        kubelet = self._connect("kubelet")
         async with running(
             Provider(self._connect("provider"), self.clock),
-            ClusterApiModel(core, core, self.clock, Random(f"{SEED}/{selector}"), selector),
-            Kubelets(kubelet, kubelet, self.clock, selector),
-            WorkloadControllers(self._connect("kube-controller-manager")),
+            self._cluster_api(),
+            Kubelets(kubelet, kubelet, self.clock, self._selector),
+            self._controller_manager(),
             self.scheduler,
         ):
             await self.create(NAMESPACES, "kube-system")
             await self.add_cluster()
             yield self
+
+    def _cluster_api(self) -> Model:
+        model, api = Model(), self._connect("capi-controller-manager")
+        random = Random(f"{SEED}/{self._selector}")
+        context = ControllerContext(model, api, api, self.clock, random, self._selector)
+        ClusterController(context)
+        MachineDeploymentController(context)
+        MachineSetController(context)
+        MachineController(context)
+        MachinePoolController(context)
+        return model
+
+    def _controller_manager(self) -> Model:
+        model, api = Model(), self._connect("kube-controller-manager")
+        nodes, pods, sets = (model.cache(api, Query(r)) for r in (NODES, PODS, REPLICA_SETS))
+        ReplicaSetController(model, model.cache(api, Query(DEPLOYMENTS)), sets, pods)
+        DaemonSetController(model, model.cache(api, Query(DAEMON_SETS)), nodes, pods)
+        DisruptionController(model, model.cache(api, Query(BUDGETS)), pods)
+        NodeLifecycleController(model, nodes, pods)
+        return model
 
     def _connect(self, name: str) -> InMemoryApi:
         """Without bookmarks, so that a model costs nothing while it is idle."""

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from controller.model.event import Entry, Event, Gone
+from controller.model.event import Event, Gone
 from controller.model.events.promises import NodeArrived, PromiseBroken
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
@@ -106,9 +106,6 @@ class Lives:
         """Empty for a node that is in none."""
         pool = self._pool_of_instance.get(life.node.provider_id.casefold(), "")
         return self.group_of(life.owner) or pool
-
-    def observe(self, entry: Entry) -> None:
-        self.see(entry.event, entry.time)
 
     def see(self, event: Event, time: datetime) -> None:
         match event:

@@ -27,8 +27,6 @@ class FullDisruptionController(DisruptionController):
 
 
 class FullWorkloadControllers(Model):
-    """Takes the place of `WorkloadControllers`."""
-
     def __init__(self, workload):
         super().__init__()
         nodes, pods, sets = (self.cache(workload, Query(r)) for r in (NODES, PODS, REPLICA_SETS))

@@ -9,11 +9,10 @@ from typing import Any
 
 from controller.audit.history import OBSERVED
 from controller.audit.lookup import Lookup
-from controller.audit.states import Progress, SeqRange, entries, fold, state_at
+from controller.audit.states import Progress, SeqRange, covered_window, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
-from controller.audit.window import covered_window
 from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, scale_up

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import (
-    ControllerContext,
-    fits_template,
-    flag,
-)
+from controller.simulation.cluster_api.context import ControllerContext, fits_template, flag
 from controller.simulation.cluster_api.deletion import MachineDeletion
 from controller.simulation.cluster_api.node_sync import sync_node
 from controller.simulation.documents import (

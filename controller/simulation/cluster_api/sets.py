@@ -4,11 +4,7 @@ import asyncio
 
 from controller.kube.api import Json
 from controller.simulation import names
-from controller.simulation.cluster_api.context import (
-    ControllerContext,
-    flag,
-    scaling_conditions,
-)
+from controller.simulation.cluster_api.context import ControllerContext, flag, scaling_conditions
 from controller.simulation.documents import (
     Key,
     annotations_of,

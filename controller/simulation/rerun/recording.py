@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from controller.audit.errors import AuditError
-from controller.audit.states import Progress, SeqRange, entries, fold, state_at
-from controller.audit.window import covered_window
+from controller.audit.states import Progress, SeqRange, covered_window, entries, fold, state_at
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
@@ -112,7 +111,7 @@ def _beginning(state: State, start: datetime, end: datetime) -> Recording:
 def _follow(recording: Recording, state: State, entry: Entry) -> None:
     fold(state, entry)
     event = entry.event
-    recording.lives.observe(entry)
+    recording.lives.see(event, entry.time)
     recording.note(event)
     is_end = isinstance(event, Gone) and event.kind in _INPUT_NAMES
     if is_end or isinstance(event, (*INPUT_KINDS, ControllerStarted)):

@@ -146,7 +146,7 @@ class _Simulation:
 
     def _count(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
-            self._lives.observe(entry)
+            self._lives.see(entry.event, entry.time)
 
     async def _restart(self, recorded: Settings) -> None:
         self._was_dry_run = recorded.dry_run

@@ -11,7 +11,7 @@ from tests.simulator.cluster_api.topology import TopologyController
 
 
 class FullClusterApi(Model):
-    """Takes the place of `ClusterApiModel`."""
+    """Serves the Clusters whose Nodes are in `workload`; a label selector says which those are."""
 
     def __init__(self, management, workload, clock, random, selector=""):
         super().__init__()
