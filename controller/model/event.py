@@ -11,6 +11,16 @@ from typing import ClassVar
 
 from pydantic import ConfigDict
 
+_SUBJECT_PREFIXES = {
+    "group": "group/",
+    "machine": "machine/",
+    "machines": "machine/",
+    "node": "node/",
+    "nodes": "node/",
+    "workload": "",
+}
+"""By the name of a field. A workload's key already starts with its kind."""
+
 
 class Event:
     __slots__ = ()
@@ -21,8 +31,17 @@ class Event:
     """The `kind` that `capstan history` shows and filters by. It is released, like the name."""
 
     def subjects(self) -> tuple[str, ...]:
-        """The objects to find this event by, as `kind/[namespace/]name`."""
-        return ()
+        """The objects to find this event by, as `kind/[namespace/]name`.
+
+        Unless a class says otherwise, they are the ones that its fields name, in their order.
+        """
+        found: list[str] = []
+        for name in getattr(self, "__dataclass_fields__", ()):
+            if name in _SUBJECT_PREFIXES:
+                value = getattr(self, name)
+                keys = (value,) if isinstance(value, str) else value
+                found += (_SUBJECT_PREFIXES[name] + key for key in keys if key)
+        return tuple(found)
 
     def describe(self) -> str:
         """One line for a person. It quotes the cluster, so escape it before showing it."""
@@ -40,6 +59,9 @@ class Fact(Event):
     indexed_by: ClassVar[str] = ""
     """The field by which `View.index` groups these facts, if any."""
     key: str
+
+    def subjects(self) -> tuple[str, ...]:
+        return ()
 
     def describe(self) -> str:
         return f"{type(self).__name__} {self.key} observed"

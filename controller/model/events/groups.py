@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pydantic import AwareDatetime
 
 from controller.model.event import Decision
-from controller.model.facts.groups import group_subject
 from controller.model.facts.pods import Shape
 from controller.model.facts.selectors import Amounts, Labels, Taint
 from controller.model.reason import Reason
@@ -21,9 +20,6 @@ class GroupAssessed(Decision):
     group: str
     blocker: Reason | None
     warnings: tuple[Reason, ...]
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
 
     def describe(self) -> str:
         growth = f"cannot grow: {self.blocker.explain()}" if self.blocker else "can grow"
@@ -56,9 +52,6 @@ class ShapeLearned(Decision):
     node: str
     node_created: AwareDatetime
     shape: NodeShape
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group), f"node/{self.node}")
 
     def describe(self) -> str:
         return f"Learned what nodes of {self.group} offer from {self.node}"

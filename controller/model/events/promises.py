@@ -10,10 +10,6 @@ from controller.model.prose import counted, moment
 from controller.model.reason import Reason
 
 
-def _machine_subjects(machines: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"machine/{machine}" for machine in machines)
-
-
 @dataclass(frozen=True, slots=True)
 class CapacityAdopted(Decision):
     """Capacity is on its way that no promise accounts for, so it becomes one.
@@ -28,9 +24,6 @@ class CapacityAdopted(Decision):
     vacancies: int
     deadline: AwareDatetime
 
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group), *_machine_subjects(self.machines))
-
     def describe(self) -> str:
         nodes = counted(len(self.machines) + self.vacancies, "node")
         return f"Counting on {nodes} already on the way in {self.group}"
@@ -41,17 +34,11 @@ class PromiseUpdate(Sequel, Decision):
     history_kind = "promise"
     group: str
 
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
-
 
 @dataclass(frozen=True, slots=True)
 class MachineAwaited(PromiseUpdate):
     history_kind = "step"
     machine: str
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group), f"machine/{self.machine}")
 
     def describe(self) -> str:
         return f"Machine {self.machine} is starting for #{self.decision}"
@@ -64,7 +51,7 @@ class NodeArrived(PromiseUpdate):
     node: str
 
     def subjects(self) -> tuple[str, ...]:
-        machines = _machine_subjects((self.machine,) if self.machine else ())
+        machines = (f"machine/{self.machine}",) if self.machine else ()
         return (group_subject(self.group), f"node/{self.node}", *machines)
 
     def describe(self) -> str:
@@ -77,10 +64,6 @@ class NodeDidNotHelp(PromiseUpdate):
     shape: str
     workload: str
     cause: Reason
-
-    def subjects(self) -> tuple[str, ...]:
-        workloads = (self.workload,) if self.workload else ()
-        return (group_subject(self.group), f"node/{self.node}", *workloads)
 
     def describe(self) -> str:
         pods = self.workload or "the pod it was added for"
@@ -120,9 +103,6 @@ class PromiseBroken(PromiseUpdate):
     cause: Reason
     machines: tuple[str, ...]
     backs_off: bool
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group), *_machine_subjects(self.machines))
 
     def describe(self) -> str:
         return f"{self.group} did not deliver #{self.decision}: {self.cause.explain()}"

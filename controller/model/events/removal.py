@@ -35,13 +35,13 @@ class Victim:
         return f"node {self.node}" if self.node else f"Machine {self.machine}"
 
 
-def _subjects(group: str, machine: str, node: str) -> tuple[str, ...]:
-    return (group_subject(group), f"machine/{machine}", *((f"node/{node}",) if node else ()))
-
-
-def _all_subjects(group: str, victims: tuple[Victim, ...]) -> tuple[str, ...]:
-    named = (each for victim in victims for each in _subjects(group, victim.machine, victim.node))
-    return tuple(dict.fromkeys((group_subject(group), *named)))
+def _subjects(group: str, victims: tuple[Victim, ...]) -> tuple[str, ...]:
+    found = [group_subject(group)]
+    for victim in victims:
+        found.append(f"machine/{victim.machine}")
+        if victim.node:
+            found.append(f"node/{victim.node}")
+    return tuple(dict.fromkeys(found))
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ class RemovalDecided(Decision):
         moves = [move for victim in self.victims for move in victim.moves]
         pods = (f"pod/{move.pod}" for move in moves)
         workloads = dict.fromkeys(move.workload for move in moves if move.workload)
-        return (*_all_subjects(self.group, self.victims), *pods, *workloads)
+        return (*_subjects(self.group, self.victims), *pods, *workloads)
 
     def describe(self) -> str:
         parts = [f"{victim.name} ({victim.motive.explain()})" for victim in self.victims]
@@ -128,9 +128,6 @@ class RemovalOutcome(Outcome):
     history_kind = "removal"
     group: str
 
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
-
 
 @dataclass(frozen=True, slots=True)
 class RemovalStepTaken(RemovalOutcome):
@@ -150,9 +147,6 @@ class VictimSpared(RemovalOutcome):
     machine: str
     node: str
     reason: Reason
-
-    def subjects(self) -> tuple[str, ...]:
-        return _subjects(self.group, self.machine, self.node)
 
     def describe(self) -> str:
         return f"Not removing Machine {self.machine} after all: {self.reason.explain()}"
@@ -189,7 +183,7 @@ class RemovalAbandoned(RemovalOutcome):
     """Machines whose deletion had begun, and cannot be recalled."""
 
     def subjects(self) -> tuple[str, ...]:
-        return _all_subjects(self.group, self.victims)
+        return _subjects(self.group, self.victims)
 
     def describe(self) -> str:
         lost = f"; the deletion of {listed(self.deleted)} goes on" if self.deleted else ""
@@ -204,9 +198,6 @@ class RemovalLapsed(Sequel, Decision):
 
     group: str
 
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
-
     def describe(self) -> str:
         return f"Removal #{self.decision} was a dry run, so its nodes are judged afresh"
 
@@ -217,9 +208,6 @@ class DeletionUpdate(Sequel, Decision):
     group: str
     machine: str
     node: str
-
-    def subjects(self) -> tuple[str, ...]:
-        return _subjects(self.group, self.machine, self.node)
 
 
 @dataclass(frozen=True, slots=True)

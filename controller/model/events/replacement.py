@@ -52,8 +52,5 @@ class ReplacementUndone(Sequel, Decision):
     """Those that were to be replaced."""
     reason: Reason
 
-    def subjects(self) -> tuple[str, ...]:
-        return tuple(f"node/{node}" for node in self.nodes)
-
     def describe(self) -> str:
         return f"Not replacing {listed(self.nodes)} after all: {self.reason.explain()}"

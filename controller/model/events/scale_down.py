@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pydantic import AwareDatetime
 
 from controller.model.event import Decision
-from controller.model.facts.groups import group_subject
 from controller.model.prose import counted, listed, moment
 from controller.model.reason import Reason
 
@@ -24,10 +23,6 @@ class NodeJudged(Decision):
     node: str
     group: str
     """Empty for a node that is in no group."""
-
-    def subjects(self) -> tuple[str, ...]:
-        node = f"node/{self.node}"
-        return (node, group_subject(self.group)) if self.group else (node,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +76,6 @@ class TakeBackDeferred(Decision):
     machines: tuple[str, ...]
     vacancies: int
     reason: Reason
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group), *(f"machine/{key}" for key in self.machines))
 
     def describe(self) -> str:
         remains = counted(len(self.machines) + self.vacancies, "unfilled replica")

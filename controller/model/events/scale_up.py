@@ -111,9 +111,6 @@ class ReplicasWritten(Outcome):
     generation: int
     """Until the watch shows this generation, `replicas` is newer than the view."""
 
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
-
     def describe(self) -> str:
         return f"Set replicas of {self.group} to {self.replicas}"
 
@@ -126,9 +123,6 @@ class ScaleUpAbandoned(Outcome):
 
     group: str
     reason: Reason
-
-    def subjects(self) -> tuple[str, ...]:
-        return (group_subject(self.group),)
 
     def describe(self) -> str:
         return f"Did not scale up {self.group}: {self.reason.explain()}"

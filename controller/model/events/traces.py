@@ -3,13 +3,8 @@
 from dataclasses import dataclass
 
 from controller.model.event import Decision, Outcome
-from controller.model.facts.groups import group_subject
 from controller.model.prose import listed
 from controller.model.reason import Reason
-
-
-def _node_subjects(*nodes: str) -> tuple[str, ...]:
-    return tuple(f"node/{node}" for node in nodes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +17,7 @@ class SoftTaintsDecided(Decision):
     lift: tuple[str, ...]
 
     def subjects(self) -> tuple[str, ...]:
-        return _node_subjects(*self.add, *self.lift)
+        return tuple(f"node/{node}" for node in (*self.add, *self.lift))
 
     def describe(self) -> str:
         parts = [f"put on {listed(self.add)}"] if self.add else []
@@ -41,7 +36,7 @@ class NodeLeftoversFound(Decision):
     """These had Cluster Autoscaler's taints when we took over."""
 
     def subjects(self) -> tuple[str, ...]:
-        return _node_subjects(*dict.fromkeys((*self.ours, *self.inherited)))
+        return tuple(f"node/{node}" for node in dict.fromkeys((*self.ours, *self.inherited)))
 
     def describe(self) -> str:
         parts = [f"our own from {listed(self.ours)}"] if self.ours else []
@@ -59,10 +54,6 @@ class GroupLeftoversFound(Decision):
     """Empty for Machines whose group is gone."""
     cluster: str
     machines: tuple[str, ...]
-
-    def subjects(self) -> tuple[str, ...]:
-        groups = (group_subject(self.group),) if self.group else ()
-        return (*groups, *(f"machine/{machine}" for machine in self.machines))
 
     def describe(self) -> str:
         held = listed([*filter(None, [self.group]), *self.machines])
