@@ -132,10 +132,10 @@ async def read_group_objects(
         return GroupObjects(None, (), ())
     sets = [group] if group and group.kind == "MachineSet" else []
     if key.startswith("MachineDeployment/"):
-        listed = await read_all(api, cluster_api.sets_query(cluster))
+        listed = await read_all(api, cluster_api.members_query("MachineSet", cluster))
         sets = [each for each in listed if each.owner == key]
     owners = {key, *(each.key for each in sets)}
-    query = cluster_api.machines_query(cluster)
+    query = cluster_api.members_query("Machine", cluster)
     machines = await read_all(api, query if with_strays else _selected_by(sets, query))
     return GroupObjects(
         group, tuple(sets), tuple(each for each in machines if each.owner in owners)

@@ -64,6 +64,10 @@ class Reason(metaclass=_FrozenDataclass):
         """What must differ for a blocker to be logged again: the kinds, not their numbers."""
         return (self.code, *(code for cause in self.causes() for code in cause.gist()))
 
+    def is_news(self, logged: "Reason | None") -> bool:
+        """Whether it is worth logging, given the reason that was last logged in its place."""
+        return logged is None or not (self == logged or self.gist() == logged.gist())
+
     def causes(self) -> Iterator["Reason"]:
         """The reasons that this one holds."""
         for field in fields(self):

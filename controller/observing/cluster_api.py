@@ -52,13 +52,7 @@ class ClusterApi:
     def cluster_ref(self, key: str) -> Ref:
         return self.ref(f"Cluster/{key}")
 
-    def machines_query(self, cluster_key: str) -> Query:
-        return self._members("Machine", cluster_key)
-
-    def sets_query(self, cluster_key: str) -> Query:
-        return self._members("MachineSet", cluster_key)
-
-    def _members(self, kind: str, cluster_key: str) -> Query:
+    def members_query(self, kind: str, cluster_key: str) -> Query:
         namespace, _, name = cluster_key.partition("/")
         return Query(self.resources[kind], namespace, f"{self.names.group}/cluster-name={name}")
 

@@ -16,6 +16,8 @@ from controller.model.facts.selectors import (
 from controller.model.reason import Reason
 from controller.model.reasons.fit import LabelMismatch, LabelMissing, MatchesNoNode
 
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
 
 def admits(shape: Shape, node: Node) -> bool:
     """Whether a DaemonSet with this pod would run on the node, given room."""

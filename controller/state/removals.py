@@ -116,6 +116,6 @@ def _mixed_shapes(view: View, intent: RemovalDecided) -> Iterator[str]:
     for victim in intent.victims:
         pods = view.pods_by_node[victim.node].values() if victim.node else ()
         shapes = (view.shapes[pod.shape] for pod in pods)
-        moving = {shape.key for shape in shapes if not (shape.daemon or shape.mirror)}
+        moving = {shape.key for shape in shapes if not shape.belongs_to_node}
         if len(moving) > 1:
             yield from sorted(moving)

@@ -27,7 +27,7 @@ from controller.planning.limits.floor import floor_breach, loose_ranking
 from controller.planning.limits.group_blockers import pause_of
 from controller.planning.snapshot import paused_rollout
 from controller.planning.snapshot.clock import PassClock
-from controller.planning.snapshot.node_group import current_set
+from controller.planning.snapshot.node_group import current_set, is_split
 
 T = TypeVar("T")
 
@@ -74,10 +74,7 @@ class GroupReading:
         clock = PassClock(run.context.journal.now())
         self.current_set = current_set(self.group, tuple(self.sets.values()), clock)
         owners = {machine.owner for machine in self.machines.values()}
-        self.is_split = self.group.kind == "MachineDeployment" and any(
-            found is not self.current_set and (found.replicas or found.key in owners)
-            for found in self.sets.values()
-        )
+        self.is_split = is_split(self.group, self.sets.values(), self.current_set, owners)
 
     @property
     def needs_pause(self) -> bool:

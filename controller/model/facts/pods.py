@@ -84,6 +84,11 @@ class Shape(Fact):
     mistakes: tuple[str, ...] = ()
     """Why each annotation that could not be read was ignored."""
 
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which never moves to another node."""
+        return self.daemon or self.mirror
+
     def pod_terms(self) -> tuple[PodTerm, ...]:
         return (*self.affinity, *self.anti_affinity, *(rule.term for rule in self.spread))
 

@@ -126,9 +126,7 @@ class Candidates:
         view, found = self._snapshot.view, dict[str, Reason]()
         for key in self._snapshot.state.ledger.set_aside.groups:
             if error := self._snapshot.error_on_group(key):
-                for owner in (key, *view.sets_by_group[key]):
-                    machines = view.machines_by_owner[owner].values()
-                    found |= {machine.node: ItsGroup(key, error) for machine in machines}
+                found |= {machine.node: ItsGroup(key, error) for machine in view.machines_in(key)}
         return found
 
     @cached_property

@@ -96,7 +96,7 @@ def _take_back_all(snapshot: ClusterSnapshot) -> Iterator[Decision]:
         match decision := None if is_busy(group) else _take_back(snapshot, group, METHODS):
             case RemovalDecided():
                 yield decision
-            case TakeBackDeferred() if _is_news(decision.reason, logged.get(group.key)):
+            case TakeBackDeferred() if decision.reason.is_news(logged.get(group.key)):
                 yield decision
 
 
@@ -158,7 +158,7 @@ def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeKept]:
     changed = [
         name
         for name, reason in scan.kept.items()
-        if name not in victims and (name not in logged or _is_news(reason, logged[name].reason))
+        if name not in victims and (name not in logged or reason.is_news(logged[name].reason))
     ]
     changed.sort(key=lambda name: (name not in timers, name not in scan.candidates, name))
     for name in changed[:NODES_PER_SLICE]:
@@ -171,9 +171,5 @@ def _newly_deferred(
 ) -> Iterator[RemovalDeferred]:
     for name, reason in deferred.items():
         timer = snapshot.state.ledger.idleness.timers[name]
-        if _is_news(reason, timer.deferred):
+        if reason.is_news(timer.deferred):
             yield RemovalDeferred(name, timer.finding.group, reason)
-
-
-def _is_news(reason: Reason, logged: Reason | None) -> bool:
-    return logged is None or not (reason == logged or reason.gist() == logged.gist())

@@ -16,7 +16,7 @@ from controller.model.facts.machines import Machine
 from controller.model.names import OUR_HOOK_SUFFIX
 from controller.model.reason import Reason
 from controller.model.reasons.removal import InDeletionPhase, WaitingForDrain, WaitingForHooks
-from controller.planning.disruption.blockers.pods import PodBlockers
+from controller.planning.disruption.blockers.pods import treatments_on
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.removals import Removal
 
@@ -57,13 +57,15 @@ def _follow(snapshot: ClusterSnapshot, removal: Removal, victim: Victim) -> Iter
     waiting_for = _waiting_for(snapshot, machine)
     known = removal.waits.get(victim.machine)
     if known is None or known.gist != waiting_for.gist():
-        if _is_news(waiting_for) or snapshot.clock.has_passed(removal.since + timedelta(minutes=1)):
+        if _is_worth_logging(waiting_for) or snapshot.clock.has_passed(
+            removal.since + timedelta(minutes=1)
+        ):
             yield DeletionProgressed(*about, waiting_for)
     elif not known.stuck and snapshot.clock.has_passed(known.since + STUCK_AFTER):
         yield DeletionStuck(*about, waiting_for, int((snapshot.now - known.since).total_seconds()))
 
 
-def _is_news(waiting_for: Reason) -> bool:
+def _is_worth_logging(waiting_for: Reason) -> bool:
     """That Cluster API has yet to notice that our own hooks are gone is not worth a line."""
     if isinstance(waiting_for, InDeletionPhase):
         return bool(waiting_for.phase) and waiting_for.phase not in _HOOKS_BY_PHASE
@@ -80,9 +82,7 @@ def _waiting_for(snapshot: ClusterSnapshot, machine: Machine) -> Reason:
             return WaitingForHooks(phase, tuple(hooks))
     if phase != "DrainingNode" or not machine.node:
         return InDeletionPhase(phase, machine.deletion_message)
-    view = snapshot.view
-    residents = [(pod, view.shapes[pod.shape]) for pod in view.pods_by_node[machine.node].values()]
-    treatments = PodBlockers(view, snapshot.settings, snapshot.clock).treatments(machine, residents)
+    treatments = treatments_on(snapshot, machine, machine.node)
     awaited = [(pod, how.charges(pod)) for pod, how in treatments if how.drained]
     budgets = {b.key for pod, bs in awaited for b in bs if b.allowed < 1 and not pod.deleting}
     pods = sorted(pod.key for pod, _ in awaited)[:MOST_PODS_NAMED]

@@ -11,11 +11,9 @@ from controller.model.facts.selectors import Labels, Taint
 from controller.model.names import DRAIN_LABEL, DRAIN_SKIP, DRAIN_WAIT, FENCE_TAINT
 from controller.model.reasons.pod_blockers import RulesUnknown
 from controller.model.settings import Settings
-from controller.scheduling.node_rules import tolerated
+from controller.scheduling.node_rules import CORDON_TAINT, tolerated
 from controller.state.shape_index import SelectorIndex
 from controller.state.view import View
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 MachineRules = tuple[list[DrainRule], RulesUnknown | None]
 """The MachineDrainRules that apply, and why there may be others that we cannot see."""
@@ -100,12 +98,12 @@ class DrainRules:
 
 
 def tolerates_cordon(shape: Shape) -> bool:
-    return tolerated(shape.tolerations, _CORDON)
+    return tolerated(shape.tolerations, CORDON_TAINT)
 
 
 def while_drained(node: Node, settings: Settings) -> Node:
     fence = [Taint(FENCE_TAINT, "NoSchedule")] if settings.taint_node_before_terminating else []
-    return replace(node, cordoned=True, taints=(*node.taints, *fence, _CORDON))
+    return replace(node, cordoned=True, taints=(*node.taints, *fence, CORDON_TAINT))
 
 
 def _selects(entries: tuple[ScopedSelector, ...], own: Labels, scope: Labels) -> bool:

@@ -38,7 +38,7 @@ def unused_part(
     snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise, cause: Reason
 ) -> TakeBack:
     """The promise's empty slots, and those of its Machines that have never served a pod."""
-    members = (group.by_key[key] for key in promise.machines if key in group.by_key)
+    members = group.awaited_by(promise)
     machines = (m.machine for m in members if m.machine and _never_served(snapshot, m, promise))
     return TakeBack(NeverBecameNode(promise.id, cause), tuple(machines), promise.vacancies)
 

@@ -30,11 +30,10 @@ def ill_health(group: NodeGroup, *, excuse_unreachable: bool = False) -> GroupUn
 
 def stalled_rollout(group: NodeGroup) -> RolloutStalled | None:
     """More replicas would only make more Machines from the template that does not work."""
-    broken = [promise for promise in group.record.promises if promise.broken]
-    for key in (key for promise in broken if group.is_rolling for key in promise.machines):
-        member = group.by_key.get(key)
-        if member and member.current and member.waiting_for and not member.is_updating:
-            return RolloutStalled(key, member.waiting_for)
+    broken = [promise for promise in group.record.promises if promise.broken and group.is_rolling]
+    for member in (member for promise in broken for member in group.awaited_by(promise)):
+        if member.current and member.waiting_for and not member.is_updating:
+            return RolloutStalled(member.key, member.waiting_for)
     return None
 
 

@@ -3,7 +3,6 @@
 from controller.model.reasons.limits import AtMaximum, AtMinimum
 from controller.model.reasons.promises import SlotBlocked
 from controller.planning.limits import reverts
-from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 
 
@@ -16,9 +15,8 @@ def headroom(group: NodeGroup) -> int:
 
 def size_blocker(group: NodeGroup) -> SlotBlocked | AtMaximum:
     """What stops a group once its headroom is used up: deleting Machines, or else its maximum."""
-    leaving = tuple(member.key for member in group.having(MemberState.LEAVING))
-    if leaving and group.size < group.spec.maximum and not headroom(group):
-        return SlotBlocked(leaving)
+    if group.leaving and group.size < group.spec.maximum and not headroom(group):
+        return SlotBlocked(group.leaving)
     return AtMaximum(group.spec.maximum)
 
 

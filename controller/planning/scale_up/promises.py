@@ -164,7 +164,7 @@ def time(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
             if snapshot.clock.has_passed(promise.deadline):
                 yield PromiseReduced(promise.id, group.key, promise.vacancies, DryRunLapsed())
         elif blocker := _clock_blocker(snapshot, group, promise, has_open_slot):
-            if not promise.held or promise.held.gist() != blocker.gist():
+            if blocker.is_news(promise.held):
                 yield PromiseHeld(promise.id, group.key, blocker)
         elif promise.held_since:
             deadline = promise.deadline + (snapshot.now - promise.held_since)
@@ -185,12 +185,11 @@ def _clock_blocker(
         return paused
     if group.current_set and group.current_set.preflight_hold:
         return HeldByPreflight(group.current_set.preflight_hold)
-    leaving = tuple(member.key for member in group.having(MemberState.LEAVING))
-    return SlotBlocked(leaving) if leaving and not has_open_slot else None
+    return SlotBlocked(group.leaving) if group.leaving and not has_open_slot else None
 
 
 def _breach(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> PromiseBroken | None:
-    members = [group.by_key[key] for key in promise.machines if key in group.by_key]
+    members = group.awaited_by(promise)
     waits = [member.waiting_for for member in members if member.waiting_for]
     failures = {member.key: cause for member in members if (cause := _failure(snapshot, member))}
     if failures:

@@ -66,8 +66,7 @@ def departing(snapshot: ClusterSnapshot) -> list[Pod]:
     return [
         pod
         for pod in view.terminating_pods.values()
-        if pod.node and not (view.shapes[pod.shape].daemon or view.shapes[pod.shape].mirror)
-        if _is_in_grace(snapshot, pod)
+        if pod.node and not view.shapes[pod.shape].belongs_to_node and _is_in_grace(snapshot, pod)
     ]
 
 

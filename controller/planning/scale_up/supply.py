@@ -20,6 +20,7 @@ from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.snapshot.pods import expendable_shapes
 from controller.planning.templates.template import Template, templates_of
+from controller.scheduling.node_rules import CORDON_TAINT
 from controller.scheduling.sandbox import Sandbox
 from controller.state.growth import Promise
 
@@ -27,7 +28,6 @@ DRAIN_PATIENCE = timedelta(minutes=2)
 """A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
 CLEARING_PATIENCE = timedelta(seconds=15)
 """A stale fence counts as lifted for this long after that was decided. The write may fail."""
-CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,12 @@ class Supply:
         shapes = [shape for each in self.placeholder_demand for shape in each.placeholder_shapes]
         self.sandbox = Sandbox(snapshot.view.with_shapes(shapes))
         self.promised: dict[str, UpcomingNode] = {}
-        self.leaving = _leaving_nodes(snapshot)
+        self.leaving = dict.fromkeys(
+            name
+            for name, (_, member) in snapshot.membership.items()
+            if member.state is MemberState.LEAVING
+        )
+        """An ordered set. A node being drained stops being a spread domain only once it is gone."""
         self._pods_without_node = len(snapshot.view.unbound_pods)
         self._pods_without_node += sum(len(demand.pods) for demand in self.placeholder_demand)
         for name in self.leaving:
@@ -85,8 +90,7 @@ class Supply:
                 self.sandbox.unplace(pod)
 
     def _add(self, group: NodeGroup, promise: Promise, template: Template) -> None:
-        members = [group.by_key[key] for key in promise.machines if key in group.by_key]
-        coming: list[Member | None] = [*members]
+        coming: list[Member | None] = [*group.awaited_by(promise)]
         if self._vacancies_will_fill(group, promise):
             # Replicas can be set to billions. No pod can use more than one of those nodes.
             usable = max(len(promise.nodes), self._pods_without_node)
@@ -121,9 +125,7 @@ class Supply:
         # word. If it fell short here, its pods would buy the same node again.
         shapes = self._snapshot.view.shapes
         bound = self.sandbox.pods_on(node.key)
-        workloads = [
-            pod for pod in bound if not (shapes[pod.shape].daemon or shapes[pod.shape].mirror)
-        ]
+        workloads = [pod for pod in bound if not shapes[pod.shape].belongs_to_node]
         self.sandbox.remove_node(node.key)
         template.add_to(self.sandbox, node.key)
         for pod in workloads:
@@ -155,14 +157,5 @@ def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:
         for name in (*intent.ours, *intent.inherited):
             if (node := snapshot.view.nodes.get(name)) and taints.is_fenced(node):
                 # A cordon that turns out to be a person's stays, and the next pass sees that.
-                kept = tuple(t for t in node.taints if t.key not in (FENCE_TAINT, CORDON_TAINT))
+                kept = tuple(t for t in node.taints if t.key not in (FENCE_TAINT, CORDON_TAINT.key))
                 yield replace(node, taints=kept, cordoned=False)
-
-
-def _leaving_nodes(snapshot: ClusterSnapshot) -> dict[str, None]:
-    """An ordered set. A node being drained stops being a spread domain only once it is gone."""
-    return dict.fromkeys(
-        name
-        for name, (_, member) in snapshot.membership.items()
-        if member.state is MemberState.LEAVING
-    )

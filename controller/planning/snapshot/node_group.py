@@ -1,6 +1,6 @@
 """One group as the planner sees it: its size, its members and its open slots."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
@@ -61,6 +61,15 @@ def current_set(group: Group, sets: Sequence[MachineSet], clock: PassClock) -> M
         and not (outdated_before and found.created and found.created < outdated_before)
     ]
     return max(matching, key=lambda found: found.ordinal, default=None)
+
+
+def is_split(
+    group: Group, sets: Iterable[MachineSet], current: MachineSet | None, owners: Container[str]
+) -> bool:
+    """A set other than the current one has replicas, or is among the `owners` of Machines."""
+    return group.kind == "MachineDeployment" and any(
+        found is not current and (found.replicas or found.key in owners) for found in sets
+    )
 
 
 def _with_options(settings: Settings, group: Group) -> Settings:
@@ -143,16 +152,19 @@ class NodeGroup:
     def having(self, state: MemberState) -> list[Member]:
         return [member for member in self.members if member.state is state]
 
+    def awaited_by(self, promise: Promise) -> list[Member]:
+        return [self.by_key[key] for key in promise.machines if key in self.by_key]
+
+    @cached_property
+    def leaving(self) -> tuple[str, ...]:
+        """The keys of the members that are on their way out."""
+        return tuple(member.key for member in self.having(MemberState.LEAVING))
+
     @cached_property
     def is_split(self) -> bool:
-        """More than one set is in use, or the template has a change that no set shows yet."""
-        if self.spec.kind != "MachineDeployment":
-            return False
-        return any(
-            found is not self.current_set
-            and (found.replicas or self._view.machines_by_owner[found.key])
-            for found in self.sets
-        )
+        machines = self._view.machines_by_owner
+        owners = {found.key for found in self.sets if machines[found.key]}
+        return is_split(self.spec, self.sets, self.current_set, owners)
 
     @property
     def is_rolling(self) -> bool:
@@ -185,7 +197,7 @@ class NodeGroup:
     def _staying(self) -> int:
         """Filled slots. A victim's counts until the decrement, since no Machine will refill it."""
         awaiting_decrement = sum(len(each.victims) for each in self.removals if each.owed)
-        gone = len(self.having(MemberState.LEAVING))
+        gone = len(self.leaving)
         if self.spec.kind == "MachinePool" and not self.spec.honours_marks:
             # The cloud replaces a reclaimed instance minutes before its provider tells us so.
             gone += len(self.having(MemberState.LOST))

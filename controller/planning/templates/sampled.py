@@ -56,7 +56,7 @@ def fallback_sample(group: NodeGroup, view: View) -> tuple[Node, NodeShape] | No
         and member.node.allocatable
         and member.current
         and member.state is not MemberState.LEAVING
-        and not (member.machine and member.machine.updating)
+        and not member.is_updating
     ]
     if not samples:
         return None

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 from controller.model.facts.nodes import Node
-from controller.model.facts.selectors import NodeTerm, Selector, Taint, Toleration
+from controller.model.facts.selectors import NodeTerm, Selector, Toleration
 from controller.model.reason import Reason
 from controller.model.reasons.fit import NodeCordoned, PinnedElsewhere, TaintNotTolerated
 from controller.scheduling.filters.base import Filter, RoomCheck
 from controller.scheduling.node_info import NodeInfo
-from controller.scheduling.node_rules import selected, tolerated, unmet, untolerated
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+from controller.scheduling.node_rules import CORDON_TAINT, selected, tolerated, unmet, untolerated
 
 
 @dataclass(frozen=True)
@@ -49,4 +47,4 @@ class Admission(Filter):
         return [RoomCheck(id(self), self.allows)]
 
     def _kept_out_by_cordon(self, node: Node) -> bool:
-        return node.cordoned and not tolerated(self.tolerations, _CORDON)
+        return node.cordoned and not tolerated(self.tolerations, CORDON_TAINT)
