@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Protocol
 
-from controller.acting.guard import GuardedApi, WritesSuspended
+from controller.acting.guard import GuardedApi, WritesSuspended, lease_permit
 from controller.kube.api import Api
 from controller.kube.leader_elector import LeaderElector
 from controller.model.event import Entry, Event
@@ -85,11 +85,7 @@ class Context:
     def _permit_upkeep(self) -> float | None:
         if self.settings.dry_run:
             raise WritesSuspended("this is a dry run")
-        if self._lease is None:
-            return None
-        if not self._lease.held:
-            raise WritesSuspended("we do not hold the Lease")
-        return self._lease.seconds_left
+        return lease_permit(self._lease)
 
     def _permit_action(self) -> float | None:
         if self.journal.failure:

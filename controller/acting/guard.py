@@ -5,10 +5,17 @@ from contextlib import AbstractAsyncContextManager
 from controller.kube import write_permit
 from controller.kube.api import Api, ApiError, Resource
 from controller.kube.forwarding import ForwardingApi
+from controller.kube.leader_elector import LeaderElector
 
 
 class WritesSuspended(ApiError):
     """What a permit raises. Nothing was written."""
+
+
+def lease_permit(lease: LeaderElector | None) -> float | None:
+    if lease and not lease.held:
+        raise WritesSuspended("we do not hold the Lease")
+    return lease.seconds_left if lease else None
 
 
 class GuardedApi(ForwardingApi):

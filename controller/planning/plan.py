@@ -56,7 +56,7 @@ def plan(
     if updates := _foldable(snapshot, _update_ledger(snapshot)):
         return Plan(updates, snapshot.clock.next_deadline)
     assessed = [*group_blockers.assess(snapshot)]
-    decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, make_way).decisions()])
+    decisions = _foldable(snapshot, [*assessed, *scale_up(snapshot, make_way)])
     decisions = decisions or _foldable(snapshot, take_back_urgently(snapshot))
     resizes = any(isinstance(each, ScaleUpDecided | RemovalDecided) for each in decisions)
     if resizes or scope is Scope.GROWTH:

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from random import Random
 from typing import TypeVar
 
-from controller.acting.guard import GuardedApi, WritesSuspended
+from controller.acting.guard import GuardedApi, lease_permit
 from controller.kube.api import Api
 from controller.kube.leader_elector import LeaderElector
 from controller.kube.lease import Lease, LeaseTiming
@@ -59,13 +60,7 @@ def lease_for(
 
 def while_leading(api: Api, lease: LeaderElector | None) -> Api:
     """An API whose writes need the Lease, but neither a writable log nor a current view."""
-
-    def permit() -> float | None:
-        if lease and not lease.held:
-            raise WritesSuspended("we do not hold the Lease")
-        return lease.seconds_left if lease else None
-
-    return GuardedApi(api, permit)
+    return GuardedApi(api, partial(lease_permit, lease))
 
 
 async def as_leader(lease: LeaderElector | None, work: Callable[[], Awaitable[None]]) -> None:

@@ -14,7 +14,7 @@ from controller.planning.snapshot.cluster import ClusterSnapshot
 def edited_pool_demand(snapshot: ClusterSnapshot) -> Iterator[SizeDemand]:
     """Each pool is a unit of its own, so that only one is sampled at a time."""
     edited = [group for group in snapshot.node_groups if group.record.edited]
-    answers = snapshot.state.ledger.growth.answers.values() if edited else ()
+    answers = snapshot.ledger.growth.answers.values() if edited else ()
     if not any(answer.gist[0] == NoGroupCanHelp.__name__ for answer in answers):
         return
     if any(not promise.broken for group in edited for promise in group.record.promises):

@@ -56,7 +56,7 @@ class Budgets:
 
     def _is_in_wave(self, candidate: Candidate) -> bool:
         """An empty node that has only waited for its turn, or comes due while others go."""
-        timer = self._snapshot.state.ledger.idleness.timers.get(candidate.node.key)
+        timer = self._snapshot.ledger.idleness.timers.get(candidate.node.key)
         wait = timer.deferred if timer else None
         wait = wait.reason if isinstance(wait, ItsGroup) else wait
         is_queued = isinstance(wait, ParallelismReached | WriteUnfinished | DecrementUnconfirmed)
@@ -64,7 +64,7 @@ class Budgets:
 
     @cached_property
     def _is_wave_running(self) -> bool:
-        ledger, since = self._snapshot.state.ledger, self._snapshot.now - WAVE_GAP
+        ledger, since = self._snapshot.ledger, self._snapshot.now - WAVE_GAP
         return any(each.step for each in ledger.changes.removals.values()) or any(
             each.succeeded and each.succeeded > since for each in ledger.shrinkage.groups.values()
         )
@@ -72,7 +72,7 @@ class Budgets:
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""
         view, rehearsed = self._snapshot.view, set[str]()
-        for removal in self._snapshot.state.ledger.changes.removals.values():
+        for removal in self._snapshot.ledger.changes.removals.values():
             if removal.intent.dry_run:
                 rehearsed.update(victim.node for victim in removal.victims)
                 continue

@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
 
 
 def idle_since(snapshot: ClusterSnapshot, candidate: Candidate) -> datetime:
-    timer = snapshot.state.ledger.idleness.timers.get(candidate.node.key)
+    timer = snapshot.ledger.idleness.timers.get(candidate.node.key)
     # Time spent idle is not time spent unready, and the other way round.
     return timer.since if timer and timer.finding.ready == candidate.ready else snapshot.now
 
@@ -77,7 +77,7 @@ class Candidates:
         """Those that are blocked only because a replacement has them."""
         for group in snapshot.groups.values():
             self._add(group)
-        for name, decision in snapshot.state.ledger.changes.reserved_nodes().items():
+        for name, decision in snapshot.ledger.changes.reserved_nodes().items():
             if name in self.eligible:
                 self.reserved[name] = self.eligible.pop(name)
                 self.blocked[name] = InReplacement(decision)
@@ -124,7 +124,7 @@ class Candidates:
     def _of_ignored_groups(self) -> dict[str, Reason]:
         """By node. The snapshot lacks a group that is set aside, so its Machines are looked up."""
         view, found = self._snapshot.view, dict[str, Reason]()
-        for key in self._snapshot.state.ledger.set_aside.groups:
+        for key in self._snapshot.ledger.set_aside.groups:
             if error := self._snapshot.error_on_group(key):
                 found |= {machine.node: ItsGroup(key, error) for machine in view.machines_in(key)}
         return found

@@ -25,7 +25,7 @@ def find_stray_traces(snapshot: ClusterSnapshot) -> list[Decision]:
     if snapshot.settings.dry_run:
         return []
     found = [*_on_groups(snapshot), *_on_orphans(snapshot), *_on_nodes(snapshot)]
-    cleared = snapshot.state.ledger.shrinkage.traces_cleared
+    cleared = snapshot.ledger.shrinkage.traces_cleared
     if found and cleared and not snapshot.clock.has_passed(cleared + WATCH_LAG):
         return []
     return found
@@ -37,7 +37,7 @@ def _is_held(machine: Machine) -> bool:
 
 def _on_groups(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     """Groups that are paused, set aside, or no longer node groups, are released like any other."""
-    view, changes = snapshot.view, snapshot.state.ledger.changes
+    view, changes = snapshot.view, snapshot.ledger.changes
     for key, group in sorted(view.groups.items()):
         if changes.writer(key) or group.cluster != snapshot.pairing.cluster:
             continue
@@ -50,7 +50,7 @@ def _on_groups(snapshot: ClusterSnapshot) -> Iterator[Decision]:
 
 def _on_orphans(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     """A hook on a Machine whose group is gone would keep that deletion from ever finishing."""
-    view, cluster, changes = snapshot.view, snapshot.pairing.cluster, snapshot.state.ledger.changes
+    view, cluster, changes = snapshot.view, snapshot.pairing.cluster, snapshot.ledger.changes
     if cluster is None or changes.writer(""):
         return
     hooked = [m for m in view.machines.values() if m.hooks and m.cluster == cluster]
@@ -65,7 +65,7 @@ def _on_orphans(snapshot: ClusterSnapshot) -> Iterator[Decision]:
 
 
 def _on_nodes(snapshot: ClusterSnapshot) -> Iterator[Decision]:
-    ledger = snapshot.state.ledger
+    ledger = snapshot.ledger
     if any(isinstance(it.intent, NodeLeftoversFound) for it in ledger.changes.cleanups.values()):
         return
     stale, in_use = stale_traces(snapshot.settings), ledger.changes.fenced_nodes()

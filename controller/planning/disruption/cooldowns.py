@@ -33,13 +33,13 @@ class Cooldowns:
 
     def _binds_all(self, pause: CoolingDown) -> bool:
         """A group whose retries keep failing must not freeze the others."""
-        record = self._snapshot.state.ledger.shrinkage.of(pause.group)
+        record = self._snapshot.ledger.shrinkage.of(pause.group)
         is_retry = pause.after == "failure" and record.failed_again
         return not (self._snapshot.settings.scale_down_delay_type_local or is_retry)
 
 
 def _cooldowns(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[CoolingDown]:
-    settings, record = snapshot.settings, snapshot.state.ledger.shrinkage.of(group.key)
+    settings, record = snapshot.settings, snapshot.ledger.shrinkage.of(group.key)
     if grown := group.record.grown:
         yield CoolingDown("add", group.key, grown + settings.scale_down_delay_after_add)
     if record.failed:

@@ -91,7 +91,7 @@ def _take_back(
 
 
 def _take_back_all(snapshot: ClusterSnapshot) -> Iterator[Decision]:
-    logged = snapshot.state.ledger.idleness.remains
+    logged = snapshot.ledger.idleness.remains
     for group in snapshot.node_groups:
         match decision := None if is_busy(group) else _take_back(snapshot, group, METHODS):
             case RemovalDecided():
@@ -104,7 +104,7 @@ def _select(
     snapshot: ClusterSnapshot, scan: Scan
 ) -> tuple[list[RemovalDecided], dict[str, Reason]]:
     """Of the unneeded nodes whose time has come: those that go now, and why each other waits."""
-    ledger = snapshot.state.ledger
+    ledger = snapshot.ledger
     timers = ledger.idleness.timers
     due = [
         candidate
@@ -142,7 +142,7 @@ def _first_valid_proposal(snapshot: ClusterSnapshot, scan: Scan) -> CapacityChan
 
 
 def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeUnneeded]:
-    timers = snapshot.state.ledger.idleness.timers
+    timers = snapshot.ledger.idleness.timers
     for name, found in scan.unneeded.items():
         logged = timers[name].finding if name in timers else None
         if not logged or logged.removable_at != found.removable_at or logged.ready != found.ready:
@@ -151,7 +151,7 @@ def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeUnnee
 
 def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeKept]:
     """Those that end a timer come first, because a pass logs only so many."""
-    ledger = snapshot.state.ledger
+    ledger = snapshot.ledger
     timers, logged = ledger.idleness.timers, ledger.idleness.kept
     # The intent to remove a node says all there is to say about it.
     victims = {v.node for removal in ledger.changes.removals.values() for v in removal.victims}
@@ -170,6 +170,6 @@ def _newly_deferred(
     snapshot: ClusterSnapshot, deferred: dict[str, Reason]
 ) -> Iterator[RemovalDeferred]:
     for name, reason in deferred.items():
-        timer = snapshot.state.ledger.idleness.timers[name]
+        timer = snapshot.ledger.idleness.timers[name]
         if reason.is_news(timer.deferred):
             yield RemovalDeferred(name, timer.finding.group, reason)

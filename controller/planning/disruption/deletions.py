@@ -32,7 +32,7 @@ _HOOKS_BY_PHASE = {
 
 
 def follow_deletions(snapshot: ClusterSnapshot) -> Iterator[Decision]:
-    for removal in snapshot.state.ledger.changes.removals.values():
+    for removal in snapshot.ledger.changes.removals.values():
         if removal.intent.dry_run:
             all_there = all(_machine_of(snapshot, victim) for victim in removal.victims)
             if not all_there or snapshot.clock.has_passed(removal.since + DRY_RUN_PERIOD):

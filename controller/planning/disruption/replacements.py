@@ -19,7 +19,7 @@ READY_PATIENCE = timedelta(minutes=10)
 
 
 def undo_failed_replacements(snapshot: ClusterSnapshot) -> Iterator[ReplacementUndone]:
-    for change in snapshot.state.ledger.changes.replacements:
+    for change in snapshot.ledger.changes.replacements:
         if change.phase not in (Phase.LAUNCHING, Phase.READY):
             continue
         if reason := _launch_failure(snapshot, change) or _lost_victim(snapshot, change):
@@ -31,7 +31,7 @@ def finish_replacement(snapshot: ClusterSnapshot) -> list[Decision]:
 
     One replacement is finished in a pass, so that the next sees the budgets that it has spent.
     """
-    for change in snapshot.state.ledger.changes.replacements:
+    for change in snapshot.ledger.changes.replacements:
         if change.phase is not Phase.READY or change.replacement is None:
             continue
         rest = CapacityChange(change.replacement.motive, removals=change.replacement.removals)
@@ -55,7 +55,7 @@ def _launch_failure(snapshot: ClusterSnapshot, change: Change) -> Reason | None:
             return launch.failure
         # A promise can also shrink without an event of its own, as when its group is deleted.
         group = launch.intent.group
-        promise = snapshot.state.ledger.growth.of(group).promise(launch.id)
+        promise = snapshot.ledger.growth.of(group).promise(launch.id)
         if launch.missing > (promise.outstanding if promise else 0):
             return LaunchFellShort(group, len(launch.intent.nodes), len(launch.nodes))
     return None

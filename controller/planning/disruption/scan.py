@@ -36,7 +36,7 @@ class Scan:
     ) -> None:
         self._snapshot = snapshot
         self._scanned = scanned
-        self._logged = snapshot.state.ledger.idleness
+        self._logged = snapshot.ledger.idleness
         nodes = snapshot.memo(Candidates)
         self.kept = dict(nodes.blocked)
         """The nodes that have been found to stay so far, with their reasons."""
@@ -126,7 +126,7 @@ class Scan:
         blocker = pod_blocker(snapshot, machine, node)
         # A budget that a drain of ours has spent comes back, so the node waits and keeps its timer.
         spent = blocker and isinstance(blocker.cause, BudgetExhausted)
-        draining = snapshot.state.ledger.changes.removals
+        draining = snapshot.ledger.changes.removals
         return None if spent and draining and node.key in self._logged.timers else blocker
 
     def _recently_without_room(self, name: str) -> NoPlaceForPod | None:

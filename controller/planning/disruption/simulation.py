@@ -200,7 +200,7 @@ class RemovalSimulation:
 
     def _stranded_before(self, pods: list[Pod]) -> MayBeCrowdedOut | None:
         """The scheduler takes pods as they come, and small ones can use up a large one's room."""
-        stranded = self._snapshot.state.ledger.shrinkage.stranded
+        stranded = self._snapshot.ledger.shrinkage.stranded
         for pod in pods if stranded and len({pod.shape for pod in pods}) > 1 else ():
             if pod.shape in stranded:
                 until = stranded[pod.shape] + WARY_AFTER_STRANDING

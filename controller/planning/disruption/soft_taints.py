@@ -15,7 +15,7 @@ RETRY_AFTER = timedelta(minutes=3)
 def soft_taints(
     snapshot: ClusterSnapshot, unneeded: Iterable[str], kept: Container[str]
 ) -> SoftTaintsDecided | None:
-    ledger, settings = snapshot.state.ledger, snapshot.settings
+    ledger, settings = snapshot.ledger, snapshot.settings
     most = settings.max_bulk_soft_taint_count
     if settings.dry_run or not (most and settings.scale_down_enabled):
         return None

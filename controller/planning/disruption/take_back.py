@@ -58,7 +58,7 @@ def _never_served(snapshot: ClusterSnapshot, member: Member, promise: Promise) -
 
 def is_rehearsed(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> bool:
     """This is a dry run, which has already decided to take the promise back."""
-    last = snapshot.state.ledger.idleness.rehearsed_remains.get(group.key, 0)
+    last = snapshot.ledger.idleness.rehearsed_remains.get(group.key, 0)
     return snapshot.settings.dry_run and promise.id <= last
 
 
@@ -128,7 +128,7 @@ def _most_vacancies(group: NodeGroup, machines: list[Machine], slots: int) -> in
 
 def _after_failure(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
     """Longer than the cooldown that a failure imposes on other groups, so they get their turn."""
-    record, settings = snapshot.state.ledger.shrinkage.of(group.key), snapshot.settings
+    record, settings = snapshot.ledger.shrinkage.of(group.key), snapshot.settings
     if not (record.failed and record.failure):
         return None
     pause = settings.scale_down_delay_after_failure + settings.unremovable_node_recheck_timeout

@@ -100,7 +100,7 @@ def assessment_of(snapshot: ClusterSnapshot, group: Group) -> GroupAssessed:
     )
     if node_group and declared and (mismatch := contradiction(snapshot, node_group)):
         warnings.append(mismatch)
-    record = snapshot.state.ledger.growth.of(group.key)
+    record = snapshot.ledger.growth.of(group.key)
     undone = (
         reverts.warning(each, snapshot.clock) for each in (record.reverts, record.restorations)
     )
@@ -115,7 +115,7 @@ def assess(snapshot: ClusterSnapshot) -> Iterator[GroupAssessed]:
         if is_judged and awaits_template(group, snapshot.view):
             continue
         current = assessment_of(snapshot, group)
-        logged = snapshot.state.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())
+        logged = snapshot.ledger.growth.of(key).assessment or GroupAssessed(key, None, ())
         if _gist(current) != _gist(logged):
             yield current
 

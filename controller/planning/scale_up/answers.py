@@ -25,7 +25,7 @@ class PodAnswers:
 
     def __init__(self, snapshot: ClusterSnapshot) -> None:
         self._view = snapshot.view
-        self._logged = snapshot.state.ledger.growth.answers
+        self._logged = snapshot.ledger.growth.answers
         self._covered: dict[int, tuple[UpcomingNode, list[Pod]]] = {}
         self._declined: dict[tuple[str, ...], tuple[Reason, list[Pod]]] = {}
 

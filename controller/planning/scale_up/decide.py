@@ -4,10 +4,6 @@ Units of demand are taken in order, and the first that leads to a decision ends 
 then plans again at once. All units share one Supply, so no two count on the same room.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from controller.model.change import CapacityChange
 from controller.model.event import Decision
 from controller.planning.demand.sources import demand_of
 from controller.planning.demand.units import PodDemand, SizeDemand
@@ -24,34 +20,24 @@ from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.templates.declared import awaits_template
 
 
-@dataclass(frozen=True, slots=True)
-class ScaleUp:
-    change: CapacityChange | None = None
-    answers: Sequence[Decision] = ()
-    """Why pending pods get no new node, where that is news."""
-
-    def decisions(self) -> list[Decision]:
-        return [*(self.change.decisions() if self.change else ()), *self.answers]
-
-
-def scale_up(snapshot: ClusterSnapshot, make_way: MakeWay) -> ScaleUp:
+def scale_up(snapshot: ClusterSnapshot, make_way: MakeWay) -> list[Decision]:
     is_loading = any(awaits_template(group.spec, snapshot.view) for group in snapshot.node_groups)
     if is_loading or not demand_of(snapshot):
-        return ScaleUp()
+        return []
     supply = Supply(snapshot)
     for demand in demand_of(snapshot):
         if isinstance(demand, SizeDemand):
-            result = ScaleUp(_grow_groups(snapshot, demand))
+            decisions = _grow_groups(snapshot, demand)
         else:
-            result = _find_room(snapshot, supply, demand, make_way)
-        if result.change or result.answers:
-            return result
-    return ScaleUp()
+            decisions = _find_room(snapshot, supply, demand, make_way)
+        if decisions:
+            return decisions
+    return []
 
 
 def _find_room(
     snapshot: ClusterSnapshot, supply: Supply, demand: PodDemand, make_way: MakeWay
-) -> ScaleUp:
+) -> list[Decision]:
     """Packs the pods onto free, promised and freed room, and buys nodes only for the rest."""
     sandbox, answers = supply.sandbox, PodAnswers(snapshot)
     if demand.placeholder_shapes:
@@ -61,7 +47,7 @@ def _find_room(
     for pod, reason in blocked:
         answers.decline([pod], reason)
     if blocked and demand.all_or_nothing:
-        return ScaleUp(None, answers.decisions())
+        return answers.decisions()
 
     start = sandbox.mark()
     placed, uncovered = cover(supply, batches)
@@ -81,7 +67,7 @@ def _find_room(
         # A blocker beside a purchase may be its side effect; the next pass sees what is left.
         if not (planner.order.nodes or demand.placeholder_shapes):
             if withdrawal := make_way(UnmetDemand(snapshot, supply, batches, left)):
-                return ScaleUp(withdrawal)
+                return withdrawal.decisions()
             planner.explain(left, answers)
     if not change:
         # Neither a probe nor a later unit may count on nodes that were not bought.
@@ -89,12 +75,12 @@ def _find_room(
         change = probe(snapshot, supply, due_a_probe)
     if not change and uncovered and demand.all_or_nothing:
         sandbox.rollback(start)
-    return ScaleUp(change, answers.decisions())
+    return (change.decisions() if change else []) + answers.decisions()
 
 
-def _grow_groups(snapshot: ClusterSnapshot, demand: SizeDemand) -> CapacityChange | None:
+def _grow_groups(snapshot: ClusterSnapshot, demand: SizeDemand) -> list[Decision]:
     candidates, _ = candidate_groups(snapshot)
-    order, launches = Order.empty(snapshot), []
+    order, launches = Order.empty(snapshot), list[Decision]()
     for group, size, motive, at_once in demand.sizes:
         candidate, added = candidates.get(group.key), 0
         while candidate and group.size + added < size and not order.blocker(candidate):
@@ -102,8 +88,8 @@ def _grow_groups(snapshot: ClusterSnapshot, demand: SizeDemand) -> CapacityChang
             added += 1
         added = 0 if group.write_under_way else added
         if demand.all_or_nothing and group.size + added < size:
-            return None
+            return []
         if candidate and added:
             replicas = group.replicas_for(added) if at_once else group.size + added
             launches.append(order.launch(candidate, motive, replicas))
-    return CapacityChange(launches[0].motive, tuple(launches)) if launches else None
+    return launches

@@ -46,7 +46,7 @@ class ScaleUpPlanner:
         self._settings = snapshot.settings
         self._supply = supply
         self._sandbox = supply.sandbox
-        self._random = Random(snapshot.state.ledger.position)
+        self._random = Random(snapshot.ledger.position)
         self._priorities = next(iter(snapshot.view.all(Priorities).values()), None)
         self.order = Order.empty(snapshot)
         self._candidates, self._blocked_groups = candidate_groups(snapshot)

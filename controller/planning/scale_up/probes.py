@@ -35,7 +35,7 @@ def answer_fitting_pods(
 
     That is one pod of each kind, or all of them once a probe has helped their workload.
     """
-    growth, view = snapshot.state.ledger.growth, snapshot.view
+    growth, view = snapshot.ledger.growth, snapshot.view
     upcoming = {node.promise: node for node in supply.promised.values()}
     helped = {pod.shape for key in growth.misjudged if (pod := view.pods.get(key)) and pod.node}
     probes = _fair_probes(snapshot, supply, placed)
@@ -78,7 +78,7 @@ def probe(snapshot: ClusterSnapshot, supply: Supply, due: list[Disputed]) -> Cap
 
 def _delivered(snapshot: ClusterSnapshot) -> dict[int, str]:
     """By promise: each group's newest node, while it is there."""
-    deliveries = (record.last_delivery for record in snapshot.state.ledger.growth.groups.values())
+    deliveries = (record.last_delivery for record in snapshot.ledger.growth.groups.values())
     return {
         each.promise: each.node for each in deliveries if each and each.node in snapshot.view.nodes
     }
@@ -86,7 +86,7 @@ def _delivered(snapshot: ClusterSnapshot) -> dict[int, str]:
 
 def _fair_probes(snapshot: ClusterSnapshot, supply: Supply, placed: Placements) -> dict[str, int]:
     """By shape. A probe whose node other pods have filled has shown nothing."""
-    growth = snapshot.state.ledger.growth
+    growth = snapshot.ledger.growth
     probed = {
         pod.shape: pod for pods in placed.values() for pod in pods if pod.shape in growth.probes
     }
@@ -102,7 +102,7 @@ def _fair_probes(snapshot: ClusterSnapshot, supply: Supply, placed: Placements) 
 
 def _is_about_to_bind(snapshot: ClusterSnapshot, pod: Pod) -> bool:
     """That a pod fits on the node which has just arrived for it is not news."""
-    growth = snapshot.state.ledger.growth
+    growth = snapshot.ledger.growth
     answer = growth.answers.get(pod.key)
     if not answer or not answer.is_covered or not growth.last_arrival:
         return False
@@ -110,7 +110,7 @@ def _is_about_to_bind(snapshot: ClusterSnapshot, pod: Pod) -> bool:
 
 
 def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
-    answer = snapshot.state.ledger.growth.answers.get(pod.key)
+    answer = snapshot.ledger.growth.answers.get(pod.key)
     if pod.unschedulable is None or not answer or answer.gist != (FitsExistingNode.__name__,):
         return False
     if not snapshot.clock.has_passed(answer.since + PATIENCE):

@@ -96,7 +96,7 @@ def _seen_to_fill(
     """With our clock ahead a new Machine looks old. But we saw its node come and a slot close."""
     if not (member.machine and member.node) or member.node.key in group.record.delivered:
         return None
-    appeared = snapshot.state.ledger.growth.appeared.get(member.node.key)
+    appeared = snapshot.ledger.growth.appeared.get(member.node.key)
     real = [item for item in group.record.promises if vacancies[item.id] and not item.dry_run]
     has_closed = sum(vacancies[item.id] for item in real) > group.slots(group.replicas).total
     earlier = (item for item in by_precedence(real) if appeared and appeared >= item.made)
@@ -200,7 +200,7 @@ def _breach(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> Pr
         return PromiseBroken(promise.id, group.key, cause, failed, backs_off=not has_served)
 
     deadline = promise.deadline
-    registered = [snapshot.state.ledger.growth.birth(each.node) for each in members if each.node]
+    registered = [snapshot.ledger.growth.birth(each.node) for each in members if each.node]
     if len(registered) == promise.outstanding:
         deadline = max(deadline, min(registered) + group.settings.max_node_startup_time)
     if not snapshot.clock.has_passed(deadline):
@@ -214,6 +214,6 @@ def _breach(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> Pr
 
 def _failure(snapshot: ClusterSnapshot, member: Member) -> Reason | None:
     if isinstance(member.waiting_for, ProviderRefused):
-        since = snapshot.state.ledger.growth.troubled[member.key]
+        since = snapshot.ledger.growth.troubled[member.key]
         return member.waiting_for if snapshot.clock.has_passed(since + REFUSAL_PATIENCE) else None
     return member.waiting_for if isinstance(member.waiting_for, MachineFailed | NodeLost) else None

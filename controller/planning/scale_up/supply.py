@@ -148,7 +148,7 @@ class Supply:
 
 def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:
     """The nodes that are about to lose a stale fence, as they will be then."""
-    for cleanup in snapshot.state.ledger.changes.cleanups.values():
+    for cleanup in snapshot.ledger.changes.cleanups.values():
         intent = cleanup.intent
         if not isinstance(intent, NodeLeftoversFound):
             continue

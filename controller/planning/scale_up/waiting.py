@@ -25,7 +25,7 @@ def await_ignored_groups(
 
     This reads the ledger alone, since anything that is worked out from the group may raise again.
     """
-    ledger = snapshot.state.ledger
+    ledger = snapshot.ledger
     for key in sorted(ledger.set_aside.groups):
         for promise in ledger.growth.of(key).promises if snapshot.ignores("group", key) else ():
             if not (promise.broken or snapshot.clock.has_passed(promise.deadline)):
@@ -40,7 +40,7 @@ def _waiting_for(
     snapshot: ClusterSnapshot, promise: Promise, batches: list[Batch]
 ) -> dict[str, Pod]:
     """The pods that the promise last covered, and as many of each shape as it was made for."""
-    logged, gist = snapshot.state.ledger.growth.answers, covered_gist(promise.id, promise.held)
+    logged, gist = snapshot.ledger.growth.answers, covered_gist(promise.id, promise.held)
     pods = [pod for batch in batches for pod in batch]
     found = {pod.key: pod for pod in pods if pod.key in logged and logged[pod.key].gist == gist}
     room = Counter[str]()

@@ -22,6 +22,7 @@ class ClusterSnapshot:
     def __init__(self, state: State, settings: Settings, now: datetime) -> None:
         self.state = state
         self.view = state.view
+        self.ledger = state.ledger
         self.settings = settings
         self.clock = PassClock(now)
         self.now = now
@@ -33,7 +34,7 @@ class ClusterSnapshot:
 
     def set_aside(self, kind: Culprit, key: str = "") -> SetAside | None:
         """Set while the object is left alone, because it has made us raise an error."""
-        entry = self.state.ledger.set_aside.of(kind).get(key)
+        entry = self.ledger.set_aside.of(kind).get(key)
         return entry.cause if entry and not self.clock.has_passed(entry.until) else None
 
     def ignores(self, kind: Culprit, key: str) -> bool:

@@ -92,7 +92,7 @@ def in_transit(group: NodeGroup, member: Member) -> Reason | None:
 
 def recently_spared(snapshot: ClusterSnapshot, machine: Machine) -> RecentlyFailed | None:
     """A Machine whose removal was called off is left alone for a while."""
-    if spared := snapshot.state.ledger.shrinkage.spared.get(machine.key):
+    if spared := snapshot.ledger.shrinkage.spared.get(machine.key):
         until = spared.time + snapshot.settings.unremovable_node_recheck_timeout
         return None if snapshot.clock.has_passed(until) else RecentlyFailed(until, spared.reason)
     return None
@@ -100,7 +100,7 @@ def recently_spared(snapshot: ClusterSnapshot, machine: Machine) -> RecentlyFail
 
 def hosts_probed_pod(snapshot: ClusterSnapshot, node: Node) -> PodBlocks | None:
     """The scheduler refused this pod where we saw room. Evicted, it would need a new node again."""
-    for pod, doubt in snapshot.state.ledger.growth.misjudged.items():
+    for pod, doubt in snapshot.ledger.growth.misjudged.items():
         if pod in snapshot.view.pods_by_node[node.key]:
             return PodBlocks(pod, RefusedElsewhere(doubt.node, doubt.message))
     return None

@@ -25,7 +25,7 @@ def _may_yet_serve(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise
     """
     if not group.may_come_until(promise):
         return False
-    answers = snapshot.state.ledger.growth.answers
+    answers = snapshot.ledger.growth.answers
     shapes = {load.shape for node in promise.nodes for load in node}
     return not promise.nodes or any(
         pod.shape in shapes and not (pod.key in answers and answers[pod.key].is_covered)

@@ -16,7 +16,7 @@ from controller.planning.snapshot.node_group import NodeGroup
 
 class LostNodes(Method):
     def take_back(self, snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[TakeBack]:
-        growth = snapshot.state.ledger.growth
+        growth = snapshot.ledger.growth
         lost = [each.machine for each in group.having(MemberState.LOST) if each.machine]
         is_full = bool(lost) and group.size >= group.spec.maximum
         pods_wait = is_full and any(AtMaximum.__name__ in v.gist for v in growth.answers.values())

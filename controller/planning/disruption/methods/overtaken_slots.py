@@ -22,7 +22,7 @@ class OvertakenSlots(Method):
         blocked = [p for p in promises if isinstance(p.held, SlotBlocked) and not p.nodes]
         if not blocked or not _has_bought_past_deletions(snapshot, group):
             return
-        counted_on = {each.gist[0] for each in snapshot.state.ledger.growth.answers.values()}
+        counted_on = {each.gist[0] for each in snapshot.ledger.growth.answers.values()}
         for promise in blocked:
             is_spare = not promise.broken and f"#{promise.id}" not in counted_on
             if is_spare and not is_rehearsed(snapshot, group, promise):

@@ -71,7 +71,7 @@ def _stranded(
     snapshot: ClusterSnapshot, supply: Supply, refused: list[Batch]
 ) -> Iterator[tuple[NodeGroup, Pod, Pod]]:
     """Each follower with a leader that waits for a node which we can still withdraw."""
-    sandbox, served = supply.sandbox, snapshot.state.ledger.growth.reordered
+    sandbox, served = supply.sandbox, snapshot.ledger.growth.reordered
     followers = [
         pod
         for batch in refused
