@@ -120,12 +120,12 @@ async def read_all(api: Api, query: Query) -> list[Live]:
 
 
 async def read_group_objects(
-    api: Api, cluster_api: ClusterApi, key: str, cluster: str, *, with_strays: bool = False
+    api: Api, cluster_api: ClusterApi, key: str, cluster: str, *, unselected: bool = False
 ) -> GroupObjects:
     """The group is read first, so a write that is conditional on it fails if the rest is newer.
 
-    A stray is a Machine that its set no longer selects, and so neither counts nor deletes. Finding
-    it takes a list of all the Cluster's Machines, so our traces come off it only in a cleanup.
+    `unselected` adds the Machines that their set no longer selects, and so neither counts nor
+    deletes. That takes a list of all the Cluster's Machines, so only a cleanup asks for it.
     """
     group = await read(api, cluster_api.ref(key))
     if group and group.cluster != cluster:
@@ -136,7 +136,7 @@ async def read_group_objects(
         sets = [each for each in listed if each.owner == key]
     owners = {key, *(each.key for each in sets)}
     query = cluster_api.members_query("Machine", cluster)
-    machines = await read_all(api, query if with_strays else _selected_by(sets, query))
+    machines = await read_all(api, query if unselected else _selected_by(sets, query))
     return GroupObjects(
         group, tuple(sets), tuple(each for each in machines if each.owner in owners)
     )

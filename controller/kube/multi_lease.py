@@ -31,7 +31,7 @@ async def list_objects(api: Api, query: Query) -> list[Json]:
 
 
 class MultiLease:
-    """A `Term`. `lease_in` makes the Lease of a namespace."""
+    """A `LeaderElector`. `lease_in` makes the Lease of a namespace."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from controller.model.events.lifecycle import Scope
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
-from controller.planning.disruption.cleanup import find_stray_traces
+from controller.planning.disruption.cleanup import find_stale_traces
 from controller.planning.disruption.decide import make_way, scale_down, take_back_urgently
 from controller.planning.disruption.deletions import follow_deletions
 from controller.planning.disruption.replacements import undo_failed_replacements
@@ -79,7 +79,7 @@ def _foldable(snapshot: ClusterSnapshot, decisions: Iterable[Decision]) -> tuple
 def _update_ledger(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     yield from follow_deletions(snapshot)
     yield from undo_failed_replacements(snapshot)
-    yield from find_stray_traces(snapshot)
+    yield from find_stale_traces(snapshot)
     for group in snapshot.node_groups:
         if learned := learn_shape(group, snapshot.view, snapshot.clock):
             yield learned

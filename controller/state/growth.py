@@ -37,7 +37,7 @@ class Promise:
     held: Reason | None = None
     held_since: AwareDatetime | None = None
     broken: Reason | None = None
-    """A broken promise covers no pod. It stays so that its remains are not adopted anew."""
+    """A broken promise covers no pod. It stays so that its Machines are not adopted anew."""
     taken_back: tuple[str, ...] = ()
     """The Machines of a broken promise that we chose to remove together with their replicas."""
 

@@ -126,13 +126,13 @@ class Idleness:
             case SoftTaintsDecided():
                 self.soft_tainting = SoftTainting(event, time)
             case RemovalDecided() if event.dry_run:
-                self._rehearsed(event)
+                self._decided_in_dry_run(event)
             case RemovalDecided():
                 self.remains.pop(event.group, None)
                 for victim in event.victims:
                     self._forget(victim.node)
 
-    def _rehearsed(self, intent: RemovalDecided) -> None:
+    def _decided_in_dry_run(self, intent: RemovalDecided) -> None:
         """Nothing goes in a dry run, so it must remember not to decide the same again."""
         for victim in intent.victims:
             if timer := self.timers.get(victim.node):

@@ -107,8 +107,8 @@ def _broken(record: GroupRecord, event: PromiseBroken, entry: Entry, settings: S
     if promise and (rest := [key for key in promise.machines if key not in event.machines]):
         # The other Machines may yet come, so the promise stands for them.
         promise.machines, failed = rest, list(event.machines)
-        remains = replace(promise, id=entry.seq, vacancies=0, machines=failed, broken=event.cause)
-        record.promises.append(remains)
+        broken = replace(promise, id=entry.seq, vacancies=0, machines=failed, broken=event.cause)
+        record.promises.append(broken)
         return
     if event.backs_off:
         record.grown = None

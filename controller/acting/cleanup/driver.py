@@ -1,4 +1,4 @@
-"""Carries out the intents that set or lift soft taints, or clear stray traces."""
+"""Carries out the intents that set or lift soft taints, or clear stale traces."""
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -134,7 +134,7 @@ async def _objects_of(context: Context, intent: GroupLeftoversFound) -> GroupObj
     api, cluster_api = context.management, context.cluster_api
     if intent.group:
         return await read_group_objects(
-            api, cluster_api, intent.group, intent.cluster, with_strays=True
+            api, cluster_api, intent.group, intent.cluster, unselected=True
         )
     found = [await read(api, cluster_api.ref(machine)) for machine in intent.machines]
     return GroupObjects(None, (), tuple(m for m in found if m and m.cluster == intent.cluster))

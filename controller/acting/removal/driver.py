@@ -145,7 +145,7 @@ async def _release_group(run: RemovalRun) -> list[Outcome]:
 async def _lift_fences(run: RemovalRun, victims: Iterable[Victim]) -> list[str]:
     """Returns the Machines that are being deleted, whose nodes stay fenced until they go.
 
-    A fence that cannot be lifted now is found again by the planner, as a stray trace.
+    A fence that cannot be lifted now is found again by the planner, as a stale trace.
     """
     context, deleted = run.context, []
     for victim in victims:

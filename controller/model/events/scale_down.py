@@ -78,5 +78,5 @@ class TakeBackDeferred(Decision):
     reason: Reason
 
     def describe(self) -> str:
-        remains = counted(len(self.machines) + self.vacancies, "unfilled replica")
-        return f"{self.group} keeps {remains}: {self.reason.explain()}"
+        unfilled = counted(len(self.machines) + self.vacancies, "unfilled replica")
+        return f"{self.group} keeps {unfilled}: {self.reason.explain()}"

@@ -62,7 +62,7 @@ class GroupLeftoversFound(Decision):
 
 @dataclass(frozen=True, slots=True)
 class ChoreFinished(Outcome):
-    """The end of an intent to set or lift soft taints, or to clear stray traces."""
+    """The end of an intent to set or lift soft taints, or to clear stale traces."""
 
     history_kind = "step"
 

@@ -31,9 +31,9 @@ class Budgets:
         """By flag, and by the group that they count against."""
         self._drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By budget and node: the pods that drains in progress evict."""
-        rehearsed = self._count_removals()
+        pretended = self._count_removals()
         for name, (_, member) in snapshot.membership.items():
-            if member.state is MemberState.LEAVING and member.machine and name not in rehearsed:
+            if member.state is MemberState.LEAVING and member.machine and name not in pretended:
                 self._draw(member.machine, name)
 
     def blocker(self, candidate: Candidate) -> Reason | None:
@@ -71,10 +71,10 @@ class Budgets:
 
     def _count_removals(self) -> set[str]:
         """Returns the nodes that only a dry run has removed, which hold up nothing."""
-        view, rehearsed = self._snapshot.view, set[str]()
+        view, pretended = self._snapshot.view, set[str]()
         for removal in self._snapshot.ledger.changes.removals.values():
             if removal.intent.dry_run:
-                rehearsed.update(victim.node for victim in removal.victims)
+                pretended.update(victim.node for victim in removal.victims)
                 continue
             for victim in (victim for victim in removal.victims if victim.node):
                 wait = removal.waits.get(victim.machine)
@@ -84,7 +84,7 @@ class Budgets:
                 # As in Cluster Autoscaler, how long the provider takes holds up no other node.
                 if removal.step or drains or (wait and wait.stuck):
                     self._running.update((flag, against) for flag in _flags(drains))
-        return rehearsed
+        return pretended
 
     def _budget_in_use(self, candidate: Candidate) -> BudgetInUse | None:
         """A drain alone can evict one pod after another. Two must fit in the budget together."""

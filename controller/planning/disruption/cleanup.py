@@ -21,7 +21,7 @@ def stale_traces(settings: Settings) -> frozenset[str]:
     return frozenset((FENCE_TAINT, CORDON, *(() if soft_taints_on else (SOFT_TAINT,))))
 
 
-def find_stray_traces(snapshot: ClusterSnapshot) -> list[Decision]:
+def find_stale_traces(snapshot: ClusterSnapshot) -> list[Decision]:
     if snapshot.settings.dry_run:
         return []
     found = [*_on_groups(snapshot), *_on_orphans(snapshot), *_on_nodes(snapshot)]

@@ -56,7 +56,7 @@ def _never_served(snapshot: ClusterSnapshot, member: Member, promise: Promise) -
     return not pod_blocker(snapshot, machine, node)
 
 
-def is_rehearsed(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> bool:
+def taken_back_in_dry_run(snapshot: ClusterSnapshot, group: NodeGroup, promise: Promise) -> bool:
     """This is a dry run, which has already decided to take the promise back."""
     last = snapshot.ledger.idleness.rehearsed_remains.get(group.key, 0)
     return snapshot.settings.dry_run and promise.id <= last

@@ -116,8 +116,8 @@ class NodeGroup:
     @property
     def size(self) -> int:
         """What replicas would be if a dry run's decisions had been carried out."""
-        rehearsed = sum(item.vacancies for item in self.record.promises if item.dry_run)
-        return self.replicas + rehearsed
+        pretended = sum(item.vacancies for item in self.record.promises if item.dry_run)
+        return self.replicas + pretended
 
     @cached_property
     def current_set(self) -> MachineSet | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.planning.disruption.method import Method, TakeBack
-from controller.planning.disruption.take_back import is_rehearsed, unused_part
+from controller.planning.disruption.take_back import taken_back_in_dry_run, unused_part
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.state.growth import Promise
@@ -12,7 +12,7 @@ from controller.state.growth import Promise
 class FailedMachines(Method):
     def take_back(self, snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[TakeBack]:
         for promise in group.record.promises:
-            if not promise.broken or is_rehearsed(snapshot, group, promise):
+            if not promise.broken or taken_back_in_dry_run(snapshot, group, promise):
                 continue
             if not _may_yet_serve(snapshot, group, promise):
                 yield unused_part(snapshot, group, promise, promise.broken)

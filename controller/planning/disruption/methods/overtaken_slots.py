@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from controller.model.reasons.promises import SlotBlocked, SlotOvertaken
 from controller.planning.disruption.method import Method, TakeBack
-from controller.planning.disruption.take_back import is_rehearsed, unused_part
+from controller.planning.disruption.take_back import taken_back_in_dry_run, unused_part
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
@@ -25,7 +25,7 @@ class OvertakenSlots(Method):
         counted_on = {each.gist[0] for each in snapshot.ledger.growth.answers.values()}
         for promise in blocked:
             is_spare = not promise.broken and f"#{promise.id}" not in counted_on
-            if is_spare and not is_rehearsed(snapshot, group, promise):
+            if is_spare and not taken_back_in_dry_run(snapshot, group, promise):
                 yield unused_part(snapshot, group, promise, SlotOvertaken())
 
 
