@@ -102,16 +102,9 @@ class Candidates:
                 continue
             resource, share = usage = self._utilization.of(node)
             threshold = usage.threshold(group.settings)
+            underused, empty = share <= threshold, is_empty(snapshot, node)
             self.eligible[node.key] = Candidate(
-                group,
-                member,
-                machine,
-                node,
-                resource,
-                round(share, 4),
-                threshold,
-                underused=share <= threshold,
-                empty=is_empty(snapshot, node),
+                group, member, machine, node, resource, round(share, 4), threshold, underused, empty
             )
 
     def _group_blocker(self, group: NodeGroup, abandoned: bool) -> Reason | None:

@@ -23,6 +23,8 @@ from controller.state.removals import Removal
 STUCK_AFTER = timedelta(minutes=10)
 DRY_RUN_PERIOD = timedelta(minutes=30)
 """A dry run pretends for this long that its victims are on their way out."""
+QUIET_PERIOD = timedelta(minutes=1)
+"""For this long after the release, only a notable wait is logged."""
 MOST_PODS_NAMED = 10
 
 _HOOKS_BY_PHASE = {
@@ -57,15 +59,13 @@ def _follow(snapshot: ClusterSnapshot, removal: Removal, victim: Victim) -> Iter
     waiting_for = _waiting_for(snapshot, machine)
     known = removal.waits.get(victim.machine)
     if known is None or known.gist != waiting_for.gist():
-        if _is_worth_logging(waiting_for) or snapshot.clock.has_passed(
-            removal.since + timedelta(minutes=1)
-        ):
+        if _is_notable(waiting_for) or snapshot.clock.has_passed(removal.since + QUIET_PERIOD):
             yield DeletionProgressed(*about, waiting_for)
     elif not known.stuck and snapshot.clock.has_passed(known.since + STUCK_AFTER):
         yield DeletionStuck(*about, waiting_for, int((snapshot.now - known.since).total_seconds()))
 
 
-def _is_worth_logging(waiting_for: Reason) -> bool:
+def _is_notable(waiting_for: Reason) -> bool:
     """That Cluster API has yet to notice that our own hooks are gone is not worth a line."""
     if isinstance(waiting_for, InDeletionPhase):
         return bool(waiting_for.phase) and waiting_for.phase not in _HOOKS_BY_PHASE

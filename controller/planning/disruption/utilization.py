@@ -56,11 +56,12 @@ class Utilization:
     def _share(self, node: Node, resource: str) -> float:
         requested = self._view.requested(node.key).get(resource, 0)
         offered = node.allocatable.get(resource, 0)
-        for shape in self._absent.get(node.key, ()):
-            requested -= shape.requests.get(resource, 0)
-        for shape in self._overhead.get(node.key, ()):
-            requested -= shape.requests.get(resource, 0)
-            offered -= shape.requests.get(resource, 0)
+        if self._absent or self._overhead:
+            for shape in self._absent.get(node.key, ()):
+                requested -= shape.requests.get(resource, 0)
+            for shape in self._overhead.get(node.key, ()):
+                requested -= shape.requests.get(resource, 0)
+                offered -= shape.requests.get(resource, 0)
         return requested / offered if offered > 0 else float(requested > 0)
 
 

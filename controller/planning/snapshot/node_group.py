@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 
 from controller.model.facts.devices import DeviceClass
 from controller.model.facts.groups import Group, InfraTemplate, Unreadable
@@ -143,7 +144,7 @@ class NodeGroup:
             clock=self.clock,
         )
         found = [*self._machines(expected)] or [*self._bare_instances(expected)]
-        return tuple(sorted(found, key=lambda member: (member.created, member.key)))
+        return tuple(sorted(found, key=attrgetter("created", "key")))
 
     @cached_property
     def by_key(self) -> dict[str, Member]:

@@ -41,6 +41,8 @@ def is_empty(snapshot: ClusterSnapshot, node: Node) -> bool:
     """None of its pods needs another node."""
     shapes, settings = snapshot.view.shapes, snapshot.settings
     for pod in snapshot.view.pods_by_node[node.key].values():
-        if needs_room(pod, shapes[pod.shape], settings):
+        shape = shapes[pod.shape]
+        # Asked of every node in every scan, and a node's first pods are those of DaemonSets.
+        if not shape.daemon and needs_room(pod, shape, settings):
             return False
     return True

@@ -22,7 +22,9 @@ from controller.planning.snapshot.node_group import NodeGroup
 
 
 def _set_aside(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
-    aside = member.node and snapshot.set_aside("node", member.node.key)
+    if not (member.node and snapshot.ledger.set_aside.nodes):
+        return None
+    aside = snapshot.set_aside("node", member.node.key)
     return aside.reason if aside else None
 
 
@@ -76,14 +78,18 @@ def machine_blocker(snapshot: ClusterSnapshot, group: NodeGroup, member: Member)
 
 
 def node_blocker(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
-    return first_blocker(NODE_BLOCKERS, snapshot, group, member)
+    # Every scan asks this of every node, and through `first_blocker` it takes twice as long.
+    for rule in NODE_BLOCKERS:
+        if reason := rule(snapshot, group, member):
+            return reason
+    return None
 
 
 def in_transit(group: NodeGroup, member: Member) -> Reason | None:
     """Said of a node that is coming or going, ahead of any blocker of its group."""
     if member.state is MemberState.LEAVING:
         return OnItsWayOut()
-    if member.state is not MemberState.STARTING or not member.waiting_for:
+    if not member.waiting_for or member.state is not MemberState.STARTING:
         return None
     # A node that has missed its deadline is an unready node like any other.
     given_up = member.key in group.overdue_machines and not member.is_updating
