@@ -10,7 +10,6 @@ from datetime import timedelta
 
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.acting.guard import WritesSuspended
-from controller.acting.retry import is_transient
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.kube.rate_limit import urgently
 from controller.model.event import Outcome
@@ -51,7 +50,7 @@ async def _settle(context: Context, launch: Launch) -> Outcome:
             return ScaleUpAbandoned(launch.id, launch.intent.group, WriteRejected(0, str(error)))
         except Refused as error:
             too_late = WriteRejected(error.status, error.message)
-            if not is_transient(error):
+            if not error.is_transient:
                 return ScaleUpAbandoned(launch.id, launch.intent.group, too_late)
             await asyncio.sleep(error.retry_after_seconds or RETRY_SECONDS)
         except ApiError as error:

@@ -2,9 +2,8 @@
 
 import asyncio
 from datetime import timedelta
-from http import HTTPStatus
 
-from controller.kube.api import Conflict, Refused
+from controller.kube.api import Conflict
 from controller.model.reason import Reason
 from controller.model.reasons.removal import WaitedInVain
 
@@ -20,11 +19,6 @@ class NotYet(Exception):
     def __init__(self, awaited: str, reason: Reason | None = None) -> None:
         super().__init__(awaited)
         self.reason = reason
-
-
-def is_transient(error: Refused) -> bool:
-    transient = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-    return error.status in transient or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 class Retry:

@@ -45,6 +45,9 @@ class Ref:
 class ApiError(Exception):
     """The request failed. Unless a subclass says otherwise, a write may still have happened."""
 
+    is_transient = True
+    """The same request may succeed if it is sent again."""
+
 
 class Unreachable(ApiError):
     """No complete answer came."""
@@ -62,6 +65,7 @@ class Refused(ApiError):
         self.status = status
         self.message = message
         self.retry_after_seconds = retry_after_seconds
+        self.is_transient = status in (401, 429) or status >= 500
 
 
 class Forbidden(Refused):

@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from hashlib import blake2b
-from http import HTTPStatus
 
-from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref, Refused
+from controller.kube.api import Api, ApiError, Conflict, Json, NotFound, Ref
 from controller.kube.resources import CONFIG_MAPS, EVENTS, NODES, PODS
 from controller.model.names import FIELD_MANAGER
 from controller.model.terminal import inert
@@ -158,7 +157,7 @@ class EventRecorder:
             try:
                 await self._write(key, series)
             except ApiError as error:
-                if attempts_left and _is_transient(error):
+                if attempts_left and error.is_transient:
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
                 if not self._is_failing:
@@ -216,10 +215,3 @@ def _changing_part(key: _EventKey, series: _Series) -> Json:
 
 def _timestamp(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
-
-
-def _is_transient(error: ApiError) -> bool:
-    if not isinstance(error, Refused):
-        return True
-    transient = (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-    return error.status in transient or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR

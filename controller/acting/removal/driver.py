@@ -11,7 +11,7 @@ from controller.acting.context import Context
 from controller.acting.live import read, read_group_objects
 from controller.acting.removal.protocol import STEPS, step_after
 from controller.acting.removal.run import Halt, RemovalRun, Spare
-from controller.acting.retry import NotYet, Retry, is_transient
+from controller.acting.retry import NotYet, Retry
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.model.event import Outcome
 from controller.model.events.removal import (
@@ -85,7 +85,7 @@ async def _attempt(run: RemovalRun, step: Step, retry: Retry) -> Exception | Non
     except (NotYet, ApiError) as error:
         # After a conflict or a disappearance, the next look says what has changed.
         is_denial = not isinstance(error, Conflict | NotFound)
-        if isinstance(error, Refused) and is_denial and not is_transient(error):
+        if isinstance(error, Refused) and is_denial and not error.is_transient:
             raise Halt(WriteRejected(error.status, error.message)) from None
         if retry.is_overdue:
             raise Halt(retry.reason_for(error)) from None
