@@ -51,6 +51,7 @@ class ClusterClient:
     """
 
     _pod_design = PodDesign
+    _group_design = GroupDesign
     _group_defaults: Mapping[str, Any] = {"boot_seconds": 60, "shutdown_seconds": 10.0}
 
     def __init__(
@@ -197,7 +198,9 @@ class ClusterClient:
     ) -> list[str]:
         """See `GroupDesign`. Waits for the nodes and returns their names, unless none can come."""
         given: Json = {**self._group_defaults, **options}
-        design = GroupDesign(name=name, cluster=self.cluster, namespace=self.namespace, **given)
+        design = self._group_design(
+            name=name, cluster=self.cluster, namespace=self.namespace, **given
+        )
         self.groups[name] = design
         await self._add_infrastructure(design)
         await self.create(

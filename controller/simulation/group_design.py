@@ -9,6 +9,7 @@ from controller.simulation import kinds, names
 from controller.simulation.documents import merge
 from controller.simulation.provider import BootFault
 
+_GPU = "nvidia.com/gpu"
 _RESOURCES = {
     resource.kind: resource
     for resource in (kinds.MACHINE_DEPLOYMENTS, kinds.MACHINE_SETS, kinds.MACHINE_POOLS)
@@ -16,60 +17,9 @@ _RESOURCES = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class NodeDesign:
-    """What a node turns out to be. Taints are written `key=value:Effect`."""
+class GroupDesign:
+    """Taints are written `key=value:Effect`."""
 
-    node_cpu: str = "4"
-    node_memory: str = "16Gi"
-    node_pods: int = 110
-    architecture: str = "amd64"
-    zone: str = ""
-    """Both the failure domain and the zone label."""
-    labels: Mapping[str, str] = field(default_factory=dict)
-    taints: Sequence[str] = ()
-    resources: Mapping[str, str] = field(default_factory=dict)
-    allocatable: Mapping[str, str] = field(default_factory=dict)
-    """Where it is less than the capacity."""
-    undeclared_labels: Mapping[str, str] = field(default_factory=dict)
-    gpus: int = 0
-    gpu_type: str = "nvidia.com/gpu"
-    gpu_driver: str = ""
-    """The DRA driver that publishes the GPUs. Without one, a device plug-in does."""
-    gpu_delay_seconds: float = 0
-    not_ready_seconds: float = 0
-    boot_taints: Sequence[str] = ()
-    boot_taint_seconds: float = 40
-    volume_limits: Mapping[str, int] = field(default_factory=dict)
-
-    def capacity(self) -> dict[str, str]:
-        gpus = {self.gpu_type: str(self.gpus)} if self.gpus else {}
-        return {"cpu": self.node_cpu, "memory": self.node_memory, **self.resources, **gpus}
-
-    def for_kubelet(self) -> Json:
-        capacity = self.capacity() | {"pods": str(self.node_pods)}
-        by_driver = self.gpus and self.gpu_driver
-        devices = {self.gpu_driver: int(capacity.pop(self.gpu_type))} if by_driver else {}
-        is_late = self.gpus and self.gpu_delay_seconds and not by_driver
-        late = {self.gpu_type: capacity.pop(self.gpu_type)} if is_late else {}
-        platform = {"kubernetes.io/arch": self.architecture, "kubernetes.io/os": "linux"}
-        zone = {"topology.kubernetes.io/zone": self.zone} if self.zone else {}
-        return {
-            "capacity": capacity,
-            "allocatable": {**capacity, **self.allocatable},
-            "labels": {**platform, **zone, **self.labels, **self.undeclared_labels},
-            "taints": [parse_taint(taint) for taint in self.taints],
-            "notReadySeconds": self.not_ready_seconds,
-            "bootTaints": [parse_taint(taint) for taint in self.boot_taints],
-            "bootTaintSeconds": self.boot_taint_seconds,
-            "lateResources": late,
-            "devices": devices,
-            "lateResourceSeconds": self.gpu_delay_seconds,
-            "volumeLimits": dict(self.volume_limits),
-        }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GroupDesign(NodeDesign):
     name: str
     cluster: str
     namespace: str
@@ -81,28 +31,30 @@ class GroupDesign(NodeDesign):
     maximum: int | None = 10
     """None leaves the annotation out, so that nobody autoscales the group."""
     declares: Literal["template", "annotations", "nothing"] = "template"
-    """Where the capacity of a new node is published. Labels and taints go into annotations."""
+    """Where the capacity of a new node is published. Labels go into annotations."""
     annotations: Mapping[str, str] = field(default_factory=dict)
     machine_labels: Mapping[str, str] = field(default_factory=dict)
-    machine_annotations: Mapping[str, str] = field(default_factory=dict)
     machine_taints: Sequence[str] = ()
     strategy: Literal["RollingUpdate", "OnDelete"] = "RollingUpdate"
     max_surge: int | str = 1
     max_unavailable: int | str = 0
-    in_place_seconds: float | None = None
-    """Rollouts update Machines in place, and each takes this long; `math.inf` hangs."""
-    deletion_order: Literal["Random", "Newest", "Oldest"] | None = None
-    drain_timeout_seconds: int | None = None
-    provider: str = "simulated"
-    """Noted in each instance's spec, for a subclass of `Provider` that imitates real ones."""
     fault: BootFault | None = None
     fault_message: str | None = None
     pool_has_machines: bool = True
-    pool_honours_marks: bool = True
-    pool_poll_seconds: float = 0
-    """How often the provider looks at the cloud's instances."""
-    pool_capacity: int | None = None
-    """The most instances that the cloud can supply. It keeps trying for the others, in silence."""
+
+    # What a node turns out to be.
+    node_cpu: str = "4"
+    node_memory: str = "16Gi"
+    architecture: str = "amd64"
+    zone: str = ""
+    """Both the failure domain and the zone label."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    allocatable: Mapping[str, str] = field(default_factory=dict)
+    """Where it is less than the capacity."""
+    gpus: int = 0
+    gpu_delay_seconds: float = 0
+    not_ready_seconds: float = 0
+    boot_taints: Sequence[str] = ()
 
     @property
     def resource(self) -> Resource:
@@ -110,30 +62,38 @@ class GroupDesign(NodeDesign):
 
     @property
     def infra_resource(self) -> Resource:
-        if self.kind == "MachinePool":
-            return kinds.INFRA_POOLS
-        return kinds.GCP_TEMPLATES if self.provider == "gcp" else kinds.INFRA_TEMPLATES
+        return kinds.INFRA_POOLS if self.kind == "MachinePool" else kinds.INFRA_TEMPLATES
 
     @property
     def infra_name(self) -> str:
         return f"{self.name}-{self.revision}"
 
+    def capacity(self) -> dict[str, str]:
+        gpus = {_GPU: str(self.gpus)} if self.gpus else {}
+        return {"cpu": self.node_cpu, "memory": self.node_memory, **gpus}
+
+    def for_kubelet(self) -> Json:
+        capacity = self.capacity() | {"pods": "110"}
+        late = {_GPU: capacity.pop(_GPU)} if self.gpus and self.gpu_delay_seconds else {}
+        platform = {"kubernetes.io/arch": self.architecture, "kubernetes.io/os": "linux"}
+        zone = {"topology.kubernetes.io/zone": self.zone} if self.zone else {}
+        return {
+            "capacity": capacity,
+            "allocatable": {**capacity, **self.allocatable},
+            "labels": {**platform, **zone, **self.labels},
+            "notReadySeconds": self.not_ready_seconds,
+            "bootTaints": [parse_taint(taint) for taint in self.boot_taints],
+            "bootTaintSeconds": 40,
+            "lateResources": late,
+            "lateResourceSeconds": self.gpu_delay_seconds,
+        }
+
     def infrastructure(self, node: Json | None = None) -> Json:
         """The template or pool. `node` is what its kubelets register, if not `for_kubelet()`."""
-        instance = {
-            "bootSeconds": self.boot_seconds,
-            "shutdownSeconds": self.shutdown_seconds,
-            "provider": self.provider,
-            "fault": self.fault,
-            "faultMessage": self.fault_message,
-            "node": (node or self.for_kubelet()) | {"annotations": {names.GROUP: self.name}},
-        }
+        instance = self._instance(node or self.for_kubelet())
         spec: Json = {"template": {"spec": instance}}
         if self.kind == "MachinePool":
-            pool = {"hasMachines": self.pool_has_machines, "honoursMarks": self.pool_honours_marks}
-            spec = {"template": instance, "pollSeconds": self.pool_poll_seconds, **pool}
-            if self.pool_capacity is not None:
-                spec["capacity"] = self.pool_capacity
+            spec = {"template": instance, **self._pool_spec()}
         return {"metadata": self._metadata(self.infra_name), "spec": spec}
 
     def published(self) -> Json:
@@ -144,20 +104,8 @@ class GroupDesign(NodeDesign):
     def group(self) -> Json:
         """Everything but the replicas."""
         identity = {names.CLUSTER_NAME: self.cluster, names.GROUP: self.name}
-        spec = {
-            "clusterName": self.cluster,
-            "template": {
-                "metadata": {
-                    "labels": {**identity, **self.machine_labels},
-                    "annotations": dict(self.machine_annotations) or None,
-                },
-                "spec": self._machine(),
-            },
-        }
-        rest: Json = {
-            "selector": {"matchLabels": identity},
-            "deletion": self.deletion_order and {"order": self.deletion_order},
-        }
+        spec = {"clusterName": self.cluster, "template": self._template(identity)}
+        rest = self._set_spec(identity)
         if self.kind == "MachinePool":
             rest = {"failureDomains": [self.zone] if self.zone else None}
         elif self.kind == "MachineDeployment":
@@ -171,39 +119,52 @@ class GroupDesign(NodeDesign):
         labels = {names.CLUSTER_NAME: self.cluster}
         return {"name": name, "namespace": self.namespace, "labels": labels}
 
-    def _machine(self) -> Json:
-        taints = [parse_taint(taint) | {"propagation": "Always"} for taint in self.machine_taints]
-        timeout = self.drain_timeout_seconds
+    def _instance(self, node: Json) -> Json:
         return {
+            "bootSeconds": self.boot_seconds,
+            "shutdownSeconds": self.shutdown_seconds,
+            "fault": self.fault,
+            "faultMessage": self.fault_message,
+            "node": node | {"annotations": {names.GROUP: self.name}},
+        }
+
+    def _pool_spec(self) -> Json:
+        return {"hasMachines": self.pool_has_machines}
+
+    def _set_spec(self, identity: Json) -> Json:
+        return {"selector": {"matchLabels": identity}}
+
+    def _template(self, identity: Json) -> Json:
+        taints = [parse_taint(taint) | {"propagation": "Always"} for taint in self.machine_taints]
+        spec = {
             "clusterName": self.cluster,
             "bootstrap": {"dataSecretName": "none"},
             "infrastructureRef": reference_to(self.infra_resource, self.infra_name),
             "failureDomain": self.zone if self.zone and self.kind != "MachinePool" else None,
             "taints": taints or None,
-            "deletion": {"nodeDrainTimeoutSeconds": timeout} if timeout else None,
         }
+        return {"metadata": {"labels": {**identity, **self.machine_labels}}, "spec": spec}
 
     def _annotations(self) -> Json:
-        declared: Json = {}
-        if self.declares != "nothing":
-            declared["labels"] = ",".join(f"{k}={v}" for k, v in self.labels.items()) or None
-            declared["taints"] = ",".join(self.taints) or None
-        if self.declares == "annotations" or (declared and self.kind == "MachinePool"):
-            declared |= {"cpu": self.node_cpu, "memory": self.node_memory}
-            if self.gpus:
-                declared |= {"gpu-count": self.gpus, "gpu-type": self.gpu_type}
-        if declared and self.node_pods != 110:
-            declared["maxPods"] = self.node_pods
-        may_shrink = self.kind == "MachinePool" and self.pool_honours_marks
-        values = {
-            names.HONOURS_MARKS: "true" if may_shrink else None,
+        declared = {} if self.declares == "nothing" else self._declared()
+        capacity = {names.CAPACITY_PREFIX + key: value for key, value in declared.items()}
+        values = {**self._options(), **capacity, **self.annotations}
+        return {key: str(value) for key, value in values.items() if value is not None}
+
+    def _options(self) -> Json:
+        return {
+            names.HONOURS_MARKS: "true" if self.kind == "MachinePool" else None,
             names.MIN_SIZE: self.minimum,
             names.MAX_SIZE: self.maximum,
-            names.IN_PLACE_SECONDS: self.in_place_seconds,
-            **{names.CAPACITY_PREFIX + key: value for key, value in declared.items()},
-            **self.annotations,
         }
-        return {key: str(value) for key, value in values.items() if value is not None}
+
+    def _declared(self) -> Json:
+        declared: Json = {"labels": ",".join(f"{k}={v}" for k, v in self.labels.items()) or None}
+        if self.declares == "annotations" or self.kind == "MachinePool":
+            declared |= {"cpu": self.node_cpu, "memory": self.node_memory}
+            if self.gpus:
+                declared |= {"gpu-count": self.gpus, "gpu-type": _GPU}
+        return declared
 
 
 def reference_to(resource: Resource, name: str) -> Json:

@@ -31,8 +31,6 @@ NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 # The rest exist only in the simulation.
 GROUP = "simulation.capstan/group"
 CLOUD_POOL = "simulation.capstan/pool"
-IN_PLACE_SECONDS = "simulation.capstan/in-place-update-seconds"
-"""On a MachineDeployment: its template changes can be made in place, and take this long."""
 POD_START_SECONDS = "simulation.capstan/start-seconds"
 POD_RUN_SECONDS = "simulation.capstan/run-seconds"
 POD_STOP_SECONDS = "simulation.capstan/stop-seconds"

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from controller.kube import resources
 from controller.simulation import kinds
-from controller.simulation.group_design import GroupDesign
 from tests.benchmarks import manifests as m
+from tests.simulator.groups import DetailedGroupDesign
 
 NODES_PER_GROUP = 100
 DAEMONS = ("network-agent", "log-shipper")
@@ -58,7 +58,7 @@ class Blueprint:
     """One pod on each node has a host port, the same everywhere, and so fits on no other."""
 
     @cached_property
-    def groups(self) -> list[GroupDesign]:
+    def groups(self) -> list[DetailedGroupDesign]:
         return [self._group(number) for number in range(self.nodes // NODES_PER_GROUP)]
 
     def objects(self):
@@ -78,7 +78,7 @@ class Blueprint:
 
     def _group(self, number):
         cores, gib = MACHINE_TYPES[number % len(MACHINE_TYPES)]
-        return GroupDesign(
+        return DetailedGroupDesign(
             name=f"workers-{number}",
             cluster=m.CLUSTER,
             namespace=m.NAMESPACE,

@@ -19,12 +19,12 @@ from controller.kube import reflector, resources
 from controller.kube.api import Query, Ref
 from controller.simulation import kinds, names
 from controller.simulation.documents import merge
-from controller.simulation.group_design import GroupDesign
 from tests.benchmarks import blueprint
 from tests.benchmarks import manifests as m
 from tests.benchmarks.measuring import Stopwatch, cpu_seconds, heading, resident_mib, row
 from tests.benchmarks.stand_in import StandIn
 from tests.fleet.rig import secret_fields
+from tests.simulator.groups import DetailedGroupDesign
 from tests.testbed.capstan import Capstan
 from tests.testbed.control_plane import ControlPlane
 from tests.testbed.definitions import definitions
@@ -34,7 +34,7 @@ from tests.testbed.process import free_port
 NODES, WORKLOADS, PODS_PER_NODE = 20, 30, 30
 SCRAPE_SECONDS = 15
 PATIENCE_SECONDS = 180
-DESIGN = GroupDesign(
+DESIGN = DetailedGroupDesign(
     name="workers",
     cluster=m.CLUSTER,
     namespace=m.NAMESPACE,

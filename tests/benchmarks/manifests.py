@@ -5,7 +5,8 @@ from hashlib import md5
 
 from controller.simulation import kinds, names
 from controller.simulation.documents import merge
-from controller.simulation.group_design import GroupDesign, reference_to
+from controller.simulation.group_design import reference_to
+from tests.simulator.groups import DetailedGroupDesign
 
 CLUSTER, NAMESPACE = "bench", "default"
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -41,12 +42,12 @@ def cluster():
     return document(kinds.CLUSTERS, CLUSTER, NAMESPACE, spec=spec)
 
 
-def template(design: GroupDesign):
+def template(design: DetailedGroupDesign):
     fields = {"spec": design.infrastructure()["spec"], "status": design.published()}
     return merge(document(kinds.INFRA_TEMPLATES, design.infra_name, NAMESPACE), fields)
 
 
-def deployment(design: GroupDesign, replicas):
+def deployment(design: DetailedGroupDesign, replicas):
     sized = merge(design.group(), {"spec": {"replicas": replicas}, "status": _counts(replicas)})
     return merge(document(kinds.MACHINE_DEPLOYMENTS, design.name, NAMESPACE), sized)
 
@@ -91,7 +92,7 @@ def machine(name, owner):
     )
 
 
-def node(resource, name, design: GroupDesign):
+def node(resource, name, design: DetailedGroupDesign):
     kubelet = design.for_kubelet()
     pressures = ("MemoryPressure", "DiskPressure", "PIDPressure")
     images = [

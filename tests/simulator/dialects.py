@@ -80,4 +80,4 @@ POOL_PROVIDERS = {
     "azure": {},
     "gcp": {"pool_honours_marks": False, "pool_poll_seconds": 60, "pool_has_machines": False},
 }
-"""The options of `GroupDesign` that make a pool behave like each real provider's."""
+"""The options of `DetailedGroupDesign` that make a pool behave like each real provider's."""

@@ -21,10 +21,11 @@ from controller.simulation.documents import (
     nest,
     with_conditions,
 )
-from controller.simulation.group_design import NodeDesign, parse_taint
+from controller.simulation.group_design import parse_taint
 from controller.simulation.kubelet import node_document
 from controller.simulation.provider import BootFault
 from tests.simulator.cluster_api.names import TOPOLOGY_NAME, TOPOLOGY_OWNED
+from tests.simulator.groups import DetailedGroupDesign, NodeDesign
 from tests.simulator.pods import DetailedPodDesign
 
 Pause = Literal["annotation", "spec", "cluster"]
@@ -34,6 +35,7 @@ class Scenario(ClusterClient):
     """Adds what only tests ask of a cluster."""
 
     _pod_design = DetailedPodDesign
+    _group_design = DetailedGroupDesign
 
     def __init__(
         self, management, workload, clock, *, cluster="demo", namespace="default", boot_seconds=60

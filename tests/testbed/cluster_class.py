@@ -6,8 +6,8 @@ from itertools import count
 from controller.kube.api import Query, Resource
 from controller.simulation import kinds, names
 from controller.simulation.documents import annotations_of, dig, merge, nest
-from controller.simulation.group_design import GroupDesign
 from controller.simulation.reconciling import Model
+from tests.simulator.groups import DetailedGroupDesign
 from tests.simulator.scenario import Scenario
 
 
@@ -63,7 +63,9 @@ class ClassScenario(Scenario):
 
     async def add_group(self, name, *, replicas=0, **options):
         given = self._group_defaults | {"declares": "annotations"} | options
-        design = GroupDesign(name=name, cluster=self.cluster, namespace=self.namespace, **given)
+        design = DetailedGroupDesign(
+            name=name, cluster=self.cluster, namespace=self.namespace, **given
+        )
         await self._put_in_class(design)
         group = design.group()
         labels, annotations = {names.GROUP: name}, annotations_of(group)

@@ -6,8 +6,13 @@ from controller.kube.api import Json
 from controller.simulation.cluster_api.deployments import MachineDeploymentController, is_rolling
 from controller.simulation.cluster_api.rollout import RolloutPlan
 from controller.simulation.documents import Key, annotations_of, dig, key_of, name_of
-from controller.simulation.names import IN_PLACE_SECONDS
-from tests.simulator.cluster_api.names import MOVE_ACKNOWLEDGED, MOVE_PENDING, MOVE_TO, RECEIVE_FROM
+from tests.simulator.cluster_api.names import (
+    IN_PLACE_SECONDS,
+    MOVE_ACKNOWLEDGED,
+    MOVE_PENDING,
+    MOVE_TO,
+    RECEIVE_FROM,
+)
 
 
 class InPlacePlan(RolloutPlan):

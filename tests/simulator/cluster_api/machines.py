@@ -6,12 +6,12 @@ from controller.kube.api import Json
 from controller.simulation.cluster_api.context import flag
 from controller.simulation.cluster_api.machines import MachineController
 from controller.simulation.documents import annotations_of, condition
-from controller.simulation.names import IN_PLACE_SECONDS
 from controller.simulation.reconciling import StageTimers
 from tests.simulator.cluster_api import names
 from tests.simulator.cluster_api.context import is_updating
 from tests.simulator.cluster_api.deletion import FullDeletion
 from tests.simulator.cluster_api.health import check_health
+from tests.simulator.cluster_api.names import IN_PLACE_SECONDS
 
 
 class FullMachineController(MachineController):

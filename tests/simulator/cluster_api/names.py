@@ -20,3 +20,5 @@ UPDATE_IN_PROGRESS = _IN_PLACE + "update-in-progress"
 # Only in the simulation.
 OLD_RANKING = "simulation.capstan/old-ranking"
 """On a group: its sets rank their Machines as Cluster API did up to 1.5.7, and 1.6.0 to 1.6.3."""
+IN_PLACE_SECONDS = "simulation.capstan/in-place-update-seconds"
+"""On a MachineDeployment: its template changes can be made in place, and take this long."""
