@@ -8,7 +8,7 @@ from typing import Protocol
 
 from controller.acting.guard import GuardedApi, WritesSuspended, lease_permit
 from controller.kube.api import Api
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 from controller.model.event import Entry, Event
 from controller.model.settings import Settings
 from controller.observing.cluster_api import ClusterApi

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from controller.kube import write_permit
 from controller.kube.api import Api, ApiError, Resource
 from controller.kube.forwarding import ForwardingApi
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 
 
 class WritesSuspended(ApiError):

@@ -52,11 +52,10 @@ def main(arguments: Arguments) -> int:
     limit = arguments.duration("timeout", DEFAULT_TIMEOUT)
     if limit <= timedelta(0):
         raise UsageError("--timeout must be longer than 0.")
-    check = _check_fleet if parsed.settings.fleet else _check
     # A flag that was not understood may be the one that names the cluster.
     is_offline = arguments.is_on("flags-only") or parsed.mistakes
     try:
-        report = Report() if is_offline else asyncio.run(check(parsed.settings, limit))
+        report = Report() if is_offline else asyncio.run(_check(parsed.settings, limit))
     except ConnectionConfigError as error:
         raise CommandError(str(error)) from None
     common = report.common if isinstance(report, FleetReport) else report
@@ -73,12 +72,10 @@ def main(arguments: Arguments) -> int:
     return 0 if document["ok"] else 1
 
 
-async def _check_fleet(settings: Settings, limit: timedelta) -> Report | FleetReport:
-    async with connect_fleet(settings, os.environ) as context:
-        return await check_fleet(context, limit)
-
-
 async def _check(settings: Settings, limit: timedelta) -> Report | FleetReport:
+    if settings.fleet:
+        async with connect_fleet(settings, os.environ) as context:
+            return await check_fleet(context, limit)
     async with connect_to(settings, os.environ) as connections:
         return await check_cluster(connections, settings, SystemClock(), limit)
 

@@ -81,9 +81,7 @@ def read_flags(
     given["store"] = environ.get("CAPSTAN_STORE") or flags["store"].default
     for name, texts in values.items():
         if flag := flags.get(name):
-            given[flag.field] = (
-                [text for text in texts if text] if flag.is_repeatable else texts[-1]
-            )
+            given[flag.field] = [*filter(None, texts)] if flag.is_repeatable else texts[-1]
     if _OLD_LIMIT in values:
         mistakes += _apply_old_limit(values.pop(_OLD_LIMIT)[-1], given)
     settings = _validated(given, base, table, mistakes)

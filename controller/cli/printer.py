@@ -79,9 +79,7 @@ class Printer:
 
     def event(self, entry: Entry, id_width: int, origin: str = "") -> None:
         """`origin` is a column that says which log the event is from."""
-        stamp = (
-            f"{entry.time:%H:%M:%S}" if self._is_terminal else f"{entry.time:%Y-%m-%dT%H:%M:%SZ}"
-        )
+        stamp = format(entry.time, "%H:%M:%S" if self._is_terminal else "%Y-%m-%dT%H:%M:%SZ")
         if self._is_terminal and entry.time.date() != self._day:
             self._day = entry.time.date()
             print(f"{self._day} (UTC)")

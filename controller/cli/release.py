@@ -18,7 +18,7 @@ from controller.fleet.release import release_fleet
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api
 from controller.kube.connections import connect_to
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.leadership import lease_for

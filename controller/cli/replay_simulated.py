@@ -91,14 +91,10 @@ def _print_text(
     for label, cells in rows:
         print(f"{label:<{width}}" + "".join(f"{cell:>13}" for cell in cells))
     print()
-    printer.say(
-        "The gap between 'recorded' and 'same flags' is the model's own error. "
-        + (
-            "Compare 'your flags' with 'same flags'."
-            if flags
-            else "Add flags of 'run' to try them."
-        )
-    )
+    advice = "Add flags of 'run' to try them."
+    if flags:
+        advice = "Compare 'your flags' with 'same flags'."
+    printer.say(f"The gap between 'recorded' and 'same flags' is the model's own error. {advice}")
     printer.section("Not carried over:", caveats_of(recording))
 
 

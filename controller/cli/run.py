@@ -47,7 +47,7 @@ def _run(settings: Settings) -> None:
     from controller.model.codec import UnreadableEvent
     from controller.runtime.endpoints import AddressError
     from controller.runtime.leadership import LeaseLost
-    from controller.runtime.process import Opener, Process, open_cluster
+    from controller.runtime.process import Opener, open_cluster, run_process
     from store.errors import StoreError
 
     opener: Opener = open_cluster
@@ -57,7 +57,7 @@ def _run(settings: Settings) -> None:
         opener = open_fleet
     expected = (AddressError, ConnectionConfigError, LeaseLost, StoreError, UnreadableEvent)
     try:
-        asyncio.run(Process(settings, os.environ, opener).run())
+        asyncio.run(run_process(settings, os.environ, opener))
     except Exception as error:
         causes = list(leaves(error))
         if all(isinstance(cause, expected) for cause in causes):

@@ -23,11 +23,10 @@ COMMAND = Command(
 
 @COMMAND.entry_point
 def main(arguments: Arguments) -> int:
-    with (
-        opened_log(arguments) as log,
-        progress_line("Verifying", SeqRange(0, 2 * log.head.seq)) as tell,
-    ):
-        result = verify(log, build=build(), progress=tell)
+    with opened_log(arguments) as log:
+        both_readings = SeqRange(0, 2 * log.head.seq)
+        with progress_line("Verifying", both_readings) as progress:
+            result = verify(log, build=build(), progress=progress)
     problem, printer = result.problem, Printer()
     if arguments.wants_json:
         print_json({"sound": problem is None, **asdict(result)})

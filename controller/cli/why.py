@@ -63,9 +63,8 @@ def main(arguments: Arguments) -> int:
 
 def _now(log: LogReader, last_event: datetime) -> datetime:
     """A running controller logs nothing while nothing changes, yet a wait goes on."""
-    lifecycle = Lookup(log, log.head.seq, last_event).last(
-        None, ControllerStarted, ControllerStopped
-    )
+    lookup = Lookup(log, log.head.seq, last_event)
+    lifecycle = lookup.last(None, ControllerStarted, ControllerStopped)
     is_running = log.is_live and not (lifecycle and isinstance(lifecycle.event, ControllerStopped))
     return max(datetime.now(UTC), last_event) if is_running else last_event
 

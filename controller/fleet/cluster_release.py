@@ -13,8 +13,8 @@ from controller.fleet.context import FleetContext
 from controller.fleet.overrides import settings_for
 from controller.kube.access import ConnectionConfigError
 from controller.kube.api import Api, ApiError
-from controller.kube.leader_elector import LeaderElector
 from controller.kube.lease import Lease
+from controller.kube.multi_lease import LeaderElector
 from controller.model.settings import AutoDiscovery
 from controller.runtime.leadership import LeaseLost, lease_for
 from controller.runtime.release import release_under_lease

@@ -53,14 +53,10 @@ class FailureReporter:
     async def report(self, error: Exception, member: FleetCluster | None) -> None:
         cause, text = _classify(error)
         self._metrics.add(catalog.FLEET_FAILURES, 1, cause)
-        now = self._context.clock.monotonic()
-        if (
-            self._last
-            and self._last[0] == stable_message(text)
-            and now - self._last[1] < REPEAT_SECONDS
-        ):
+        now, problem = self._context.clock.monotonic(), stable_message(text)
+        if self._last and self._last[0] == problem and now - self._last[1] < REPEAT_SECONDS:
             return
-        self._last = stable_message(text), now
+        self._last = problem, now
         level = logging.ERROR if cause == _BUG else logging.WARNING
         what = "Not autoscaled" if member else "Not released yet"
         logger.log(level, "%s: %s", what, text, exc_info=error if cause == _BUG else None)

@@ -1,6 +1,5 @@
 """One Cluster's settings: the fleet's flags, overridden by the Cluster's annotations."""
 
-import difflib
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -8,27 +7,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from controller.fleet.clusters import FLAG_PREFIX, FleetCluster
-from controller.model.settings import AutoDiscovery, Settings
-from controller.model.settings.scale_down import DrainSettings, ScaleDownSettings
-from controller.model.settings.scale_up import (
-    BalanceSettings,
-    HealthSettings,
-    LimitSettings,
-    ScaleUpSettings,
-    TemplateSettings,
-)
+from controller.model.prose import did_you_mean
+from controller.model.settings import AutoDiscovery, Settings, scale_down, scale_up
 from controller.model.settings.values import Syntax
 from controller.observing.messages import truncate
 
 SHORTEST_SCAN_INTERVAL = timedelta(seconds=1)
 _OWN_SECTIONS = (
-    LimitSettings,
-    ScaleUpSettings,
-    TemplateSettings,
-    BalanceSettings,
-    ScaleDownSettings,
-    DrainSettings,
-    HealthSettings,
+    scale_up.LimitSettings,
+    scale_up.ScaleUpSettings,
+    scale_up.TemplateSettings,
+    scale_up.BalanceSettings,
+    scale_down.ScaleDownSettings,
+    scale_down.DrainSettings,
+    scale_up.HealthSettings,
 )
 # A list of what is allowed, so that a new flag cannot be overridden by accident.
 OVERRIDABLE = frozenset(
@@ -89,6 +81,5 @@ def _value(field: str, text: str) -> Any:
 def _not_overridable(field: str) -> str:
     if field in Settings.model_fields:
         return "that flag is the whole fleet's. Remove the annotation."
-    nearest = difflib.get_close_matches(field, sorted(OVERRIDABLE), n=1)
-    remedy = f"Did you mean {nearest[0].replace('_', '-')}?" if nearest else "Remove it."
+    remedy = did_you_mean(field, sorted(OVERRIDABLE)).replace("_", "-") or "Remove it."
     return f"there is no such flag. {remedy}"

@@ -120,7 +120,7 @@ class Client:
         grace_seconds: int | None = None,
     ) -> None:
         options = _delete_options(uid, resource_version, grace_seconds)
-        await self._call(HttpRequest("DELETE", _path(ref), REQUEST_TIMEOUT, body=options))
+        await self._call(HttpRequest("DELETE", _path(ref), REQUEST_TIMEOUT, body=options), Json)
 
     async def evict(self, pod: Ref, *, uid: str = "", grace_seconds: int | None = None) -> None:
         eviction = {
@@ -142,14 +142,14 @@ class Client:
         return [each.version for each in ordered]
 
     async def _get(self, path: str, struct: type[T]) -> T:
-        return decode(await self._read(HttpRequest("GET", path, REQUEST_TIMEOUT)), struct)
+        return await self._call(HttpRequest("GET", path, REQUEST_TIMEOUT), struct)
 
     async def _write(self, method: str, path: str, body: Json) -> Json:
         parameters = {"fieldManager": self._field_manager}
-        return await self._call(HttpRequest(method, path, REQUEST_TIMEOUT, parameters, body))
+        return await self._call(HttpRequest(method, path, REQUEST_TIMEOUT, parameters, body), Json)
 
-    async def _call(self, request: HttpRequest) -> Json:
-        return decode(await self._read(request), Json)
+    async def _call(self, request: HttpRequest, struct: type[T]) -> T:
+        return decode(await self._read(request), struct)
 
     async def _read(self, request: HttpRequest) -> bytes:
         async with self._transport.send(request) as answer:

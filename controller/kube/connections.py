@@ -10,7 +10,7 @@
 """
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from controller.kube.kubeconfig import Kubeconfig
 from controller.kube.rate_limit import limited
 from controller.kube.service_account import ServerUrl, ServiceAccount
 from controller.kube.transport import Transport
+from controller.model.names import FIELD_MANAGER
 from controller.model.settings import Settings
 
 
@@ -36,39 +37,17 @@ class Connections:
     management_spare: Api
 
 
-def connect_to(
-    settings: Settings, environ: Mapping[str, str]
-) -> AbstractAsyncContextManager[Connections]:
-    """The connections that the flags describe."""
-    return connect(
-        environ=environ,
-        kubeconfig=settings.kubeconfig,
-        cloud_config=settings.cloud_config,
-        cloud_config_authoritative=settings.clusterapi_cloud_config_authoritative,
-        kubernetes_url=settings.kubernetes,
-        qps=settings.kube_client_qps,
-        burst=settings.kube_client_burst,
-    )
-
-
 @asynccontextmanager
-async def connect(
-    *,
-    environ: Mapping[str, str],
-    kubeconfig: str = "",
-    cloud_config: str = "",
-    cloud_config_authoritative: bool = False,
-    kubernetes_url: str = "",
-    qps: float = 5,
-    burst: int = 10,
-    field_manager: str = "capstan",
+async def connect_to(
+    settings: Settings, environ: Mapping[str, str], field_manager: str = FIELD_MANAGER
 ) -> AsyncIterator[Connections]:
     """Raises `ConnectionConfigError` for unusable files. No server is contacted yet."""
+    qps, burst = settings.kube_client_qps, settings.kube_client_burst
     async with AsyncExitStack() as stack:
-        source = _source(environ, kubeconfig, kubernetes_url)
+        source = _source(environ, settings.kubeconfig, settings.kubernetes)
         workload = management = await _open(stack, "workload", source)
-        if cloud_config or cloud_config_authoritative:
-            management = await _open(stack, "management", _source(environ, cloud_config))
+        if settings.cloud_config or settings.clusterapi_cloud_config_authoritative:
+            management = await open_management(stack, settings, environ)
         workload_api, workload_spare = limited(Client(workload, field_manager), qps, burst)
         management_api, management_spare = limited(Client(management, field_manager), qps, burst)
         yield Connections(
@@ -84,7 +63,7 @@ async def connect(
 async def open_management(
     stack: AsyncExitStack, settings: Settings, environ: Mapping[str, str]
 ) -> Transport:
-    """The table's last column alone, for a fleet, which has no single workload cluster."""
+    """The table's last column. A fleet needs only this, as it has no single workload cluster."""
     if settings.cloud_config or settings.clusterapi_cloud_config_authoritative:
         source = _source(environ, settings.cloud_config)
     else:

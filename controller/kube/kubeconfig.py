@@ -129,17 +129,14 @@ class Kubeconfig:
             cluster.certificate_authority,
         )
         issued = await self._run_plugin(user.exec, cluster, authority, rejected=rejected)
-        tls = Tls(
-            authority,
-            issued.client_certificate_data.encode()
-            or self._pem(
-                "client-certificate", user.client_certificate_data, user.client_certificate
-            ),
-            issued.client_key_data.encode()
-            or self._pem("client-key", user.client_key_data, user.client_key),
-            cluster.tls_server_name,
-            cluster.insecure_skip_tls_verify,
+        certificate = issued.client_certificate_data.encode() or self._pem(
+            "client-certificate", user.client_certificate_data, user.client_certificate
         )
+        key = issued.client_key_data.encode() or self._pem(
+            "client-key", user.client_key_data, user.client_key
+        )
+        is_insecure = cluster.insecure_skip_tls_verify
+        tls = Tls(authority, certificate, key, cluster.tls_server_name, is_insecure)
         return Access(server, tls, self._headers(user, issued.token), proxy)
 
     def _pem(self, field: str, inline: str, file: str) -> bytes:
@@ -197,37 +194,20 @@ class Kubeconfig:
 
 def _require_inline(cluster: _Cluster, user: _User) -> None:
     runs = "would run a program here", "Give a token, or client-certificate-data and its key"
-    reads = "would read a file here"
+    reads, unverified = "would read a file here", "would let any host pass for the cluster"
+    relays = "would send requests to an unverified host"
+    use_authority = "Use certificate-authority-data"
+    is_plain_http = server_url(cluster.server).startswith("http:")
     refused = (
         ("exec", user.exec is not None, *runs),
         ("auth-provider", user.auth_provider is not None, *runs),
         ("tokenFile", user.token_file, reads, "Use token"),
         ("client-certificate", user.client_certificate, reads, "Use client-certificate-data"),
         ("client-key", user.client_key, reads, "Use client-key-data"),
-        (
-            "certificate-authority",
-            cluster.certificate_authority,
-            reads,
-            "Use certificate-authority-data",
-        ),
-        (
-            "proxy-url",
-            cluster.proxy_url,
-            "would send requests to an unverified host",
-            "Set HTTPS_PROXY for Capstan instead",
-        ),
-        (
-            "insecure-skip-tls-verify",
-            cluster.insecure_skip_tls_verify,
-            "would let any host pass for the cluster",
-            "Use certificate-authority-data",
-        ),
-        (
-            "an http:// server",
-            server_url(cluster.server).startswith("http:"),
-            "would let any host pass for the cluster",
-            "Use https://",
-        ),
+        ("certificate-authority", cluster.certificate_authority, reads, use_authority),
+        ("proxy-url", cluster.proxy_url, relays, "Set HTTPS_PROXY for Capstan instead"),
+        ("insecure-skip-tls-verify", cluster.insecure_skip_tls_verify, unverified, use_authority),
+        ("an http:// server", is_plain_http, unverified, "Use https://"),
     )
     for what, is_given, harm, remedy in refused:
         if is_given:

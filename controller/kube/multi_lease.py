@@ -22,8 +22,8 @@ from controller.kube.resources import LEASES
 _log = logging.getLogger(__name__)
 
 
-def leases_named(name: str, namespace: str | None = None) -> Query:
-    return Query(LEASES, namespace, field_selector=f"metadata.name={name}")
+def leases_named(name: str) -> Query:
+    return Query(LEASES, field_selector=f"metadata.name={name}")
 
 
 async def list_objects(api: Api, query: Query) -> list[Json]:
@@ -31,7 +31,7 @@ async def list_objects(api: Api, query: Query) -> list[Json]:
 
 
 class MultiLease:
-    """A `LeaderElector`. `lease_in` makes the Lease of a namespace."""
+    """Is used just as a `Lease` is. `lease_in` makes the Lease of a namespace."""
 
     def __init__(
         self,
@@ -139,9 +139,8 @@ class MultiLease:
     async def _watch(self) -> None:
         """Returns when a rival holds one of the Leases."""
         listed: list[Json] = []
-        async with aclosing(
-            reflector.list_and_watch(self._api, self._query, self._rng)
-        ) as notifications:
+        notifications = reflector.list_and_watch(self._api, self._query, self._rng)
+        async with aclosing(notifications):
             async for notification in notifications:
                 match notification:
                     case reflector.ListStarted():
@@ -180,6 +179,9 @@ class MultiLease:
         if message != self._last_warning:
             _log.warning("%s", message)
         self._last_warning = message
+
+
+LeaderElector = Lease | MultiLease
 
 
 def _namespace_of(document: Json) -> str:

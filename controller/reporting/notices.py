@@ -5,17 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from controller.model.event import Event
+from controller.model.events import removal as events
 from controller.model.events.promises import PromiseBroken
-from controller.model.events.removal import (
-    DeletionStuck,
-    RemovalAbandoned,
-    RemovalDecided,
-    RemovalStepTaken,
-    RemovalStuck,
-    Step,
-    Victim,
-    VictimSpared,
-)
 from controller.model.events.scale_up import (
     ReplicasWritten,
     ScaleUpAbandoned,
@@ -152,7 +143,7 @@ def notices(event: Event, decision: OpenDecision | None, view: View) -> Iterator
         case NodeLeftoversFound():
             for node in dict.fromkeys((*event.ours, *event.inherited)):
                 yield Notice(CLEANUP, node, "marking the node as schedulable")
-        case _ if decision and isinstance(decision.intent, RemovalDecided):
+        case _ if decision and isinstance(decision.intent, events.RemovalDecided):
             yield from _removal(event, decision.intent, decision.victims)
 
 
@@ -177,9 +168,8 @@ def _grown(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
     if group := view.groups.get(intent.group):
         key, before, after = group.key, intent.replicas_before, intent.replicas_after
         most = f"(max: {group.maximum})"
-        yield Notice(
-            GROWN, key, f"Scale-up: group {key} size set to {after} instead of {before} {most}"
-        )
+        message = f"Scale-up: group {key} size set to {after} instead of {before} {most}"
+        yield Notice(GROWN, key, message)
         message = f"pod triggered scale-up: [{{{key} {before}->{after} {most}}}]"
         yield from (Notice(TRIGGERED, pod.key, message) for pod in intent.pods)
 
@@ -197,31 +187,32 @@ def _unranked(intent: ScaleUpDecided, view: View) -> Iterator[Notice]:
             yield Notice(NONE_RANKED, key, "No pattern matches any group that could help")
 
 
-def _removal(event: Event, intent: RemovalDecided, victims: list[Victim]) -> Iterator[Notice]:
+def _removal(
+    event: Event, intent: events.RemovalDecided, victims: list[events.Victim]
+) -> Iterator[Notice]:
     match event:
-        case RemovalStepTaken(step=Step.FENCE):
+        case events.RemovalStepTaken(step=events.Step.FENCE):
             for victim in victims:
                 message = f"marked the node as toBeDeleted: {victim.motive.explain()}"
                 yield Notice(NODE_GOES, victim.node, message)
-        case RemovalStepTaken(step=Step.INSPECT):
+        case events.RemovalStepTaken(step=events.Step.INSPECT):
             moves = (move for victim in victims for move in victim.moves)
             yield from (Notice(POD_MOVES, m.pod, "deleting pod for node scale down") for m in moves)
         case ReplicasWritten():
             yield from (_removing(intent.group, victim) for victim in victims)
-        case VictimSpared():
+        case events.VictimSpared():
             yield from _kept([event.node], event.reason)
-        case RemovalAbandoned():
+        case events.RemovalAbandoned():
             yield from _abandoned(event, intent)
-        case RemovalStuck():
-            yield Notice(
-                GROUP_HELD, event.group, f"The group is held: {_with_remedy(event.reason)}"
-            )
-        case DeletionStuck():
+        case events.RemovalStuck():
+            message = f"The group is held: {_with_remedy(event.reason)}"
+            yield Notice(GROUP_HELD, event.group, message)
+        case events.DeletionStuck():
             yield Notice(NODE_STUCK, event.node, event.describe())
             yield Notice(GROUP_STUCK, event.group, event.describe())
 
 
-def _removing(group: str, victim: Victim) -> Notice:
+def _removing(group: str, victim: events.Victim) -> Notice:
     if victim.motive.node_failure in ("never started", "gone"):
         return Notice(TAKEN_BACK, group, f"Removing {victim.name}: {victim.motive.explain()}")
     if victim.moves:
@@ -237,7 +228,7 @@ def _kept(nodes: list[str], reason: Reason) -> Iterator[Notice]:
         yield Notice(POD_STAYS, reason.pod, f"failed to delete pod for ScaleDown: {reason.message}")
 
 
-def _abandoned(event: RemovalAbandoned, intent: RemovalDecided) -> Iterator[Notice]:
+def _abandoned(event: events.RemovalAbandoned, intent: events.RemovalDecided) -> Iterator[Notice]:
     staying = [victim for victim in event.victims if victim.machine not in event.deleted]
     yield from _kept([victim.node for victim in staying], event.reason)
     message = f"What a failed scale-up left stays: {_with_remedy(event.reason)}"

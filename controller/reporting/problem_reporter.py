@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -21,31 +22,26 @@ class _Reported(NamedTuple):
     time: datetime
 
 
+@dataclass
 class ProblemReporter:
-    def __init__(
-        self,
-        status: CurrentStatus,
-        now: Callable[[], datetime],
-        record_event: Callable[[Problem, datetime], None],
-    ) -> None:
-        self._status = status
-        self._now = now
-        self._record_event = record_event
-        self._reported: dict[tuple[object, ...], _Reported] = {}
+    status: CurrentStatus
+    now: Callable[[], datetime]
+    record_event: Callable[[Problem, datetime], None]
+    _reported: dict[tuple[object, ...], _Reported] = field(default_factory=dict)
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(INTERVAL_SECONDS)
             try:
-                if self._status.stale_since is None:
-                    self._report(self._now())
+                if self.status.stale_since is None:
+                    self._report(self.now())
             except Exception:
                 # A fault in a report must not end the controller.
                 logger.exception("Problems were not fully reported")
 
     def _report(self, now: datetime) -> None:
         earlier, self._reported = self._reported, {}
-        for problem in self._status.problems(now):
+        for problem in self.status.problems(now):
             # A reason's figures and deadlines keep changing, so they are no part of its identity.
             identity: tuple[object, ...] = (problem.effect, problem.subject, problem.reason.gist())
             while identity in self._reported:  # One subject can have two mistakes of a kind.
@@ -54,7 +50,7 @@ class ProblemReporter:
             if reported is None or now - reported.time >= REMINDER:
                 reported = _Reported(problem, now)
                 logger.warning("%s", problem.describe())
-                self._record_event(problem, now)
+                self.record_event(problem, now)
             self._reported[identity] = reported
         for problem, _ in earlier.values():
             logger.info("%s no longer has the problem %s", problem.subject, problem.reason.code)

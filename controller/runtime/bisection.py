@@ -7,7 +7,7 @@ by halves takes about 13 passes among 5,000 objects.
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from traceback import walk_tb
 
@@ -20,15 +20,6 @@ from controller.state.state import State
 
 MAX_CULPRITS = 4
 """Beyond this many of one kind, the search blames all that it has not cleared."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Exclusion:
-    """One way to avoid the error."""
-
-    culprits: list[SetAside]
-    served: float
-    """The pods that get a node once these are set aside."""
 
 
 def culprits(
@@ -57,13 +48,15 @@ class _Bisection:
             self._search([SetAside(kind, key, reason, ignored=kind != "shape") for key in keys])
             for kind, keys in suspects.items()
         )
-        exclusions = [_Exclusion(each, self._served(each)) for each in found if each]
+        exclusions = [each for each in found if each]
         if not exclusions:
             return []
         # An error that needs both a pod and a group goes away without either. Blame the one
         # without which more pods are served; in a tie, the one that excludes only a few objects.
-        best = max(exclusions, key=lambda each: (each.served, len(each.culprits) <= MAX_CULPRITS))
-        return self._narrowed(best.culprits, reason)
+        return self._narrowed(max(exclusions, key=self._merit), reason)
+
+    def _merit(self, culprits: list[SetAside]) -> tuple[float, bool]:
+        return self._served(culprits), len(culprits) <= MAX_CULPRITS
 
     def _narrowed(self, culprits: list[SetAside], reason: InternalError) -> list[SetAside]:
         """Excludes less if that will do: nodes and groups stay in view, a shape becomes pods."""
@@ -96,6 +89,7 @@ class _Bisection:
         return _signature(self._outcome(culprits)) != _signature(self._error)
 
     def _served(self, culprits: list[SetAside]) -> float:
+        """How many pods get a node once these are set aside."""
         outcome = self._outcome(culprits)
         if isinstance(outcome, Exception):
             # Getting as far as another error beats having nothing left to plan.

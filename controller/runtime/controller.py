@@ -11,7 +11,7 @@ from controller.acting.actors import Actors
 from controller.acting.cleanup.watchdog import watchdog
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.kube.api import Api
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 from controller.model.clock import Clock
 from controller.model.event import Entry, Outcome
 from controller.model.events.faults import SetAside
@@ -64,9 +64,8 @@ class Controller:
         self._passes = PassRunner(journal.state, settings, self._schedule)
         self._maintenance = LogMaintenance(journal, settings, clock)
         journal.subscribe(self._on_commit)
-        journal.subscribe(
-            reporting("the template sources")(DeclaredWarning(journal.state, settings))
-        )
+        warn = DeclaredWarning(journal.state, settings)
+        journal.subscribe(reporting("the template sources")(warn))
 
     async def run(self) -> None:
         """Until it is cancelled, which is safe at any await."""
@@ -80,9 +79,7 @@ class Controller:
                 with self.health.timing("main"), suppress(StoreError):
                     await self._step(tasks)
                 self.health.turned(self._trouble())
-                await (
-                    asyncio.sleep(RETRY_SECONDS) if self.journal.failure else self._wait_for_work()
-                )
+                await self._wait_for_work()
 
     def _trouble(self) -> str:
         if self.journal.failure:
@@ -127,6 +124,9 @@ class Controller:
             self.observer.changed.set()
 
     async def _wait_for_work(self) -> None:
+        if self.journal.failure:
+            await asyncio.sleep(RETRY_SECONDS)
+            return
         seconds = self._schedule.seconds_to_wait(self.journal.now())
         await wait_at_most(self.observer.changed, seconds)
         await asyncio.sleep(COALESCING_SECONDS)

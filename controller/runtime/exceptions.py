@@ -1,4 +1,4 @@
-"""Looks inside the exception groups that task groups raise, and keeps a report's from spreading."""
+"""Contains the errors of reports, and unpacks the exception groups that task groups raise."""
 
 import logging
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def reporting(about: str) -> Iterator[None]:
-    """An error in a report costs that report: neither another one, nor the action it tells of."""
+    """Logs and swallows an error, so that a failed report stops no other report and no action."""
     try:
         yield
     except Exception:

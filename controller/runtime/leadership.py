@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from controller.acting.guard import GuardedApi, lease_permit
 from controller.kube.api import Api
-from controller.kube.leader_elector import LeaderElector
 from controller.kube.lease import Lease, LeaseTiming
-from controller.kube.multi_lease import MultiLease
+from controller.kube.multi_lease import LeaderElector, MultiLease
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.tasks import race

@@ -13,7 +13,7 @@ from controller.runtime.tasks import wait_at_most
 from store.base_writer import Writer
 from store.errors import LogDeposedError, StoreError
 from store.reserve import DiskUsage, disk_usage_at
-from store.retention import Dropped, RetentionPolicy
+from store.retention import RetentionPolicy
 
 logger = logging.getLogger(__name__)
 
@@ -122,16 +122,9 @@ class LogMaintenance:
             settings.observation_retention, settings.decision_retention, size_limit(log, settings)
         )
         if dropped := await log.retain(policy, self._journal.now()):
-            self._unlogged.append(_as_event(dropped))
+            observations = dropped.observations, dropped.observations_through
+            decisions = dropped.decisions, dropped.decisions_through
+            self._unlogged.append(EventsDropped(*observations, *decisions))
         await self._journal.record(self._unlogged)
         self._unlogged = []
         return dropped.over_size
-
-
-def _as_event(dropped: Dropped) -> EventsDropped:
-    return EventsDropped(
-        dropped.observations,
-        dropped.observations_through,
-        dropped.decisions,
-        dropped.decisions_through,
-    )

@@ -104,42 +104,34 @@ async def _open_journal(
         await asyncio.sleep(REOPEN_SECONDS)
 
 
-class Process:
-    """Runs one cluster or a fleet, whichever `opener` gives, and serves its metrics and probes."""
+async def run_process(settings: Settings, environ: Mapping[str, str], opener: Opener) -> None:
+    """Runs one cluster or a fleet, whichever `opener` gives, until a signal stops it."""
+    meters = Meters()
+    ProcessCollector(registry=meters.registry)
+    with _stop_signal() as stop, tracing(environ, release()) as send_span:
+        work = Supervisor(partial(opener, settings, environ, meters, send_span))
 
-    def __init__(self, settings: Settings, environ: Mapping[str, str], opener: Opener) -> None:
-        self._opener = opener
-        self._settings = settings
-        self._environ = environ
-        self._stop = asyncio.Event()
+        def ready() -> str:
+            return "the process is stopping" if stop.is_set() else work.readiness_failure()
 
-    async def run(self) -> None:
-        """Until a signal has stopped it."""
-        settings, meters = self._settings, Meters()
-        ProcessCollector(registry=meters.registry)
-        with self._stopping_on_signal(), tracing(self._environ, release()) as send_span:
-            work = Supervisor(partial(self._opener, settings, self._environ, meters, send_span))
+        # The port comes first, so that probes are answered while a long log is loaded.
+        async with serving(settings.address, meters, alive=work.liveness_failure, ready=ready):
+            await work.run(stop)
 
-            def ready() -> str:
-                is_stopping = self._stop.is_set()
-                return "the process is stopping" if is_stopping else work.readiness_failure()
 
-            # The port comes first, so that probes are answered while a long log is loaded.
-            async with serving(settings.address, meters, alive=work.liveness_failure, ready=ready):
-                await work.run(self._stop)
+@contextmanager
+def _stop_signal() -> Iterator[asyncio.Event]:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
-    @contextmanager
-    def _stopping_on_signal(self) -> Iterator[None]:
-        loop = asyncio.get_running_loop()
-        for number in STOP_SIGNALS:
-            loop.add_signal_handler(number, self._signalled, number)
-        try:
-            yield
-        finally:
-            for number in STOP_SIGNALS:
-                loop.remove_signal_handler(number)
-
-    def _signalled(self, number: signal.Signals) -> None:
+    def signalled(number: signal.Signals) -> None:
         # A second signal changes nothing: stopping is bounded, and haste would leave hooks behind.
         logger.info("Stopping on %s", number.name)
-        self._stop.set()
+        stop.set()
+
+    for number in STOP_SIGNALS:
+        loop.add_signal_handler(number, signalled, number)
+    try:
+        yield stop
+    finally:
+        for number in STOP_SIGNALS:
+            loop.remove_signal_handler(number)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from controller.acting.cleanup.sweep import Sweep, SweepResult
 from controller.acting.guard import GuardedApi, WritesSuspended
 from controller.kube.api import Api
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 
 POLL_SECONDS = 0.1
 

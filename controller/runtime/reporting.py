@@ -8,7 +8,7 @@ from functools import partial
 
 from controller.kube.api import ApiError, Ref
 from controller.kube.connections import Connections
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings

@@ -47,9 +47,8 @@ class Schedule:
         now = entries[-1].time
         if self.cursor:
             self._scan_again(now + self._scan_interval)
-        self._bring_forward(
-            Scope.ALL, self._last_scan + self._scan_interval if self._last_scan else now
-        )
+        next_scan = self._last_scan + self._scan_interval if self._last_scan else now
+        self._bring_forward(Scope.ALL, next_scan)
         timers = self._state.ledger.idleness.timers.values()
         if any(map(_ends_a_removal, events)) and any(timer.deferred for timer in timers):
             self._bring_forward(Scope.ALL, (self._last_scan or now) + NEXT_BATCH_INTERVAL)
@@ -64,8 +63,10 @@ class Schedule:
     def due(self, now: datetime) -> Scope | None:
         if not self._state.ledger.synced:
             return None
-        passed = (scope for scope in (Scope.ALL, Scope.GROWTH) if self._has_come(scope, now))
-        return next(passed, None)
+        for scope in (Scope.ALL, Scope.GROWTH):
+            if scope in self._due and self._due[scope] <= now:
+                return scope
+        return None
 
     def planned(self, scope: Scope, now: datetime, plan: Plan) -> None:
         """After a pass that decided something, growth is planned again at once; a scan waits."""
@@ -102,9 +103,6 @@ class Schedule:
 
     def _scan_again(self, time: datetime) -> None:
         self._after_scan = min(time, self._after_scan or time)
-
-    def _has_come(self, scope: Scope, now: datetime) -> bool:
-        return scope in self._due and self._due[scope] <= now
 
     def _bring_forward(self, scope: Scope, time: datetime) -> None:
         self._due[scope] = min(time, self._due.get(scope, time))

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from controller.kube.api import Api, ApiError, Json, NotFound, Ref
-from controller.kube.leader_elector import LeaderElector
+from controller.kube.multi_lease import LeaderElector
 from controller.kube.resources import LEASES
 from controller.model.clock import Clock
 from controller.model.settings import Settings

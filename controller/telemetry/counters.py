@@ -15,14 +15,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.promises import WriteRejected
 from controller.model.reasons.removal import EvictionFailed
 from controller.state.state import State
-from controller.status.reason_codes import (
-    API_ERROR,
-    FAILURE_CODES,
-    PROVIDER_ERROR,
-    RESOURCE_LIMITS,
-    failure_code,
-    resource_limits_in,
-)
+from controller.status import reason_codes
 from controller.status.templates import gpu_of
 from controller.telemetry import catalog
 from controller.telemetry.meters import MetricScope
@@ -40,16 +33,16 @@ class Counters:
         # A series that starts at one hides its first increase from `rate`.
         self._add(catalog.SCALED_UP, 0, *_NO_GPU)
         self._add(catalog.UNREGISTERED_REMOVED, 0)
-        for code in FAILURE_CODES:
+        for code in reason_codes.FAILURE_CODES:
             self._add(catalog.FAILED_SCALE_UPS, 0, code, *_NO_GPU)
             self._add(catalog.FAILED_NODES, 0, code)
         for why in ("empty", "underutilized", "unready"):
             self._add(catalog.SCALED_DOWN, 0, why, *_NO_GPU)
         for result in ("succeeded", "failed"):
             self._add(catalog.EVICTED_PODS, 0, result)
-        for error in (API_ERROR, PROVIDER_ERROR, INTERNAL_ERROR):
+        for error in (reason_codes.API_ERROR, reason_codes.PROVIDER_ERROR, INTERNAL_ERROR):
             self._add(catalog.ERRORS, 0, error)
-        for limit in RESOURCE_LIMITS.values():
+        for limit in reason_codes.RESOURCE_LIMITS.values():
             self._add(catalog.SKIPPED, 0, "up", limit)
             self._add(catalog.SKIPPED, 0, "down", limit)
 
@@ -58,7 +51,7 @@ class Counters:
             self._add(catalog.DECISIONS, 1, type(entry.event).__name__)
         match event := entry.event:
             case ViewLost():
-                self._add(catalog.ERRORS, 1, API_ERROR)
+                self._add(catalog.ERRORS, 1, reason_codes.API_ERROR)
             case ScaleUpDeclined():
                 self._count_skipped("up", event.reason)
             case NodeKept() | RemovalDeferred():
@@ -82,12 +75,12 @@ class Counters:
             case PromiseBroken(cause=cause, backs_off=True):
                 promise = self._state.ledger.growth.of(intent.group).promise(decision.id)
                 missing = promise.outstanding if promise else len(intent.nodes)
-                self._add(catalog.FAILED_SCALE_UPS, 1, failure_code(cause), *gpu)
-                self._add(catalog.FAILED_NODES, missing, failure_code(cause))
+                self._add(catalog.FAILED_SCALE_UPS, 1, reason_codes.failure_code(cause), *gpu)
+                self._add(catalog.FAILED_NODES, missing, reason_codes.failure_code(cause))
             case ScaleUpAbandoned(reason=WriteRejected()):
-                self._add(catalog.FAILED_SCALE_UPS, 1, API_ERROR, *gpu)
-                self._add(catalog.FAILED_NODES, len(intent.nodes), API_ERROR)
-                self._add(catalog.ERRORS, 1, PROVIDER_ERROR)
+                self._add(catalog.FAILED_SCALE_UPS, 1, reason_codes.API_ERROR, *gpu)
+                self._add(catalog.FAILED_NODES, len(intent.nodes), reason_codes.API_ERROR)
+                self._add(catalog.ERRORS, 1, reason_codes.PROVIDER_ERROR)
 
     def _count_removed(self, event: MachineRemoved) -> None:
         failure = event.motive.node_failure
@@ -102,7 +95,7 @@ class Counters:
         self._add(catalog.EVICTED_PODS, event.moved_pods, "succeeded")
 
     def _count_skipped(self, direction: str, reason: Reason) -> None:
-        for limit in resource_limits_in(reason):
+        for limit in reason_codes.resource_limits_in(reason):
             self._add(catalog.SKIPPED, 1, direction, limit)
 
     def _gpu(self, group: str) -> tuple[str, str, str]:

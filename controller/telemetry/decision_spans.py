@@ -35,10 +35,8 @@ _MOST_SUBJECTS = 32
 
 def root_span(trace_id: str, decision: OpenDecision, end: datetime) -> Span:
     failures = (e.event.describe() for e in decision.sequels if isinstance(e.event, _FAILURES))
-    name, attributes = (
-        _ROOT_NAMES[type(decision.intent)],
-        _attributes(decision, decision.id, decision.intent),
-    )
+    name = _ROOT_NAMES[type(decision.intent)]
+    attributes = _attributes(decision, decision.id, decision.intent)
     return Span(trace_id, name, decision.began, end, attributes, next(failures, ""), is_root=True)
 
 

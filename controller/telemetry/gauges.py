@@ -8,7 +8,7 @@ from controller.model.settings import Settings
 from controller.status.cluster import ClusterStatus
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus
-from controller.status.nodes import Condition
+from controller.status.nodes import WITHOUT_NODE, Condition
 from controller.status.problems import Problem
 from controller.status.reason_codes import FAILURE_CODES, failure_code
 from controller.telemetry import catalog
@@ -59,12 +59,7 @@ def _cluster(status: ClusterStatus, settings: Settings) -> Iterator[Reading]:
     nodes = status.nodes
     yield catalog.NODES, nodes.unready, "unready"
     yield catalog.NODES, 0, "suspended"
-    for condition in (
-        Condition.READY,
-        Condition.NOT_STARTED,
-        Condition.UNREGISTERED,
-        Condition.LONG_UNREGISTERED,
-    ):
+    for condition in (Condition.READY, Condition.NOT_STARTED, *WITHOUT_NODE):
         yield catalog.NODES, nodes[condition], condition.value
     most = sum(each.group.maximum for each in status.node_groups)
     yield catalog.MAX_NODES, min(most, settings.max_nodes_total or most)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
@@ -79,31 +80,26 @@ class Meters:
         return self._observations[name]
 
 
+@dataclass(eq=False)
 class MetricScope:
     """One controller's share of the metrics. Its constant labels go on every series."""
 
-    def __init__(
-        self,
-        updates: Mapping[str, _Update],
-        watched: list[tuple["MetricScope", Gauges]],
-        constant_labels: Mapping[str, str],
-    ) -> None:
-        self._updates = updates
-        self._watched = watched
-        self._constant_labels = constant_labels
+    updates: Mapping[str, _Update]
+    watched: list[tuple["MetricScope", Gauges]]
+    constant_labels: Mapping[str, str]
 
     def add(self, metric: Metric, value: float, *labels: str) -> None:
         """Adds to a counter, or puts a sample into a histogram."""
-        self._updates[metric.name](value, self.attributes(metric, labels))
+        self.updates[metric.name](value, self.attributes(metric, labels))
 
     @contextmanager
     def showing(self, gauges: Gauges) -> Iterator[None]:
         """Within the block, each scrape reads these gauges."""
-        self._watched.append((self, gauges))
+        self.watched.append((self, gauges))
         try:
             yield
         finally:
-            self._watched.remove((self, gauges))
+            self.watched.remove((self, gauges))
 
     def attributes(self, metric: Metric, labels: Iterable[str]) -> dict[str, str]:
-        return {**self._constant_labels, **dict(zip(metric.labels, labels, strict=True))}
+        return {**self.constant_labels, **dict(zip(metric.labels, labels, strict=True))}

@@ -6,7 +6,6 @@ import json
 import pytest
 
 from controller.kube.access import ConnectionConfigError
-from controller.kube.connections import connect
 from controller.kube.resources import NODES
 from controller.simulation import kinds
 from store.reader import LogReader
@@ -14,6 +13,7 @@ from tests.bad_input.capped import capped
 from tests.bad_input.mutation import at, edited, encoded, paths
 from tests.bad_input.pipeline import DECODERS
 from tests.e2e.test_scale_down import GONE, HASTE
+from tests.kube.connecting import connect
 from tests.testbed.collector import Collector
 from tests.testbed.credentials import Certificates
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from controller.kube.connections import connect
+from tests.kube.connecting import connect
 from tests.testbed.credentials import Certificates
 
 TOKEN = "planted-secret-token"

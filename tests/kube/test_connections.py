@@ -11,8 +11,8 @@ import yaml
 from controller.kube import exec_plugin, transport
 from controller.kube.access import ConnectionConfigError, proxy_for
 from controller.kube.api import Ref, Refused, Unreachable
-from controller.kube.connections import connect
 from controller.kube.resources import NODES
+from tests.kube.connecting import connect
 from tests.kube.loopback import TOKEN, LoopbackServer
 from tests.testbed.waiting import eventually
 

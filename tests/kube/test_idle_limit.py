@@ -9,9 +9,9 @@ import pytest
 
 from controller.kube import client, session
 from controller.kube.api import Query
-from controller.kube.connections import connect
 from controller.kube.reflector import Changed, list_and_watch
 from controller.kube.resources import CONFIG_MAPS, NODES
+from tests.kube.connecting import connect
 from tests.testbed.proxy import Proxy
 from tests.testbed.waiting import PATIENCE_SECONDS
 

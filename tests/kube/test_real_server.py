@@ -8,7 +8,6 @@ from random import Random
 import pytest
 
 from controller.kube.api import Expired, Forbidden, Query, Ref
-from controller.kube.connections import connect
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.reflector import (
     Changed,
@@ -20,6 +19,7 @@ from controller.kube.reflector import (
 )
 from controller.kube.resources import CONFIG_MAPS, LEASES, NODES, SECRETS
 from controller.runtime.system_clock import SystemClock
+from tests.kube.connecting import connect
 from tests.testbed.control_plane import items
 from tests.testbed.process import Process, flags
 from tests.testbed.waiting import PATIENCE_SECONDS, eventually

@@ -4,13 +4,13 @@ import asyncio
 from contextlib import asynccontextmanager
 from random import Random
 
-from controller.kube.connections import connect
 from controller.model.event import Gone
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
 from controller.simulation import kinds
 from controller.state.view import View
+from tests.kube.connecting import connect
 from tests.observing.documents import scalable, template
 from tests.testbed.waiting import eventually
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import aiohttp
 
 from controller.kube.api import Query, Resource, status_error
-from controller.kube.connections import connect
+from tests.kube.connecting import connect
 from tests.testbed.credentials import Certificates
 from tests.testbed.etcd import Etcd
 from tests.testbed.process import Process, flags, free_port

@@ -11,12 +11,7 @@ from controller.acting.live import GroupObjects, read, read_group_objects
 from controller.acting.retry import NotYet, Retry
 from controller.kube.api import ApiError
 from controller.model.event import Outcome
-from controller.model.events.traces import (
-    ChoreFinished,
-    GroupLeftoversFound,
-    NodeLeftoversFound,
-    SoftTaintsDecided,
-)
+from controller.model.events import traces as events
 from controller.model.names import SOFT_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.promises import IntentTooOld
@@ -34,20 +29,20 @@ NodeWrite = Callable[[], Awaitable[list[str]]]
 
 async def clean_up(context: Context, cleanup: Cleanup) -> None:
     match intent := cleanup.intent:
-        case SoftTaintsDecided():
+        case events.SoftTaintsDecided():
             outcomes = await _soft_taints(context, cleanup, intent)
-        case NodeLeftoversFound():
+        case events.NodeLeftoversFound():
             outcomes = await _clear_nodes(context, cleanup, intent)
-        case GroupLeftoversFound():
+        case events.GroupLeftoversFound():
             outcomes = await _release_group(context, cleanup, intent)
     await context.conclude(*outcomes)
 
 
 async def _soft_taints(
-    context: Context, cleanup: Cleanup, intent: SoftTaintsDecided
+    context: Context, cleanup: Cleanup, intent: events.SoftTaintsDecided
 ) -> list[Outcome]:
     if context.journal.now() - cleanup.decided > NODE_PATIENCE:
-        return [ChoreFinished(cleanup.id, (), IntentTooOld())]
+        return [events.ChoreFinished(cleanup.id, (), IntentTooOld())]
     soft = [SOFT_TAINT]
     changes, failure = await _write_nodes(
         *(partial(nodes.place, context.workload, n, soft, cleanup.decided) for n in intent.add),
@@ -63,11 +58,11 @@ async def _soft_taints(
 
     # Until the view shows the writes, the planner would only decide them again.
     await context.let_view_catch_up(lambda: failure or is_seen(), CATCH_UP_SECONDS)
-    return [ChoreFinished(cleanup.id, changes, failure)]
+    return [events.ChoreFinished(cleanup.id, changes, failure)]
 
 
 async def _clear_nodes(
-    context: Context, cleanup: Cleanup, intent: NodeLeftoversFound
+    context: Context, cleanup: Cleanup, intent: events.NodeLeftoversFound
 ) -> list[Outcome]:
     async def ours(name: str) -> list[str]:
         if name in context.state.ledger.changes.fenced_nodes():
@@ -85,7 +80,7 @@ async def _clear_nodes(
 
     # While the cleanup is open, the planner takes these fences as lifted.
     await context.let_view_catch_up(lambda: failure or not changes or is_seen(), CATCH_UP_SECONDS)
-    return [ChoreFinished(cleanup.id, changes, failure)]
+    return [events.ChoreFinished(cleanup.id, changes, failure)]
 
 
 async def _write_nodes(*writes: NodeWrite) -> tuple[tuple[str, ...], Reason | None]:
@@ -111,7 +106,7 @@ async def _write_nodes(*writes: NodeWrite) -> tuple[tuple[str, ...], Reason | No
 
 
 async def _release_group(
-    context: Context, cleanup: Cleanup, intent: GroupLeftoversFound
+    context: Context, cleanup: Cleanup, intent: events.GroupLeftoversFound
 ) -> list[Outcome]:
     release = Release(context.management_upkeep)
     retry = Retry(GROUP_PATIENCE, context.journal.now() - cleanup.decided)
@@ -126,11 +121,11 @@ async def _release_group(
                 await retry.rest()
                 continue
             failure = retry.reason_for(error)
-        finished = ChoreFinished(cleanup.id, tuple(release.changes), failure)
+        finished = events.ChoreFinished(cleanup.id, tuple(release.changes), failure)
         return [*release.outcomes(cleanup.id), finished]
 
 
-async def _objects_of(context: Context, intent: GroupLeftoversFound) -> GroupObjects:
+async def _objects_of(context: Context, intent: events.GroupLeftoversFound) -> GroupObjects:
     api, cluster_api = context.management, context.cluster_api
     if intent.group:
         return await read_group_objects(

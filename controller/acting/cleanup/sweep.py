@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 
 import msgspec
@@ -49,26 +49,19 @@ class Traces:
     """The replicas that a release goes back to, if Cluster API does not act on our decrement."""
 
 
+@dataclass(frozen=True)
 class Sweep:
     """`everything` also takes the fence off nodes that are being deleted, for an uninstall.
 
     A fleet knows its `cluster` without asking the Nodes, and so can do without a `workload`.
     """
 
-    def __init__(
-        self,
-        workload: Api | None,
-        management: Api,
-        settings: Settings,
-        *,
-        everything: bool,
-        cluster: str = "",
-    ) -> None:
-        self._cluster = cluster
-        self._workload = workload
-        self._management = management
-        self._settings = settings
-        self._everything = everything
+    workload: Api | None
+    management: Api
+    settings: Settings
+    _: KW_ONLY
+    everything: bool
+    cluster: str = ""
 
     async def until_clean(self, wait: timedelta) -> SweepResult:
         """`wait` is for Cluster API. Errors get only a few seconds more."""
@@ -102,9 +95,9 @@ class Sweep:
         return result
 
     async def _look(self) -> tuple[list[Traces], list[str]]:
-        live_nodes = await read_all(self._workload, Query(NODES)) if self._workload else []
+        live_nodes = await read_all(self.workload, Query(NODES)) if self.workload else []
         cluster_api, objects = await self._read_management()
-        ours = self._cluster or pair(_view_of(cluster_api, live_nodes, objects)).cluster
+        ours = self.cluster or pair(_view_of(cluster_api, live_nodes, objects)).cluster
         own = [live for live in objects if live.cluster == ours]
         restored = {
             held.group.key: held.group.replicas + excess
@@ -124,7 +117,7 @@ class Sweep:
         return found, [] if ours else _unclaimed(cluster_api, objects)
 
     async def round(self, *, overdue: bool) -> SweepResult:
-        result, workload = SweepResult(), self._workload
+        result, workload = SweepResult(), self.workload
         try:
             live_nodes = await read_all(workload, Query(NODES)) if workload else []
         except ApiError as error:
@@ -138,7 +131,7 @@ class Sweep:
             return result
         for node in (node for node in live_nodes if node.receipt(OUR_TRACES)):
             name, stays = node.ref.name, node.ref.name not in leaving
-            traces = [SOFT_TAINT, *(nodes.FENCE if stays or self._everything else ())]
+            traces = [SOFT_TAINT, *(nodes.FENCE if stays or self.everything else ())]
             try:
                 # On a node that is being deleted, the cordon is Cluster API's by now.
                 result.changes += await nodes.lift(workload, name, traces, uncordon=stays)
@@ -152,10 +145,10 @@ class Sweep:
         """Returns the nodes whose Machines are being deleted."""
         cluster_api, objects = await self._read_management()
         view = _view_of(cluster_api, live_nodes, objects)
-        ours = self._cluster or pair(view).cluster
+        ours = self.cluster or pair(view).cluster
         if ours is None:
             result.unclaimed = _unclaimed(cluster_api, objects)
-        release = Release(self._management)
+        release = Release(self.management)
         for held in _by_group([found for found in objects if found.cluster == ours]):
             try:
                 await release.attempt(cluster_api, held, overdue=overdue)
@@ -169,14 +162,14 @@ class Sweep:
 
     async def _read_management(self) -> tuple[ClusterApi, list[Live]]:
         """Owners come before what they own, as in `read_group_objects`."""
-        settings = self._settings
-        specs = [*cluster_api_specs(Discovery(self._management, settings.capi_group), settings)]
+        settings = self.settings
+        specs = [*cluster_api_specs(Discovery(self.management, settings.capi_group), settings)]
         resources: dict[str, Resource] = {}
         objects: list[Live] = []
         for spec in (spec for kind in _KINDS for spec in specs if spec.kind == kind):
             try:
                 resources[spec.kind] = resource = await spec.locate()
-                objects += await read_all(self._management, Query(resource, spec.namespace))
+                objects += await read_all(self.management, Query(resource, spec.namespace))
             except (NotServed, Forbidden):
                 if spec.kind != "MachinePool":
                     raise

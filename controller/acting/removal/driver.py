@@ -112,10 +112,8 @@ async def _release(run: RemovalRun) -> None:
         _lift_fences(run, removal.intent.victims if removal.failure else ()), _release_group(run)
     )
     if removal.failure:
-        victims = removal.intent.victims
-        outcomes.append(
-            RemovalAbandoned(removal.id, removal.group, removal.failure, victims, tuple(deleted))
-        )
+        reason, victims = removal.failure, removal.intent.victims
+        outcomes.append(RemovalAbandoned(removal.id, removal.group, reason, victims, deleted))
     else:
         outcomes.append(RemovalStepTaken(removal.id, removal.group, Step.RELEASE, None))
     await context.conclude(*outcomes)
@@ -142,7 +140,7 @@ async def _release_group(run: RemovalRun) -> list[Outcome]:
             return release.outcomes(removal.id)
 
 
-async def _lift_fences(run: RemovalRun, victims: Iterable[Victim]) -> list[str]:
+async def _lift_fences(run: RemovalRun, victims: Iterable[Victim]) -> tuple[str, ...]:
     """Returns the Machines that are being deleted, whose nodes stay fenced until they go.
 
     A fence that cannot be lifted now is found again by the planner, as a stale trace.
@@ -162,4 +160,4 @@ async def _lift_fences(run: RemovalRun, victims: Iterable[Victim]) -> list[str]:
         if victim.node and victim.node not in others:
             with suppress(ApiError):
                 await nodes.lift(context.workload_upkeep, victim.node, nodes.FENCE)
-    return deleted
+    return tuple(deleted)

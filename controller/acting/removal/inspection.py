@@ -15,12 +15,8 @@ from controller.model.events.removal import Victim
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
+from controller.model.reasons import disruption_methods as reasons
 from controller.model.reasons.disruption import OptedOut
-from controller.model.reasons.disruption_methods import (
-    NeverBecameNode,
-    NodeLongGone,
-    NodeLongUnready,
-)
 from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.observing.workload.nodes import decode_node
 from controller.observing.workload.pods import decode_pod
@@ -65,11 +61,11 @@ async def inspect_node(run: RemovalRun, victim: Victim, machine: Machine) -> Nod
         return None
     if not is_same_instance(machine, node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become another instance"))
-    if isinstance(victim.motive, NodeLongGone):
+    if isinstance(victim.motive, reasons.NodeLongGone):
         raise Spare(victim, VictimChanged(f"node {node.key} has come back"))
     if node.scale_down_disabled:
         raise Spare(victim, OptedOut())
-    was_broken = isinstance(victim.motive, NodeLongUnready | NeverBecameNode)
+    was_broken = isinstance(victim.motive, reasons.NodeLongUnready | reasons.NeverBecameNode)
     if was_broken and node.key in run.removal.unready and taints.is_ready(node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become ready"))
     return node

@@ -12,7 +12,7 @@ from controller.model.reasons.removal import HoldLost
 
 async def lower_sets(run: RemovalRun) -> None:
     reading = await read_group(run)
-    # Only a log older than the cluster leads here after the group's own decrement.
+    # The group is lowered already only if the log is behind the cluster, as after a restore.
     if not _has_receipt(run, reading):
         await _prepare_decrement(run, reading)
     if not reading.needs_pause:
@@ -44,7 +44,7 @@ async def settle(run: RemovalRun) -> None:
 
 
 def _slot_token(run: RemovalRun) -> str:
-    """A slot has no UID."""
+    """Stands for the removal's empty slots in a receipt, since they have no UID."""
     return f"slots-{run.removal.id}"
 
 

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 
 from controller.acting import nodes
 from controller.acting.live import Live
-from controller.acting.removal import references
-from controller.acting.removal.inspection import (
-    inspect_node,
-    inspect_victim,
-    live_node,
-    undrained_pod,
-)
+from controller.acting.removal import inspection, references
 from controller.acting.removal.reading import GroupReading, read_group
 from controller.acting.removal.run import Halt, RemovalRun, Spare
 from controller.acting.retry import NotYet
@@ -35,7 +29,7 @@ async def check(run: RemovalRun) -> None:
         await _check_acknowledgement_is_readable(run, reading.live[machines[0][1].key])
     for victim, machine in machines:
         if victim.node:
-            await inspect_node(run, victim, machine)
+            await inspection.inspect_node(run, victim, machine)
 
 
 async def fence(run: RemovalRun) -> None:
@@ -51,8 +45,8 @@ async def inspect(run: RemovalRun) -> None:
     reading = await read_group(run)
     for victim in run.with_nodes:
         machine = reading.untouched(victim)
-        pods = await inspect_victim(run, victim, machine)
-        if run.next_step is not Step.DRAIN and await undrained_pod(run, machine, pods):
+        pods = await inspection.inspect_victim(run, victim, machine)
+        if run.next_step is not Step.DRAIN and await inspection.undrained_pod(run, machine, pods):
             if not await _is_allowed(run.context.workload, _EVICTION):
                 raise Spare(victim, _EVICTION)
             run.next_step = Step.DRAIN
@@ -61,7 +55,7 @@ async def inspect(run: RemovalRun) -> None:
 async def delay(run: RemovalRun) -> None:
     if run.elapsed < run.configured_wait(Step.DELAY):
         for victim in run.with_nodes:
-            node = await live_node(run, victim.node)
+            node = await inspection.live_node(run, victim.node)
             if node and node.deletion_delayed:
                 raise NotYet(f"the delay-deletion annotation of node {victim.node} to go")
 
