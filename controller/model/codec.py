@@ -8,12 +8,11 @@ from types import ModuleType
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import SchemaValidator
 
 from controller.model import events, facts, reasons
 from controller.model.event import Event, Fact, Gone
 from controller.model.upgrades import upgrade_event
-from controller.model.validation import impatient_validator, validated
+from controller.model.validation import validated
 
 _MOST_MISTAKES_READ = 1000
 
@@ -42,11 +41,6 @@ def _adapter(type_name: str) -> TypeAdapter[Event]:
     return TypeAdapter(EVENT_TYPES[type_name])
 
 
-@cache
-def _validator(type_name: str) -> SchemaValidator:
-    return impatient_validator(_adapter(type_name))
-
-
 def encode(event: Event) -> bytes:
     # Facts are nearly all of a log, and most of their fields have the default value.
     terse = isinstance(event, Fact)
@@ -69,7 +63,7 @@ def decode(type_name: str, version: int, body: bytes) -> Event:
     try:
         for old in range(version, known.version):
             body = upgrade_event(type_name, old, body)
-        event: Event = validated(_validator(type_name), body)
+        event: Event = validated(_adapter(type_name), body)
     except ValidationError as error:
         if (count := error.error_count()) > _MOST_MISTAKES_READ:
             raise UnreadableEvent(f"a {type_name} event has {count} malformed fields") from None

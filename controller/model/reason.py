@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVarTuple, dataclass_transform
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
-from pydantic_core import CoreSchema, SchemaValidator, core_schema
+from pydantic_core import CoreSchema, core_schema
 
 from controller.model.validation import impatient_validator
 
@@ -106,11 +106,6 @@ def _adapter(code: str) -> TypeAdapter[Reason]:
     return TypeAdapter(Reason.by_code[code])
 
 
-@cache
-def _validator(code: str) -> SchemaValidator:
-    return impatient_validator(_adapter(code))
-
-
 def _dump(reason: Reason) -> dict[str, Any]:
     return {"code": reason.code, **_adapter(reason.code).dump_python(reason, mode="json")}
 
@@ -122,5 +117,5 @@ def _load(value: object) -> Reason:
     if not isinstance(value, dict) or not isinstance(code, str) or code not in Reason.by_code:
         raise ValueError(f"unknown reason {str(code)[:80]!r}")
     rest = {name: field for name, field in value.items() if name != "code"}
-    reason: Reason = _validator(code).validate_python(rest)
+    reason: Reason = impatient_validator(_adapter(code)).validate_python(rest)
     return reason

@@ -1,6 +1,7 @@
 """Validators for what a log holds, which may come from anyone."""
 
 import json
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -9,14 +10,16 @@ from pydantic_core import SchemaValidator
 _LARGE_BYTES = 256 * 1024
 
 
+@cache
 def impatient_validator(adapter: TypeAdapter[Any]) -> SchemaValidator:
     """Gives up on a collection at its first mistake. To list them all could take gigabytes."""
     adapter.rebuild()
     return SchemaValidator(_failing_fast(adapter.core_schema))
 
 
-def validated(validator: SchemaValidator, body: bytes) -> Any:
+def validated(adapter: TypeAdapter[Any], body: bytes) -> Any:
     """Raises ValueError or RecursionError."""
+    validator = impatient_validator(adapter)
     if len(body) < _LARGE_BYTES:
         return validator.validate_json(body)
     # An error about JSON copies it for each missing field. One about objects only refers to them.

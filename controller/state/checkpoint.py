@@ -11,13 +11,12 @@ from itertools import chain
 from typing import TypeVar
 
 from pydantic import TypeAdapter
-from pydantic_core import SchemaValidator
 
 from controller.model.codec import UnreadableEvent, decode, encode
 from controller.model.event import Fact
 from controller.model.facts.pods import Pod
 from controller.model.upgrades import NewerFormat, upgrade_ledger
-from controller.model.validation import impatient_validator, validated
+from controller.model.validation import validated
 from controller.state.state import Ledger, State
 
 F = TypeVar("F", bound=Fact)
@@ -29,11 +28,6 @@ MOST_VALUES = 8_000_000
 @cache
 def _ledger_adapter() -> TypeAdapter[Ledger]:
     return TypeAdapter(Ledger)
-
-
-@cache
-def _ledger_validator() -> SchemaValidator:
-    return impatient_validator(_ledger_adapter())
 
 
 def dump_state(state: State) -> bytes:
@@ -62,10 +56,10 @@ def load_state(body: bytes) -> State:
 
 
 def load_in_pieces(body: bytes) -> Iterator[State]:
-    """The same state again and again, and whole the last time."""
+    """Yields the state as it fills, so that the caller can pause. The last one is complete."""
     lines = _lines(body)
     try:
-        state = State(validated(_ledger_validator(), upgrade_ledger(next(lines, b""))))
+        state = State(validated(_ledger_adapter(), upgrade_ledger(next(lines, b""))))
         for count, line in enumerate(lines, 1):
             type_name, version, seq, fields = line.split(b" ", 3)
             fact = decode(type_name.decode(), int(version), fields)
@@ -84,7 +78,7 @@ def load_in_pieces(body: bytes) -> Iterator[State]:
 
 
 def without_bound_pods(body: bytes) -> bytes:
-    """They are most of a checkpoint, and the only pods whose `seq` is 0."""
+    """Pods with a node are most of a checkpoint, and the only pods whose `seq` is 0."""
     return re.sub(rb"\nPod [0-9]+ 0 .*", b"", body)
 
 

@@ -16,9 +16,8 @@ def with_devices(
 ) -> Node:
     newest: dict[tuple[str, str], int] = {}
     for each in slices:
-        newest[each.driver, each.pool] = max(
-            each.generation, newest.get((each.driver, each.pool), 0)
-        )
+        pool = each.driver, each.pool
+        newest[pool] = max(each.generation, newest.get(pool, 0))
     current = [each for each in slices if each.generation == newest[each.driver, each.pool]]
     offered: dict[str, int] = {}
     for found in sorted(classes, key=lambda each: each.key) if current else ():

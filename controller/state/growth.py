@@ -168,7 +168,7 @@ class GroupRecord:
     sample_lost: AwareDatetime | None = None
     """When the node that `learned` comes from went."""
     edited: AwareDatetime | None = None
-    """A pool's template was edited, and nodes created up to this time do not show how."""
+    """A pool's template was edited: nodes created up to this time are of the old one."""
     supplied: AwareDatetime | None = None
     """When a pool last listed more instances, or an overdue slot last got a Machine."""
     boot_taints: tuple[str, ...] = ()
@@ -213,7 +213,7 @@ class Growth:
     probes: dict[str, int] = field(default_factory=dict)
     """By shape: the probe made for it, until one of its pods is scheduled."""
     misjudged: dict[str, SchedulerDisagrees] = field(default_factory=dict)
-    """By pod: those that a probe was made for. Our word that they fit elsewhere is worthless."""
+    """By pod: those that a probe was made for. We cannot trust our own fit check for them."""
     reordered: dict[str, int] = field(default_factory=dict)
     """By pending pod: the removal that withdrew an order for its sake. It gets no second."""
     last_arrival: AwareDatetime | None = None

@@ -46,13 +46,13 @@ def observe(growth: Growth, view: View, entry: Entry, settings: Settings) -> Non
 
 
 def observe_live(growth: Growth, view: View, entry: Entry) -> None:
-    """For what is seen as it happens."""
+    """Applies an observation made while the view is current, whose time can be trusted."""
     if isinstance(node := entry.event, Node) and view.is_new(node):
         growth.appeared[node.key] = entry.time
 
 
 def observe_late(growth: Growth, view: View, event: Event) -> None:
-    """For what is found out only while the view catches up."""
+    """Applies an observation made while the view catches up. It may be of a much earlier change."""
     match event:
         case Node() if (old := view.nodes.get(event.key)) and old.uid != event.uid:
             growth.appeared.pop(event.key, None)

@@ -4,16 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from controller.model.event import Entry
-from controller.model.events.promises import (
-    CapacityAdopted,
-    MachineAwaited,
-    NodeArrived,
-    PromiseBroken,
-    PromiseHeld,
-    PromiseReduced,
-    PromiseResumed,
-    PromiseUpdate,
-)
+from controller.model.events import promises as events
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpAbandoned, ScaleUpDecided
 from controller.model.reasons.promises import WriteRejected
@@ -26,16 +17,16 @@ def conclude(growth: Growth, view: View, entry: Entry, settings: Settings) -> No
     match event := entry.event:
         case ScaleUpDecided():
             _made(growth.of(event.group), event, entry)
-        case CapacityAdopted():
+        case events.CapacityAdopted():
             _adopted(growth.of(event.group), view, event, entry)
         case ScaleUpAbandoned():
             _abandoned(growth.of(event.group), event, entry.time, settings)
-        case PromiseBroken():
+        case events.PromiseBroken():
             _broken(growth.of(event.group), event, entry, settings)
-        case PromiseUpdate():
+        case events.PromiseUpdate():
             record = growth.of(event.group)
             _updated(record, event, entry.time)
-            if isinstance(event, NodeArrived):
+            if isinstance(event, events.NodeArrived):
                 record.delivered = [*record.delivered, event.node] if record.promises else []
                 growth.last_arrival = entry.time
         case RemovalDecided(dry_run=False):
@@ -50,7 +41,7 @@ def _made(record: GroupRecord, event: ScaleUpDecided, entry: Entry) -> None:
         record.grown = entry.time
 
 
-def _adopted(record: GroupRecord, view: View, event: CapacityAdopted, entry: Entry) -> None:
+def _adopted(record: GroupRecord, view: View, event: events.CapacityAdopted, entry: Entry) -> None:
     promise = Promise(entry.seq, entry.time, event.deadline, event.vacancies, list(event.machines))
     machines = filter(None, map(view.machines.get, event.machines))
     promise.registered = tuple(machine.key for machine in machines if machine.node)
@@ -65,29 +56,29 @@ def _abandoned(
         record.backoff = Backoff.after(record.backoff, event.reason, time, settings)
 
 
-def _updated(record: GroupRecord, event: PromiseUpdate, time: datetime) -> None:
+def _updated(record: GroupRecord, event: events.PromiseUpdate, time: datetime) -> None:
     promise = record.promise(event.decision)
     if promise is None:
         return
     match event:
-        case MachineAwaited():
+        case events.MachineAwaited():
             promise.vacancies -= 1
             promise.machines.append(event.machine)
             if promise.broken:
                 record.supplied = time
-        case NodeArrived():
+        case events.NodeArrived():
             _node_arrived(record, promise, event)
-        case PromiseReduced():
+        case events.PromiseReduced():
             promise.vacancies -= event.vacancies
-        case PromiseHeld():
+        case events.PromiseHeld():
             promise.held, promise.held_since = event.reason, promise.held_since or time
-        case PromiseResumed():
+        case events.PromiseResumed():
             promise.held, promise.held_since, promise.deadline = None, None, event.deadline
     if promise.outstanding <= 0:
         record.promises.remove(promise)
 
 
-def _node_arrived(record: GroupRecord, promise: Promise, event: NodeArrived) -> None:
+def _node_arrived(record: GroupRecord, promise: Promise, event: events.NodeArrived) -> None:
     if promise.is_retried:
         record.backoff = None
     if event.machine in promise.machines:
@@ -100,7 +91,9 @@ def _node_arrived(record: GroupRecord, promise: Promise, event: NodeArrived) -> 
         record.raised = record.raised and replace(record.raised, delivered=True)
 
 
-def _broken(record: GroupRecord, event: PromiseBroken, entry: Entry, settings: Settings) -> None:
+def _broken(
+    record: GroupRecord, event: events.PromiseBroken, entry: Entry, settings: Settings
+) -> None:
     if event.backs_off:
         record.backoff = Backoff.after(record.backoff, event.cause, entry.time, settings)
     promise = record.promise(event.decision)

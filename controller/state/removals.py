@@ -7,18 +7,7 @@ from datetime import datetime
 from pydantic import AwareDatetime
 
 from controller.model.event import Sequel
-from controller.model.events.removal import (
-    DeletionProgressed,
-    DeletionStuck,
-    MachineRemoved,
-    RemovalDecided,
-    RemovalHalted,
-    RemovalStepTaken,
-    RemovalStuck,
-    Step,
-    Victim,
-    VictimSpared,
-)
+from controller.model.events import removal as events
 from controller.model.reason import Reason
 from controller.state.view import View
 
@@ -35,12 +24,12 @@ class Wait:
 @dataclass(slots=True)
 class Removal:
     id: int
-    intent: RemovalDecided
-    victims: list[Victim]
+    intent: events.RemovalDecided
+    victims: list[events.Victim]
     """Those of the intent that are neither spared nor gone."""
     replicas: int
     """What the group must have for the decrement to be made. Only our own writes change it."""
-    step: Step | None
+    step: events.Step | None
     """The step to take next. None once Cluster API has taken over, and in a dry run."""
     since: AwareDatetime
     """When the last step was taken."""
@@ -62,7 +51,7 @@ class Removal:
     """By Machine."""
 
     @staticmethod
-    def begun(seq: int, time: datetime, intent: RemovalDecided, view: View) -> "Removal":
+    def begun(seq: int, time: datetime, intent: events.RemovalDecided, view: View) -> "Removal":
         group = view.groups.get(intent.group)
         machines = [view.machines[v.machine] for v in intent.victims if v.machine in view.machines]
         nodes = [view.nodes[victim.node] for victim in intent.victims if victim.node in view.nodes]
@@ -71,7 +60,7 @@ class Removal:
             intent,
             list(intent.victims),
             intent.replicas_before,
-            step=None if intent.dry_run else Step.CHECK,
+            step=None if intent.dry_run else events.Step.CHECK,
             since=time,
             cluster=group.cluster if group else "",
             available=tuple(machine.key for machine in machines if machine.available),
@@ -93,26 +82,26 @@ class Removal:
 
     def update(self, event: Sequel, time: datetime) -> None:
         match event:
-            case RemovalStepTaken():
+            case events.RemovalStepTaken():
                 self.step, self.since = event.next_step, time
-                if event.step is Step.CLAIM:
+                if event.step is events.Step.CLAIM:
                     self.claimed = time
                 if event.next_step is None:
                     self.claimed, self.stuck = None, False
-            case RemovalHalted():
-                self.step, self.since, self.failure = Step.RELEASE, time, event.reason
-            case RemovalStuck():
+            case events.RemovalHalted():
+                self.step, self.since, self.failure = events.Step.RELEASE, time, event.reason
+            case events.RemovalStuck():
                 self.stuck = True
-            case DeletionProgressed():
+            case events.DeletionProgressed():
                 self.waits[event.machine] = Wait(event.waiting_for.gist(), time)
-            case DeletionStuck() if event.machine in self.waits:
+            case events.DeletionStuck() if event.machine in self.waits:
                 self.waits[event.machine] = replace(self.waits[event.machine], stuck=True)
-            case VictimSpared() | MachineRemoved():
+            case events.VictimSpared() | events.MachineRemoved():
                 self.victims = [each for each in self.victims if each.machine != event.machine]
                 self.waits.pop(event.machine, None)
 
 
-def _mixed_shapes(view: View, intent: RemovalDecided) -> Iterator[str]:
+def _mixed_shapes(view: View, intent: events.RemovalDecided) -> Iterator[str]:
     for victim in intent.victims:
         pods = view.pods_by_node[victim.node].values() if victim.node else ()
         shapes = (view.shapes[pod.shape] for pod in pods)

@@ -6,13 +6,7 @@ from typing import Any, TypeVar, cast
 from pydantic import AwareDatetime
 
 from controller.model.event import Entry, Fact, Gone
-from controller.model.events.faults import SetAside
-from controller.model.events.lifecycle import (
-    ControllerStarted,
-    ControllerStopped,
-    ViewLost,
-    ViewSynced,
-)
+from controller.model.events import faults, lifecycle
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import Pod
 from controller.model.settings import Settings
@@ -121,16 +115,16 @@ def _conclude_changes(ledger: Ledger, view: View, entry: Entry) -> None:
 
 def _follow_controller(ledger: Ledger, view: View, entry: Entry) -> None:
     match event := entry.event:
-        case ControllerStarted(build, settings):
+        case lifecycle.ControllerStarted(build, settings):
             if build != ledger.build:
                 # The errors were another build's.
                 ledger.set_aside = SetAsides()
             ledger.build, ledger.settings, ledger.synced = build, settings, False
-        case ViewLost() | ControllerStopped():
+        case lifecycle.ViewLost() | lifecycle.ControllerStopped():
             ledger.synced = False
-        case ViewSynced():
+        case lifecycle.ViewSynced():
             ledger.synced = True
-        case SetAside():
+        case faults.SetAside():
             ledger.set_aside.begin(event, entry.time)
 
 

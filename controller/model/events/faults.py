@@ -19,14 +19,14 @@ class SetAside(Event):
     history_kind = "controller"
     kind: Culprit
     key: str
-    """Empty for the whole cluster, which is set aside only if nothing less will do."""
+    """Empty for the whole cluster, which is set aside only if no single object is to blame."""
     reason: InternalError
     ignored: bool = False
     """The planner may not even count the room that the group or node offers."""
     intent: int | None = None
     """The decision whose actor raised the error. It is given up."""
     unfolded: str = ""
-    """The type of the event on which the fold raised it."""
+    """If the fold raised the error: the type of the event that it was folding."""
 
     def subjects(self) -> tuple[str, ...]:
         return (f"{self.kind}/{self.key}",) if self.kind in ("pod", "node", "group") else ()

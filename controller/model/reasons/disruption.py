@@ -190,9 +190,6 @@ class MayBeStranded(Reason):
     def explain(self) -> str:
         return f"the scheduler may place the other pods so that no node is left for pod {self.pod}"
 
-    def gist(self) -> tuple[str, ...]:
-        return (self.code,)
-
 
 class MayBeCrowdedOut(Reason):
     pod: str

@@ -10,39 +10,26 @@ from typing import Self
 from pydantic import model_validator
 
 from controller.model.durations import format_duration
+from controller.model.settings import process, scale_down, scale_up
 from controller.model.settings.fleet import FleetSettings
-from controller.model.settings.process import (
-    AccessSettings,
-    EnvironmentSettings,
-    LogSettings,
-    ProcessSettings,
-)
-from controller.model.settings.scale_down import DrainSettings, ScaleDownSettings
-from controller.model.settings.scale_up import (
-    BalanceSettings,
-    HealthSettings,
-    LimitSettings,
-    ScaleUpSettings,
-    TemplateSettings,
-)
 from controller.model.settings.values import AutoDiscovery, DrainPriority, GpuLimits, Limits
 
 __all__ = ["AutoDiscovery", "DrainPriority", "GpuLimits", "Limits", "Settings"]
 
 
 class Settings(
-    AccessSettings,
-    LimitSettings,
-    ScaleUpSettings,
-    TemplateSettings,
-    BalanceSettings,
-    ScaleDownSettings,
-    DrainSettings,
-    HealthSettings,
-    LogSettings,
-    ProcessSettings,
+    process.AccessSettings,
+    scale_up.LimitSettings,
+    scale_up.ScaleUpSettings,
+    scale_up.TemplateSettings,
+    scale_up.BalanceSettings,
+    scale_down.ScaleDownSettings,
+    scale_down.DrainSettings,
+    scale_up.HealthSettings,
+    process.LogSettings,
+    process.ProcessSettings,
     FleetSettings,
-    EnvironmentSettings,
+    process.EnvironmentSettings,
 ):
     """Everything that a user can set for one controller."""
 
@@ -93,7 +80,7 @@ class Settings(
 
     @model_validator(mode="after")
     def _one_source_of_grace_periods(self) -> Self:
-        default = DrainSettings.model_fields["max_graceful_termination_sec"].default
+        default = scale_down.DrainSettings.model_fields["max_graceful_termination_sec"].default
         if self.drain_priority_config and self.max_graceful_termination_sec != default:
             raise ValueError(
                 "--drain-priority-config and --max-graceful-termination-sec both set grace "

@@ -202,7 +202,6 @@ Duration = Annotated[
 PositiveDuration = Annotated[Duration, AfterValidator(_not_zero)]
 Integer = Annotated[int, Syntax("N")]
 Count = Annotated[int, Field(ge=0), Syntax("N")]
-PositiveCount = Annotated[int, Field(ge=1), Syntax("N")]
 Number = Annotated[float, Field(ge=0, allow_inf_nan=False), Syntax("NUMBER")]
 Percentage = Annotated[float, Field(ge=0, le=100, allow_inf_nan=False), Syntax("PERCENT")]
 Ratio = Annotated[Number, AfterValidator(_not_a_percentage), Syntax("FRACTION")]
