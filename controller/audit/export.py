@@ -1,7 +1,7 @@
 """Cuts a time window out of a log, as a log of its own."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from controller.audit.redaction.redactor import Redactor
@@ -84,18 +84,7 @@ def _context(log: LogReader, span: SeqRange, start: State) -> list[Record]:
 
 
 def _latest(log: LogReader, fact: Fact, through: int) -> Iterator[Record]:
-    own = fact.subjects()[:1]
-    yield from log.query(
-        LogQuery(
-            subjects=own, types=[type(fact).__name__], through=through, newest_first=True, limit=1
-        )
-    )
-    yield from log.query(
-        LogQuery(
-            subjects=own,
-            retention=Retention.DECISION,
-            through=through,
-            newest_first=True,
-            limit=RECENT_DECISIONS,
-        )
-    )
+    """The last observation of an object, and the last few decisions about it."""
+    query = LogQuery(subjects=fact.subjects()[:1], through=through, newest_first=True)
+    yield from log.query(replace(query, types=[type(fact).__name__], limit=1))
+    yield from log.query(replace(query, retention=Retention.DECISION, limit=RECENT_DECISIONS))

@@ -5,16 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import zip_longest
 
+from controller.audit import states
 from controller.audit.passes import FoldStep, plan_again, steps
-from controller.audit.states import (
-    Progress,
-    SeqRange,
-    entries,
-    fold,
-    no_progress,
-    range_of,
-    state_at,
-)
 from controller.audit.what_if.comparison import Comparison, Difference
 from controller.model.codec import to_json
 from controller.model.event import Event
@@ -53,7 +45,7 @@ class Divergence:
 
 @dataclass(slots=True)
 class Replay:
-    span: SeqRange
+    span: states.SeqRange
     passes: int = 0
     decisions: int = 0
     divergence: Divergence | None = None
@@ -78,20 +70,20 @@ class Replay:
 
 def replay(
     log: LogReader,
-    span: SeqRange | None = None,
+    span: states.SeqRange | None = None,
     *,
     amend: Callable[[Settings], Settings] = lambda recorded: recorded,
     build: str | None = None,
-    progress: Progress = no_progress,
+    progress: states.Progress = states.no_progress,
 ) -> Replay:
     """Every pass must come out exactly as recorded, unless `amend` changes its settings, or the
     running `build` is given and is not the one that made it. Those passes are compared instead.
     """
-    span = span or range_of(log)
-    state, result = state_at(log, span.after, progress), Replay(span)
+    span = span or states.range_of(log)
+    state, result = states.state_at(log, span.after, progress), Replay(span)
     comparison = Comparison(state, _duration(log, span))
     settings = _what_if_settings(state, amend, build, result) if state.ledger.build else None
-    for step in steps(entries(log, span, progress)):
+    for step in steps(states.entries(log, span, progress)):
         restarts = isinstance(step.first.event, ControllerStarted)
         # Nothing could have been decided while the controller was down.
         if settings and not restarts:
@@ -105,7 +97,7 @@ def replay(
                 break
         for entry in step.entries:
             comparison.deadlines.fold(entry, settings)
-            fold(state, entry)
+            states.fold(state, entry)
         if restarts:
             settings = _what_if_settings(state, amend, build, result)
     result.differences, result.probes = comparison.differences, comparison.probes
@@ -126,7 +118,7 @@ def _what_if_settings(
     return settings if changed or is_other_build else None
 
 
-def _duration(log: LogReader, span: SeqRange) -> timedelta:
+def _duration(log: LogReader, span: states.SeqRange) -> timedelta:
     first, last = log.get(span.after + 1), log.get(span.through)
     return last.time - first.time if first and last else timedelta(0)
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import timedelta
-from http import HTTPStatus
 
 from controller.checking.access import denied
 from controller.checking.conflicts import owners_of_replicas, report_leases
@@ -26,7 +25,7 @@ from controller.checking.report import (
     unreachable,
 )
 from controller.checking.traces import report_traces
-from controller.kube.api import Api, ApiError, Forbidden, Refused
+from controller.kube.api import Api, ApiError, Refused
 from controller.kube.connections import Connections
 from controller.model.clock import Clock
 from controller.model.facts.groups import InfraKind
@@ -74,9 +73,8 @@ async def contact(side: Side, api: Api, description: str, seconds: float) -> Con
     except TimeoutError:
         return Connection(side, description, f"no answer came within {seconds:g} s")
     except ApiError as error:
-        is_rejected = isinstance(error, Refused) and error.status == HTTPStatus.UNAUTHORIZED
         # Any authenticated user may ask for discovery, so a 403 means that we count as anonymous.
-        if is_rejected or isinstance(error, Forbidden):
+        if isinstance(error, Refused) and error.status in (401, 403):
             return Connection(side, description, f"it does not accept our credentials ({error})")
         return Connection(side, description, str(error))
     return Connection(side, description)

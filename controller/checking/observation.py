@@ -13,6 +13,7 @@ from controller.model.settings import Settings
 from controller.observing.informer import BACKLOG, LISTING
 from controller.observing.observer import Observer
 from controller.runtime.records import numbered
+from controller.runtime.tasks import wait_at_most
 from controller.state.state import State
 from controller.status.templates import are_templates_loading, shapes_to_learn
 
@@ -56,9 +57,7 @@ async def _until_complete(observer: Observer, state: State, clock: Clock) -> Non
         elif clock.monotonic() - last_healthy > ERROR_PATIENCE_SECONDS:
             raise IncompleteView(f"{stale.source} cannot be watched: {stale.error}")
         await asyncio.sleep(0)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_SECONDS):
-                await observer.changed.wait()
+        await wait_at_most(observer.changed, _POLL_SECONDS)
 
 
 def _fold(state: State, events: Sequence[Event], clock: Clock) -> None:

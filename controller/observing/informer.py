@@ -90,9 +90,8 @@ class Informer:
                 diff.remove(self._report_kind.__name__, self.spec.name)
 
     async def run(self) -> None:
-        timer = asyncio.get_running_loop().call_later(
-            _TEMPLATE_PATIENCE_SECONDS, self._report_delay
-        )
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(_TEMPLATE_PATIENCE_SECONDS, self._report_delay)
         try:
             await self._keep_following()
         finally:
@@ -117,15 +116,15 @@ class Informer:
     async def _follow(self, resource: Resource) -> None:
         """Returns when a new list is needed. Raises when the resource must be located again."""
         query = Query(resource, self._namespace, field_selector=self.spec.field_selector)
+        preferred = self.spec.preferred_namespace
         async with aclosing(reflector.list_and_watch(self._api, query, self._rng)) as notifications:
             async for notification in notifications:
                 match notification:
                     case reflector.Changed() | reflector.Deleted():
                         if self._given_up or len(self.queue) >= WATCH_AHEAD:
                             break
-                        await self._take(
-                            notification.raw, exists=isinstance(notification, reflector.Changed)
-                        )
+                        exists = isinstance(notification, reflector.Changed)
+                        await self._take(notification.raw, exists=exists)
                     case reflector.ListStarted():
                         self._given_up = False
                         self._set_problem(LISTING)
@@ -141,14 +140,10 @@ class Informer:
                         self._recover()
                     case reflector.Interrupted(NotFound() as error):
                         raise error
-                    case reflector.Interrupted(Forbidden() as error) if (
-                        self.spec.preferred_namespace
-                    ):
+                    case reflector.Interrupted(Forbidden() as error) if preferred:
                         # Alternate, since a server that has just started refuses both scopes.
                         is_wide = self._namespace is None
-                        self._namespace = (
-                            self.spec.preferred_namespace if is_wide else self.spec.namespace
-                        )
+                        self._namespace = preferred if is_wide else self.spec.namespace
                         raise error
                     case reflector.Interrupted(error):
                         self._fail(error)

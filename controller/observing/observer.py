@@ -104,10 +104,8 @@ class Observer:
     @property
     def cluster_api(self) -> ClusterApi | None:
         """Known whenever `stale` is None. Ask for it at each use: an upgrade changes versions."""
-        if any(
-            s.resource is None and s.spec.dependency is Dependency.REQUIRED
-            for s in self._cluster_api
-        ):
+        required = (s for s in self._cluster_api if s.spec.dependency is Dependency.REQUIRED)
+        if any(informer.resource is None for informer in required):
             return None
         resources = {s.spec.kind: s.resource for s in self._cluster_api if s.resource}
         settings = self._settings

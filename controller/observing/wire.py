@@ -150,10 +150,6 @@ def controller_of(owners: tuple[OwnerReference, ...]) -> OwnerReference | None:
     return None
 
 
-def is_true(annotation: str | None) -> bool:
-    return annotation is not None and annotation.strip().lower() == "true"
-
-
 def interned(labels: Mapping[str, str]) -> dict[str, str]:
     """Sorted too, so that equal facts are logged as equal bytes."""
     return {intern(key): intern(value) for key, value in sorted(labels.items())}

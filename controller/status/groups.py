@@ -8,16 +8,9 @@ from datetime import datetime, timedelta
 from controller.model.events.removal import Step
 from controller.model.facts.groups import Group, Priorities
 from controller.model.reason import Reason
-from controller.model.reasons import discovery
+from controller.model.reasons import discovery, limits
 from controller.model.reasons.disruption import HeldDuringRollout, ItsGroup
 from controller.model.reasons.faults import InternalError
-from controller.model.reasons.limits import (
-    AtMaximum,
-    AtMinimum,
-    BackingOff,
-    OtherCluster,
-    WouldUndercutMinimum,
-)
 from controller.model.reasons.problems import RemovalsFailing
 from controller.model.reasons.promises import NoMachineYet
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
@@ -38,7 +31,7 @@ from controller.status.nodes import NodeCounts, count_members
 from controller.status.templates import NextNode, next_node
 
 NOT_OURS = (
-    OtherCluster,
+    limits.OtherCluster,
     discovery.ExternallyScaled,
     discovery.GroupBeingDeleted,
     discovery.NoBounds,
@@ -46,7 +39,7 @@ NOT_OURS = (
     discovery.ZeroMaximum,
 )
 """Nobody expects such a group to be scaled. Any other reason, a new one too, is a problem."""
-AS_CONFIGURED = (AtMinimum, HeldDuringRollout, WouldUndercutMinimum)
+AS_CONFIGURED = (limits.AtMinimum, HeldDuringRollout, limits.WouldUndercutMinimum)
 """These keep a group from shrinking because that is what its owner asked for."""
 DEFERRAL_TOLERATED = timedelta(minutes=30)
 """A removal that only waits its turn does not wait this long."""
@@ -75,7 +68,7 @@ class GroupStatus:
     """Nothing keeps it from growing. Backoff is shown apart, as Cluster Autoscaler does."""
     promises: tuple[Promise, ...] = ()
     """Those that pods count on."""
-    backoff: BackingOff | None = None
+    backoff: limits.BackingOff | None = None
     unneeded: int = 0
     removals: tuple[Removal, ...] = ()
     """Without those of a dry run."""
@@ -85,9 +78,9 @@ class GroupStatus:
         return self.group.key
 
     @property
-    def at_maximum(self) -> AtMaximum | None:
+    def at_maximum(self) -> limits.AtMaximum | None:
         """Apart from the growth blocker, since it is no problem."""
-        return AtMaximum(self.group.maximum) if self.replicas >= self.group.maximum else None
+        return limits.AtMaximum(self.group.maximum) if self.replicas >= self.group.maximum else None
 
     @property
     def promised(self) -> int:
@@ -140,7 +133,17 @@ def group_statuses(snapshot: ClusterSnapshot) -> Iterator[GroupStatus]:
 
 
 def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupStatus:
-    status = _assessed(snapshot, group)
+    assessment = group_blockers.assessment_of(snapshot, group)
+    # Until its infrastructure template is listed, the planner does not assess the group either.
+    is_loading = awaits_template(group, snapshot.view)
+    status = GroupStatus(
+        group,
+        group.replicas,
+        skipped=skip_reason(group, snapshot.pairing),
+        growth_blocker=None if is_loading else assessment.blocker,
+        warnings=assessment.warnings,
+        is_ours=is_ours(group, snapshot.pairing),
+    )
     if (node_group := snapshot.groups.get(group.key)) and status.is_ours:
         status.replicas, status.unneeded = node_group.replicas, unneeded
         status.members = node_group.members
@@ -158,26 +161,12 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
     return status
 
 
-def _assessed(snapshot: ClusterSnapshot, group: Group) -> GroupStatus:
-    assessment = group_blockers.assessment_of(snapshot, group)
-    # Until its infrastructure template is listed, the planner does not assess the group either.
-    is_loading = awaits_template(group, snapshot.view)
-    return GroupStatus(
-        group,
-        group.replicas,
-        skipped=skip_reason(group, snapshot.pairing),
-        growth_blocker=None if is_loading else assessment.blocker,
-        warnings=assessment.warnings,
-        is_ours=is_ours(group, snapshot.pairing),
-    )
-
-
 def _add_changes(status: GroupStatus, group: NodeGroup) -> None:
     status.promises = tuple(each for each in group.record.promises if not each.broken)
     status.removals = tuple(each for each in group.removals if not each.intent.dry_run)
     blocker = status.growth_blocker
     # Another blocker may come first, and hide the backoff.
-    status.backoff = blocker if isinstance(blocker, BackingOff) else backing_off(group)
+    status.backoff = blocker if isinstance(blocker, limits.BackingOff) else backing_off(group)
     status.healthy = blocker in (None, status.backoff) and not ill_health(group)
 
 

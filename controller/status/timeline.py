@@ -81,10 +81,9 @@ class Timeline:
             rollouts[rollout.group].append((rollout.began or start, rollout.ended or end))
         for key, group in sorted(self._groups.items()):
             if is_ours(group, pairing) or ready[key]:
-                skipped, nodes = skip_reason(group, pairing), Overlap(self._window, ready[key])
-                yield GroupTimeline(
-                    group, skipped, self._replicas[key], nodes.curve(), rollouts[key]
-                )
+                skipped = skip_reason(group, pairing)
+                nodes = Overlap(self._window, ready[key]).curve()
+                yield GroupTimeline(group, skipped, self._replicas[key], nodes, rollouts[key])
 
     def _see_replicas(self, event: Event) -> None:
         match event:

@@ -1,6 +1,5 @@
 """Redacts the events of a log so that they still replay."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,7 +14,7 @@ from controller.model.events.lifecycle import ControllerStarted
 from controller.model.facts.groups import Group, Priorities
 from controller.model.facts.pods import Pod
 from controller.model.settings import Settings
-from controller.planning.scale_up.expanders import EXPANDERS, Option
+from controller.planning.scale_up.expanders import priority_of
 from controller.state.state import State
 
 
@@ -24,7 +23,7 @@ class Redactor:
 
     def __init__(self, start: State, entries: Iterable[Entry]) -> None:
         self._texts: set[str] = set()
-        self._groups: dict[str, Group] = {}
+        self._groups: set[str] = set()
         self._api_groups = {start.ledger.settings.capi_group: None}
         self._highest_price = 0.0
         self._prices_decide = "price" in start.ledger.settings.expander
@@ -82,7 +81,7 @@ class Redactor:
 
         rewritten(value, note)
         if isinstance(value, Group):
-            self._groups[value.key] = value
+            self._groups.add(value.key)
             self._highest_price = max(self._highest_price, value.price or 0)
         elif isinstance(value, ControllerStarted):
             self._api_groups[value.settings.capi_group] = None
@@ -116,11 +115,8 @@ class Redactor:
     def _patterns(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
         """One pattern for each group that the original patterns matched."""
         tier = Priorities("", ((0, patterns),))
-        return tuple(
-            f"^{re.escape(self._alias(key))}$"
-            for key, group in sorted(self._groups.items())
-            if math.isfinite(EXPANDERS["priority"](Option(group, {}, 1, 1, {}), tier).cost)
-        )
+        matched = (key for key in sorted(self._groups) if priority_of(key, tier) is not None)
+        return tuple(f"^{re.escape(self._alias(key))}$" for key in matched)
 
     def _settings(self, settings: Settings) -> Settings:
         """A prefix can end inside a word, so it is replaced by the keys that it matched."""

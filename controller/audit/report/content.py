@@ -86,10 +86,8 @@ class _Writer:
         return inert(self._abbreviations.applied_to(text))
 
     def group(self, timeline: GroupTimeline) -> Content:
-        group, bounds = (
-            timeline.group,
-            f"{timeline.group.minimum} to {timeline.group.maximum} nodes",
-        )
+        group = timeline.group
+        bounds = f"{group.minimum} to {group.maximum} nodes"
         if timeline.skipped:
             bounds = f"not scaled: {timeline.skipped.explain()}"
         return {

@@ -4,17 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from controller.audit import states
 from controller.audit.errors import AuditError
 from controller.audit.passes import steps
-from controller.audit.states import (
-    Progress,
-    SeqRange,
-    entries,
-    fold,
-    no_progress,
-    range_of,
-    state_at,
-)
 from controller.audit.verify.demand import DemandCheck
 from controller.audit.verify.intents import IntentChecks
 from controller.model.codec import UnreadableEvent
@@ -46,7 +38,7 @@ class VerifyResult:
 
 
 def verify(
-    log: LogReader, *, build: str | None = None, progress: Progress = no_progress
+    log: LogReader, *, build: str | None = None, progress: states.Progress = states.no_progress
 ) -> VerifyResult:
     """Reads the log twice, so `progress` counts up to twice its length.
 
@@ -68,26 +60,26 @@ def verify(
 
 
 def _check_events(
-    log: LogReader, through: int, build: str | None, result: VerifyResult, progress: Progress
+    log: LogReader, through: int, build: str | None, result: VerifyResult, progress: states.Progress
 ) -> None:
-    span = replace(range_of(log), through=through)
-    _check_readable(log, SeqRange(0, min(span.after, through)))
+    span = replace(states.range_of(log), through=through)
+    _check_readable(log, states.SeqRange(0, min(span.after, through)))
     try:
-        state = state_at(log, span.after)
+        state = states.state_at(log, span.after)
     except UnreadableEvent as error:
         raise FailedCheck("checkpoint", span.after, f"at event {span.after}, {error}") from None
     checkpoints = {position.seq for position in log.checkpoints()}
     try:
-        for seq in _fold_checked(state, entries(log, span, progress)):
+        for seq in _fold_checked(state, states.entries(log, span, progress)):
             result.folded += 1
             if seq in checkpoints and _compare_checkpoint(log, state, seq, build):
                 result.checkpoints += 1
     except UnreadableEvent:
-        _check_readable(log, SeqRange(state.ledger.position, through))
+        _check_readable(log, states.SeqRange(state.ledger.position, through))
         raise
 
 
-def _check_readable(log: LogReader, span: SeqRange) -> None:
+def _check_readable(log: LogReader, span: states.SeqRange) -> None:
     for record in log.read(span.after, span.through):
         try:
             to_entry(record)
@@ -105,7 +97,7 @@ def _fold_checked(state: State, events: Iterator[Entry]) -> Iterator[int]:
                 raise FailedCheck(check, entry.seq, f"{name}: {message}")
             demand.see(entry.seq, entry.event)
             try:
-                fold(state, entry)
+                states.fold(state, entry)
             except AuditError as error:
                 raise FailedCheck("fold", entry.seq, str(error)) from None
             yield entry.seq

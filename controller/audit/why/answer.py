@@ -61,18 +61,13 @@ class WhyAnswer:
         """To the last paragraph."""
         self.say(self.paragraphs.pop() if self.paragraphs else "", sentence)
 
-    def because(self, lead: str, reason: Reason) -> None:
-        self.say(self._with_reason(lead, reason))
-
-    def add_because(self, lead: str, reason: Reason) -> None:
-        self.add(self._with_reason(lead, reason))
+    def because(self, lead: str, reason: Reason, *, new_paragraph: bool = True) -> None:
+        self.reasons.append(reason)
+        sentences = f"{lead} {reason.explain().rstrip('.')}. {reason.remedy()}".rstrip()
+        (self.say if new_paragraph else self.add)(sentences)
 
     def cite(self, entries: Iterable[Entry | None]) -> None:
         self._chain |= {entry.seq: entry for entry in entries if entry}
-
-    def _with_reason(self, lead: str, reason: Reason) -> str:
-        self.reasons.append(reason)
-        return f"{lead} {reason.explain().rstrip('.')}. {reason.remedy()}".rstrip()
 
 
 class Found(NamedTuple, Generic[E]):

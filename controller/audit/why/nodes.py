@@ -9,13 +9,8 @@ from controller.audit.why.answer import WhyAnswer, changes, last_of
 from controller.audit.why.departures import explain_departure, find_departure, find_removal
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry, Fact
+from controller.model.events import promises
 from controller.model.events.lifecycle import ClockJumped, ViewSynced
-from controller.model.events.promises import (
-    CapacityAdopted,
-    MachineAwaited,
-    NodeArrived,
-    PromiseBroken,
-)
 from controller.model.events.removal import DeletionUpdate, RemovalAbandoned, VictimSpared
 from controller.model.events.scale_down import NodeJudged, NodeKept, NodeUnneeded, RemovalDeferred
 from controller.model.events.scale_up import ScaleUpDecided
@@ -60,7 +55,7 @@ def why_machine(lookup: Lookup, key: str) -> WhyAnswer:
     sighting = lookup.sighting(Machine, key, subject)
     decisions = lookup.decisions(subject, MOST_DECISIONS)
     # Decisions outlast observations, and some of them name the node too.
-    named = last_of(decisions, NodeArrived, DeletionUpdate)
+    named = last_of(decisions, promises.NodeArrived, DeletionUpdate)
     if node := sighting.fact.node if sighting.fact else named and named.event.node:
         answer = why_node(lookup, node, f"Machine {key}, with node {node},")
     else:
@@ -134,13 +129,13 @@ def _explain_without_node(
     else:
         answer.status = "gone" if sighting.gone else "unknown"
         answer.say(f"The log shows no node for {title}, and Capstan did not remove it.")
-    if broken := last_of(decisions, PromiseBroken):
+    if broken := last_of(decisions, promises.PromiseBroken):
         answer.because("Capstan no longer counts on it, because", broken.event.cause)
         answer.cite([broken.entry])
 
 
 def _explain_origin(answer: WhyAnswer, lookup: Lookup, subject: str) -> None:
-    entry = lookup.last(subject, NodeArrived, MachineAwaited)
+    entry = lookup.last(subject, promises.NodeArrived, promises.MachineAwaited)
     if entry is None or entry.decision is None:
         return
     first = lookup.story(entry.decision)[0]
@@ -149,5 +144,5 @@ def _explain_origin(answer: WhyAnswer, lookup: Lookup, subject: str) -> None:
         pods = listed([pod.key for pod in intent.pods], 2)
         motive = f"for {pods}" if pods else f"because {intent.motive.explain()}"
         answer.say(f"It was added by scale-up #{first.seq} of {intent.group}, {motive}.")
-    elif isinstance(intent, CapacityAdopted):
+    elif isinstance(intent, promises.CapacityAdopted):
         answer.say("It was added by a rollout, a repair or someone else's scale-up.")

@@ -75,7 +75,7 @@ def _explain_decision(answer: WhyAnswer, history: PodHistory, decision: Entry) -
             answer.reasons += groups
             answer.sections["What rules out each group:"] = rejected_by(decision.event)
         case ScaleUpDeclined(reason=reason):
-            answer.add_because("It gets no new node, because", reason)
+            answer.because("It gets no new node, because", reason, new_paragraph=False)
 
 
 def _explain_deadline(answer: WhyAnswer, promise: LoggedPromise | None, now: datetime) -> None:

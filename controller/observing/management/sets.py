@@ -81,6 +81,5 @@ def _creation_blockers(source: Scalable, replicas: int) -> tuple[str, str]:
     blockers = scaling.message.partition(_BLOCKED)[2] if scaling.status == "True" else ""
     causes = [line.strip(":* ") for line in blockers.splitlines() if line.strip(":* ")]
     preflight = [cause for cause in causes if _PREFLIGHT in cause and _SKEW not in cause]
-    return "; ".join(preflight), "; ".join(
-        cause for cause in causes if cause not in preflight
-    ) or error
+    others = [cause for cause in causes if cause not in preflight]
+    return "; ".join(preflight), "; ".join(others) or error

@@ -6,15 +6,8 @@ from typing import Any
 import msgspec
 
 from controller.model.facts.groups import InfraTemplate
-from controller.observing.wire import (
-    ObjectMeta,
-    Quantities,
-    RawJson,
-    Wire,
-    amounts,
-    read,
-    without_nulls,
-)
+from controller.observing import wire
+from controller.observing.wire import Wire
 
 
 class _NodeInfo(Wire, frozen=True):
@@ -23,12 +16,12 @@ class _NodeInfo(Wire, frozen=True):
 
 
 class _Status(Wire, frozen=True):
-    capacity: Quantities | None = None
+    capacity: wire.Quantities | None = None
     node_info: _NodeInfo = _NodeInfo()
 
 
 class _Template(Wire, frozen=True):
-    metadata: ObjectMeta
+    metadata: wire.ObjectMeta
     spec: dict[str, Any] = msgspec.field(default_factory=dict)
     status: _Status = _Status()
 
@@ -36,12 +29,12 @@ class _Template(Wire, frozen=True):
 _CHANGES_WITH_SIZE = ("providerID", "providerIDList", "minSize", "maxSize", "scaling")
 
 
-def decode_template(raw: RawJson, kind: str) -> InfraTemplate:
+def decode_template(raw: wire.RawJson, kind: str) -> InfraTemplate:
     """`kind` is written `Kind.group`."""
-    source = read(raw, _Template)
+    source = wire.read(raw, _Template)
     return InfraTemplate(
         key=f"{kind}/{source.metadata.key}",
-        capacity=amounts("status.capacity", source.status.capacity or {}),
+        capacity=wire.amounts("status.capacity", source.status.capacity or {}),
         architecture=source.status.node_info.architecture,
         operating_system=source.status.node_info.operating_system,
         revision=_revision(source) if kind.partition(".")[0].endswith("Pool") else "",
@@ -50,4 +43,4 @@ def decode_template(raw: RawJson, kind: str) -> InfraTemplate:
 
 def _revision(source: _Template) -> str:
     fields = {name: value for name, value in source.spec.items() if name not in _CHANGES_WITH_SIZE}
-    return sha256(msgspec.json.encode(without_nulls(fields), order="sorted")).hexdigest()[:12]
+    return sha256(msgspec.json.encode(wire.without_nulls(fields), order="sorted")).hexdigest()[:12]

@@ -53,16 +53,10 @@ class _DaemonSet(Wire, frozen=True):
 def decode_daemon_set(raw: RawJson) -> DaemonSet:
     found = read(raw, _DaemonSet)
     metadata, template = found.metadata, found.spec.template
-    shape = shape_of(
-        ShapeInputs(
-            metadata.namespace,
-            "DaemonSet",
-            metadata.name,
-            template.metadata.labels,
-            template.metadata.annotations,
-            _as_created(template.spec),
-        )
-    )
+    labels, annotations = template.metadata.labels, template.metadata.annotations
+    spec = _as_created(template.spec)
+    inputs = ShapeInputs(metadata.namespace, "DaemonSet", metadata.name, labels, annotations, spec)
+    shape = shape_of(inputs)
     critical = template.spec.priority_class_name == _NODE_CRITICAL and shape.preempts
     return DaemonSet(f"DaemonSet/{metadata.key}", shape, critical)
 
@@ -75,9 +69,8 @@ def _as_created(spec: PodSpec) -> PodSpec:
     )
     affinity = spec.affinity
     if spec.node_name:
-        only = NodeSelectorTerm(
-            match_fields=(Expression(NODE_NAME_FIELD, "In", (spec.node_name,)),)
-        )
+        by_name = Expression(NODE_NAME_FIELD, "In", (spec.node_name,))
+        only = NodeSelectorTerm(match_fields=(by_name,))
         affinity = replace(affinity, node_affinity=NodeAffinity(NodeSelector((only,))))
     return replace(
         spec,

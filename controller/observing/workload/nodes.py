@@ -9,39 +9,28 @@ from msgspec import field
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
 from controller.model.names import OUR_TRACES
-from controller.observing.wire import (
-    UNKNOWN_TIME,
-    LabelledMeta,
-    Quantities,
-    RawJson,
-    StatusCondition,
-    TaintSpec,
-    Time,
-    Wire,
-    amounts,
-    interned,
-    read,
-)
+from controller.observing import wire
+from controller.observing.wire import Wire
 
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _DELAY_DELETION_PREFIX = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 
 
-class _Metadata(LabelledMeta, frozen=True):
-    creation_timestamp: Time = UNKNOWN_TIME
+class _Metadata(wire.LabelledMeta, frozen=True):
+    creation_timestamp: wire.Time = wire.UNKNOWN_TIME
     annotations: dict[str, str] = field(default_factory=dict)
 
 
 class _Spec(Wire, frozen=True):
     provider_id: str = field(default="", name="providerID")
     unschedulable: bool = False
-    taints: tuple[TaintSpec, ...] = ()
+    taints: tuple[wire.TaintSpec, ...] = ()
 
 
 class _Status(Wire, frozen=True):
-    capacity: Quantities = field(default_factory=dict)
-    allocatable: Quantities = field(default_factory=dict)
-    conditions: tuple[StatusCondition, ...] = ()
+    capacity: wire.Quantities = field(default_factory=dict)
+    allocatable: wire.Quantities = field(default_factory=dict)
+    conditions: tuple[wire.StatusCondition, ...] = ()
 
 
 class _Node(Wire, frozen=True):
@@ -50,8 +39,8 @@ class _Node(Wire, frozen=True):
     status: _Status = _Status()
 
 
-def decode_node(raw: RawJson, capi_group: str = "cluster.x-k8s.io") -> Node:
-    found = read(raw, _Node)
+def decode_node(raw: wire.RawJson, capi_group: str = "cluster.x-k8s.io") -> Node:
+    found = wire.read(raw, _Node)
     metadata, spec, status = found.metadata, found.spec, found.status
     notes = metadata.annotations
     active = {condition.type for condition in status.conditions if condition.status == "True"}
@@ -62,10 +51,10 @@ def decode_node(raw: RawJson, capi_group: str = "cluster.x-k8s.io") -> Node:
         uid=metadata.uid,
         created=metadata.creation_timestamp,
         provider_id=spec.provider_id,
-        labels=interned(metadata.labels),
+        labels=wire.interned(metadata.labels),
         taints=tuple(Taint(intern(t.key), intern(t.effect), t.value) for t in spec.taints),
-        capacity=amounts("status.capacity", status.capacity),
-        allocatable=amounts("status.allocatable", status.allocatable),
+        capacity=wire.amounts("status.capacity", status.capacity),
+        allocatable=wire.amounts("status.allocatable", status.allocatable),
         ready="Ready" in active and active.isdisjoint(("DiskPressure", "NetworkUnavailable")),
         cordoned=spec.unschedulable,
         deleting=metadata.deletion_timestamp is not None,

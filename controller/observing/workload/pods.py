@@ -7,17 +7,8 @@ from msgspec.structs import replace
 
 from controller.model.facts.pods import OWN_LABELS, Pod, Shape
 from controller.model.facts.selectors import NODE_NAME_FIELD
-from controller.observing.wire import (
-    UNKNOWN_TIME,
-    LabelledMeta,
-    OwnerReference,
-    RawJson,
-    StatusCondition,
-    Time,
-    Wire,
-    controller_of,
-    read,
-)
+from controller.observing import wire
+from controller.observing.wire import Wire
 from controller.observing.workload.pod_spec import (
     Annotations,
     ContainerStatus,
@@ -35,16 +26,16 @@ _BUILT_IN_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Daemon
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 
 
-class _Metadata(LabelledMeta, frozen=True):
-    creation_timestamp: Time = UNKNOWN_TIME
+class _Metadata(wire.LabelledMeta, frozen=True):
+    creation_timestamp: wire.Time = wire.UNKNOWN_TIME
     annotations: Annotations = Annotations()
-    owner_references: tuple[OwnerReference, ...] = ()
+    owner_references: tuple[wire.OwnerReference, ...] = ()
     finalizers: tuple[str, ...] = ()
 
 
 class _Status(Wire, frozen=True):
     phase: str = ""
-    conditions: tuple[StatusCondition, ...] = ()
+    conditions: tuple[wire.StatusCondition, ...] = ()
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -56,9 +47,9 @@ class _Pod(Wire, frozen=True):
     status: _Status = _Status()
 
 
-def decode_pod(raw: RawJson) -> tuple[Pod, Shape] | None:
+def decode_pod(raw: wire.RawJson) -> tuple[Pod, Shape] | None:
     """None for a pod that has finished, since it holds nothing on its node."""
-    found = read(raw, _Pod)
+    found = wire.read(raw, _Pod)
     metadata, spec, status = found.metadata, found.spec, found.status
     if status.phase in ("Succeeded", "Failed"):
         is_held = metadata.deletion_timestamp and metadata.finalizers and spec.node_name
@@ -90,11 +81,9 @@ def decode_pod(raw: RawJson) -> tuple[Pod, Shape] | None:
 def _finished_pod(pod: _Pod) -> tuple[Pod, Shape]:
     """A finished pod that a finalizer holds takes no room, but a drain waits until it is gone."""
     metadata = pod.metadata
-    shape = shape_of(
-        ShapeInputs(
-            metadata.namespace, "", "", metadata.labels, Annotations(), PodSpec(), finished=True
-        )
-    )
+    namespace, labels = metadata.namespace, metadata.labels
+    inputs = ShapeInputs(namespace, "", "", labels, Annotations(), PodSpec(), finished=True)
+    shape = shape_of(inputs)
     node, deleting = intern(pod.spec.node_name), metadata.deletion_timestamp
     created = metadata.creation_timestamp
     return Pod(metadata.key, metadata.uid, shape.key, created, node, deleting=deleting), shape
@@ -102,7 +91,7 @@ def _finished_pod(pod: _Pod) -> tuple[Pod, Shape]:
 
 def _shape_inputs(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> ShapeInputs:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    annotations, owner = metadata.annotations, controller_of(metadata.owner_references)
+    annotations, owner = metadata.annotations, wire.controller_of(metadata.owner_references)
     if annotations.mirror is not None:
         # Both the annotation's value and the owner, a Node, differ from node to node.
         annotations, owner = replace(annotations, mirror=""), None
@@ -132,7 +121,7 @@ def _shape_inputs(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: st
     )
 
 
-def _kind_of(owner: OwnerReference) -> str:
+def _kind_of(owner: wire.OwnerReference) -> str:
     group = owner.api_version.rpartition("/")[0][:_MAX_GROUP_LENGTH]
     shadows_built_in = owner.kind in _BUILT_IN_KINDS and group not in _BUILT_IN_GROUPS
     return f"{owner.kind}.{group}" if shadows_built_in else owner.kind

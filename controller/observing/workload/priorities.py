@@ -35,10 +35,8 @@ def decode_priorities(raw: RawJson) -> Priorities:
         tiers = _tiers(_parse(source.data.get("priorities", "")))
     except _Invalid as invalid:
         return Priorities(source.metadata.key, problem=invalid.reason)
-    return Priorities(
-        source.metadata.key,
-        tuple((priority, tuple(tiers[priority])) for priority in sorted(tiers, reverse=True)),
-    )
+    ranked = ((priority, tuple(tiers[priority])) for priority in sorted(tiers, reverse=True))
+    return Priorities(source.metadata.key, tuple(ranked))
 
 
 def _parse(text: str) -> yaml.MappingNode:

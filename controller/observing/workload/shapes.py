@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
 from sys import intern
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 import msgspec
 
@@ -14,17 +14,7 @@ from controller.model.facts.pods import ANY_ADDRESS, HostPort, Shape
 from controller.model.facts.selectors import PodTerm, Spread, Toleration
 from controller.observing.malformed import Malformed
 from controller.observing.wire import interned
-from controller.observing.workload.pod_spec import (
-    DAEMON,
-    EVICT_DAEMON,
-    SAFE_TO_EVICT,
-    SCALE_UP_DELAY,
-    AffinityTerm,
-    Annotations,
-    PodSpec,
-    ShapeInputs,
-    SpreadConstraint,
-)
+from controller.observing.workload import pod_spec
 from controller.observing.workload.requests import effective_requests
 from controller.observing.workload.selectors import all_of, equalities, label_selector, node_terms
 
@@ -36,21 +26,17 @@ _CACHED_SHAPES = 8192
 _MAX_SHAPE_BYTES = 128 * 1024
 _MAX_GRACE_SECONDS = 2**31 - 1
 _BOOLEANS = {"true": True, "false": False}
-_EVICTION_VALUES: dict[str, SafeToEvict] = {
-    "true": "true",
-    "false": "false",
-    "on-completion": "on-completion",
-}
+_EVICTION_VALUES: dict[str, SafeToEvict] = {value: value for value in get_args(SafeToEvict)}
 
 
-def shape_of(inputs: ShapeInputs) -> Shape:
+def shape_of(inputs: pod_spec.ShapeInputs) -> Shape:
     # Encoding makes a hashable key several times faster than building a shape would.
     return _shape_of_encoded(msgspec.json.encode(inputs))
 
 
 @lru_cache(maxsize=_CACHED_SHAPES)
 def _shape_of_encoded(encoded: bytes) -> Shape:
-    shape = _build(msgspec.json.decode(encoded, type=ShapeInputs))
+    shape = _build(msgspec.json.decode(encoded, type=pod_spec.ShapeInputs))
     text = msgspec.json.encode(shape)
     if len(text) > _MAX_SHAPE_BYTES:
         raise Malformed(
@@ -70,11 +56,11 @@ def _slot_for(digest: str) -> list[Shape]:
     return []
 
 
-def _build(inputs: ShapeInputs) -> Shape:
+def _build(inputs: pod_spec.ShapeInputs) -> Shape:
     spec, notes, namespace = inputs.spec, inputs.annotations, intern(inputs.namespace)
     affinity = spec.affinity
     mistakes: list[str] = []
-    declared_daemon = _choice(DAEMON, notes.daemon, _BOOLEANS, mistakes)
+    declared_daemon = _choice(pod_spec.DAEMON, notes.daemon, _BOOLEANS, mistakes)
     return Shape(
         key="",
         namespace=namespace,
@@ -93,7 +79,7 @@ def _build(inputs: ShapeInputs) -> Shape:
         uses_dra=bool(spec.resource_claims),
         scale_up_delay_seconds=_delay_seconds(notes, mistakes),
         safe_to_evict=_safe_to_evict(inputs, mistakes),
-        evict_daemon=_choice(EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
+        evict_daemon=_choice(pod_spec.EVICT_DAEMON, notes.evict_daemon, _BOOLEANS, mistakes),
         local_volumes=_local_volumes(inputs),
         grace_seconds=min(max(spec.termination_grace_period_seconds, 0), _MAX_GRACE_SECONDS),
         node_selector=all_of(equalities(spec.node_selector)),
@@ -115,7 +101,7 @@ def _build(inputs: ShapeInputs) -> Shape:
 _toleration = lru_cache(maxsize=1024)(Toleration)
 
 
-def _workload(inputs: ShapeInputs) -> str:
+def _workload(inputs: pod_spec.ShapeInputs) -> str:
     kind, name = inputs.owner_kind, inputs.owner_name
     suffix = "-" + inputs.labels.get("pod-template-hash", "")
     if kind == "ReplicaSet" and name.endswith(suffix):
@@ -123,29 +109,29 @@ def _workload(inputs: ShapeInputs) -> str:
     return kind and f"{kind.partition('.')[0].lower()}/{inputs.namespace}/{name}"
 
 
-def _delay_seconds(notes: Annotations, mistakes: list[str]) -> float:
+def _delay_seconds(notes: pod_spec.Annotations, mistakes: list[str]) -> float:
     if notes.scale_up_delay is None:
         return 0
     try:
         return max(parse_duration(notes.scale_up_delay).total_seconds(), 0)
     except DurationError as error:
-        mistakes.append(f"{SCALE_UP_DELAY} is ignored: {error}")
+        mistakes.append(f"{pod_spec.SCALE_UP_DELAY} is ignored: {error}")
         return 0
 
 
-def _safe_to_evict(inputs: ShapeInputs, mistakes: list[str]) -> SafeToEvict | None:
+def _safe_to_evict(inputs: pod_spec.ShapeInputs, mistakes: list[str]) -> SafeToEvict | None:
     """A mistake that may have been meant to keep the pod is taken as false, and keeps it."""
     note = inputs.annotations.safe_to_evict
-    text = inputs.labels.get(SAFE_TO_EVICT) if note is None else note
+    text = inputs.labels.get(pod_spec.SAFE_TO_EVICT) if note is None else note
     if text is None:
         return None
     value = _EVICTION_VALUES.get(text.strip().lower())
     if note is None:
-        mistakes.append(f"{SAFE_TO_EVICT} is a label here. Write it as an annotation.")
+        mistakes.append(f"{pod_spec.SAFE_TO_EVICT} is a label here. Write it as an annotation.")
         return None if value == "true" else value or "false"
     if value is None:
         mistakes.append(
-            f"{SAFE_TO_EVICT} is taken as false: {text[:40]!r} is not a known value. "
+            f"{pod_spec.SAFE_TO_EVICT} is taken as false: {text[:40]!r} is not a known value. "
             "Write true, false or on-completion."
         )
     return value or "false"
@@ -162,7 +148,7 @@ def _choice(key: str, text: str | None, known: Mapping[str, T], mistakes: list[s
     return value
 
 
-def _local_volumes(inputs: ShapeInputs) -> tuple[str, ...]:
+def _local_volumes(inputs: pod_spec.ShapeInputs) -> tuple[str, ...]:
     safe = {name.strip() for name in inputs.annotations.safe_volumes.split(",")}
     return tuple(
         volume.name
@@ -172,7 +158,7 @@ def _local_volumes(inputs: ShapeInputs) -> tuple[str, ...]:
     )
 
 
-def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+def _host_ports(spec: pod_spec.PodSpec) -> Iterator[HostPort]:
     sidecars = [c for c in spec.init_containers if c.restart_policy == "Always"]
     for container in (*sidecars, *spec.containers):
         for port in container.ports:
@@ -181,7 +167,7 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
                 yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
 
 
-def _term(term: AffinityTerm, namespace: str) -> PodTerm:
+def _term(term: pod_spec.AffinityTerm, namespace: str) -> PodTerm:
     # The API server has already merged matchLabelKeys and mismatchLabelKeys into the selector.
     own = () if term.namespace_selector else (namespace,)
     return PodTerm(
@@ -192,7 +178,7 @@ def _term(term: AffinityTerm, namespace: str) -> PodTerm:
     )
 
 
-def _spread(constraint: SpreadConstraint, inputs: ShapeInputs) -> Spread:
+def _spread(constraint: pod_spec.SpreadConstraint, inputs: pod_spec.ShapeInputs) -> Spread:
     labels = inputs.labels | dict(inputs.spread_labels)
     alike = {key: labels[key] for key in constraint.match_label_keys if key in labels}
     selector = label_selector(constraint.label_selector, *equalities(alike))

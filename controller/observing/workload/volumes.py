@@ -7,25 +7,10 @@ from msgspec import field
 
 from controller.model.facts.selectors import Labels, Requirement, Selector
 from controller.model.facts.storage import ZONE_LABELS, Claim, Volume
-from controller.observing.wire import (
-    LabelledMeta,
-    ObjectMeta,
-    OwnerReference,
-    Quantity,
-    RawJson,
-    Wire,
-    controller_of,
-    interned,
-    quantity,
-    read,
-)
+from controller.observing import wire
+from controller.observing.wire import Wire
+from controller.observing.workload import selectors
 from controller.observing.workload.disks import DiskSources
-from controller.observing.workload.selectors import (
-    LabelSelector,
-    NodeSelector,
-    label_selector,
-    node_terms,
-)
 
 
 class _Annotations(Wire, frozen=True):
@@ -38,16 +23,16 @@ class _Annotations(Wire, frozen=True):
 
 
 class _Size(Wire, frozen=True):
-    storage: Quantity = 0
+    storage: wire.Quantity = 0
 
 
 class _Status(Wire, frozen=True):
     phase: str = ""
 
 
-class _ClaimMetadata(ObjectMeta, frozen=True):
+class _ClaimMetadata(wire.ObjectMeta, frozen=True):
     annotations: _Annotations = _Annotations()
-    owner_references: tuple[OwnerReference, ...] = ()
+    owner_references: tuple[wire.OwnerReference, ...] = ()
 
 
 class _ClaimResources(Wire, frozen=True):
@@ -61,7 +46,7 @@ class _ClaimSpec(Wire, frozen=True):
     access_modes: tuple[str, ...] = ()
     volume_mode: str = ""
     volume_attributes_class_name: str = ""
-    selector: LabelSelector | None = None
+    selector: selectors.LabelSelector | None = None
 
 
 class _Claim(Wire, frozen=True):
@@ -70,7 +55,7 @@ class _Claim(Wire, frozen=True):
     status: _Status = _Status()
 
 
-class _VolumeMetadata(LabelledMeta, frozen=True):
+class _VolumeMetadata(wire.LabelledMeta, frozen=True):
     annotations: _Annotations = _Annotations()
 
 
@@ -80,12 +65,12 @@ class _Csi(Wire, frozen=True):
 
 
 class _VolumeAffinity(Wire, frozen=True):
-    required: NodeSelector | None = None
+    required: selectors.NodeSelector | None = None
 
 
 class _VolumeSpec(DiskSources, frozen=True):
     storage_class_name: str = ""
-    claim_ref: ObjectMeta | None = None
+    claim_ref: wire.ObjectMeta | None = None
     capacity: _Size = _Size()
     access_modes: tuple[str, ...] = ()
     volume_mode: str = ""
@@ -100,10 +85,10 @@ class _Volume(Wire, frozen=True):
     status: _Status = _Status()
 
 
-def decode_claim(raw: RawJson) -> Claim:
-    found = read(raw, _Claim)
+def decode_claim(raw: wire.RawJson) -> Claim:
+    found = wire.read(raw, _Claim)
     metadata, spec, notes = found.metadata, found.spec, found.metadata.annotations
-    owner = controller_of(metadata.owner_references)
+    owner = wire.controller_of(metadata.owner_references)
     size = spec.resources.requests.storage
     return Claim(
         key=metadata.key,
@@ -115,16 +100,16 @@ def decode_claim(raw: RawJson) -> Claim:
         deleting=metadata.deletion_timestamp is not None,
         owner_uid=owner.uid if owner else "",
         selected_node=intern(notes.selected_node),
-        size_bytes=quantity("spec.resources.requests.storage", "storage", size),
+        size_bytes=wire.quantity("spec.resources.requests.storage", "storage", size),
         access_modes=tuple(map(intern, spec.access_modes)),
         block=spec.volume_mode == "Block",
         attributes_class=spec.volume_attributes_class_name,
-        selector=label_selector(spec.selector) or Selector(),
+        selector=selectors.label_selector(spec.selector) or Selector(),
     )
 
 
-def decode_volume(raw: RawJson) -> Volume:
-    found = read(raw, _Volume)
+def decode_volume(raw: wire.RawJson) -> Volume:
+    found = wire.read(raw, _Volume)
     metadata, spec = found.metadata, found.spec
     driver, handle = next(
         ((disk.driver, disk.name) for disk in spec.disks() if disk.driver),
@@ -137,12 +122,12 @@ def decode_volume(raw: RawJson) -> Volume:
         claim_uid=spec.claim_ref.uid if spec.claim_ref else "",
         available=found.status.phase == "Available",
         deleting=metadata.deletion_timestamp is not None,
-        size_bytes=quantity("spec.capacity.storage", "storage", spec.capacity.storage),
+        size_bytes=wire.quantity("spec.capacity.storage", "storage", spec.capacity.storage),
         access_modes=tuple(map(intern, spec.access_modes)),
         block=spec.volume_mode == "Block",
         attributes_class=spec.volume_attributes_class_name,
-        labels=interned(metadata.labels),
-        node_affinity=node_terms(spec.node_affinity.required),
+        labels=wire.interned(metadata.labels),
+        node_affinity=selectors.node_terms(spec.node_affinity.required),
         zones=tuple(_zones(metadata.labels)),
         driver=intern(driver),
         handle=handle,

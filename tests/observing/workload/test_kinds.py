@@ -10,7 +10,7 @@ from controller.model.settings import Settings
 from controller.observing.malformed import Malformed
 from controller.observing.watch_specs import workload_specs
 from controller.observing.workload.pod_spec import SAFE_TO_EVICT
-from controller.scheduling.sandbox import admits
+from controller.scheduling.node_rules import admits
 from tests.scheduling import manifests as m
 from tests.scheduling.differential.generator import THEMES, generate
 
