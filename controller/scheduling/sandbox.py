@@ -12,12 +12,9 @@ from controller.model.reasons.fit import DevicesNotModelled
 from controller.scheduling.claims import Binding, Claims
 from controller.scheduling.layout import Layout
 from controller.scheduling.node_info import ExpectedNode, NodeInfo
-from controller.scheduling.node_rules import admits
 from controller.scheduling.prefilter import PreFilter, PreFilterState
 from controller.scheduling.topology_counts import TopologyCounts, labels_of
 from controller.state.view import View
-
-__all__ = ["Sandbox", "admits", "labels_of"]
 
 _NO_LIMITS: Mapping[str, int] = MappingProxyType({})
 
@@ -49,14 +46,9 @@ class Sandbox:
             raise ValueError(f"Node {node.key} is already in the sandbox. Use replace_node.")
         self._set_node(info, ExpectedNode(node, tuple(daemon_pods), volume_limits))
 
-    def replace_node(
-        self,
-        node: Node,
-        daemon_pods: Sequence[Shape] = (),
-        volume_limits: Mapping[str, int] = _NO_LIMITS,
-    ) -> None:
+    def replace_node(self, node: Node, daemon_pods: Sequence[Shape] = ()) -> None:
         """Shows a starting node as it will be. It keeps its pods, and gains `daemon_pods`."""
-        self._set_node(self._info(node.key), ExpectedNode(node, tuple(daemon_pods), volume_limits))
+        self._set_node(self._info(node.key), ExpectedNode(node, tuple(daemon_pods), _NO_LIMITS))
 
     def remove_node(self, name: str) -> None:
         """Its pods are left without a node."""

@@ -183,11 +183,9 @@ class TopologyCounts:
         for key in view.shape_index.candidates(terms[0].selector):
             shape, pods = view.shapes[key], self._layout.pods_of(key)
             if pod_by_pod:
-                matches += (
-                    pod
-                    for pod in pods
-                    if self.selects(terms, shape.namespace, labels_of(pod, shape))
-                )
+                for pod in pods:
+                    if self.selects(terms, shape.namespace, labels_of(pod, shape)):
+                        matches.append(pod)
             elif self.selects(terms, shape.namespace, shape.labels):
                 matches += pods
         if query.scope:

@@ -10,15 +10,8 @@ from typing import Any, Literal
 
 from msgspec.json import decode
 
+from controller.kube import resources
 from controller.kube.api import Api, Conflict, Json, Query, Ref, Resource
-from controller.kube.resources import (
-    DAEMON_SETS,
-    DEPLOYMENTS,
-    NAMESPACES,
-    NODES,
-    PODS,
-    REPLICA_SETS,
-)
 from controller.model.clock import Clock
 from controller.simulation import kinds, names
 from controller.simulation.documents import (
@@ -92,7 +85,7 @@ class ClusterClient:
         return [name_of(machine) for machine in await self.machines(group)]
 
     async def nodes(self, group: str = "") -> list[Json]:
-        nodes = await self.find(NODES)
+        nodes = await self.find(resources.NODES)
         return [node for node in nodes if group in ("", annotations_of(node).get(names.GROUP))]
 
     async def node_names(self, group: str = "") -> list[str]:
@@ -100,7 +93,7 @@ class ClusterClient:
 
     async def pods(self, workload: str = "") -> list[Json]:
         """Without those being deleted."""
-        pods = await self.find(PODS, f"app={workload}" if workload else "")
+        pods = await self.find(resources.PODS, f"app={workload}" if workload else "")
         return [pod for pod in pods if not is_deleting(pod)]
 
     async def pending_pods(self, workload: str = "") -> list[Json]:
@@ -173,7 +166,8 @@ class ClusterClient:
         for api in (self.management, self.workload):
             with suppress(Conflict):
                 await api.create(
-                    NAMESPACES, type_meta(NAMESPACES) | nest("metadata.name", self.namespace)
+                    resources.NAMESPACES,
+                    type_meta(resources.NAMESPACES) | nest("metadata.name", self.namespace),
                 )
         name, labelled = self.cluster, {"labels": {names.CLUSTER_NAME: self.cluster}}
         endpoint = {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": 6443}}
@@ -259,7 +253,7 @@ class ClusterClient:
     async def reclaim(self, node: str) -> None:
         """The cloud takes the instance away and deletes its Node. The Machine stays."""
         await self.patch(kinds.INFRA_MACHINES, node, spec={"reclaimed": True})
-        await self.delete(NODES, node)
+        await self.delete(resources.NODES, node)
 
     async def hook(
         self, machine: str, stage: Literal["pre-drain", "pre-terminate"], *, held: bool = True
@@ -269,7 +263,7 @@ class ClusterClient:
         await self.annotate(kinds.MACHINES, machine, f"{prefix}/backup", "" if held else None)
 
     async def cordon(self, node: str, *, cordoned: bool = True) -> None:
-        await self.patch(NODES, node, spec={"unschedulable": cordoned or None})
+        await self.patch(resources.NODES, node, spec={"unschedulable": cordoned or None})
 
     async def add_workload(
         self, name: str, *, replicas: int = 1, on: Sequence[str] = (), **options: Any
@@ -282,9 +276,9 @@ class ClusterClient:
         design = self._pod_design(name=name, **options)
         for number, node in enumerate(on):
             pod = merge(design.template(), nest("spec.nodeName", node))
-            await self.create(PODS, f"{name}-{number}", **pod)
+            await self.create(resources.PODS, f"{name}-{number}", **pod)
         spec = {"selector": design.selector(), "template": design.template()}
-        resource = self._workloads[name] = REPLICA_SETS if on else DEPLOYMENTS
+        resource = self._workloads[name] = resources.REPLICA_SETS if on else resources.DEPLOYMENTS
         await self.create(resource, name, spec=spec | {"replicas": max(replicas, len(on))})
 
         async def are_adopted() -> bool:
@@ -300,4 +294,4 @@ class ClusterClient:
         """See `PodDesign`."""
         design = self._pod_design(name=name, **options)
         spec = {"selector": design.selector(), "template": design.template()}
-        await self.create(DAEMON_SETS, name, spec=spec)
+        await self.create(resources.DAEMON_SETS, name, spec=spec)

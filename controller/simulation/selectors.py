@@ -48,11 +48,8 @@ def _parse(selector: str) -> list[Json]:
 def _parse_term(term: str) -> Json:
     if found := _SET_TERM.fullmatch(term):
         values = [value.strip() for value in found[3].split(",")]
-        return {
-            "key": found[1],
-            "operator": "In" if found[2] == "in" else "NotIn",
-            "values": values,
-        }
+        operator = "In" if found[2] == "in" else "NotIn"
+        return {"key": found[1], "operator": operator, "values": values}
     if found := _EQUALITY_TERM.fullmatch(term):
         operator = "NotIn" if found[2] == "!=" else "In"
         return {"key": found[1], "operator": operator, "values": [found[3]]}

@@ -6,7 +6,8 @@ from controller.model.facts.groups import Unreadable
 from controller.model.facts.pods import HostPort
 from controller.model.facts.selectors import Requirement, Taint
 from controller.model.reasons import fit
-from controller.scheduling.sandbox import Sandbox, admits
+from controller.scheduling.node_rules import admits
+from controller.scheduling.sandbox import Sandbox
 from tests.scheduling import manifests as m
 from tests.scheduling.asking import blocker_of, table
 

@@ -7,7 +7,8 @@ import pytest
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.reasons import fit
-from controller.scheduling.sandbox import Sandbox, labels_of
+from controller.scheduling.sandbox import Sandbox
+from controller.scheduling.topology_counts import labels_of
 from controller.state.view import View
 from tests.scheduling import manifests as m
 from tests.scheduling.differential import placement_themes as themes

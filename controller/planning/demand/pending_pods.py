@@ -6,14 +6,7 @@ from functools import partial
 
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reason import Reason
-from controller.model.reasons.demand import (
-    BoundToItsNode,
-    Expendable,
-    Gated,
-    NoRoomForPods,
-    OtherScheduler,
-    PodTooYoung,
-)
+from controller.model.reasons import demand as reasons
 from controller.model.settings import Settings
 from controller.planning.demand.units import PodDemand
 from controller.planning.snapshot.clock import PassClock
@@ -25,7 +18,7 @@ from controller.state.view import View
 def pending_pod_demand(snapshot: ClusterSnapshot) -> Iterator[PodDemand]:
     if pods := pending_pods(snapshot.view, snapshot.settings):
         blocker = partial(_blocker, snapshot.settings, snapshot.clock)
-        yield PodDemand(NoRoomForPods(), pods, blocker=blocker)
+        yield PodDemand(reasons.NoRoomForPods(), pods, blocker=blocker)
 
 
 def pending_pods(view: View, settings: Settings) -> list[Pod]:
@@ -45,14 +38,14 @@ def pending_pods(view: View, settings: Settings) -> list[Pod]:
 
 def _blocker(settings: Settings, clock: PassClock, pod: Pod, shape: Shape) -> Reason | None:
     if shape.daemon:
-        return BoundToItsNode()
+        return reasons.BoundToItsNode()
     if pod.gated:
-        return Gated()
+        return reasons.Gated()
     if settings.allowed_scheduler_names and shape.scheduler not in settings.allowed_scheduler_names:
-        return OtherScheduler(shape.scheduler)
+        return reasons.OtherScheduler(shape.scheduler)
     if is_expendable(shape, settings):
-        return Expendable(shape.priority, settings.expendable_pods_priority_cutoff)
+        return reasons.Expendable(shape.priority, settings.expendable_pods_priority_cutoff)
     delay = max(settings.new_pod_scale_up_delay, timedelta(seconds=shape.scale_up_delay_seconds))
     if delay and not clock.has_passed(pod.created + delay):
-        return PodTooYoung(pod.created + delay)
+        return reasons.PodTooYoung(pod.created + delay)
     return None

@@ -1,4 +1,4 @@
-"""Finds traces that no removal accounts for: ours after a lost log, and our predecessor's."""
+"""Finds traces that no removal accounts for: ours after a lost log, and Cluster Autoscaler's."""
 
 from collections.abc import Iterator
 from datetime import timedelta

@@ -7,13 +7,8 @@ from itertools import islice
 
 from controller.model.change import CapacityChange
 from controller.model.event import Decision
+from controller.model.events import scale_down as events
 from controller.model.events.removal import RemovalDecided
-from controller.model.events.scale_down import (
-    NodeKept,
-    NodeUnneeded,
-    RemovalDeferred,
-    TakeBackDeferred,
-)
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import AlreadyRehearsed
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
@@ -85,7 +80,7 @@ def _is_of_idle_nodes(removal: Removal) -> bool:
 
 def _take_back(
     snapshot: ClusterSnapshot, group: NodeGroup, methods: Iterable[Method]
-) -> RemovalDecided | TakeBackDeferred | None:
+) -> RemovalDecided | events.TakeBackDeferred | None:
     parts = [part for method in methods for part in method.take_back(snapshot, group)]
     return take_back(snapshot, group, parts) if parts else None
 
@@ -96,7 +91,7 @@ def _take_back_all(snapshot: ClusterSnapshot) -> Iterator[Decision]:
         match decision := None if is_busy(group) else _take_back(snapshot, group, METHODS):
             case RemovalDecided():
                 yield decision
-            case TakeBackDeferred() if decision.reason.is_news(logged.get(group.key)):
+            case events.TakeBackDeferred() if decision.reason.is_news(logged.get(group.key)):
                 yield decision
 
 
@@ -141,7 +136,7 @@ def _first_valid_proposal(snapshot: ClusterSnapshot, scan: Scan) -> CapacityChan
     return None
 
 
-def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeUnneeded]:
+def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[events.NodeUnneeded]:
     timers = snapshot.ledger.idleness.timers
     for name, found in scan.unneeded.items():
         logged = timers[name].finding if name in timers else None
@@ -149,7 +144,7 @@ def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeUnnee
             yield found
 
 
-def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeKept]:
+def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[events.NodeKept]:
     """Those that end a timer come first, because a pass logs only so many."""
     ledger = snapshot.ledger
     timers, logged = ledger.idleness.timers, ledger.idleness.kept
@@ -163,13 +158,13 @@ def _newly_kept(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[NodeKept]:
     changed.sort(key=lambda name: (name not in timers, name not in scan.candidates, name))
     for name in changed[:NODES_PER_SLICE]:
         group, _ = snapshot.membership.get(name, (None, None))
-        yield NodeKept(name, group.key if group else "", scan.kept[name])
+        yield events.NodeKept(name, group.key if group else "", scan.kept[name])
 
 
 def _newly_deferred(
     snapshot: ClusterSnapshot, deferred: dict[str, Reason]
-) -> Iterator[RemovalDeferred]:
+) -> Iterator[events.RemovalDeferred]:
     for name, reason in deferred.items():
         timer = snapshot.ledger.idleness.timers[name]
         if reason.is_news(timer.deferred):
-            yield RemovalDeferred(name, timer.finding.group, reason)
+            yield events.RemovalDeferred(name, timer.finding.group, reason)

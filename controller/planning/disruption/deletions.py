@@ -75,11 +75,9 @@ def _is_notable(waiting_for: Reason) -> bool:
 def _waiting_for(snapshot: ClusterSnapshot, machine: Machine) -> Reason:
     phase = machine.deletion_phase
     if prefix := _HOOKS_BY_PHASE.get(phase):
-        hooks = [
-            h for h in machine.hooks if h.startswith(prefix) and not h.endswith(OUR_HOOK_SUFFIX)
-        ]
-        if hooks:
-            return WaitingForHooks(phase, tuple(hooks))
+        foreign = (hook for hook in machine.hooks if not hook.endswith(OUR_HOOK_SUFFIX))
+        if hooks := tuple(hook for hook in foreign if hook.startswith(prefix)):
+            return WaitingForHooks(phase, hooks)
     if phase != "DrainingNode" or not machine.node:
         return InDeletionPhase(phase, machine.deletion_message)
     treatments = treatments_on(snapshot, machine, machine.node)

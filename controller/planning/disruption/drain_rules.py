@@ -41,9 +41,9 @@ class DrainRules:
         return "Drain", "", 0
 
     def for_machine(self, machine: Machine) -> MachineRules:
-        namespace = _namespace(machine.key)
+        namespace = machine.key.partition("/")[0]
         if namespace not in self._by_namespace:
-            rules = [rule for rule in self._rules if _namespace(rule.key) == namespace]
+            rules = [rule for rule in self._rules if rule.key.startswith(f"{namespace}/")]
             self._by_namespace[namespace] = rules, self._unknown_rules(namespace)
         rules, unknown = self._by_namespace[namespace]
         if rules:
@@ -108,7 +108,3 @@ def while_drained(node: Node, settings: Settings) -> Node:
 
 def _selects(entries: tuple[ScopedSelector, ...], own: Labels, scope: Labels) -> bool:
     return not entries or any(e.own.matches(own) and e.scope.matches(scope) for e in entries)
-
-
-def _namespace(key: str) -> str:
-    return key.partition("/")[0]

@@ -29,7 +29,7 @@ from controller.planning.snapshot.pods import (
     needs_room,
 )
 from controller.planning.templates.template import Template
-from controller.scheduling.sandbox import admits
+from controller.scheduling.node_rules import admits
 
 WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
@@ -59,8 +59,8 @@ class RemovalSimulation:
         self._snapshot = snapshot
         self._supply = Supply(snapshot)
         self._sandbox = self._supply.sandbox
-        free, in_doubt = dict.fromkeys(self._supply.free), set(doubtful)
-        self._free = free
+        self._free = free = dict.fromkeys(self._supply.free)
+        in_doubt = set(doubtful)
         self._staying = sorted(name for name in free if name not in in_doubt)
         self._known_to_stay = set(self._staying)
         last_first = [name for name in reversed(doubtful) if name in free]
@@ -299,9 +299,8 @@ class RemovalSimulation:
             rules = (shape.tolerations, shape.node_selector, shape.node_affinity)
             needs = (*sorted(shape.requests.items()), shape.host_ports, shape.disks)
             # The first such shape stands for them all, since its key is quick to hash.
-            self._kinds[pod.shape] = self._first_of_kind.setdefault(
-                (apart, rules, needs), pod.shape
-            )
+            likeness = apart, rules, needs
+            self._kinds[pod.shape] = self._first_of_kind.setdefault(likeness, pod.shape)
         return self._kinds[pod.shape]
 
     def _no_place(self, pod: Pod, source: str) -> NoPlaceForPod:

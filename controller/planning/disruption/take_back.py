@@ -12,14 +12,9 @@ from controller.model.events.scale_down import TakeBackDeferred
 from controller.model.facts.groups import Unreadable
 from controller.model.facts.machines import Machine
 from controller.model.reason import Reason, first_blocker
+from controller.model.reasons import limits
 from controller.model.reasons.disruption import ObjectUnreadable, PausedObject, RecentlyFailed
 from controller.model.reasons.disruption_methods import NeverBecameNode
-from controller.model.reasons.limits import (
-    BelowFloor,
-    ProviderWouldChoose,
-    RolloutWouldSpendSlack,
-    WouldUndercutMinimum,
-)
 from controller.planning.disruption.blockers.groups import foreign_mark, shrink_blocker
 from controller.planning.disruption.blockers.nodes import machine_blocker, recently_spared
 from controller.planning.disruption.blockers.pods import pod_blocker
@@ -112,8 +107,8 @@ def take_back(
 def _is_replaceable(group: NodeGroup, machine: Machine, blocker: Reason) -> bool:
     """Replicas may not be lowered, but nothing will come of this Machine, so another is tried."""
     # A rollout waits for a dead Machine for ever, and keeps the floor where it is.
-    is_stuck = isinstance(blocker, WouldUndercutMinimum) or (
-        group.is_rolling and isinstance(blocker, BelowFloor | RolloutWouldSpendSlack)
+    is_stuck = isinstance(blocker, limits.WouldUndercutMinimum) or (
+        group.is_rolling and isinstance(blocker, limits.BelowFloor | limits.RolloutWouldSpendSlack)
     )
     if not (is_stuck and (machine.node_deleted or machine.failure)):
         return False
@@ -157,4 +152,4 @@ def _slot_blocker(snapshot: ClusterSnapshot, group: NodeGroup) -> Reason | None:
     since = min((promise.made for promise in group.record.promises), default=snapshot.now)
     new = (node for node in snapshot.view.nodes.values() if node.created >= since)
     unreported = any(node.key not in snapshot.membership for node in new)
-    return ProviderWouldChoose() if unreported else None
+    return limits.ProviderWouldChoose() if unreported else None

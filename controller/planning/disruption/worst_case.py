@@ -11,7 +11,8 @@ from itertools import chain, islice
 
 from controller.model.facts.pods import Pod, Shape
 from controller.model.facts.selectors import Amounts
-from controller.scheduling.sandbox import Sandbox, labels_of
+from controller.scheduling.sandbox import Sandbox
+from controller.scheduling.topology_counts import labels_of
 from controller.state.view import View
 
 MOST_HOMES_OF_A_PEER = 20

@@ -9,15 +9,7 @@ from collections.abc import Iterable, Sequence
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine, MachineSet
 from controller.model.reason import Reason
-from controller.model.reasons.limits import (
-    BelowFloor,
-    DecrementUnconfirmed,
-    OrderNeedsNewerClusterApi,
-    PoolOnlyGrows,
-    ProviderWouldChoose,
-    RolloutWouldSpendSlack,
-    WouldUndercutMinimum,
-)
+from controller.model.reasons import limits as reasons
 from controller.planning.limits import reverts
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
@@ -71,23 +63,23 @@ def floor_breach(
     """
     after = replicas - len(victims) - vacancies
     if after < group.minimum:
-        return WouldUndercutMinimum(after, group.minimum)
+        return reasons.WouldUndercutMinimum(after, group.minimum)
     if blocker := _pool_blocker(group, replicas) if victims else None:
         return blocker
     # Only a rolling update keeps more Machines than replicas. Anywhere else a surplus is deleted.
     kept = _kept_in_rollout(staying, current_set) if rolling else len(staying)
     if after < kept:
-        return BelowFloor(after, kept)
+        return reasons.BelowFloor(after, kept)
     # A slot may hold an instance that is not reported yet, and then any instance could go.
     if vacancies and group.kind == "MachinePool" and (group.provider_ids or staying or victims):
-        return ProviderWouldChoose()
+        return reasons.ProviderWouldChoose()
     if rolling and (vacancies or not all(victim.available for victim in victims)):
         # With 4 replicas, 3 available and none allowed to be unavailable, the rollout waits.
         # At 3 it still does. At 2 it is free to take one of the three.
         available = sum(each.available for each in staying)
         allowed = _max_unavailable(group, after)
         if after - allowed < available:
-            return RolloutWouldSpendSlack(after, allowed, available)
+            return reasons.RolloutWouldSpendSlack(after, allowed, available)
     return None
 
 
@@ -96,14 +88,14 @@ def _pool_blocker(group: Group, replicas: int) -> Reason | None:
     if group.kind != "MachinePool":
         return None
     if not group.honours_marks:
-        return PoolOnlyGrows()
+        return reasons.PoolOnlyGrows()
     instances = len(group.provider_ids)
-    return DecrementUnconfirmed(instances, replicas) if instances > replicas else None
+    return reasons.DecrementUnconfirmed(instances, replicas) if instances > replicas else None
 
 
-def loose_ranking(sets: Iterable[MachineSet]) -> OrderNeedsNewerClusterApi | None:
+def loose_ranking(sets: Iterable[MachineSet]) -> reasons.OrderNeedsNewerClusterApi | None:
     loose = (found.key for found in sets if found.replicas and found.ranks_loosely)
-    return next(map(OrderNeedsNewerClusterApi, loose), None)
+    return next(map(reasons.OrderNeedsNewerClusterApi, loose), None)
 
 
 def _kept_in_rollout(staying: Sequence[Machine], current_set: str) -> int:

@@ -95,11 +95,8 @@ def growth_blocker(snapshot: ClusterSnapshot, group: Group) -> Reason | None:
 def assessment_of(snapshot: ClusterSnapshot, group: Group) -> GroupAssessed:
     warnings = list(group.mistakes)
     node_group = snapshot.groups.get(group.key)
-    declared = (
-        node_group and not group.excluded and node_group.settings.template_source == "declared"
-    )
-    if node_group and declared and (mismatch := contradiction(snapshot, node_group)):
-        warnings.append(mismatch)
+    if node_group and not group.excluded and node_group.settings.template_source == "declared":
+        warnings += filter(None, [contradiction(snapshot, node_group)])
     record = snapshot.ledger.growth.of(group.key)
     undone = (
         reverts.warning(each, snapshot.clock) for each in (record.reverts, record.restorations)

@@ -3,12 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from controller.model.event import Decision
-from controller.model.events.scale_up import (
-    MOST_PODS_NAMED,
-    DuplicateSuppressed,
-    PendingPod,
-    ScaleUpDeclined,
-)
+from controller.model.events import scale_up as events
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.reasons.limits import ForGroup
@@ -49,22 +44,22 @@ class PodAnswers:
 
     def decisions(self) -> list[Decision]:
         found: list[Decision] = [
-            DuplicateSuppressed(node.promise, node.group, named, node.held)
+            events.DuplicateSuppressed(node.promise, node.group, named, node.held)
             for node, pods in self._covered.values()
             for named in self._in_parts(pods)
         ]
         for reason, pods in self._declined.values():
-            found += (ScaleUpDeclined(named, reason) for named in self._in_parts(pods))
+            found += (events.ScaleUpDeclined(named, reason) for named in self._in_parts(pods))
         return found
 
-    def _in_parts(self, pods: list[Pod]) -> Iterator[tuple[PendingPod, ...]]:
-        for start in range(0, len(pods), MOST_PODS_NAMED):
-            yield evidence(pods[start : start + MOST_PODS_NAMED], self._view)
+    def _in_parts(self, pods: list[Pod]) -> Iterator[tuple[events.PendingPod, ...]]:
+        for start in range(0, len(pods), events.MOST_PODS_NAMED):
+            yield evidence(pods[start : start + events.MOST_PODS_NAMED], self._view)
 
 
-def evidence(pods: list[Pod], view: View) -> tuple[PendingPod, ...]:
+def evidence(pods: list[Pod], view: View) -> tuple[events.PendingPod, ...]:
     return tuple(
-        PendingPod(pod.key, view.shapes[pod.shape].workload, view.unbound_at[pod.key])
+        events.PendingPod(pod.key, view.shapes[pod.shape].workload, view.unbound_at[pod.key])
         for pod in pods
     )
 

@@ -48,13 +48,10 @@ def _compared_labels(labels: Labels, settings: Settings) -> dict[str, str]:
 
 def _same_resources(one: Template, other: Template, settings: Settings) -> bool:
     ours, theirs = one.node, other.node
+    exact = {*ours.capacity, *theirs.capacity} - {"memory"}
     return (
-        all(
-            _near(ours.capacity, theirs.capacity, name, settings.memory_difference_ratio)
-            if name == "memory"
-            else ours.capacity.get(name, 0) == theirs.capacity.get(name, 0)
-            for name in {*ours.capacity, *theirs.capacity}
-        )
+        all(ours.capacity.get(name, 0) == theirs.capacity.get(name, 0) for name in exact)
+        and _near(ours.capacity, theirs.capacity, "memory", settings.memory_difference_ratio)
         and _all_near(
             ours.allocatable, theirs.allocatable, settings.max_allocatable_difference_ratio
         )

@@ -13,7 +13,8 @@ from math import ceil
 from controller.model.facts.pods import Pod
 from controller.model.names import HOSTNAME_LABEL
 from controller.planning.scale_up.binpacking import Batch
-from controller.scheduling.sandbox import Sandbox, labels_of
+from controller.scheduling.sandbox import Sandbox
+from controller.scheduling.topology_counts import labels_of
 from controller.state.shape_index import SelectorIndex
 
 MOST_PODS_PER_NODE = 250

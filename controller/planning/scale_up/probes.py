@@ -113,11 +113,10 @@ def _has_waited(snapshot: ClusterSnapshot, supply: Supply, pod: Pod) -> bool:
     answer = snapshot.ledger.growth.answers.get(pod.key)
     if pod.unschedulable is None or not answer or answer.gist != (FitsExistingNode.__name__,):
         return False
-    if not snapshot.clock.has_passed(answer.since + PATIENCE):
+    due = answer.since + PATIENCE
+    if not snapshot.clock.has_passed(due):
         return False
-    if snapshot.clock.has_passed(
-        answer.since + PATIENCE + snapshot.settings.max_node_provision_time
-    ):
+    if snapshot.clock.has_passed(due + snapshot.settings.max_node_provision_time):
         # A drain can be stuck, and a promise held, for ever.
         return True
     if supply.sandbox.is_relational(pod) and (supply.promised or supply.leaving):

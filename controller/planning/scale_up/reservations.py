@@ -29,12 +29,9 @@ def reserve(
     # Of several that share a claim, one that the scheduler has refused is the last to have room.
     for pod in sorted(pods, key=lambda pod: (not pod.nominated, pod.unschedulable is not None)):
         for held in _reservations(snapshot, pod):
-            exists = held.node in view.nodes and held.node not in leaving
-            if (
-                exists
-                and not snapshot.ignores("node", held.node)
-                and _holds(snapshot, sandbox, pod, held)
-            ):
+            stays = held.node in view.nodes and held.node not in leaving
+            is_usable = stays and not snapshot.ignores("node", held.node)
+            if is_usable and _holds(snapshot, sandbox, pod, held):
                 sandbox.place(pod, held.node)
                 found[pod.key] = held
                 break

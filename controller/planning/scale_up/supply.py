@@ -121,8 +121,8 @@ class Supply:
                 node = replace(node, allocatable={**node.allocatable, **late})
             self.sandbox.replace_node(replace(node, taints=lasting, cordoned=False))
             return
-        # Until it has arrived and corrected the template, a new node is taken at the template's
-        # word. If it fell short here, its pods would buy the same node again.
+        # Until it is usable, a new node is simulated as its template. Were it shown as it is, and
+        # smaller than the template, its pods would seem not to fit and buy the same node again.
         shapes = self._snapshot.view.shapes
         bound = self.sandbox.pods_on(node.key)
         workloads = [pod for pod in bound if not shapes[pod.shape].belongs_to_node]

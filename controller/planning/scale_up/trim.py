@@ -19,7 +19,7 @@ MOST_NODES_ASKED = 500_000
 def drop_needless_nodes(sandbox: Sandbox, order: Order, batches: list[Batch]) -> None:
     if len(order.counts) < 2:
         return
-    # Where these are was a condition for where others went, so they stay.
+    # Other pods were placed on account of where these pods are, so their nodes stay.
     staying: set[Hashable] = {
         sandbox.equivalence_key(batch[0])
         for related in affinity_sets(sandbox, batches)

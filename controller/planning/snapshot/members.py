@@ -12,18 +12,7 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.names import ACCELERATOR_LABEL, GPU_RESOURCES
 from controller.model.reason import Reason
-from controller.model.reasons.promises import (
-    LabelNotSetYet,
-    MachineFailed,
-    NodeLost,
-    NodeNotReady,
-    NodeStartedCordoned,
-    NoNodeYet,
-    ProviderRefused,
-    ResourceNotAdvertised,
-    StartupTaintPresent,
-    UpdatingInPlace,
-)
+from controller.model.reasons import promises as reasons
 from controller.model.settings import Settings
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
@@ -126,7 +115,7 @@ class Expectations:
         if (machine and machine.deleting) or (node and node.deleting):
             return MemberState.LEAVING, None
         if machine and machine.updating:
-            return MemberState.STARTING, UpdatingInPlace(machine.key)
+            return MemberState.STARTING, reasons.UpdatingInPlace(machine.key)
         awaited = machine is not None and machine.key in self.awaited
         if node is None:
             return self._judge_nodeless(machine, awaited)
@@ -144,35 +133,34 @@ class Expectations:
 
     def _judge_nodeless(self, machine: Machine | None, awaited: bool) -> tuple[MemberState, Reason]:
         if machine and machine.node_deleted:
-            return MemberState.LOST, NodeLost(machine.node)
+            return MemberState.LOST, reasons.NodeLost(machine.node)
         if machine and machine.node:
             # It did register. Either our watch of Nodes lags, or Cluster API's does.
             deadline = machine.created + self.settings.max_node_provision_time
             starting = awaited or not self.clock.has_passed(deadline)
-            return (MemberState.STARTING if starting else MemberState.UNREADY), NodeNotReady(
-                machine.node
-            )
+            state = MemberState.STARTING if starting else MemberState.UNREADY
+            return state, reasons.NodeNotReady(machine.node)
         if machine and machine.failure:
-            return MemberState.STARTING, MachineFailed(machine.failure)
+            return MemberState.STARTING, reasons.MachineFailed(machine.failure)
         if machine and machine.refusal:
-            return MemberState.STARTING, ProviderRefused(machine.refusal)
-        return MemberState.STARTING, NoNodeYet(machine.progress if machine else "")
+            return MemberState.STARTING, reasons.ProviderRefused(machine.refusal)
+        return MemberState.STARTING, reasons.NoNodeYet(machine.progress if machine else "")
 
     def _unfinished(self, node: Node, current: bool) -> Reason | None:
         """What a promised node may still be waiting for. On another node it is someone's choice."""
         if node.cordoned:
-            return NodeStartedCordoned(node.key)
+            return reasons.NodeStartedCordoned(node.key)
         missing = next((key for key in self.labels if key not in node.labels), None)
         if missing and not self.clock.has_passed(self.birth(node) + LABEL_PATIENCE):
-            return LabelNotSetYet(node.key, missing)
+            return reasons.LabelNotSetYet(node.key, missing)
         for resource in self.former_resources if current else ():
             if not node.allocatable.get(resource) and self._is_within(node, BOOT_PATIENCE):
-                return ResourceNotAdvertised(node.key, resource)
+                return reasons.ResourceNotAdvertised(node.key, resource)
         for taint in taints.lasting(node.taints, self.settings):
             is_news = taint.key not in self.taints and taint.effect != "PreferNoSchedule"
             patience = BOOT_TAINT_PATIENCE if taint.key in self.boot_taints else BOOT_PATIENCE
             if is_news and self._is_within(node, patience):
-                return StartupTaintPresent(node.key, taint.key)
+                return reasons.StartupTaintPresent(node.key, taint.key)
         return None
 
     def _is_within(self, node: Node, share: float) -> bool:
@@ -186,16 +174,16 @@ class Expectations:
 
     def _fault(self, node: Node) -> Reason | None:
         if not taints.is_ready(node):
-            return NodeNotReady(node.key)
+            return reasons.NodeNotReady(node.key)
         for taint in node.taints:
             if taints.is_startup(taint, self.settings):
-                return StartupTaintPresent(node.key, taint.key)
+                return reasons.StartupTaintPresent(node.key, taint.key)
         if ACCELERATOR_LABEL in node.labels and not any(map(node.allocatable.get, GPU_RESOURCES)):
-            return self._missing_resource(node) or ResourceNotAdvertised(node.key, "a GPU")
+            return self._missing_resource(node) or reasons.ResourceNotAdvertised(node.key, "a GPU")
         return None
 
     def _missing_resource(self, node: Node) -> Reason | None:
         for resource in self.resources:
             if not node.allocatable.get(resource):
-                return ResourceNotAdvertised(node.key, resource)
+                return reasons.ResourceNotAdvertised(node.key, resource)
         return None

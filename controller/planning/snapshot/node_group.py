@@ -220,6 +220,7 @@ class NodeGroup:
         return None if self.clock.has_passed(until) else until
 
     def slots(self, replicas: int) -> Slots:
+        """The replicas that would have no Machine if the group were set to `replicas`."""
         owed = max(0, replicas - self._staying)
         if self.spec.kind == "MachinePool":
             # Its provider refills a deleting Machine's slot by itself. An extra replica would only
@@ -299,16 +300,8 @@ class NodeGroup:
                 state, waiting_for = expected.judge(self._view.with_refusal(machine), node, current)
                 if machine.uid in self._victim_uids:
                     state, waiting_for = MemberState.LEAVING, None
-                yield Member(
-                    machine.key,
-                    machine,
-                    node,
-                    machine.created,
-                    current,
-                    state,
-                    waiting_for,
-                    ambiguous,
-                )
+                key, created = machine.key, machine.created
+                yield Member(key, machine, node, created, current, state, waiting_for, ambiguous)
 
     def _bare_instances(self, expected: Expectations) -> Iterator[Member]:
         """In a pool without Machines, an instance that is still starting is an open slot."""

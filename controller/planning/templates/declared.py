@@ -102,7 +102,6 @@ def contradiction(snapshot: ClusterSnapshot, group: NodeGroup) -> DeclarationCon
         if real.allocatable.get(name, 0) < amount * (1 - TOLERATED_SHORTFALL)
     ]
     found += [f"label {k}" for k, v in declared.labels.items() if real.labels.get(k) != v]
-    found += [
-        f"taint {key}" for key in sorted({t.key for t in {*real.taints} ^ {*declared.taints}})
-    ]
+    on_one_side = {taint.key for taint in {*real.taints} ^ {*declared.taints}}
+    found += [f"taint {key}" for key in sorted(on_one_side)]
     return DeclarationContradicted(sample.node.key, tuple(found)) if found else None

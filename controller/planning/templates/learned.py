@@ -12,7 +12,7 @@ from controller.planning.snapshot import taints
 from controller.planning.snapshot.clock import PassClock
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.sampled import is_good_sample, newest_good_sample, shape_of
-from controller.scheduling.sandbox import admits
+from controller.scheduling.node_rules import admits
 from controller.state.view import View
 
 DAEMON_ARRIVAL = timedelta(minutes=1)

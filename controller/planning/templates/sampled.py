@@ -76,9 +76,8 @@ def _daemon_excess(running: list[Shape], group: NodeGroup, view: View) -> dict[s
     excess = dict(known.shape.daemon_excess) if known else {}
     for shape in running:
         if daemon_set := daemon_sets.get(shape.controller):
-            excess[daemon_set.key] = dict(
-                Counter(shape.requests) - Counter(daemon_set.shape.requests)
-            )
+            added = Counter(shape.requests) - Counter(daemon_set.shape.requests)
+            excess[daemon_set.key] = dict(added)
     return {key: more for key, more in sorted(excess.items()) if more and key in daemon_sets}
 
 

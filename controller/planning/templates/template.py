@@ -28,7 +28,8 @@ from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.declared import declared_shape, undeclared
 from controller.planning.templates.learned import learned_shape
 from controller.planning.templates.sampled import fallback_sample, shape_of
-from controller.scheduling.sandbox import Sandbox, admits
+from controller.scheduling.node_rules import admits
+from controller.scheduling.sandbox import Sandbox
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,9 +66,8 @@ class AntiAffinity(Filter):
         if self.allows(info):
             return None
         domain = info.node.labels[self.conflicting.key]
-        return AntiAffinityConflict(
-            self.term, domain, self.conflicting.counts[domain], self.own_rule
-        )
+        pods = self.conflicting.counts[domain]
+        return AntiAffinityConflict(self.term, domain, pods, self.own_rule)
 
     def room_checks(self) -> list[RoomCheck]:
         return [RoomCheck(id(self.conflicting), self.allows)]

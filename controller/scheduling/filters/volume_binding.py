@@ -3,11 +3,7 @@
 from controller.model.facts.pods import Pod
 from controller.model.facts.storage import Claim, CsiDriver, Volume
 from controller.model.reason import Reason
-from controller.model.reasons.fit import (
-    ClaimProvisionedElsewhere,
-    NoStorageCapacity,
-    NoVolumeAvailable,
-)
+from controller.model.reasons import fit as reasons
 from controller.scheduling.claims import Claims, reach
 from controller.scheduling.filters.base import Filter
 from controller.scheduling.node_info import ExpectedNode, NodeInfo
@@ -32,10 +28,10 @@ class VolumeBinding(Filter):
     def _cannot_provision(self, claim: Claim, info: NodeInfo) -> Reason | None:
         selected = self._claims.selected_node(claim)
         if selected not in ("", info.name):
-            return ClaimProvisionedElsewhere(claim.key, selected)
+            return reasons.ClaimProvisionedElsewhere(claim.key, selected)
         storage_class = self._claims.classes[claim.storage_class]
         if not storage_class.provisioner:
-            return NoVolumeAvailable(claim.key, storage_class.key)
+            return reasons.NoVolumeAvailable(claim.key, storage_class.key)
         needed_by = f"storage class {storage_class.key}"
         if reason := unmet(storage_class.topologies, info.node, needed_by):
             return reason
@@ -47,5 +43,5 @@ class VolumeBinding(Filter):
             return None  # A driver publishes a node's own storage only once the node runs.
         largest = max(pools, default=0)
         if largest < claim.size_bytes:
-            return NoStorageCapacity(claim.key, claim.size_bytes, largest)
+            return reasons.NoStorageCapacity(claim.key, claim.size_bytes, largest)
         return None

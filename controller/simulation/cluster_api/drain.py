@@ -103,9 +103,8 @@ async def _drain_behavior(context: ControllerContext, pod: Json, rules: list[Jso
         return {"behavior": behavior}
     for rule in rules:
         for entry in rule["spec"].get("pods") or [{}]:
-            if selects(entry.get("selector", {}), labels_of(pod)) and await _is_in(
-                context, pod, entry.get("namespaceSelector")
-            ):
+            is_selected = selects(entry.get("selector", {}), labels_of(pod))
+            if is_selected and await _is_in(context, pod, entry.get("namespaceSelector")):
                 return dict(rule["spec"]["drain"])
     return {"behavior": "Drain"}
 

@@ -10,7 +10,7 @@ from controller.model.facts.pods import Shape
 from controller.observing.malformed import Malformed
 from controller.observing.workload.daemon_sets import decode_daemon_set
 from controller.observing.workload.nodes import decode_node
-from controller.scheduling.sandbox import admits
+from controller.scheduling.node_rules import admits
 from controller.simulation.documents import (
     Key,
     dig,

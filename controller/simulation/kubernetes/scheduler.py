@@ -64,12 +64,8 @@ class Scheduler(Model):
         self._queue.add(_EVERYTHING)
 
     def _observe(self, kind: WorkloadKind, before: Json | None, after: Json | None) -> None:
-        if (
-            kind.resource == PODS
-            and before
-            and after
-            and _scheduling_inputs(before) == _scheduling_inputs(after)
-        ):
+        is_pod = kind.resource == PODS
+        if is_pod and before and after and _scheduling_inputs(before) == _scheduling_inputs(after):
             return
         if before:
             self._view.remove(kind.fact.__name__, kind.key(*key_of(before)))
@@ -107,9 +103,8 @@ class Scheduler(Model):
         patch: Json = {"spec": {"nodeName": result.node}}
         if not result.node:
             refused = condition("PodScheduled", False, result.reason, result.message)
-            patch = {
-                "status": {"conditions": with_conditions(document, self._clock.now(), refused)}
-            }
+            conditions = with_conditions(document, self._clock.now(), refused)
+            patch = {"status": {"conditions": conditions}}
             if result.nominated:
                 patch["status"]["nominatedNodeName"] = result.nominated
         try:
@@ -150,9 +145,8 @@ class SchedulingCycle:
         if likeness in self._unschedulable and not pod.nominated:
             return self._unschedulable[likeness]
         names = [pod.pinned] if pod.pinned else self._by_preference(pod)
-        if node := self._sandbox.first_fit(
-            pod, [pod.nominated, *names] if pod.nominated else names
-        ):
+        nominated_first = [pod.nominated, *names] if pod.nominated else names
+        if node := self._sandbox.first_fit(pod, nominated_first):
             self.place(pod, node)
             return SchedulingResult(node=node)
         message = self._explain(pod, names)

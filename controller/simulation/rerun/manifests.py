@@ -59,12 +59,11 @@ def pod_template(shape: Shape, also_needs: tuple[Requirement, ...] = ()) -> Json
         },
         "topologySpreadConstraints": [*map(_spread, shape.spread)],
     }
+    delay_seconds = shape.scale_up_delay_seconds
     annotations = {
         SAFE_TO_EVICT: shape.safe_to_evict,
         EVICT_DAEMON: None if shape.evict_daemon is None else str(shape.evict_daemon).lower(),
-        SCALE_UP_DELAY: f"{shape.scale_up_delay_seconds}s"
-        if shape.scale_up_delay_seconds
-        else None,
+        SCALE_UP_DELAY: f"{delay_seconds}s" if delay_seconds else None,
     }
     metadata = {"labels": dict(shape.labels), "annotations": annotations}
     return merge({}, {"metadata": metadata, "spec": spec})

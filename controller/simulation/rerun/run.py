@@ -59,7 +59,7 @@ async def run_simulation(
     async with InMemoryCluster(name, namespace).run() as world:
         autoscaler = ControllerProcess(world, store)
         try:
-            return await _Simulation(recording, adjust, world, autoscaler).run(progress)
+            return await _Simulation(recording, adjust, autoscaler).run(progress)
         except (ApiError, TimeoutError) as error:
             raise AuditError(
                 f"the simulator cannot rebuild this cluster: {error} Try another window."
@@ -69,16 +69,10 @@ async def run_simulation(
 
 
 class _Simulation:
-    def __init__(
-        self,
-        recording: Recording,
-        adjust: Adjust,
-        world: InMemoryCluster,
-        autoscaler: ControllerProcess,
-    ) -> None:
+    def __init__(self, recording: Recording, adjust: Adjust, autoscaler: ControllerProcess) -> None:
         self._recording = recording
         self._adjust = adjust
-        self._world = world
+        self._world = world = autoscaler.cluster
         self._autoscaler = autoscaler
         self._applier = Applier(world)
         self._groups = SimulatedGroups(world, self._applier, recording)

@@ -43,7 +43,8 @@ from controller.planning.snapshot.pods import (
     pods_on,
 )
 from controller.planning.snapshot.taints import is_unreachable
-from controller.scheduling.sandbox import admits, labels_of
+from controller.scheduling.node_rules import admits
+from controller.scheduling.topology_counts import labels_of
 from controller.state.view import View
 
 REPLICATING_KINDS = ("ReplicaSet/", "ReplicationController/")

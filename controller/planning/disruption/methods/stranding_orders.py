@@ -57,9 +57,8 @@ def _withdraw(
     parts = []
     for promise in group.record.promises:
         if machines := [each.machine for each in ordered if each.promise == promise.id]:
-            part = replace(
-                promise, machines=[*filter(None, machines)], vacancies=machines.count("")
-            )
+            named = [key for key in machines if key]
+            part = replace(promise, machines=named, vacancies=machines.count(""))
             parts.append(unused_part(snapshot, group, part, cause))
     removal = take_back(snapshot, group, parts)
     if isinstance(removal, RemovalDecided) and removal.decrement == len(ordered):

@@ -1,6 +1,6 @@
 """Removes ready nodes whose utilization has been at or below the threshold for the unneeded time.
 
-That includes empty nodes. They have the same timer and motive, and every method's go first.
+That includes empty nodes, with the same timer and motive. Shared code removes those first.
 """
 
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
