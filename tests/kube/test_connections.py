@@ -72,14 +72,11 @@ async def test_each_layout_uses_the_right_credentials_on_each_side(
     assert files.get(workload, "service account") in both.workload_description
 
 
-@pytest.mark.parametrize(
-    ("options", "user"), [("", "pod"), ("?inClusterConfig=false&insecure=true", "")]
-)
-async def test_a_url_replaces_the_address_from_the_pod(server, tmp_path, options, user):
+async def test_a_url_replaces_the_address_from_the_pod(server, tmp_path):
     environ = server.certificates.write_pod_files(tmp_path / "pod", server.port, "pod")
     del environ["KUBERNETES_SERVICE_HOST"]
-    async with connect(environ=environ, kubernetes_url=server.url + options) as both:
-        assert await user_of(both.management) == user
+    async with connect(environ=environ, kubernetes_url=server.url) as both:
+        assert await user_of(both.management) == "pod"
 
 
 async def test_a_server_with_another_authority_gets_no_request(server, tmp_path):
@@ -93,7 +90,6 @@ async def test_a_server_with_another_authority_gets_no_request(server, tmp_path)
 
 async def test_what_is_missing_is_named_with_a_remedy(server, tmp_path):
     assert "pass --kubeconfig" in await refusal_of()
-    assert "option 'auth'" in await refusal_of(kubernetes_url=f"{server.url}?auth={TOKEN}")
     good, absent = server.write_kubeconfig({}), str(tmp_path / "absent")
     message = await refusal_of(kubeconfig=good, cloud_config=absent)
     assert f"management cluster with kubeconfig {absent}" in message

@@ -148,7 +148,9 @@ def _not_empty(value: Any) -> Any:
 
 def _without_credentials(url: str) -> str:
     if "@" in url or "?" in url:
-        raise ValueError("settings are logged, so move the credentials to a kubeconfig file.")
+        raise ValueError(
+            "settings are logged, so move the URL's credentials and options to a kubeconfig file."
+        )
     return url
 
 
