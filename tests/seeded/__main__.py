@@ -73,7 +73,7 @@ def _sweep(arguments, batch):
     gc.freeze()
     gc.set_threshold(200_000)
     totals = Totals()
-    with Replayer() as replayer, without(arguments.without):
+    with Replayer(arguments.without) as replayer, without(arguments.without):
         for seed in batch:
             result = try_seed(seed, replayer)
             failed = [seed] if result.failures else []

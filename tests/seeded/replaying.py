@@ -12,6 +12,7 @@ from controller.audit.replay import replay
 from controller.audit.states import SeqRange
 from store.errors import StoreError
 from store.reader import LogReader
+from tests.seeded.safeguards import without
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,9 +24,13 @@ def another_hash_seed():
 class Replayer:
     """One process serves every log, since starting one costs more than a seed does."""
 
+    def __init__(self, missing_safeguard=None):
+        """A log that was written without a safeguard replays only without it."""
+        self._missing_safeguard = missing_safeguard
+
     def __enter__(self):
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__],
+            [sys.executable, "-m", __name__, self._missing_safeguard or ""],
             cwd=ROOT,
             env=another_hash_seed(),
             stdin=subprocess.PIPE,
@@ -73,4 +78,5 @@ def _serve():
 
 
 if __name__ == "__main__":
-    _serve()
+    with without(sys.argv[1]):
+        _serve()

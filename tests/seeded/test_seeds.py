@@ -1,5 +1,6 @@
 """A fixed set of seeds, and the proof that they are worth running."""
 
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -47,6 +48,14 @@ def test_a_seed_gives_the_same_run_in_another_process_with_another_hash_seed(rep
 
     here = [f"Seed {seed}: {try_seed(seed, replayer).digest}" for seed in (1, 2, 3)]
     assert there.stdout.splitlines()[:3] == here
+
+
+def test_a_missing_safeguard_is_reported_as_the_invariant_that_it_protects():
+    command = [sys.executable, "-m", "tests.seeded", "4", "--without", "dedup"]
+
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+
+    assert set(re.findall(r"failed: .*?invariant (\d)", printed)) == {"2"}
 
 
 def test_a_log_must_hold_every_event_that_was_reported_committed(replayer, tmp_path):
