@@ -117,7 +117,7 @@ def _print_differences(printer: Printer, result: Replay, *, everything: bool) ->
     if result.differences or not result.unjudged:
         printer.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
     shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]
-    for title, differences in (("Scale-ups and removals:", major), ("Other verdicts:", shown)):
+    for title, differences in (("Scale-ups and removals:", major), ("Other decisions:", shown)):
         if differences:
             printer.section(title)
         for difference in differences:

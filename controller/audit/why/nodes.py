@@ -40,7 +40,7 @@ def why_node(lookup: Lookup, name: str, title: str = "") -> WhyAnswer:
             answer.say("Its observations were dropped, so it may have gone since by another hand.")
     elif sighting.fact:
         until = moment(lookup.time)
-        answer.say(f"{title} stays; Capstan has logged no verdict on it up to {until}.")
+        answer.say(f"{title} stays; Capstan has logged no decision on it up to {until}.")
     else:
         answer.say(f"{title} is not in the log up to {moment(lookup.time)}.")
     if answer.status not in ("leaving", "removed", "gone"):
