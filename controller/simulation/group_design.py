@@ -152,11 +152,7 @@ class GroupDesign:
         return {key: str(value) for key, value in values.items() if value is not None}
 
     def _options(self) -> Json:
-        return {
-            names.HONOURS_MARKS: "true" if self.kind == "MachinePool" else None,
-            names.MIN_SIZE: self.minimum,
-            names.MAX_SIZE: self.maximum,
-        }
+        return {names.MIN_SIZE: self.minimum, names.MAX_SIZE: self.maximum}
 
     def _declared(self) -> Json:
         declared: Json = {"labels": ",".join(f"{k}={v}" for k, v in self.labels.items()) or None}

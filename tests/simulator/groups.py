@@ -106,8 +106,9 @@ class DetailedGroupDesign(NodeDesign, GroupDesign):
         return template
 
     def _options(self):
-        options = super()._options() | {IN_PLACE_SECONDS: self.in_place_seconds}
-        return options if self.pool_honours_marks else options | {names.HONOURS_MARKS: None}
+        honours_marks = self.kind == "MachinePool" and self.pool_honours_marks
+        claim = {names.HONOURS_MARKS: "true" if honours_marks else None}
+        return claim | super()._options() | {IN_PLACE_SECONDS: self.in_place_seconds}
 
     def _declared(self):
         declared = {"labels": None, "taints": ",".join(self.taints) or None} | super()._declared()

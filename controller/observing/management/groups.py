@@ -14,7 +14,7 @@ from controller.observing.management.sets import revision
 from controller.observing.messages import truncate
 from controller.observing.wire import RawJson, read
 
-_TOPOLOGY_LABELS = {
+TOPOLOGY_LABELS = {
     "MachineDeployment": "topology.cluster.x-k8s.io/deployment-name",
     "MachinePool": "topology.cluster.x-k8s.io/pool-name",
 }
@@ -32,7 +32,7 @@ def decode_group(raw: RawJson, names: AnnotationKeys, selectors: Sequence[AutoDi
     strategy = spec.strategy or spec.rollout.strategy
     cluster = cluster_name(source, names.group)
     selected = not selectors or any(_selects(each, metadata, cluster) for each in selectors)
-    entry = metadata.labels.get(_TOPOLOGY_LABELS.get(source.kind, ""))
+    entry = metadata.labels.get(TOPOLOGY_LABELS.get(source.kind, ""))
     return Group(
         key=source.key,
         uid=metadata.uid,

@@ -17,6 +17,9 @@ ALWAYS = (
     "outages of Capstan or an API server are left out.",
     "Idle timers, deadlines and backoff start afresh. A rollout or a deletion under way at the "
     "start counts as finished.",
+    "A group may grow or shrink where the real one could not: missing permissions, unreadable "
+    "objects, preflight checks, deletion orders, DRA devices, later annotations of nodes, and "
+    "pauses and marks on its MachineSets and Machines are left out.",
 )
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from controller.kube.api import Json
 from controller.model.durations import format_duration
-from controller.model.facts.groups import Declaration, Group, GroupOptions, InfraTemplate
+from controller.model.facts.groups import Cluster, Declaration, Group, GroupOptions, InfraTemplate
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Shape
 from controller.model.facts.selectors import Amounts, Labels, Taint
@@ -25,10 +25,23 @@ def annotations_of(group: Group) -> dict[str, str]:
         values |= {"minimum": group.minimum, "maximum": group.maximum}
     if group.honours_marks:
         values["honours_marks"] = "true"
+    if group.unread_protection:
+        # Any mistake in a scale-down option keeps the group's nodes, as the recorded one did.
+        values["scale_down_utilization_threshold"] = "unreadable"
     if group.pause not in (None, OUR_PAUSE):
         values["paused"] = "true"
     known = {name: value for name, value in values.items() if value not in (None, "")}
     return {ANNOTATIONS[name].key: str(value) for name, value in known.items()}
+
+
+def cluster_document(cluster: Cluster) -> Json:
+    """The log says which entries of the topology set replicas, and not to what."""
+    workers: Json = {"machineDeployments": [], "machinePools": []}
+    for kind, _, name in (entry.partition("/") for entry in cluster.fixed_replicas):
+        entries = workers["machinePools" if kind == "MachinePool" else "machineDeployments"]
+        entries.append({"name": name, "replicas": 0})
+    spec = {"paused": cluster.paused, "topology": {"workers": workers}}
+    return {"metadata": {"labels": dict(cluster.labels)}, "spec": spec}
 
 
 def template_status(template: InfraTemplate) -> Json:

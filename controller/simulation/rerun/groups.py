@@ -11,6 +11,7 @@ from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
 from controller.model.names import FIELD_MANAGER, HOSTNAME_LABEL
 from controller.observing.annotations.table import ANNOTATIONS
+from controller.observing.management.groups import TOPOLOGY_LABELS
 from controller.simulation.cluster import InMemoryCluster
 from controller.simulation.documents import merge, nest, timestamp
 from controller.simulation.group_design import GroupDesign
@@ -80,6 +81,9 @@ class SimulatedGroups:
         self._world.groups[design.name] = design
         await self._write_template(group, design)
         document = design.group()
+        kind, _, entry = group.topology_entry.partition("/")
+        if kind in TOPOLOGY_LABELS:
+            document["metadata"]["labels"][TOPOLOGY_LABELS[kind]] = entry
         if group.kind == "MachineDeployment":
             after = timestamp(group.rollout_after) if group.rollout_after else None
             own = {"paused": group.rollout_paused or None, "rollout": {"after": after}}

@@ -23,6 +23,7 @@ from controller.simulation.reconciling import running
 from controller.simulation.rerun import manifests
 from controller.simulation.rerun.applier import Applier
 from controller.simulation.rerun.demand import RecordedEvictions, slots_of
+from controller.simulation.rerun.designs import cluster_document
 from controller.simulation.rerun.groups import OLDEST_NODE, SimulatedGroups
 from controller.simulation.rerun.infrastructure import InfrastructureReplay, MachineHistory
 from controller.simulation.rerun.recording import Recording
@@ -156,8 +157,7 @@ class _Simulation:
                 # Beside a dry run, the replicas were set by the autoscaler that we stand in for.
                 await self._groups.update(event, follow_other_writers=not self._was_dry_run)
             case Cluster() if event.key == self._recording.cluster:
-                own = {"metadata": {"labels": dict(event.labels)}, "spec": {"paused": event.paused}}
-                await self._world.patch(kinds.CLUSTERS, self._world.cluster, **own)
+                await self._applier.put(kinds.CLUSTERS, event.key, cluster_document(event))
             case Budget():
                 is_lower = event.allowed < self._workloads.allowance(event.key)
                 if not (is_lower and self._evictions.explain(event, time)):

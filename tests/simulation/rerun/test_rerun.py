@@ -5,6 +5,7 @@ import pytest
 
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
+from controller.observing.annotations.table import ANNOTATIONS
 from controller.simulation.virtual_time import run_in_virtual_time
 from tests.audit.incident import flag
 from tests.simulator.autoscaler import Autoscaler
@@ -144,6 +145,47 @@ def test_bounds_pauses_pools_and_other_peoples_changes_are_carried(simulate, tmp
         "MachineDeployment/fleet/late",
         "MachinePool/fleet/pool",
     ]
+
+
+@pytest.mark.parametrize(
+    ("options", "shrinks"),
+    [
+        ({"kind": "MachinePool"}, True),
+        ({"kind": "MachinePool", "pool_honours_marks": False}, False),
+        ({"kind": "MachinePool", "pool_has_machines": False}, False),
+        ({"annotations": {ANNOTATIONS["minimum"].key + "s": "1"}, "minimum": None}, False),
+        ({"annotations": {ANNOTATIONS["scale_down_unneeded_time"].key: "a week"}}, False),
+    ],
+)
+def test_a_group_shrinks_only_if_the_recorded_one_could(options, shrinks, simulate, tmp_path):
+    async def story(world, start):
+        await world.add_group("idle", replicas=1, **options)
+        await start()
+        await wait(20)
+
+    runs = simulate(store=record(tmp_path / "a.db", story))
+
+    check_close(runs)
+    assert (runs["unchanged"]["node_hours"] < 15 / 60) == shrinks
+
+
+@pytest.mark.parametrize("redact", [[], ["--redact"]])
+def test_a_group_grows_only_once_the_topology_leaves_its_size_open(redact, simulate, ask, tmp_path):
+    async def story(world, start):
+        await world.add_group("workers")
+        await world.pin_in_topology("workers", 0)
+        await start()
+        await world.add_workload("web", cpu="3")
+        await wait(5)
+        await world.pin_in_topology("workers", None)
+        await wait(5)
+
+    ask("export", *redact, "-o", tmp_path / "b.db", store=record(tmp_path / "a.db", story))
+    runs = simulate(store=tmp_path / "b.db")
+
+    check_close(runs)
+    assert runs["unchanged"]["pod_wait_seconds"] == pytest.approx(6 * 60, abs=15)
+    assert any("where the real one could not" in caveat for caveat in runs["not_carried_over"])
 
 
 def test_nodes_keep_their_age_and_a_job_that_starts_later_ends_later(simulate, tmp_path):
