@@ -17,9 +17,14 @@ simulate: $(INSTALLED)
 	$(BIN)/python -m tests.seeded $(SEEDS) $(ARGS)
 
 # PEER is the path of a Cluster Autoscaler binary. ARGS can name benchmarks: see docs/performance.md.
+# For ARGS=bill, KARPENTER is the binary of its KWOK provider, and KARPENTER_CRDS a folder with its
+# CRDs at any depth, such as its source.
 NODES ?= 5000
+TRACES ?= ../shared/traces
 bench: $(INSTALLED)
-	CAPSTAN_BENCH_PEER=$(PEER) $(BIN)/python -m tests.benchmarks --nodes=$(NODES) $(ARGS)
+	CAPSTAN_BENCH_PEER=$(PEER) CAPSTAN_BENCH_TRACES=$(TRACES) \
+	CAPSTAN_BENCH_KARPENTER=$(KARPENTER) CAPSTAN_BENCH_KARPENTER_CRDS=$(KARPENTER_CRDS) \
+	$(BIN)/python -m tests.benchmarks --nodes=$(NODES) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from controller.cli.main import relax_collector
 from tests.benchmarks import contest, field, fleet, log, planner, process, questions, week
+from tests.benchmarks.bill import command as bill
 from tests.benchmarks.blueprint import NODES_PER_GROUP
 
 BENCHMARKS = {
@@ -21,18 +22,21 @@ BENCHMARKS = {
     "fleet": lambda nodes, folder: fleet.run(nodes // 50, folder),
     "fleet-postgresql": lambda nodes, folder: fleet.run_on_postgres(nodes // 50, folder),
 }
+NAMES = (*BENCHMARKS, "bill")
+"""The bill runs only when it is named, since it needs traces and takes hours."""
 
 
 def main():
     parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
     parser.add_argument("--nodes", type=int, default=5000, help="a multiple of 100 (default 5000)")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse etcd's data")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the contest's etcd data, or the bill's logs"
+    )
+    bill.add_arguments(parser)
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - BENCHMARKS.keys():
-        parser.error(
-            f"there is no benchmark {min(unknown)!r}. Choose from {', '.join(BENCHMARKS)}."
-        )
+    if unknown := set(arguments.names) - set(NAMES):
+        parser.error(f"there is no benchmark {min(unknown)!r}. Choose from {', '.join(NAMES)}.")
     if arguments.nodes <= 0 or arguments.nodes % NODES_PER_GROUP:
         parser.error(f"--nodes is {arguments.nodes}. Give a multiple of {NODES_PER_GROUP}.")
     relax_collector()
@@ -41,8 +45,11 @@ def main():
         compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     for name in arguments.names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as scratch:
-            kept = arguments.keep if name == "contest" else None
-            BENCHMARKS[name](arguments.nodes, kept or Path(scratch))
+            kept = arguments.keep if name in ("contest", "bill") else None
+            if name == "bill":
+                bill.run(arguments, kept or Path(scratch))
+            else:
+                BENCHMARKS[name](arguments.nodes, kept or Path(scratch))
 
 
 if __name__ == "__main__":
