@@ -60,5 +60,11 @@ class ClusterAutoscaler(OnClusterApi):
         self._program = program
 
     def _launch(self, folder, *common):
-        own = flags(cloud_provider="clusterapi", address=f"127.0.0.1:{free_port()}")
+        own = flags(
+            cloud_provider="clusterapi",
+            address=f"127.0.0.1:{free_port()}",
+            # At its default of 5, one loop takes over a minute, and would be taken for rest.
+            kube_client_qps=5000,
+            kube_client_burst=5000,
+        )
         return Process([self._program, *common, *own], folder / "cluster-autoscaler.log")

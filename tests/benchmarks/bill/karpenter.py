@@ -19,6 +19,8 @@ CLASSES = Resource("karpenter.kwok.sh", "v1alpha1", "KWOKNodeClass", "kwoknodecl
 CLAIMS = Resource("karpenter.sh", "v1", "NodeClaim", "nodeclaims", False)
 NOMINATION_SECONDS = 25
 """For 20 s after it has meant a pod for a node, Karpenter does not disrupt that node."""
+_ON_DEMAND = {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}
+_ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}
 
 
 class Karpenter:
@@ -104,18 +106,19 @@ class NodeReadiness(Model):
 
 def _pool():
     node_class = {"group": CLASSES.group, "kind": CLASSES.kind, "name": "default"}
+    # Unless told, consolidation asks for spot, and the provider panics for lack of an offering.
     return {
-        "template": {"spec": {"nodeClassRef": node_class, "requirements": []}},
+        "template": {"spec": {"nodeClassRef": node_class, "requirements": [_ON_DEMAND]}},
         "disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "5s"},
     }
 
 
 def _instance_type(each):
-    labels = {"karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "a"}
-    needs = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
     return {
         "name": each.name,
-        "offerings": [{"Price": each.price, "Available": True, "Requirements": needs}],
+        "offerings": [
+            {"Price": each.price, "Available": True, "Requirements": [_ON_DEMAND, _ZONE]}
+        ],
         "architecture": "amd64",
         "operatingSystems": ["linux"],
         "resources": {"cpu": str(each.cores), "memory": f"{each.gib}Gi"},

@@ -36,8 +36,7 @@ async def _measure(title, contender, stages, folder):
             for (name, _), demand in zip(STAGES, stages, strict=True):
                 await deployments.scale_to(demand)
                 outcome = await _settle(contender, cluster, meter)
-                if not process.running:
-                    raise RuntimeError(f"{contender.name} has exited:\n{process.output[-4000:]}")
+                _require_health(contender, process)
                 fleet = ", ".join(f"{n} {kind}" for kind, n in sorted((+meter.fleet).items()))
                 print(f"  {name}, {outcome}: {fleet}", flush=True)
                 costs = meter.hourly_cost(), bound(demand, GENERAL)
@@ -52,3 +51,9 @@ async def _settle(contender, cluster, meter):
             await contender.until_quiet(cluster, meter, QUIET_SECONDS)
             return f"at rest after {max(0, meter.changed_at - began):.0f} s"
     return f"NOT AT REST after {PATIENCE_SECONDS} s"
+
+
+def _require_health(contender, process):
+    """A broken autoscaler looks just like one at rest. Go's controllers outlive their panics."""
+    if not process.running or "Observed a panic" in process.output:
+        raise RuntimeError(f"{contender.name} has exited or panicked:\n{process.output[-4000:]}")
