@@ -31,7 +31,14 @@ def add_arguments(parser):
         metavar="N",
         help=f"of Azure's trace: the VMs whose batch is N modulo {traces.SAMPLES}",
     )
-    add("--hours", type=int, default=72, help="how much of a trace to simulate (default 72)")
+    add(
+        "--hours",
+        type=int,
+        choices=range(1, traces.AZURE_HOURS + 1),
+        default=traces.AZURE_HOURS,
+        metavar="N",
+        help="how much of a trace to simulate (default %(default)s, which is all of Azure's)",
+    )
     add("--flags", type=str.split, default=[], help="more for Capstan, as --flags='--a --b'")
 
 

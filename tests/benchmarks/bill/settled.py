@@ -39,6 +39,8 @@ async def _measure(title, contender, stages, folder):
                 _require_health(contender, process)
                 fleet = ", ".join(f"{n} {kind}" for kind, n in sorted((+meter.fleet).items()))
                 print(f"  {name}, {outcome}: {fleet}", flush=True)
+                if crowded_out := len(await cluster.pending_pods("agent")):
+                    print(f"    Nodes that filled up before their DaemonSet pod: {crowded_out}")
                 costs = meter.hourly_cost(), bound(demand, GENERAL)
                 results.append(Result(*costs, meter.take_tally(), len(meter.waiting)))
     return results
@@ -49,6 +51,9 @@ async def _settle(contender, cluster, meter):
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):
             await contender.until_quiet(cluster, meter, QUIET_SECONDS)
+            if meter.waiting:
+                # On a busy machine, one pass over a large demand can outlast the quiet.
+                await contender.until_quiet(cluster, meter, 3 * QUIET_SECONDS)
             return f"at rest after {max(0, meter.changed_at - began):.0f} s"
     return f"NOT AT REST after {PATIENCE_SECONDS} s"
 

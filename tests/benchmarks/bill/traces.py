@@ -15,6 +15,7 @@ SAMPLES = 120
 STEP_SECONDS = 1800
 AZURE_START_SECONDS = 2_186_400
 """A day into the trace, which lacks the VMs that were created before its start."""
+AZURE_HOURS = 112
 OPENB_START_SECONDS = 10_100_000
 """The cluster is nearly empty before."""
 WINDOW_SECONDS = 101_000
