@@ -35,9 +35,9 @@ def add_arguments(parser):
         "--hours",
         type=int,
         choices=range(1, traces.AZURE_HOURS + 1),
-        default=traces.AZURE_HOURS,
+        default=72,
         metavar="N",
-        help="how much of a trace to simulate (default %(default)s, which is all of Azure's)",
+        help=f"how much of a trace to simulate (default 72; Azure's has {traces.AZURE_HOURS})",
     )
     add("--flags", type=str.split, default=[], help="more for Capstan, as --flags='--a --b'")
 
