@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from controller.checking.report import Finding
-from controller.model.reasons import limits
+from controller.model.reasons import limits, prices
 from controller.model.reasons import problems as reasons
 from controller.model.reasons.disruption import ObjectUnreadable
 from controller.status.cluster import ClusterStatus
@@ -18,7 +18,8 @@ _NO_MISTAKE = (
     limits.Paused,
     limits.PoolNotFilled,
     reasons.KindUnwatched,
-    reasons.NoPrice,
+    prices.InstanceTypeUnknown,
+    prices.NoPrice,
     reasons.NoPriority,
 )
 

@@ -22,6 +22,7 @@ class Feature(StrEnum):
     TEMPLATES = "read the capacity that infrastructure templates publish"
     REFUSALS = "learn at once that GCP has no instance"
     PRIORITIES = "use the priority expander"
+    PRICES = "read the price ConfigMap"
     LEASE = "hold the Lease"
     RIVALS = "keep from acting at once with an autoscaler in another namespace"
     EVENTS = "write Events"
@@ -68,6 +69,7 @@ def needed(settings: Settings) -> list[Permission]:
     """Apart from the templates, whose kinds only the groups can tell."""
     unused = {
         Feature.PRIORITIES: "priority" not in settings.expander,
+        Feature.PRICES: not settings.price_config_map,
         Feature.LEASE: not settings.leader_elect,
         Feature.RIVALS: not settings.leader_elect,
         Feature.STATUS: not settings.write_status_configmap,
@@ -127,6 +129,7 @@ def _workload(settings: Settings) -> Iterator[Permission]:
     in_own_namespace = (
         (Feature.LEASE, "coordination.k8s.io", "leases", ("create",), ""),
         (Feature.LEASE, "coordination.k8s.io", "leases", ("get", "update", "patch"), lease),
+        (Feature.PRICES, "", "configmaps", READ, settings.price_config_map),
         (Feature.STATUS, "", "configmaps", ("create",), ""),
         (Feature.STATUS, "", "configmaps", ("patch", "delete"), status),
     )

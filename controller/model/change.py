@@ -18,9 +18,10 @@ class CapacityChange:
     removals: tuple[RemovalDecided, ...] = ()
 
     def decisions(self) -> list[Decision]:
-        """What to log, in this order."""
-        if self.launches and self.removals:
-            # The removals are logged later, when the new nodes are usable.
-            groups = tuple(launch.group for launch in self.launches)
-            return [ReplacementDecided(self.motive, groups, self.removals), *self.launches]
+        """What to log to make all of it at once."""
         return [*self.launches, *self.removals]
+
+    def as_replacement(self) -> list[Decision]:
+        """What to log to make it in turn. Each removal is logged when its time has come."""
+        groups = tuple(launch.group for launch in self.launches)
+        return [ReplacementDecided(self.motive, groups, self.removals), *self.launches]

@@ -5,9 +5,15 @@ PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
+INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ARCH_LABEL = "kubernetes.io/arch"
 OS_LABEL = "kubernetes.io/os"
 ACCELERATOR_LABEL = "cluster-api/accelerator"
+
+SPOT, ON_DEMAND = "spot", "on-demand"
+INTERRUPTIBLE_LABEL = "cluster.x-k8s.io/interruptible"
+"""Cluster API sets it on the Node of a spot instance."""
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 GPU_RESOURCES = (
     "nvidia.com/gpu",

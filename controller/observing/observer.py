@@ -11,6 +11,7 @@ from controller.model.events.lifecycle import ViewLost
 from controller.model.facts import groups
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
+from controller.model.facts.prices import Prices
 from controller.model.settings import Settings
 from controller.observing import watch_specs
 from controller.observing.cluster_api import ClusterApi
@@ -34,6 +35,7 @@ _ORPHANABLE: tuple[type[Fact], ...] = (
     groups.InfraKind,
     groups.InfraTemplate,
     groups.Priorities,
+    Prices,
     groups.Unreadable,
     groups.Unwatched,
 )

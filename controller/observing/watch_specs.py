@@ -10,6 +10,7 @@ from controller.kube.resources import CONFIG_MAPS, EVENTS
 from controller.model.event import Fact
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities, Unreadable
 from controller.model.facts.machines import DrainRule, Machine, MachineSet, Refusal
+from controller.model.facts.prices import Prices
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing.annotations.parsing import AnnotationKeys
@@ -25,6 +26,7 @@ from controller.observing.management.sets import decode_machine_set
 from controller.observing.management.templates import decode_template
 from controller.observing.wire import RawJson
 from controller.observing.workload.nodes import decode_node
+from controller.observing.workload.prices import decode_prices
 from controller.observing.workload.priorities import decode_priorities
 
 _KNOWN_VERSIONS = ("v1beta2", "v1beta1")
@@ -99,6 +101,17 @@ def workload_specs(settings: Settings) -> Iterator[WatchSpec]:
             namespace=None if settings.any_namespace else settings.namespace,
             field_selector=f"metadata.name={PRIORITY_CONFIG_MAP}",
             preferred_namespace=settings.namespace,
+        )
+    if settings.price_config_map:
+        yield WatchSpec(
+            kind="PriceConfigMap",
+            cluster="workload",
+            dependency=Dependency.OPTIONAL,
+            locate=partial(_built_in, CONFIG_MAPS),
+            key_spaces=(KeySpace(Prices),),
+            decoder=decode_prices,
+            namespace=settings.namespace,
+            field_selector=f"metadata.name={settings.price_config_map}",
         )
 
 

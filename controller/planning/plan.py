@@ -5,6 +5,8 @@
    ledger that agrees with the cluster.
 2. Scale up for the demand. If there is nothing to say about that, take back urgent surplus.
 3. Scale down, if a scan is due and step 2 has resized no group.
+
+A search for cheaper nodes is a pass of its own, made only when no other is due.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,7 @@ from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
 from controller.planning.disruption.cleanup import find_stale_traces
+from controller.planning.disruption.consolidate import consolidate
 from controller.planning.disruption.decide import make_way, scale_down, take_back_urgently
 from controller.planning.disruption.deletions import follow_deletions
 from controller.planning.disruption.replacements import undo_failed_replacements
@@ -52,7 +55,11 @@ def plan(
         return Plan((), None)
     snapshot = ClusterSnapshot(state, settings, now)
     if snapshot.set_aside("cluster"):
-        return Plan((), snapshot.clock.next_deadline, 0 if scope is Scope.ALL else None)
+        return Plan((), snapshot.clock.next_deadline, None if scope is Scope.GROWTH else 0)
+    if scope is Scope.SEARCH:
+        part = consolidate(snapshot, cursor)
+        decisions = _foldable(snapshot, part.decisions)
+        return Plan(decisions, snapshot.clock.next_deadline, part.next_cursor)
     if updates := _foldable(snapshot, _update_ledger(snapshot)):
         return Plan(updates, snapshot.clock.next_deadline)
     assessed = [*group_blockers.assess(snapshot)]

@@ -37,6 +37,7 @@ COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
 MAX_PASSES = 8
 """The most passes in a row that take in no new observations."""
+_ACTIVITIES = {Scope.GROWTH: "scaleUp", Scope.ALL: "scaleDown", Scope.SEARCH: "consolidation"}
 
 
 class Controller:
@@ -99,13 +100,13 @@ class Controller:
             scope = self._schedule.due(self.journal.now())
             if scope is None or self.context.stopping.is_set():
                 break
-            with self.health.timing("scaleUp" if scope is Scope.GROWTH else "scaleDown"):
+            with self.health.timing(_ACTIVITIES[scope]):
                 decided = await self.journal.record_after(partial(self._passes.run, scope))
             await self._log_errors_of_fold()
             self._actors.dispatch(tasks)
             grows = any(isinstance(entry.event, ScaleUpDecided) for entry in decided)
-            if grows or self._schedule.cursor:
-                # Let the write go out, or let other tasks run between the slices of a scan.
+            if grows or self._schedule.cursor or scope is Scope.SEARCH:
+                # Let the write go out, or let other tasks run between slices.
                 break
 
     async def _log_errors_of_fold(self) -> None:

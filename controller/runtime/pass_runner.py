@@ -36,6 +36,8 @@ class PassRunner:
     async def run(self, scope: Scope, now: datetime) -> Sequence[Event]:
         """What to log: the pass with its decisions, or the objects on which it fails."""
         state, cursor, scanned = self._state, self._schedule.cursor, self._schedule.scanned
+        if scope is Scope.SEARCH:
+            cursor, scanned = self._schedule.search.cursor, None
         if state.ledger.set_aside.unlogged:
             return []
         attempt = partial(self._attempt, now, scope, cursor, scanned)
@@ -43,6 +45,11 @@ class PassRunner:
         try:
             result: Plan = await in_thread(attempt, state)
         except Exception as error:
+            if scope is Scope.SEARCH:
+                # To set an object aside would hold up scale-ups, which no saving is worth.
+                logger.exception("A search for cheaper nodes failed")
+                self._schedule.planned(scope, now, Plan((), None))
+                return []
             logger.exception("A planning pass failed. Looking for the object that it fails on")
             found: Sequence[Event] = await in_thread(culprits, error, state, now, attempt)
             return found

@@ -16,6 +16,9 @@ CHURN_INTERVAL = timedelta(seconds=1)
 """Limits growth passes in a large cluster, where pods always come, go and are pending."""
 NEXT_BATCH_INTERVAL = timedelta(seconds=3)
 """Nodes that only wait for an earlier removal need not wait for the scan interval too."""
+SCANS_PER_SEARCH = 3
+SCANS_PER_ESTIMATE = 30
+"""With consolidation off. Both are for each thousand nodes."""
 
 
 class Schedule:
@@ -35,6 +38,7 @@ class Schedule:
         self.scanned: datetime | None = None
         """When the last finished scan began."""
         self._began: datetime | None = None
+        self.search = SearchSchedule(state, scan_interval)
         self._after_scan: datetime | None = None
         """When the next scan is due, going by the deadlines and changes met during this one."""
 
@@ -45,6 +49,7 @@ class Schedule:
         if not events:
             return
         now = entries[-1].time
+        self.search.call_for(now)
         if self.cursor:
             self._scan_again(now + self._scan_interval)
         next_scan = self._last_scan + self._scan_interval if self._last_scan else now
@@ -66,10 +71,13 @@ class Schedule:
         for scope in (Scope.ALL, Scope.GROWTH):
             if scope in self._due and self._due[scope] <= now:
                 return scope
-        return None
+        return Scope.SEARCH if (search := self.search.due()) and search <= now else None
 
     def planned(self, scope: Scope, now: datetime, plan: Plan) -> None:
         """After a pass that decided something, growth is planned again at once; a scan waits."""
+        if scope is Scope.SEARCH:
+            self.search.planned(now, plan)
+            return
         self._last_pass = now
         if not plan.decisions:
             self._due.pop(Scope.GROWTH, None)
@@ -85,8 +93,9 @@ class Schedule:
         return ledger.time + HEARTBEAT if ledger.time and timing else None
 
     def seconds_to_wait(self, now: datetime) -> float:
-        due = [*self._due.values(), self.heartbeat()] if self._state.ledger.synced else []
-        return min([self._scan_interval, *(time - now for time in due if time)]).total_seconds()
+        due = [*self._due.values(), self.heartbeat(), self.search.due()]
+        waits = (time - now for time in due if time and self._state.ledger.synced)
+        return min([self._scan_interval, *waits]).total_seconds()
 
     def _slice_done(self, now: datetime, plan: Plan, cursor: int) -> None:
         self.cursor, self._began = cursor, self._began or now
@@ -106,6 +115,42 @@ class Schedule:
 
     def _bring_forward(self, scope: Scope, time: datetime) -> None:
         self._due[scope] = min(time, self._due.get(scope, time))
+
+
+class SearchSchedule:
+    """The search for cheaper nodes follows changes too, at a pace that keeps its cost small."""
+
+    def __init__(self, state: State, scan_interval: timedelta) -> None:
+        self._state = state
+        self._scan_interval = scan_interval
+        self._wanted: datetime | None = None
+        self._last: datetime | None = None
+        self.cursor = 0
+        """Not zero while a search that takes several passes is under way."""
+
+    def call_for(self, time: datetime) -> None:
+        self._last = self._last or time
+        self._wanted = min(time, self._wanted or time)
+
+    def due(self) -> datetime | None:
+        if self.cursor:
+            return self._last
+        return (
+            max(self._wanted, self._last + self._pause()) if self._wanted and self._last else None
+        )
+
+    def planned(self, now: datetime, plan: Plan) -> None:
+        if not self.cursor:
+            self._wanted = None
+        self.cursor, self._last = plan.next_cursor or 0, now
+        if plan.next_deadline:
+            self.call_for(plan.next_deadline)
+
+    def _pause(self) -> timedelta:
+        view, settings = self._state.view, self._state.ledger.settings
+        is_on = settings.consolidate or any(g.options.consolidate for g in view.groups.values())
+        scans = SCANS_PER_SEARCH if is_on else SCANS_PER_ESTIMATE
+        return self._scan_interval * scans * (1 + len(view.nodes) // 1000)
 
 
 def _ends_a_removal(event: Event) -> bool:

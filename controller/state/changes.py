@@ -8,7 +8,8 @@ A change launches nodes, removes nodes, or does one and then the other:
 
 A failure in any phase leads to UNDONE. A scale-up is done once replicas are written, since its
 promise follows the nodes from there. A replacement waits until its nodes are usable, and then for
-the planner to check its removals again, so no node goes before the room for its pods has come.
+the planner to check each removal again, so no node goes before the room for its pods has come.
+One that launches nothing begins at READY, and one that only probes a group ends there.
 
 Undoing takes no writes of its own. A removal that fails releases what it holds, Machines that never
 become nodes are taken back with their broken promise, and nodes that came in vain are unneeded.
@@ -58,7 +59,9 @@ TRANSITIONS: Mapping[tuple[Phase, Trigger], Phase] = {
     (Phase.LAUNCHING, Trigger.NODES_USABLE):    Phase.READY,
     (Phase.LAUNCHING, Trigger.FAILED):          Phase.UNDONE,
     (Phase.READY,     Trigger.REMOVAL_DECIDED): Phase.REMOVING,
+    (Phase.READY,     Trigger.FINISHED):        Phase.DONE,
     (Phase.READY,     Trigger.FAILED):          Phase.UNDONE,
+    (Phase.REMOVING,  Trigger.REMOVAL_DECIDED): Phase.REMOVING,
     (Phase.REMOVING,  Trigger.FINISHED):        Phase.DONE,
     (Phase.REMOVING,  Trigger.FAILED):          Phase.UNDONE,
 }
@@ -91,12 +94,14 @@ class Change:
     id: int
     phase: Phase
     since: AwareDatetime
-    """When the phase began."""
+    """When the phase, or its latest removal, began."""
     launches: list[Launch] = field(default_factory=list)
     removals: list[Removal] = field(default_factory=list)
     """Those that have begun and not ended."""
     replacement: ReplacementDecided | None = None
-    """Set if it both launches and removes."""
+    """Set if its removals wait for its launches, and for each other."""
+    begun: list[str] = field(default_factory=list)
+    """The UIDs of the replacement's victims whose removal has been decided."""
 
     @property
     def is_open(self) -> bool:
@@ -108,6 +113,18 @@ class Change:
     def victims(self) -> list[Victim]:
         """Those that a replacement has planned to remove."""
         return self.replacement.victims if self.replacement else []
+
+    @property
+    def waiting(self) -> list[Victim]:
+        """Those that it has yet to remove."""
+        is_over = self.phase in (Phase.DONE, Phase.UNDONE)
+        return [] if is_over else [each for each in self.victims if each.uid not in self.begun]
+
+    @property
+    def reserved_nodes(self) -> list[str]:
+        """Its old and new nodes, until the last removal has begun. No other change may use them."""
+        old = [victim.node for victim in self.waiting]
+        return [*old, *(node for launch in self.launches for node in launch.nodes)] if old else []
 
     @property
     def unlaunched(self) -> list[str]:
@@ -163,12 +180,7 @@ class Changes:
 
     def reserved_nodes(self) -> dict[str, int]:
         """By node, the replacement that will remove it or has launched it. No other may take it."""
-        reserved: dict[str, int] = {}
-        for change in self.replacements:
-            old = (victim.node for victim in change.victims)
-            new = (node for launch in change.launches for node in launch.nodes)
-            reserved |= dict.fromkeys((*old, *new), change.id)
-        return reserved
+        return {node: change.id for change in self.replacements for node in change.reserved_nodes}
 
     def removals_in(self, group: str) -> list[Removal]:
         return [removal for removal in self.removals.values() if removal.group == group]
@@ -207,7 +219,8 @@ class Changes:
         for change in self.open.values():
             if any(map(which, change.removals)):
                 change.removals = [each for each in change.removals if not which(each)]
-                change.advance(how, time)
+                if how is Trigger.FAILED or not change.waiting:
+                    change.advance(how, time)
         self.refresh()
 
     def restart(self, time: datetime, *, dry_run: bool) -> None:

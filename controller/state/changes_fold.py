@@ -42,7 +42,8 @@ def conclude(changes: Changes, view: View, entry: Entry) -> None:
             for change in changes.replacements:
                 change.since += timedelta(seconds=event.seconds)
         case ReplacementDecided():
-            changes.open[seq] = Change(seq, Phase.LAUNCHING, time, replacement=event)
+            phase = Phase.LAUNCHING if event.groups else Phase.READY
+            changes.open[seq] = Change(seq, phase, time, replacement=event)
             changes.refresh()
         case ScaleUpDecided():
             _open_launch(changes, Launch(seq, time, event, writing=not event.dry_run))
@@ -71,8 +72,9 @@ def _open_launch(changes: Changes, launch: Launch) -> None:
 def _open_removal(changes: Changes, removal: Removal) -> None:
     uids = {victim.uid for victim in removal.victims}
     for change in changes.replacements:
-        is_planned = any(victim.uid in uids for victim in change.victims)
-        if is_planned and change.phase in (Phase.READY, Phase.REMOVING):
+        planned = [victim.uid for victim in change.waiting if victim.uid in uids]
+        if planned and change.phase is not Phase.LAUNCHING:
+            change.begun += planned
             change.advance(Trigger.REMOVAL_DECIDED, removal.since)
             break
     else:
@@ -94,6 +96,9 @@ def _update_replacements(changes: Changes, event: Sequel, time: datetime) -> Non
                     launch.nodes.append(event.node)
             if not (change.unlaunched or any(it.missing or it.failure for it in change.launches)):
                 change.advance(Trigger.NODES_USABLE, time)
+                if not change.victims:
+                    change.advance(Trigger.FINISHED, time)
+                    changes.refresh()
 
 
 def _update(changes: Changes, event: Sequel, time: datetime) -> None:

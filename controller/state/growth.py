@@ -164,6 +164,8 @@ class GroupRecord:
     restorations: Reverts | None = None
     """Of decrements. These stop only the shrinking, since they may be a person's maintenance."""
     backoff: Backoff | None = None
+    has_failed: bool = False
+    """No node has arrived since it last failed to deliver one."""
     learned: ShapeLearned | None = None
     sample_lost: AwareDatetime | None = None
     """When the node that `learned` comes from went."""

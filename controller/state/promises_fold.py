@@ -79,6 +79,7 @@ def _updated(record: GroupRecord, event: events.PromiseUpdate, time: datetime) -
 
 
 def _node_arrived(record: GroupRecord, promise: Promise, event: events.NodeArrived) -> None:
+    record.has_failed = False
     if promise.is_retried:
         record.backoff = None
     if event.machine in promise.machines:
@@ -96,6 +97,7 @@ def _broken(
 ) -> None:
     if event.backs_off:
         record.backoff = Backoff.after(record.backoff, event.cause, entry.time, settings)
+        record.has_failed = True
     promise = record.promise(event.decision)
     if promise and (rest := [key for key in promise.machines if key not in event.machines]):
         # The other Machines may yet come, so the promise stands for them.

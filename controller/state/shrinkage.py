@@ -86,7 +86,7 @@ class Shrinkage:
                 self._cleanup_finished(changes.cleanups[event.decision], event, entry.time)
             case ReplacementUndone() if change := changes.open.get(event.decision):
                 # Or the same replacement would be tried again at once.
-                for victim in change.victims:
+                for victim in change.waiting:
                     if victim.machine in view.machines:
                         self.spared[victim.machine] = Spared(entry.time, event.reason)
             case Sequel() if event.decision in changes.removals:

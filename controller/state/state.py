@@ -13,6 +13,7 @@ from controller.model.settings import Settings
 from controller.model.upgrades import LEDGER_FORMAT
 from controller.state import changes_fold, growth_fold
 from controller.state.changes import Changes
+from controller.state.consolidation import Consolidation
 from controller.state.growth import GroupRecord, Growth
 from controller.state.idleness import Idleness
 from controller.state.set_aside import SetAsides
@@ -38,6 +39,7 @@ class Ledger:
     growth: Growth = field(default_factory=Growth)
     shrinkage: Shrinkage = field(default_factory=Shrinkage)
     idleness: Idleness = field(default_factory=Idleness)
+    consolidation: Consolidation = field(default_factory=Consolidation)
     set_aside: SetAsides = field(default_factory=SetAsides)
 
 
@@ -88,6 +90,7 @@ def _observe_growth(ledger: Ledger, view: View, entry: Entry) -> None:
 
 
 def _observe_changes(ledger: Ledger, view: View, entry: Entry) -> None:
+    ledger.consolidation.observe(entry, view)
     ledger.shrinkage.observe(entry, view, ledger.changes)
     if ledger.changes.launches:
         changes_fold.observe(ledger.changes, view, entry)
@@ -99,6 +102,10 @@ def _update_view(ledger: Ledger, view: View, entry: Entry) -> None:
     elif isinstance(event, Gone):
         view.remove(event.kind, event.key)
         ledger.set_aside.forget(event)
+
+
+def _conclude_consolidation(ledger: Ledger, view: View, entry: Entry) -> None:
+    ledger.consolidation.conclude(entry, view, ledger.changes, ledger.growth)
 
 
 def _conclude_growth(ledger: Ledger, view: View, entry: Entry) -> None:
@@ -132,6 +139,7 @@ def _follow_controller(ledger: Ledger, view: View, entry: Entry) -> None:
 _OBSERVING = (_time_idleness, _observe_growth, _observe_changes, _update_view)
 _CONCLUDING = (
     _time_idleness,
+    _conclude_consolidation,
     _conclude_growth,
     _conclude_shrinkage,
     _conclude_changes,

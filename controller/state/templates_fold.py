@@ -28,8 +28,10 @@ def group_changed(record: GroupRecord, view: View, group: Group) -> None:
 
 def infrastructure_changed(growth: Growth, view: View, template: InfraTemplate) -> None:
     before = view.all(InfraTemplate).get(template.key)
+    # A log that has yet to learn the instance type learns nothing new about the nodes with it.
+    before = before and replace(before, instance_type=template.instance_type, spot=template.spot)
     for group in view.groups.values():
-        if before and group.infrastructure == template.key:
+        if before and before != template and group.infrastructure == template.key:
             _edited(growth.of(group.key), view, group)
             if replace(before, revision=template.revision) != template:
                 growth.of(group.key).forget_template()

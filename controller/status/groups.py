@@ -13,6 +13,7 @@ from controller.model.reasons.disruption import HeldDuringRollout, ItsGroup
 from controller.model.reasons.faults import InternalError
 from controller.model.reasons.problems import RemovalsFailing
 from controller.model.reasons.promises import NoMachineYet
+from controller.planning.costs import costs_of
 from controller.planning.disruption.blockers.groups import keeps_its_nodes
 from controller.planning.limits import group_blockers
 from controller.planning.limits.backoff import backing_off
@@ -62,6 +63,8 @@ class GroupStatus:
     template: NextNode | None = None
     no_template: Reason | None = None
     priority: int | None = None
+    price: float | Reason | None = None
+    """Of its next node, or why it has none. It is assumed if no group has a price."""
     members: tuple[Member, ...] = ()
     nodes: NodeCounts = field(default_factory=NodeCounts)
     healthy: bool = False
@@ -155,6 +158,7 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
         else:
             status.no_template = template
         status.priority = priority_of(group.key, priorities_of(snapshot.view))
+        status.price = costs_of(snapshot).of_group(node_group)
         shrink, growth = _shrink_blocker(snapshot, node_group), status.growth_blocker
         if shrink and not (growth and growth.code == shrink.code):
             status.shrink_blocker = shrink

@@ -10,12 +10,15 @@ from enum import StrEnum
 from typing import Literal
 
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
+from controller.model.facts.prices import Prices
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.reason import Reason
 from controller.model.reasons import problems as reasons
 from controller.model.reasons.discovery import NoBounds, ZeroMaximum
 from controller.model.reasons.disruption import ObjectUnreadable
+from controller.model.reasons.prices import InstanceTypeUnknown, NoPrice, PricesMissing
 from controller.model.settings import Settings
+from controller.planning.costs import costs_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.status.groups import GroupStatus, priorities_of
 from controller.status.nodes import NodeCounts
@@ -39,7 +42,7 @@ class Problem:
     subject: str
     """What it is about, as a person would name it."""
     reason: Reason
-    kind: Literal["group", "node", "pod", "priorities", "other"] = "other"
+    kind: Literal["group", "node", "pod", "priorities", "prices", "other"] = "other"
     key: str = ""
     """Of the group, node, pod or ConfigMap."""
     count: int = 1
@@ -118,9 +121,7 @@ def _of_group(snapshot: ClusterSnapshot, group: GroupStatus) -> Iterator[Problem
 
 def _of_expanders(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
     competing = groups if len(groups) > 1 else ()
-    if "price" in snapshot.settings.expander:
-        for group in (group for group in competing if group.group.price is None):
-            yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPrice())
+    yield from _of_prices(snapshot, competing)
     if "priority" not in snapshot.settings.expander:
         return
     if reason := _priorities_problem(snapshot, groups):
@@ -129,6 +130,21 @@ def _of_expanders(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> I
         return
     for group in (group for group in competing if group.priority is None):
         yield _about(group, Effect.CHOICE_CHANGED, reasons.NoPriority())
+
+
+def _of_prices(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Iterator[Problem]:
+    settings, costs = snapshot.settings, costs_of(snapshot)
+    if settings.price_config_map:
+        key = f"{settings.namespace}/{settings.price_config_map}"
+        prices = snapshot.view.all(Prices).get(key)
+        for mistake in prices.mistakes if prices else [PricesMissing()]:
+            yield Problem(Effect.CHOICE_CHANGED, f"ConfigMap/{key}", mistake, "prices", key)
+    consolidates = any(group.settings.consolidate for group in snapshot.node_groups)
+    uses_prices = not costs.assumed and (consolidates or "cheapest" in settings.expander)
+    for group in groups if uses_prices or "price" in settings.expander else ():
+        price = NoPrice() if costs.assumed else group.price
+        if isinstance(price, NoPrice | InstanceTypeUnknown):
+            yield _about(group, Effect.CHOICE_CHANGED, price)
 
 
 def _priorities_problem(snapshot: ClusterSnapshot, groups: Sequence[GroupStatus]) -> Reason | None:

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from controller.audit.redaction.aliases import Aliases
 from controller.audit.redaction.redactor import Redactor
-from controller.audit.redaction.rewriting import rewritten
+from controller.audit.redaction.rewriting import Rewrite, rewritten
 from controller.model.event import Entry, Fact
 from controller.model.events.lifecycle import ControllerStarted
 from controller.model.facts.groups import Group
 from controller.model.facts.machines import Machine
+from controller.model.facts.prices import Price, Prices
 from controller.model.facts.selectors import Requirement
 from controller.model.names import DRAIN_LABEL
 from controller.model.settings import Settings
@@ -77,9 +78,11 @@ def test_a_field_that_is_added_later_is_replaced_or_refused():
         notes: object
 
     future = Future("a", {"b": [("c", 1, Future("d", None))]})
-    assert rewritten(future, str.upper) == Future("A", {"B": [("C", 1, Future("D", None))]})
+    assert rewritten(future, Rewrite(str.upper, abs)) == Future(
+        "A", {"B": [("C", 1, Future("D", None))]}
+    )
     with pytest.raises(TypeError, match="no rule for a bytes"):
-        rewritten(Future("a", b"secret"), str.upper)
+        rewritten(Future("a", b"secret"), Rewrite(str.upper, abs))
 
 
 def test_a_custom_api_group_gives_way_to_the_usual_one():
@@ -91,13 +94,15 @@ def test_a_custom_api_group_gives_way_to_the_usual_one():
     assert redacted[1].labels == {DRAIN_LABEL: "skip"}
 
 
-@pytest.mark.parametrize(
-    ("expander", "shown"), [("least-waste", [None] * 4), ("price", [0.25, 1.0, 0.0, None])]
-)
-def test_prices_are_kept_only_as_far_as_decisions_need_them(expander, shown):
+def test_only_the_ratios_of_prices_are_kept():
     prices = [0.317, 1.268, 0.0, None]
     groups = [Group(f"MachineSet/a/g{n}", "u", "a/c", 1, 0, price=p) for n, p in enumerate(prices)]
-    events = [ControllerStarted("1.0", Settings(expander=expander)), *groups]
+    events = [
+        ControllerStarted("1.0", Settings()),
+        *groups,
+        Prices("a/b", (Price("m", "spot", "", 0.634),)),
+    ]
     entries = [Entry(seq, START, event) for seq, event in enumerate(events, 1)]
     redacted = [entry.event for entry in map(Redactor(State(), entries).entry, entries)]
-    assert [group.price for group in redacted[1:]] == shown
+    assert [group.price for group in redacted[1:-1]] == [0.25, 1.0, 0.0, None]
+    assert redacted[-1].rows[0].amount == 0.5

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.audit.redaction.rewriting import rewritten
+from controller.audit.redaction.rewriting import Rewrite, rewritten
 from controller.audit.redaction.vocabulary import is_known
 from controller.cli.main import main
 from controller.model.event import Fact
@@ -61,7 +61,7 @@ def test_a_redacted_export_holds_nothing_of_the_cluster_and_replays(
     content, texts = b"".join([path.read_bytes(), *checkpoints]), set()
     for entry in incident.entries:
         if isinstance(entry.event, Fact):
-            rewritten(entry.event, lambda text: texts.add(text) or text)
+            rewritten(entry.event, Rewrite(lambda text: texts.add(text) or text, abs))
     ours = {text for text in texts if is_known(text) or text.endswith("x-k8s.io/capstan")}
     private = [text for text in texts - ours if len(text) > 7]
     assert len(private) > 40

@@ -15,6 +15,7 @@ from pydantic import AwareDatetime, BaseModel
 from controller.audit.history import KINDS
 from controller.model.codec import EVENT_TYPES
 from controller.model.event import Fact
+from controller.model.money import Money
 from controller.model.reason import Reason
 from controller.reporting import event_recorder, status_config_map
 from controller.reporting.notices import EVENT_KINDS
@@ -114,6 +115,8 @@ def example(kind, name="", cause=None):
         return NUMBERS.get(name, 2)
     if kind in SCALARS:
         return SCALARS[kind]
+    if kind == Money:
+        return 0.25
     if issubclass(kind, enum.Enum):
         return next(iter(kind))
     if issubclass(kind, BaseModel):

@@ -16,6 +16,7 @@ from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.reasons import disruption_methods as reasons
+from controller.model.reasons.consolidation import DoNotDisrupt
 from controller.model.reasons.disruption import OptedOut
 from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.observing.workload.nodes import decode_node
@@ -65,6 +66,9 @@ async def inspect_node(run: RemovalRun, victim: Victim, machine: Machine) -> Nod
         raise Spare(victim, VictimChanged(f"node {node.key} has come back"))
     if node.scale_down_disabled:
         raise Spare(victim, OptedOut())
+    is_drain = not victim.motive.node_failure or isinstance(victim.motive, reasons.NodeLongUnready)
+    if is_drain and node.do_not_disrupt and blockers(run).heeds_do_not_disrupt(machine):
+        raise Spare(victim, DoNotDisrupt())
     was_broken = isinstance(victim.motive, reasons.NodeLongUnready | reasons.NeverBecameNode)
     if was_broken and node.key in run.removal.unready and taints.is_ready(node):
         raise Spare(victim, VictimChanged(f"node {node.key} has become ready"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from controller.audit.passes import FoldStep, plan_again, steps
 from controller.audit.redaction.aliases import Aliases
-from controller.audit.redaction.rewriting import rewritten
+from controller.audit.redaction.rewriting import Rewrite, rewritten
 from controller.audit.redaction.vocabulary import USUAL_API_GROUP
 from controller.audit.states import fold
 from controller.model.event import Entry, Event, Fact
@@ -26,7 +26,8 @@ class Redactor:
         self._groups: set[str] = set()
         self._api_groups = {start.ledger.settings.capi_group: None}
         self._highest_price = 0.0
-        self._prices_decide = "price" in start.ledger.settings.expander
+        # Decisions depend only on the ratios between prices.
+        self._rewrite = Rewrite(self._alias, lambda price: price / self._highest_price)
         self._note(start.ledger)
         for fact in start.view.facts():
             self._note(fact)
@@ -37,7 +38,7 @@ class Redactor:
         """The first pass that the redacted log does not decide again in the same way."""
 
     def state(self, state: State) -> State:
-        redacted = State(rewritten(state.ledger, self._alias))
+        redacted = State(rewritten(state.ledger, self._rewrite))
         redacted.ledger.settings = self._settings(state.ledger.settings)
         for fact in state.view.facts():
             seq = state.view.unbound_at.get(fact.key, 0) if isinstance(fact, Pod) else 0
@@ -48,8 +49,8 @@ class Redactor:
         event = entry.event
         if isinstance(event, ControllerStarted):
             settings = self._settings(event.settings)
-            return replace(entry, event=replace(rewritten(event, self._alias), settings=settings))
-        redacted = self._fact(event) if isinstance(event, Fact) else rewritten(event, self._alias)
+            return replace(entry, event=replace(rewritten(event, self._rewrite), settings=settings))
+        redacted = self._fact(event) if isinstance(event, Fact) else rewritten(event, self._rewrite)
         return replace(entry, event=redacted)
 
     def entries(self, state: State, originals: Iterable[Entry]) -> Iterator[Entry]:
@@ -79,13 +80,15 @@ class Redactor:
             self._texts.add(text)
             return text
 
-        rewritten(value, note)
+        def note_price(price: float) -> float:
+            self._highest_price = max(self._highest_price, price)
+            return price
+
+        rewritten(value, Rewrite(note, note_price))
         if isinstance(value, Group):
             self._groups.add(value.key)
-            self._highest_price = max(self._highest_price, value.price or 0)
         elif isinstance(value, ControllerStarted):
             self._api_groups[value.settings.capi_group] = None
-            self._prices_decide |= "price" in value.settings.expander
 
     def _alias(self, text: str) -> str:
         return self.aliases.of(self._in_usual_group(text))
@@ -99,18 +102,10 @@ class Redactor:
         return text
 
     def _fact(self, fact: Fact) -> Fact:
-        if isinstance(fact, Group):
-            fact = replace(fact, price=self._price(fact.price))
         if not isinstance(fact, Priorities):
-            return rewritten(fact, self._alias)
+            return rewritten(fact, self._rewrite)
         tiers = tuple((priority, self._patterns(patterns)) for priority, patterns in fact.tiers)
-        return replace(rewritten(fact, self._alias), tiers=tiers)
-
-    def _price(self, price: float | None) -> float | None:
-        """Only what the decisions need: nothing, or its share of the highest price."""
-        if price is None or not self._prices_decide:
-            return None
-        return price and price / self._highest_price
+        return replace(rewritten(fact, self._rewrite), tiers=tiers)
 
     def _patterns(self, patterns: tuple[str, ...]) -> tuple[str, ...]:
         """One pattern for each group that the original patterns matched."""
@@ -125,8 +120,8 @@ class Redactor:
             "startup_taint": (*settings.startup_taint, *matched),
             "startup_taint_prefix": (),
         }
-        return rewritten(settings.model_copy(update=spelt_out), self._alias)
+        return rewritten(settings.model_copy(update=spelt_out), self._rewrite)
 
 
 def _outline(event: Event) -> object:
-    return event.subjects(), rewritten(event, lambda text: "")
+    return event.subjects(), rewritten(event, Rewrite(lambda text: "", lambda price: 1))

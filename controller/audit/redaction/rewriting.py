@@ -1,20 +1,26 @@
-"""Rewrites all the text in a value, whatever its class, so that a new field cannot leak."""
+"""Rewrites all text and money in a value, whatever its class, so that a new field cannot leak."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from enum import Enum
 from functools import cache
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin
 
+from controller.model.money import Money
 from controller.model.reason import Reason
 from controller.model.settings import Settings
 
 T = TypeVar("T")
-Rewrite = Callable[[str], str]
+
+
+class Rewrite(NamedTuple):
+    text: Callable[[str], str]
+    money: Callable[[float], float]
+
 
 _WITHOUT_TEXT = (type(None), int, float, datetime, timedelta, Enum)
-_OUR_OWN_FIELDS = frozenset({"build"})
+_OUR_OWN_FIELDS = frozenset({"build", "cron", "time_zone"})
 
 
 def rewritten(value: T, rewrite: Rewrite) -> T:
@@ -25,7 +31,7 @@ def _rewritten(value: Any, rewrite: Rewrite) -> Any:
     if isinstance(value, _WITHOUT_TEXT):
         return value
     if isinstance(value, str):
-        return rewrite(value)
+        return rewrite.text(value)
     if isinstance(value, tuple | list | set | frozenset):
         return type(value)(_rewritten(item, rewrite) for item in value)
     if isinstance(value, Mapping):
@@ -40,7 +46,10 @@ def _rewritten(value: Any, rewrite: Rewrite) -> Any:
         if name in _OUR_OWN_FIELDS or (isinstance(part, str) and part in choices):
             parts[name] = part
         elif name == "gist":
-            parts[name] = tuple(word if word in _gist_words() else rewrite(word) for word in part)
+            words = (word if word in _gist_words() else rewrite.text(word) for word in part)
+            parts[name] = tuple(words)
+        elif name in _money_fields(type(value)) and part and not getattr(value, "assumed", False):
+            parts[name] = rewrite.money(part)
         else:
             parts[name] = _rewritten(part, rewrite)
     return type(value)(**parts)
@@ -61,6 +70,11 @@ def _gist_words() -> frozenset[str]:
     """Beside the codes of reasons, a gist can hold one of their choices."""
     annotations = (field.type for kind in Reason.by_code.values() for field in fields(kind))
     return frozenset[str]().union(*map(_choices, annotations))
+
+
+@cache
+def _money_fields(kind: Any) -> frozenset[str]:
+    return frozenset(each.name for each in fields(kind) if each.type in (Money, Money | None))
 
 
 @cache

@@ -31,7 +31,7 @@ _KUBERNETES_WORDS = """
     ReadWriteOnce ReadWriteOncePod ReadWriteMany ReadOnlyMany default-scheduler
     cpu memory pods ephemeral-storage hugepages-2Mi hugepages-1Gi
     linux windows amd64 arm64 ppc64le s390x
-    node.kubernetes.io/unschedulable node.kubernetes.io/instance-type
+    node.kubernetes.io/unschedulable
     WaitingForPreDrainHook DrainingNode WaitingForVolumeDetach WaitingForPreTerminateHook
     WaitingForInfrastructureDeletion WaitingForBootstrapDeletion DeletingNode DeletionCompleted
 """

@@ -77,6 +77,8 @@ class Scope(StrEnum):
 
     GROWTH = "growth"
     ALL = "all"
+    SEARCH = "search"
+    """For cheaper nodes. It costs the most, and gives way to the other two."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +92,7 @@ class PassPlanned(Event):
     scope: Scope
     decisions: int
     cursor: int = 0
-    """Where among the candidates for removal it began, when they take more than one pass."""
+    """Where it began, when a scan or a search takes more than one pass."""
     scanned: AwareDatetime | None = None
     """When the previous scan of all nodes began, if this process has made one."""
 

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Fact
 from controller.model.facts.selectors import Amounts, Labels, Taint
+from controller.model.money import Money
 from controller.model.reason import Reason
 
 
@@ -58,6 +59,8 @@ class GroupOptions:
     max_node_provision_time: timedelta | None = None
     max_node_startup_time: timedelta | None = None
     template_source: Literal["auto", "declared"] | None = None
+    consolidate: bool | None = None
+    consolidation_cooldown: timedelta | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ class Group(Fact):
     """The key of its InfraTemplate."""
     declaration: Declaration = Declaration()
     options: GroupOptions = GroupOptions()
-    price: float | None = None
+    price: Money | None = None
     provider_ids: tuple[str, ...] = ()
     """The instances of a MachinePool."""
     honours_marks: bool = False
@@ -129,6 +132,8 @@ class InfraTemplate(Fact):
     operating_system: str = ""
     revision: str = ""
     """A digest of a pool's spec. Unlike a template, that is edited in place."""
+    instance_type: str = ""
+    spot: bool = False
 
 
 @dataclass(frozen=True, slots=True)

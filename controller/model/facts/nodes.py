@@ -31,6 +31,7 @@ class Node(Fact):
     our_traces: tuple[str, ...] = ()
     """The keys of the taints that we set, and `cordon` if we cordoned it."""
     mistakes: tuple[str, ...] = ()
+    do_not_disrupt: bool = False
 
     @property
     def foreign_taints(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Pods, the shapes that they share, and the objects that govern them."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import AwareDatetime
@@ -25,6 +26,7 @@ OWN_LABELS = (
 """The labels that are kept in a Pod and not in its Shape."""
 
 ANY_ADDRESS = "0.0.0.0"
+FOREVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +126,9 @@ class Pod(Fact):
     """The one node that its affinity names, as with the pods of a DaemonSet."""
     ailment: Literal["unready", "unstartable"] | None = None
     """It runs and is not ready, or is still Pending because a container cannot start."""
+    deletion_cost: int = 0
+    protected_until: AwareDatetime | None = None
+    """By karpenter.sh/do-not-disrupt. It may be FOREVER."""
 
     def subjects(self) -> tuple[str, ...]:
         return (f"pod/{self.key}", f"node/{self.node}") if self.node else (f"pod/{self.key}",)

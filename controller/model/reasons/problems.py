@@ -30,14 +30,6 @@ class NoPriority(Reason):
         return "Add a pattern for it. If last is right, give .* the lowest priority."
 
 
-class NoPrice(Reason):
-    def explain(self) -> str:
-        return "it has no price, so the price expander chooses it last"
-
-    def remedy(self) -> str:
-        return "Set its capstan.cluster.x-k8s.io/price annotation."
-
-
 class NoNodeGroups(Reason):
     def explain(self) -> str:
         return "it has no node group"

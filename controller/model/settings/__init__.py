@@ -24,6 +24,7 @@ class Settings(
     scale_up.TemplateSettings,
     scale_up.BalanceSettings,
     scale_down.ScaleDownSettings,
+    scale_down.ConsolidationSettings,
     scale_down.DrainSettings,
     scale_up.HealthSettings,
     process.LogSettings,

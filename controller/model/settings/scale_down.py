@@ -70,6 +70,24 @@ class ScaleDownSettings(Section):
     )
 
 
+class ConsolidationSettings(Section):
+    title: ClassVar[str] = "Consolidation"
+
+    consolidate: bool = new(
+        False, "Remove or replace nodes, however well used, when that lowers the bill."
+    )
+    consolidation_cooldown: values.Duration = new(
+        timedelta(minutes=10), "How long consolidation leaves a node alone after its pods changed."
+    )
+    consolidation_budget: values.Nodes = new(
+        values.Share(10, is_percentage=True),
+        "Consolidation begins no drain while so many nodes are draining or unready.",
+    )
+    consolidation_window: values.Windows = new(
+        (), "If given, consolidation begins drains only at these times."
+    )
+
+
 class DrainSettings(Section):
     title: ClassVar[str] = "Draining"
 
@@ -81,6 +99,9 @@ class DrainSettings(Section):
     )
     max_scale_down_parallelism: values.Count = same(10, "Most nodes being removed at once.")
     max_drain_parallelism: values.Count = same(1, "Most nodes with pods being removed at once.")
+    max_evictions_per_hour: values.Count = new(
+        0, "Most pods that scale-down and consolidation evict in any hour; 0 for no limit."
+    )
     max_graceful_termination_sec: values.Count = different(
         600, "Seconds that an evicted pod gets to terminate.", _OWN_DRAIN_ONLY
     )

@@ -38,10 +38,13 @@ class ScaleUpSettings(Section):
         "A relevant change starts a pass at once.",
     )
     expander: values.Expanders = different(
-        ("least-waste",),
-        "How to choose among groups; each breaks the ties of the one before. From least-waste, "
-        "most-pods, least-nodes, random, priority and price.",
-        "random is seeded, price reads an annotation of the group, and there is no grpc.",
+        ("cheapest", "least-waste"),
+        "How to choose among groups; each breaks the ties of the one before. From cheapest, "
+        "least-waste, most-pods, least-nodes, random, priority and price.",
+        "cheapest buys a mix of groups, random is seeded, and there is no grpc.",
+    )
+    price_config_map: values.OptionalName = new(
+        "", "A ConfigMap in --namespace with prices by instance type, capacity type and zone."
     )
     new_pod_scale_up_delay: values.Duration = same(
         timedelta(0), "Pods younger than this cause no scale-up."

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, FailFast, Field, PlainSeri
 
 from controller.model.durations import format_duration, parse_duration
 from controller.model.quantities import amount, format_amount
+from controller.model.windows import Window
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,28 @@ class DrainPriority:
 
     def __str__(self) -> str:
         return f"{self.priority}:{self.grace_seconds}"
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """A number of nodes, or a percentage of them."""
+
+    amount: int
+    is_percentage: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*(%?)\s*", text)
+        if match is None or (match[2] and int(match[1]) > 100):
+            raise ValueError("write a whole number, like 3, or a percentage up to 100, like 10%.")
+        return cls(int(match[1]), bool(match[2]))
+
+    def of(self, total: int) -> int:
+        """Rounded up."""
+        return -(-self.amount * total // 100) if self.is_percentage else self.amount
+
+    def __str__(self) -> str:
+        return f"{self.amount}{'%' if self.is_percentage else ''}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +199,9 @@ def _not_a_percentage(threshold: float) -> float:
     return threshold
 
 
-ExpanderName = Literal["least-waste", "most-pods", "least-nodes", "random", "priority", "price"]
+ExpanderName = Literal[
+    "cheapest", "least-waste", "most-pods", "least-nodes", "random", "priority", "price"
+]
 
 
 def _expanders(text: str) -> list[str]:
@@ -232,6 +257,12 @@ Keys = Annotated[
 ]
 Names = Annotated[Keys, Syntax("NAME,...", repeatable=True)]
 Total = Annotated[Limits, _from_text(Limits.parse), _AS_TEXT, Syntax("MIN:MAX")]
+Nodes = Annotated[Share, _from_text(Share.parse), _AS_TEXT, Syntax("N|N%")]
+Windows = Annotated[
+    tuple[Annotated[Window, _from_text(Window.parse), _AS_TEXT], ...],
+    FailFast(),
+    Syntax("'CRON DURATION [ZONE]'", repeatable=True),
+]
 GpuTotals = Annotated[
     tuple[Annotated[GpuLimits, _from_text(GpuLimits.parse), _AS_TEXT], ...],
     FailFast(),

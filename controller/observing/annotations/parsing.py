@@ -15,7 +15,8 @@ from controller.observing.messages import truncate
 _ALIKE = 0.8
 _QUOTED_LENGTH = 120
 _MAX_MISSPELLINGS = 10
-_PROTECTIONS = ("minimum", *(name for name in ANNOTATIONS if name.startswith("scale_down_")))
+_KEEPING = ("scale_down_", "consolidat")
+_PROTECTIONS = ("minimum", *(name for name in ANNOTATIONS if name.startswith(_KEEPING)))
 
 
 class AnnotationKeys:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from controller.model.names import OUR_TRACES
+from controller.model.names import DO_NOT_DISRUPT, OUR_TRACES
 from controller.observing.annotations import values
 
 DEFAULT_GROUP = "cluster.x-k8s.io"
@@ -76,7 +76,7 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         "so it may shrink. Without it, only an AzureMachinePool does.", values.boolean),
     "price": Annotation(
         Category.SIZE, f"{OURS}price", "0.25",
-        "Cost of one node, for `--expander=price`. Use the same unit for all groups.",
+        "What one node [costs](costs.md#prices) for an hour. It wins over the price ConfigMap.",
         values.price),
 
     "cpu": Annotation(
@@ -127,6 +127,8 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         _option("max_node_provision_time", "15m", values.duration),
         _option("max_node_startup_time", "15m", values.duration),
         _option("template_source", "declared", values.one_of("auto", "declared")),
+        _option("consolidate", "true", values.boolean),
+        _option("consolidation_cooldown", "1h", values.duration),
     ]),
 
     "group_receipt": Annotation(
@@ -169,6 +171,13 @@ ANNOTATIONS: Mapping[str, Annotation] = {
         Category.POD, f"{_AUTOSCALER}pod-scale-up-delay", "2m",
         "How old the pod must be to cause a scale-up. It can only lengthen "
         "`--new-pod-scale-up-delay`."),
+    "do_not_disrupt": Annotation(
+        Category.POD, DO_NOT_DISRUPT, "true",
+        "Where consolidation is on, keeps the pod's node: for good, or for a duration such as `2h` "
+        "from the pod's start. On a Node, it keeps that node."),
+    "deletion_cost": Annotation(
+        Category.POD, "controller.kubernetes.io/pod-deletion-cost", "1000",
+        "The higher it is, the more consolidation must save to evict the pod."),
 
     "scale_down_disabled": Annotation(
         Category.NODE, f"{_AUTOSCALER}scale-down-disabled", "true", "Never remove this node."),

@@ -8,7 +8,7 @@ from msgspec import field
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.selectors import Taint
-from controller.model.names import OUR_TRACES
+from controller.model.names import DO_NOT_DISRUPT, OUR_TRACES
 from controller.observing import wire
 from controller.observing.wire import Wire
 
@@ -62,6 +62,7 @@ def decode_node(raw: wire.RawJson, capi_group: str = "cluster.x-k8s.io") -> Node
         scale_down_disabled=disabled,
         deletion_delayed=any(key.startswith(_DELAY_DELETION_PREFIX) for key in notes),
         mistakes=mistakes,
+        do_not_disrupt=notes.get(DO_NOT_DISRUPT, "false").strip().lower() != "false",
         our_traces=tuple(filter(None, notes.get(OUR_TRACES, "").split(","))),
     )
 

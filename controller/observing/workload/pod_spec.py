@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from controller.model.names import DO_NOT_DISRUPT
 from controller.observing.wire import Quantities, Wire
 from controller.observing.workload.disks import DiskSources
 from controller.observing.workload.selectors import LabelSelector, NodeSelector
@@ -21,6 +22,8 @@ class Annotations(Wire, frozen=True):
     daemon: str | None = field(default=None, name=DAEMON)
     scale_up_delay: str | None = field(default=None, name=SCALE_UP_DELAY)
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+    do_not_disrupt: str | None = field(default=None, name=DO_NOT_DISRUPT)
+    deletion_cost: str = field(default="", name="controller.kubernetes.io/pod-deletion-cost")
 
 
 class Present(Wire, frozen=True):

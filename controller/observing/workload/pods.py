@@ -1,11 +1,14 @@
 """Pods."""
 
+import re
+from datetime import datetime
 from sys import intern
 from typing import Literal
 
 from msgspec.structs import replace
 
-from controller.model.facts.pods import OWN_LABELS, Pod, Shape
+from controller.model.durations import DurationError, parse_duration
+from controller.model.facts.pods import FOREVER, OWN_LABELS, Pod, Shape
 from controller.model.facts.selectors import NODE_NAME_FIELD
 from controller.observing import wire
 from controller.observing.wire import Wire
@@ -35,6 +38,7 @@ class _Metadata(wire.LabelledMeta, frozen=True):
 
 class _Status(Wire, frozen=True):
     phase: str = ""
+    start_time: wire.Time | None = None
     conditions: tuple[wire.StatusCondition, ...] = ()
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
@@ -74,6 +78,8 @@ def decode_pod(raw: wire.RawJson) -> tuple[Pod, Shape] | None:
         ephemeral_claims=ephemeral,
         pinned=intern(pinned),
         ailment=None if metadata.deletion_timestamp else _ailment(status),
+        deletion_cost=_deletion_cost(metadata.annotations.deletion_cost),
+        protected_until=_protected_until(metadata.annotations.do_not_disrupt, status),
     )
     return pod, shape
 
@@ -92,6 +98,8 @@ def _finished_pod(pod: _Pod) -> tuple[Pod, Shape]:
 def _shape_inputs(pod: _Pod, own_labels: tuple[tuple[str, str], ...], pinned: str) -> ShapeInputs:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     annotations, owner = metadata.annotations, wire.controller_of(metadata.owner_references)
+    if annotations.deletion_cost:
+        annotations = replace(annotations, deletion_cost="")
     if annotations.mirror is not None:
         # Both the annotation's value and the owner, a Node, differ from node to node.
         annotations, owner = replace(annotations, mirror=""), None
@@ -125,6 +133,21 @@ def _kind_of(owner: wire.OwnerReference) -> str:
     group = owner.api_version.rpartition("/")[0][:_MAX_GROUP_LENGTH]
     shadows_built_in = owner.kind in _BUILT_IN_KINDS and group not in _BUILT_IN_GROUPS
     return f"{owner.kind}.{group}" if shadows_built_in else owner.kind
+
+
+def _deletion_cost(text: str) -> int:
+    """The API server accepts only a 32-bit integer."""
+    return int(text) if text and re.fullmatch(r"-?[0-9]{1,10}", text) else 0
+
+
+def _protected_until(text: str | None, status: _Status) -> datetime | None:
+    """A value that is neither false nor a duration may have been meant as true."""
+    if text is None or text.strip().lower() == "false":
+        return None
+    try:
+        return status.start_time + parse_duration(text) if status.start_time else FOREVER
+    except (DurationError, OverflowError):
+        return FOREVER
 
 
 def _ailment(status: _Status) -> Literal["unready", "unstartable"] | None:

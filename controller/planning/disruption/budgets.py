@@ -1,12 +1,14 @@
-"""How many removals may run at once, and when: cooldowns, parallelism and disruption budgets."""
+"""How many removals may run at once, and when: cooldowns, parallelism and limits on evictions."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import cached_property
 
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
+from controller.model.reasons.consolidation import EvictionsSpent
 from controller.model.reasons.disruption import BudgetInUse, ItsGroup, ParallelismReached
 from controller.model.reasons.limits import DecrementUnconfirmed, WriteUnfinished
 from controller.planning.disruption.blockers.pods import pod_blocker, treatments_on
@@ -14,6 +16,8 @@ from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.cooldowns import Cooldowns
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
+from controller.state.changes import Change
+from controller.state.consolidation import HOUR, evicted_from
 
 NODES, DRAINS = "max-scale-down-parallelism", "max-drain-parallelism"
 EVERY_GROUP = ""
@@ -24,9 +28,13 @@ WAVE_GAP = timedelta(seconds=30)
 class Budgets:
     """Shared by all methods, and spent by the removals under way and those of this pass."""
 
-    def __init__(self, snapshot: ClusterSnapshot) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, replacement: Change | None = None) -> None:
+        """`replacement` is the one whose removal is to be judged, if any."""
         self._snapshot = snapshot
-        self._cooldowns = Cooldowns(snapshot)
+        self._replacement = replacement
+        # A replacement has bought its nodes, and would pay twice for as long as it waited.
+        self._cooldowns = Cooldowns(snapshot, after_add=replacement is None)
+        self._taken: list[str] = []
         self._running = Counter[tuple[str, str]]()
         """By flag, and by the group that they count against."""
         self._drawn: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -48,11 +56,31 @@ class Budgets:
             if self._running[flag, EVERY_GROUP] + self._running[flag, group] >= limits[flag]:
                 return ParallelismReached(flag, limits[flag])
         in_use = self._budget_in_use(candidate)
-        return in_use or pod_blocker(self._snapshot, candidate.machine, candidate.node)
+        blocker = in_use or pod_blocker(self._snapshot, candidate.machine, candidate.node)
+        return blocker or self.evictions_blocker([candidate.node.key])
+
+    def evictions_blocker(self, nodes: Iterable[str]) -> EvictionsSpent | None:
+        if not (limit := self._snapshot.settings.max_evictions_per_hour):
+            return None
+        wanted, spent = self._pods_on(nodes), self._evicted + self._pods_on(self._taken)
+        return EvictionsSpent(wanted, spent, limit) if wanted and spent + wanted > limit else None
 
     def take(self, candidate: Candidate) -> None:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
+        self._taken.append(candidate.node.key)
+
+    @cached_property
+    def _evicted(self) -> int:
+        """In the last hour, and by the drains that other replacements have yet to begin."""
+        ledger, clock = self._snapshot.ledger, self._snapshot.clock
+        recent = (e for e in ledger.consolidation.evictions if not clock.has_passed(e.time + HOUR))
+        others = (each for each in ledger.changes.replacements if each is not self._replacement)
+        waiting = (victim.node for change in others for victim in change.waiting)
+        return sum(each.pods for each in recent) + self._pods_on(waiting)
+
+    def _pods_on(self, nodes: Iterable[str]) -> int:
+        return sum(len(evicted_from(self._snapshot.view, name)) for name in nodes)
 
     def _is_in_wave(self, candidate: Candidate) -> bool:
         """An empty node that has only waited for its turn, or comes due while others go."""

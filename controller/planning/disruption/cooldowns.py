@@ -8,13 +8,13 @@ from controller.planning.snapshot.node_group import NodeGroup
 
 
 class Cooldowns:
-    def __init__(self, snapshot: ClusterSnapshot) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, *, after_add: bool = True) -> None:
         self._snapshot = snapshot
         self._running = [
             pause
             for group in snapshot.node_groups
             for pause in _cooldowns(snapshot, group)
-            if not snapshot.clock.has_passed(pause.until)
+            if (after_add or pause.after != "add") and not snapshot.clock.has_passed(pause.until)
         ]
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 
 from controller.model.change import CapacityChange
 from controller.model.event import Decision
@@ -12,7 +11,7 @@ from controller.model.events.removal import RemovalDecided
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import AlreadyRehearsed
 from controller.model.reasons.disruption_methods import NodeLongUnneeded
-from controller.planning.disruption.candidates import Candidates
+from controller.planning.disruption.budgets import Budgets
 from controller.planning.disruption.method import Method
 from controller.planning.disruption.methods import METHODS
 from controller.planning.disruption.replacements import finish_replacement
@@ -20,21 +19,17 @@ from controller.planning.disruption.scan import NODES_PER_SLICE, Scan
 from controller.planning.disruption.selection import Selection
 from controller.planning.disruption.soft_taints import soft_taints
 from controller.planning.disruption.take_back import is_busy, take_back
-from controller.planning.disruption.validation import eviction_blocker, validate
 from controller.planning.scale_up.unmet import UnmetDemand
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.state.removals import Removal
-
-MOST_PROPOSALS = 10
-"""For each method, in one scan. Each costs a removal simulation of its own."""
 
 
 @dataclass(frozen=True, slots=True)
 class Slice:
     decisions: list[Decision]
     next_cursor: int
-    """Where the next pass goes on among the candidates; 0 once all have been judged."""
+    """Where the next pass goes on; 0 once all is done."""
 
 
 def make_way(unmet: UnmetDemand) -> CapacityChange | None:
@@ -65,11 +60,10 @@ def scale_down(snapshot: ClusterSnapshot, cursor: int, scanned: datetime | None)
     removals, deferred = _select(snapshot, scan)
     decisions += [*_newly_unneeded(snapshot, scan), *_newly_kept(snapshot, scan)]
     decisions += [*_newly_deferred(snapshot, deferred), *removals]
-    if not (removals or next_cursor) and (change := _first_valid_proposal(snapshot, scan)):
-        decisions += change.decisions()
     chosen = {victim.node for removal in removals for victim in removal.victims}
-    waiting = [name for name in scan.unneeded if name not in chosen]
-    if taints := soft_taints(snapshot, waiting, scan.kept):
+    replaced = [v.node for change in snapshot.ledger.changes.replacements for v in change.waiting]
+    waiting = [*replaced, *(name for name in scan.unneeded if name not in chosen)]
+    if taints := soft_taints(snapshot, waiting, scan.kept.keys() - replaced):
         decisions.append(taints)
     return Slice(decisions, next_cursor)
 
@@ -110,30 +104,21 @@ def _select(
     ]
     if not due:
         return [], {}
-    selection, deferred = Selection(snapshot, scan.simulation), dict[str, Reason]()
+    selection, budgets = Selection(snapshot, scan.simulation), Budgets(snapshot)
+    deferred: dict[str, Reason] = {}
     # A group whose removals fail must not take every turn from the others.
     for candidate in sorted(due, key=lambda each: ledger.shrinkage.of(each.group.key).is_failing):
         name = candidate.node.key
         motive, hints = scan.drains[name].motive, scan.unneeded[name].relocations
         if timers[name].rehearsed and snapshot.settings.dry_run:
             deferred[name] = AlreadyRehearsed()
-        elif blocker := selection.add(candidate, motive, hints):
-            deferred[name] = blocker
+            continue
+        outcome = budgets.blocker(candidate) or selection.add(candidate, motive, hints)
+        if isinstance(outcome, Reason):
+            deferred[name] = outcome
+        else:
+            budgets.take(candidate)
     return selection.removals(), deferred
-
-
-def _first_valid_proposal(snapshot: ClusterSnapshot, scan: Scan) -> CapacityChange | None:
-    for method in METHODS:
-        # A generator, so that a method that proposes nothing costs nothing.
-        candidates = (
-            candidate
-            for name, candidate in snapshot.memo(Candidates).eligible.items()
-            if name not in scan.unneeded and not eviction_blocker(snapshot, candidate)
-        )
-        for proposal in islice(method.propose(snapshot, candidates), MOST_PROPOSALS):
-            if isinstance(change := validate(snapshot, proposal), CapacityChange):
-                return change
-    return None
 
 
 def _newly_unneeded(snapshot: ClusterSnapshot, scan: Scan) -> Iterator[events.NodeUnneeded]:

@@ -12,6 +12,7 @@ from controller.model.change import CapacityChange
 from controller.model.facts.machines import Machine
 from controller.model.reason import Reason
 from controller.planning.disruption.candidates import Candidate
+from controller.planning.disruption.consolidation.neighbourhood import Neighbourhood
 from controller.planning.scale_up.unmet import UnmetDemand
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
@@ -46,12 +47,10 @@ class Method:
         """Which of the group's replicas are of no use? Asked even if scale-down is disabled."""
         return ()
 
-    def propose(
-        self, snapshot: ClusterSnapshot, candidates: Iterable[Candidate]
-    ) -> Iterable[CapacityChange]:
-        """Which nodes should go together, and which be launched for them? Best first.
+    def propose(self, area: Neighbourhood) -> Iterable[CapacityChange]:
+        """Which of these nodes should go, and which be launched for them? Best first.
 
-        Asked at the end of a scan that has removed nothing. The first valid change is made.
+        Asked only where consolidation is on. The first valid change is made.
         """
         return ()
 

@@ -7,7 +7,6 @@ from controller.model.events.scale_down import Relocation
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import ItsGroup
 from controller.model.reasons.limits import WriteUnfinished
-from controller.planning.disruption.budgets import Budgets
 from controller.planning.disruption.candidates import Candidate
 from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.limits.floor import floor_blocker
@@ -36,7 +35,6 @@ class Selection:
     def __init__(self, snapshot: ClusterSnapshot, simulation: RemovalSimulation) -> None:
         self._snapshot = snapshot
         self._simulation = simulation
-        self._budgets = Budgets(snapshot)
         self._victims: dict[str, list[Victim]] = {}
         """By group."""
         self._floors: dict[tuple[str, int, bool], Reason | None] = {}
@@ -44,17 +42,18 @@ class Selection:
 
     def add(
         self, candidate: Candidate, motive: Reason, hints: Iterable[Relocation] = ()
-    ) -> Reason | None:
-        """Selects the node, or returns why it may not go along with those selected so far."""
+    ) -> Victim | Reason:
+        """Selects the node, or returns why it may not go along with those selected so far.
+
+        The caller minds the budgets, which apply only to nodes that go at the same time.
+        """
         machine, name = candidate.machine, candidate.node.key
-        blocker = self._budgets.blocker(candidate) or self._group_blocker(candidate)
-        outcome = blocker or self._simulation.vacate(name, hints)
+        outcome = self._group_blocker(candidate) or self._simulation.vacate(name, hints)
         if isinstance(outcome, Reason):
             return outcome
-        self._budgets.take(candidate)
         victim = Victim(machine.key, machine.uid, name, motive, tuple(map(self._move, outcome)))
         self._victims.setdefault(candidate.group.key, []).append(victim)
-        return None
+        return victim
 
     def removals(self) -> list[RemovalDecided]:
         """One for each group."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import chain, islice
 
+from controller.model.events.removal import Victim
 from controller.model.events.scale_down import Relocation
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
@@ -18,6 +19,7 @@ from controller.model.reasons.disruption import (
     RoomNeeded,
 )
 from controller.planning.disruption.drain_simulation import DrainSimulation
+from controller.planning.disruption.likely_case import likely_moves
 from controller.planning.disruption.worst_case import WorstCaseScheduler, has_complex_rules
 from controller.planning.scale_up.binpacking import Placements, hold_room, pack
 from controller.planning.scale_up.supply import Supply
@@ -30,6 +32,7 @@ from controller.planning.snapshot.pods import (
 )
 from controller.planning.templates.template import Template
 from controller.scheduling.node_rules import admits
+from controller.state.changes import Change
 
 WORK_PER_MOVE = 30
 WORK_PER_FULL_CHECK = 10
@@ -51,15 +54,23 @@ class RemovalSimulation:
 
     `doubtful` are the nodes that might go, those that had best go first. They are filled last.
     `unneeded` are those among them that are filled only once they are known to stay.
+    `replacement` is the open one whose nodes are to be vacated, if any.
     """
 
     def __init__(
-        self, snapshot: ClusterSnapshot, doubtful: Sequence[str], unneeded: Collection[str]
+        self,
+        snapshot: ClusterSnapshot,
+        doubtful: Sequence[str],
+        unneeded: Collection[str],
+        replacement: Change | None = None,
     ) -> None:
         self._snapshot = snapshot
         self._supply = Supply(snapshot)
-        self._sandbox = self._supply.sandbox
-        self._free = free = dict.fromkeys(self._supply.free)
+        self.sandbox = self._supply.sandbox
+        changes = snapshot.ledger.changes
+        others = [each for each in changes.replacements if each is not replacement]
+        reserved = {name for each in others for name in each.reserved_nodes}
+        self._free = free = dict.fromkeys(n for n in self._supply.free if n not in reserved)
         in_doubt = set(doubtful)
         self._staying = sorted(name for name in free if name not in in_doubt)
         self._known_to_stay = set(self._staying)
@@ -74,14 +85,16 @@ class RemovalSimulation:
         self.work = 0
         self.needed: dict[str, RoomNeeded] = {}
         """The nodes that have been given a pod."""
-        self._drains = DrainSimulation(snapshot, self._sandbox)
+        self._drains = DrainSimulation(snapshot, self.sandbox)
         self._moving: list[tuple[Pod, str]] = []
         """The pods that the scheduler will be placing meanwhile, each with the node it has here."""
         self._launched: dict[str, Node] = {}
         self._is_final = False
+        self._trusts_scoring = False
         self._discount_expendable_pods()
+        self._hold_room_for(victim for each in others for victim in each.waiting)
         self._place_waiting_pods([name for name in last_first if name in unneeded])
-        self._start = self._sandbox.mark()
+        self._start = self.sandbox.mark()
 
     def keep(self, name: str) -> None:
         """The node stays, so it is among the first to be filled."""
@@ -94,8 +107,8 @@ class RemovalSimulation:
         """`hints` name a node to try first for each pod, so that a packing once found is kept."""
         if failure := self.known_failure(name):
             return failure
-        sandbox, mark = self._sandbox, self._sandbox.mark()
-        pods = self._pods_to_move(name)
+        sandbox, mark = self.sandbox, self.sandbox.mark()
+        pods = self.pods_to_move(name)
         sandbox.remove_node(name)
         self.work += WORK_PER_MOVE
         preferred = {hint.pod: hint.node for hint in hints}
@@ -129,13 +142,13 @@ class RemovalSimulation:
 
     def known_failure(self, name: str) -> NoPlaceForPod | None:
         """Set if the node has a kind of pod for which the search has failed before."""
-        view, sandbox = self._snapshot.view, self._sandbox
+        view, sandbox = self._snapshot.view, self.sandbox
         for pod in view.pods_by_node[name].values() if self._failed else ():
             failed = self._failed.get(self._kind(pod))
             if failed and needs_room(pod, view.shapes[pod.shape], self._snapshot.settings):
                 mark = sandbox.mark()
                 sandbox.unplace(pod)
-                left = [failed.untried] if self._is_target(failed.untried) else []
+                left = [failed.untried] if self.is_target(failed.untried) else []
                 found = sandbox.first_fit(pod, left)
                 sandbox.rollback(mark)
                 if not found:
@@ -145,16 +158,22 @@ class RemovalSimulation:
 
     def rewind(self) -> None:
         """Brings back every vacated node, to try those that go now without those that go later."""
-        self._sandbox.rollback(self._start)
+        self.sandbox.rollback(self._start)
         self._failed.clear()
         self._is_final = True
 
     def launch(self, template: Template, name: str) -> None:
         """Adds a node that will be there before any is drained. A rewind must come first."""
         self._launched[name] = template.named(name)
-        template.add_to(self._sandbox, name)
+        template.add_to(self.sandbox, name)
         self._known_to_stay.add(name)
         self._staying.append(name)
+
+    def likely_moves(self, names: Sequence[str], shuffles: int) -> list[Relocation] | Reason:
+        """For nodes that go one after another. With these hints, `vacate` skips the worst case."""
+        self._trusts_scoring = True
+        waves = [*map(self.pods_to_move, names)]
+        return likely_moves(self.sandbox, waves, [*self._staying, *self._undecided], shuffles)
 
     def _drain_blocker(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
         """What can go wrong between now and the packing that was found."""
@@ -170,7 +189,9 @@ class RemovalSimulation:
     def _stranding(
         self, name: str, pods: list[Pod], moves: list[Relocation]
     ) -> MayBeStranded | None:
-        view, sandbox = self._snapshot.view, self._sandbox
+        view, sandbox = self._snapshot.view, self.sandbox
+        if self._trusts_scoring and not any(view.shapes[pod.shape].affinity for pod in pods):
+            return None
         rivals = self._rivals(pods)
         is_relational = any(map(sandbox.is_relational, pods))
         if len({move.node for move in moves}) < 2 and not (rivals or is_relational):
@@ -210,7 +231,7 @@ class RemovalSimulation:
 
     def _node_for_all(self, pods: list[Pod]) -> str | None:
         """With such a node, each pod has room in whatever order they come."""
-        sandbox, mark = self._sandbox, self._sandbox.mark()
+        sandbox, mark = self.sandbox, self.sandbox.mark()
         targets = self._counted(chain(self._staying, self._undecided), cost=1)
         for name in sandbox.with_room(pods[0], targets):
             takes_all = all(sandbox.fill([pod], name) for pod in pods)
@@ -232,7 +253,7 @@ class RemovalSimulation:
         self.needed[name] = RoomNeeded(pod, source)
         self.keep(name)
 
-    def _pods_to_move(self, name: str) -> list[Pod]:
+    def pods_to_move(self, name: str) -> list[Pod]:
         """Hardest first, which packs tightest and fails soonest."""
         shapes, settings = self._snapshot.view.shapes, self._snapshot.settings
 
@@ -242,15 +263,15 @@ class RemovalSimulation:
             # A pod that seeks neighbours must not come before them.
             return bool(shape.affinity), not has_complex_rules(pod, shape), -cpu, -memory
 
-        pods = self._sandbox.pods_on(name)
+        pods = self.sandbox.pods_on(name)
         return sorted(
             (pod for pod in pods if needs_room(pod, shapes[pod.shape], settings)), key=ease
         )
 
     def _find(self, pod: Pod, hint: str) -> str | None:
         self.work += WORK_PER_MOVE
-        sandbox = self._sandbox
-        if self._is_target(hint) and sandbox.first_fit(pod, (hint,)):
+        sandbox = self.sandbox
+        if self.is_target(hint) and sandbox.first_fit(pod, (hint,)):
             return hint
         is_complex = has_complex_rules(pod, self._snapshot.view.shapes[pod.shape])
         turn, cost = self._turn, WORK_PER_FULL_CHECK if is_complex else 1
@@ -259,7 +280,7 @@ class RemovalSimulation:
         self._turn = turn
         return sandbox.first_fit(pod, self._counted(self._undecided, cost))
 
-    def _is_target(self, name: str) -> bool:
+    def is_target(self, name: str) -> bool:
         return name in self._known_to_stay or name in self._undecided
 
     def _next_fit_order(self) -> Iterator[str]:
@@ -276,7 +297,7 @@ class RemovalSimulation:
 
     def _remember_failure(self, pod: Pod, name: str, failure: NoPlaceForPod, alone: bool) -> None:
         """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
-        sandbox, shape = self._sandbox, self._snapshot.view.shapes[pod.shape]
+        sandbox, shape = self.sandbox, self._snapshot.view.shapes[pod.shape]
         kind = self._kind(pod)
         reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
         if kind in self._failed or sandbox.is_relational(pod) or reaches_out:
@@ -290,7 +311,7 @@ class RemovalSimulation:
     def _kind(self, pod: Pod) -> Hashable:
         """Equal for pods that fit in the same places, though they be of different workloads."""
         if pod.claims or pod.pinned or pod.own_labels:
-            return self._sandbox.equivalence_key(pod)
+            return self.sandbox.equivalence_key(pod)
         if pod.shape not in self._kinds:
             view = self._snapshot.view
             shape = view.shapes[pod.shape]
@@ -305,12 +326,10 @@ class RemovalSimulation:
 
     def _no_place(self, pod: Pod, source: str) -> NoPlaceForPod:
         others = (name for name in chain(self._staying, self._undecided) if name != source)
-        count = len(self._staying) + len(self._undecided) - self._is_target(source)
-        if cause := self._sandbox.pod_blocker(pod):
+        count = len(self._staying) + len(self._undecided) - self.is_target(source)
+        if cause := self.sandbox.pod_blocker(pod):
             return NoPlaceForPod(pod.key, count, cause=cause)
-        sample = (
-            (name, self._sandbox.blocker(pod, name)) for name in islice(others, SAMPLED_NODES)
-        )
+        sample = ((name, self.sandbox.blocker(pod, name)) for name in islice(others, SAMPLED_NODES))
         causes = [(name, cause) for name, cause in sample if cause]
         self.work += WORK_PER_MOVE * len(causes)
         codes = Counter(cause.code for _, cause in causes)
@@ -325,6 +344,15 @@ class RemovalSimulation:
         if expendable and all(shape.preempts for shape in others):
             self._supply.unplace_expendable_pods()
 
+    def _hold_room_for(self, victims: Iterable[Victim]) -> None:
+        """Keeps the room that other replacements count on, on nodes that they did not launch."""
+        for victim in victims:
+            pods = self._snapshot.view.pods_by_node[victim.node]
+            for move in victim.moves:
+                if move.pod in pods and move.destination in self._free:
+                    self.sandbox.place(pods[move.pod], move.destination)
+                    self._need(move.destination, move.pod, victim.node)
+
     def _place_waiting_pods(self, unneeded: list[str]) -> None:
         """Pending pods, those of leaving nodes and demand that holds room have the first claim."""
         placed: Placements = {}
@@ -333,10 +361,11 @@ class RemovalSimulation:
             if held := self._supply.reserved.get(pod.key):
                 placed.setdefault(held.node, []).append(pod)
             else:
-                batches.setdefault(self._sandbox.equivalence_key(pod), []).append(pod)
+                batches.setdefault(self.sandbox.equivalence_key(pod), []).append(pod)
         # A promised node comes last: the scheduler does not wait for it, and it may never come.
-        nodes = [*self._staying, *self._undecided, *unneeded, *self._supply.promised]
-        pack(self._sandbox, batches.values(), nodes, placed)
+        reserved = (name for name in self._supply.free if name not in self._free)
+        nodes = [*self._staying, *self._undecided, *unneeded, *reserved, *self._supply.promised]
+        pack(self.sandbox, batches.values(), nodes, placed)
         for name, pods in placed.items():
             self._need(name, pods[0].key, pods[0].node)
             self._moving += [(pod, name) for pod in pods if name in self._free]

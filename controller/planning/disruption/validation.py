@@ -1,17 +1,19 @@
-"""Whether a proposed change may be made now: all of it, or none."""
+"""Whether a replacement may begin, and whether each of its nodes may go when its turn comes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from controller.model.change import CapacityChange
+from controller.model.events.removal import RemovalDecided, Victim
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import OnItsWayOut
 from controller.model.reasons.limits import ForGroup, WriteUnfinished
-from controller.planning.disruption.blockers.nodes import hosts_probed_pod, recently_spared
-from controller.planning.disruption.blockers.pods import pod_blocker
+from controller.planning.disruption.blockers.nodes import eviction_blocker
+from controller.planning.disruption.budgets import Budgets
 from controller.planning.disruption.candidates import Candidate, Candidates
-from controller.planning.disruption.selection import Selection
+from controller.planning.disruption.consolidation import holds
+from controller.planning.disruption.selection import Selection, removal_of
 from controller.planning.disruption.simulation import RemovalSimulation
 from controller.planning.limits.group_blockers import growth_blocker
 from controller.planning.limits.sizes import headroom, size_blocker
@@ -19,46 +21,79 @@ from controller.planning.limits.totals import Allowance, Minimums, bounds, total
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template, templates_of
+from controller.state.changes import Change
+
+LAST_SHUFFLES = 10
+"""Random orders of a node's pods that must all work out, just before it is drained."""
 
 
-def eviction_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | None:
-    """Why a candidate may not be drained, wherever its pods would go."""
-    return (
-        recently_spared(snapshot, candidate.machine)
-        or hosts_probed_pod(snapshot, candidate.node)
-        or pod_blocker(snapshot, candidate.machine, candidate.node)
-    )
-
-
-def validate(
-    snapshot: ClusterSnapshot, change: CapacityChange, *, reserved: bool = False
-) -> CapacityChange | Reason:
+def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChange | Reason:
     """Returns the change with a destination for every pod that must move, or the first blocker.
 
-    `reserved` is for the removals of a replacement, whose nodes no other change may take.
+    It then has one removal for each victim, in the order in which they were given.
     """
-    launched = _launched_nodes(snapshot, change.launches)
+    launched = holds.start_blocker(snapshot) or _launched_nodes(snapshot, change.launches)
     if isinstance(launched, Reason):
         return launched
-    motives = {each.node: each.motive for removal in change.removals for each in removal.victims}
-    simulation = RemovalSimulation(snapshot, doubtful=list(motives), unneeded=motives)
-    selection, minimums = Selection(snapshot, simulation), Minimums(snapshot)
+    victims = [victim for removal in change.removals for victim in removal.victims]
+    candidates, budgets = snapshot.memo(Candidates), Budgets(snapshot)
+    for name in (victim.node for victim in victims):
+        if not (candidate := candidates.eligible.get(name)):
+            return candidates.blocked.get(name, OnItsWayOut())
+        if blocker := holds.node_blocker(snapshot, candidate) or budgets.blocker(candidate):
+            return blocker
+    if blocker := budgets.evictions_blocker(victim.node for victim in victims):
+        return blocker
+    names = [victim.node for victim in victims]
+    simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names)
+    selection = Selection(snapshot, simulation)
     for index, template in enumerate(launched):
         simulation.launch(template, f"launched:{index}")
+    chosen = [(candidates.eligible[victim.node], victim.motive) for victim in victims]
+    removals = _in_turn(snapshot, simulation, selection, chosen, shuffles=0)
+    return removals if isinstance(removals, Reason) else replace(change, removals=removals)
+
+
+def validate_turn(
+    snapshot: ClusterSnapshot, change: Change, victim: Victim
+) -> RemovalDecided | Reason:
+    """The removal of one of an open replacement's nodes, as things stand now."""
     candidates = snapshot.memo(Candidates)
-    allowed = candidates.reserved if reserved else candidates.eligible
-    for name, motive in motives.items():
-        if not (candidate := allowed.get(name)):
-            return candidates.blocked.get(name, OnItsWayOut())
+    if not (candidate := candidates.reserved.get(victim.node)):
+        return candidates.blocked.get(victim.node, OnItsWayOut())
+    if blocker := holds.drain_blocker(snapshot) or Budgets(snapshot, change).blocker(candidate):
+        return blocker
+    names = [each.node for each in change.waiting]
+    simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names, replacement=change)
+    selection, chosen = Selection(snapshot, simulation), [(candidate, victim.motive)]
+    removals = _in_turn(snapshot, simulation, selection, chosen, LAST_SHUFFLES)
+    return removals if isinstance(removals, Reason) else removals[0]
+
+
+def _in_turn(
+    snapshot: ClusterSnapshot,
+    simulation: RemovalSimulation,
+    selection: Selection,
+    chosen: Sequence[tuple[Candidate, Reason]],
+    shuffles: int,
+) -> tuple[RemovalDecided, ...] | Reason:
+    minimums, removals = Minimums(snapshot), []
+    for candidate, _ in chosen:
         if blocker := (
-            eviction_blocker(snapshot, candidate)
+            eviction_blocker(snapshot, candidate.machine, candidate.node)
             or minimums.blocker(candidate.group, candidate.node)
-            or simulation.needed.get(name)
-            or selection.add(candidate, motive)
+            or simulation.needed.get(candidate.node.key)
         ):
             return blocker
         minimums.take(candidate.group, candidate.node)
-    return replace(change, removals=tuple(selection.removals()))
+    hints = simulation.likely_moves([candidate.node.key for candidate, _ in chosen], shuffles)
+    if isinstance(hints, Reason):
+        return hints
+    for candidate, motive in chosen:
+        if isinstance(victim := selection.add(candidate, motive, hints), Reason):
+            return victim
+        removals.append(removal_of(candidate.group, [victim]))
+    return tuple(removals)
 
 
 def _launched_nodes(

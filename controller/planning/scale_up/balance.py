@@ -1,7 +1,5 @@
 """Which groups are alike enough to share growth and shrinkage."""
 
-from collections import Counter
-
 from controller.model.facts.selectors import Amounts, Labels
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reasons.templates import FromDeclaration
@@ -55,7 +53,7 @@ def _same_resources(one: Template, other: Template, settings: Settings) -> bool:
         and _all_near(
             ours.allocatable, theirs.allocatable, settings.max_allocatable_difference_ratio
         )
-        and _all_near(_free(one), _free(other), settings.max_free_difference_ratio)
+        and _all_near(one.free, other.free, settings.max_free_difference_ratio)
     )
 
 
@@ -64,13 +62,6 @@ def _same_size(ours: Amounts, theirs: Amounts) -> bool:
     return _near(ours, theirs, "memory", TOLERATED_SHORTFALL) and all(
         ours.get(name, 0) == theirs.get(name, 0) for name in exact
     )
-
-
-def _free(template: Template) -> Amounts:
-    free = Counter(template.node.allocatable)
-    for shape in template.daemon_pods:
-        free.subtract(shape.requests)
-    return free
 
 
 def _all_near(ours: Amounts, theirs: Amounts, ratio: float) -> bool:

@@ -9,6 +9,7 @@ from controller.planning.demand.sources import demand_of
 from controller.planning.demand.units import PodDemand, SizeDemand
 from controller.planning.scale_up.answers import PodAnswers
 from controller.planning.scale_up.binpacking import batches_of, cover
+from controller.planning.scale_up.cheapest import buy_cheapest_mix
 from controller.planning.scale_up.order import Order, candidate_groups
 from controller.planning.scale_up.planner import ScaleUpPlanner
 from controller.planning.scale_up.probes import answer_fitting_pods, probe
@@ -62,6 +63,7 @@ def _find_room(
         planner = ScaleUpPlanner(snapshot, supply)
         left = planner.add_nodes(uncovered)
         drop_needless_nodes(sandbox, planner.order, uncovered)
+        buy_cheapest_mix(planner, sandbox, uncovered)
         if not (demand.all_or_nothing and (left or planner.order.awaits_a_write)):
             change = planner.order.change(demand.motive)
         # A blocker beside a purchase may be its side effect; the next pass sees what is left.

@@ -12,10 +12,9 @@ from itertools import chain
 from operator import ge
 
 from controller.model.facts.pods import Shape
-from controller.model.facts.selectors import Amounts, PodTerm
-from controller.model.names import HOSTNAME_LABEL
-
-Vector = tuple[int, ...]
+from controller.model.facts.selectors import Amounts
+from controller.scheduling.rooms import separates_own_kind
+from controller.scheduling.scoring import Vector
 
 MOST_OPEN_RUNS = 128
 """Beyond this the oldest count as full, so that the work grows with the shapes and no faster."""
@@ -64,11 +63,11 @@ def _place(runs: list[_Run], needs: Vector, count: int, most_per_node: int) -> i
         each = min([most_per_node, *room])
         full, rest = divmod(left, each)
         if full >= run.nodes:
-            run.free, left = _less(run.free, needs, each), left - each * run.nodes
+            run.free, left = less(run.free, needs, each), left - each * run.nodes
             continue
         parts = (
-            _Run(full, _less(run.free, needs, each)),
-            _Run(min(rest, 1), _less(run.free, needs, rest)),
+            _Run(full, less(run.free, needs, each)),
+            _Run(min(rest, 1), less(run.free, needs, rest)),
             _Run(run.nodes - full - min(rest, 1), run.free),
         )
         runs[index : index + 1] = [part for part in parts if part.nodes]
@@ -76,15 +75,10 @@ def _place(runs: list[_Run], needs: Vector, count: int, most_per_node: int) -> i
     return count - left
 
 
-def _less(free: Vector, needs: Vector, pods: int) -> Vector:
+def less(free: Vector, needs: Vector, pods: int) -> Vector:
     return tuple([have - need * pods for have, need in zip(free, needs, strict=True)])
 
 
 def _exclusive(shape: Shape) -> list[Hashable]:
     """The ports and rules by which only one such pod fits on a node."""
-
-    def separates_own_kind(term: PodTerm) -> bool:
-        by_node = term.topology_key == HOSTNAME_LABEL
-        return bool(by_node and term.selector and term.selector.matches(shape.labels))
-
-    return [*shape.host_ports, *filter(separates_own_kind, shape.anti_affinity)]
+    return [*shape.host_ports, *(t for t in shape.anti_affinity if separates_own_kind(t, shape))]

@@ -7,10 +7,12 @@ from random import Random
 
 from controller.model.facts.groups import Group, Priorities
 from controller.model.facts.selectors import Amounts
+from controller.model.money import basis, figure
 from controller.model.patterns import compiled
 from controller.model.prose import counted
 from controller.model.reasons.limits import ForGroup
 from controller.model.reasons.scale_up import LostToExpander
+from controller.planning.costs import assumed_cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,9 @@ class Option:
     nodes: int
     pods: int
     requested: Amounts
+    price: float | None
+    """Of one node."""
+    assumed: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,16 @@ class Score:
 
 
 Expander = Callable[[Option, Priorities | None], Score]
+
+
+def _cheapest(option: Option, _: Priorities | None) -> Score:
+    """By price for the requests that it takes, as groups may take different pods."""
+    if option.price is None:
+        return Score(float("inf"), "no price")
+    price = option.price * option.nodes
+    text = f"{figure(price)} an hour for {counted(option.pods, 'pod')}{basis(option.assumed)}"
+    # Rounded, so that equal prices tie however they were added up.
+    return Score(float(f"{price / (assumed_cost(option.requested) or option.pods):.9g}"), text)
 
 
 def _least_waste(option: Option, _: Priorities | None) -> Score:
@@ -53,9 +68,9 @@ def _least_nodes(option: Option, _: Priorities | None) -> Score:
 
 
 def _price(option: Option, _: Priorities | None) -> Score:
-    if option.group.price is None:
+    if option.price is None or option.assumed:
         return Score(float("inf"), "no price")
-    per_pod = option.group.price * option.nodes / option.pods
+    per_pod = option.price * option.nodes / option.pods
     return Score(round(per_pod, 9), f"{per_pod:.4g} a pod")
 
 
@@ -75,6 +90,7 @@ def _priority(option: Option, priorities: Priorities | None) -> Score:
 
 
 EXPANDERS: dict[str, Expander] = {
+    "cheapest": _cheapest,
     "least-waste": _least_waste,
     "most-pods": _most_pods,
     "least-nodes": _least_nodes,

@@ -18,6 +18,7 @@ from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.reasons.limits import ForGroup
 from controller.model.reasons.scale_up import NoGroupCanHelp, NoRoomForCompanion
+from controller.planning.costs import costs_of
 from controller.planning.scale_up import expanders
 from controller.planning.scale_up.answers import PodAnswers, abridged
 from controller.planning.scale_up.balance import are_similar
@@ -44,13 +45,14 @@ Tiers = Sequence[Sequence[CandidateGroup]]
 class ScaleUpPlanner:
     def __init__(self, snapshot: ClusterSnapshot, supply: Supply) -> None:
         self._settings = snapshot.settings
+        self._costs = costs_of(snapshot)
         self._supply = supply
         self._sandbox = supply.sandbox
         self._random = Random(snapshot.ledger.position)
-        self._priorities = next(iter(snapshot.view.all(Priorities).values()), None)
+        self.priorities = next(iter(snapshot.view.all(Priorities).values()), None)
         self.order = Order.empty(snapshot)
-        self._candidates, self._blocked_groups = candidate_groups(snapshot)
-        self._fit = TemplateFit(snapshot.state, self._sandbox, self._candidates)
+        self.candidates, self._blocked_groups = candidate_groups(snapshot)
+        self.fit = TemplateFit(snapshot.state, self._sandbox, self.candidates)
         self._pods_tried = 0
         self._pairs_weighed = 0
         self._estimates: dict[Hashable, Estimate] = {}
@@ -72,13 +74,13 @@ class ScaleUpPlanner:
             if not options:
                 break
             chosen, losers = expanders.choose(
-                options, self._settings.expander, self._priorities, self._random
+                options, self._settings.expander, self.priorities, self._random
             )
-            winner = self._candidates[chosen.group.key]
+            winner = self.candidates[chosen.group.key]
             compared = {option.group.key for option in options}
             others = self._blockers(wanted[winner.key][0].leaders[0], besides=compared)
             known = len(order.nodes)
-            similar = winners.setdefault(winner.key, self._with_similar(winner))
+            similar = winners.setdefault(winner.key, self.with_similar(winner))
             tiers = [similar] if self._affords_trials else [*winners.values()]
             batches = self._fill(tiers, waiting, order, self._all_nodes())
             for candidate in list(order.nodes.values())[known:]:
@@ -100,20 +102,20 @@ class ScaleUpPlanner:
 
     def _blockers(self, pod: Pod, besides: Container[str] = ()) -> list[ForGroup]:
         """Why each group cannot take the pod. A bad fit goes first: waiting will not clear it."""
-        found, bad_fits = [], self._fit.blockers(pod)
-        for key, candidate in self._candidates.items():
+        found, bad_fits = [], self.fit.blockers(pod)
+        for key, candidate in self.candidates.items():
             if key not in besides:
-                bad_fit = bad_fits[key] and self._fit.exact_blocker(pod, key)
+                bad_fit = bad_fits[key] and self.fit.exact_blocker(pod, key)
                 if reason := bad_fit or self._present_blocker(candidate, pod):
                     found.append(ForGroup(key, reason))
         return found + self._blocked_groups
 
     def _gist(self, pod: Pod) -> tuple[str, ...]:
         """The gist of the pod's `_blockers`, for far less work than finding those."""
-        bad_fits = self._fit.blockers(pod)
+        bad_fits = self.fit.blockers(pod)
         reasons = [
             bad_fits[key] or self._present_blocker(candidate, pod)
-            for key, candidate in self._candidates.items()
+            for key, candidate in self.candidates.items()
         ]
         distinct = {id(each): each for each in reasons if each}
         groups = (ForGroup("", each) for each in distinct.values())
@@ -129,15 +131,15 @@ class ScaleUpPlanner:
 
     def _takes(self, candidate: CandidateGroup, pod: Pod) -> bool:
         key = candidate.key
-        return key in self._fit.groups_for(pod) and key not in self._strands_followers(pod)
+        return key in self.fit.groups_for(pod) and key not in self._strands_followers(pod)
 
     def _by_group(self, waiting: list[AffinitySet]) -> dict[str, list[AffinitySet]]:
         """The pods that each group which can grow has a node for."""
-        able = {key for key, each in self._candidates.items() if not self.order.blocker(each)}
+        able = {key for key, each in self.candidates.items() if not self.order.blocker(each)}
         wanted: dict[str, list[AffinitySet]] = {}
         self._stranding = {}
         for pods in waiting:
-            groups = [key for key in self._fit.groups_for(pods.leaders[0]) if key in able]
+            groups = [key for key in self.fit.groups_for(pods.leaders[0]) if key in able]
             pods.plain = bool(groups) and not self._sandbox.prefilter(pods.leaders[0]).relational
             if pods.has_followers:
                 groups = self._best_for_followers(pods, groups)
@@ -150,7 +152,7 @@ class ScaleUpPlanner:
         sandbox, leader, stranded = self._sandbox, pods.leaders[0], {}
         for key in groups:
             start = sandbox.mark()
-            name = self._candidates[key].template.add_to(sandbox, f"{NEW_NODE}leader")
+            name = self.candidates[key].template.add_to(sandbox, f"{NEW_NODE}leader")
             if sandbox.first_fit(leader, (name,)):
                 stranded[key] = pods.stranded(sandbox, name, self._fits_somewhere)
             sandbox.rollback(start)
@@ -163,7 +165,7 @@ class ScaleUpPlanner:
         return [key for key in groups if key not in worse]
 
     def _fits_somewhere(self, pod: Pod) -> bool:
-        able = (each for each in self._fit.groups_for(pod).values() if not self.order.blocker(each))
+        able = (each for each in self.fit.groups_for(pod).values() if not self.order.blocker(each))
         on_new_node = any(not self._try_new_node(candidate, pod) for candidate in able)
         return on_new_node or bool(self._sandbox.first_fit(pod, self._all_nodes()))
 
@@ -188,7 +190,7 @@ class ScaleUpPlanner:
         for overshoots in (False, True):
             found = (
                 self._option(candidate, wanted[key])
-                for key, candidate in self._candidates.items()
+                for key, candidate in self.candidates.items()
                 if key in wanted and bool(candidate.overshoot) == overshoots
             )
             if options := [*filter(None, found)]:
@@ -207,8 +209,16 @@ class ScaleUpPlanner:
         for shape, count in outcome.pods.items():
             for name, amount in self._sandbox.view.shapes[shape].requests.items():
                 requested[name] += amount * count
-        group, capacity = candidate.group.spec, candidate.template.node.capacity
-        return expanders.Option(group, capacity, outcome.nodes, outcome.pods.total(), requested)
+        price = self._costs.of_group(candidate.group)
+        return expanders.Option(
+            candidate.group.spec,
+            candidate.template.node.capacity,
+            outcome.nodes,
+            outcome.pods.total(),
+            requested,
+            None if isinstance(price, Reason) else price,
+            self._costs.assumed,
+        )
 
     def _try(self, candidate: CandidateGroup, waiting: list[AffinitySet]) -> Estimate:
         trial = self.order.trial()
@@ -298,10 +308,10 @@ class ScaleUpPlanner:
             self._sandbox.rollback(start)
         return None
 
-    def _with_similar(self, candidate: CandidateGroup) -> list[CandidateGroup]:
+    def with_similar(self, candidate: CandidateGroup) -> list[CandidateGroup]:
         return [candidate] + [
             other
-            for other in self._candidates.values()
+            for other in self.candidates.values()
             if self._settings.balance_similar_node_groups
             and other is not candidate
             and not other.overshoot

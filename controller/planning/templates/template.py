@@ -40,6 +40,14 @@ class Template:
     """The DaemonSet and static pods that every new node starts with."""
     volume_limits: Mapping[str, int]
 
+    @property
+    def free(self) -> Amounts:
+        """The room on it, once its own pods run."""
+        free = Counter(self.node.allocatable)
+        for shape in self.daemon_pods:
+            free.subtract(shape.requests)
+        return free
+
     def named(self, name: str) -> Node:
         return replace(self.node, key=name, labels={**self.node.labels, HOSTNAME_LABEL: name})
 

@@ -61,6 +61,12 @@
 {{- if not (dig "any-namespace" true $flags) }}
 {{- include "capstan.priorityRules" . }}
 {{- end }}
+{{- with get $flags "price-config-map" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ quote . }}]
+  verbs: [get, list, watch]
+{{- end }}
 {{- if not .Values.dryRun }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -50,17 +50,17 @@ class Sketch:
     def change(self, kind, key, **fields):
         self.log(replace(self.state.view.all(kind)[key], **fields))
 
-    def add_group(self, name, size, allocatable=(), **fields):
+    def add_group(self, name, size, allocatable=(), labels=(), **fields):
         """Its nodes are a0, a1 and so on, each with 4 CPUs."""
         key, owner = f"MachineDeployment/ns/{name}", f"MachineSet/ns/{name}"
         self.log(Group(key, name, CLUSTER, 1, size, maximum=size + 5, revision="1", **fields))
         self.log(MachineSet(owner, name, key, size, "1"))
         offered = {"cpu": 4000, "memory": 16 * GIB, "pods": 110, **dict(allocatable)}
         for node in (f"{name}{index}" for index in range(size)):
-            labels = {HOSTNAME_LABEL: node, "group": name}
+            own = {HOSTNAME_LABEL: node, "group": name, **dict(labels)}
             self.log(
                 Machine(f"ns/{node}", node, CLUSTER, LONG_AGO, owner, {}, node, node, True),
-                Node(node, node, LONG_AGO, node, labels, (), offered, offered),
+                Node(node, node, LONG_AGO, node, own, (), offered, offered),
             )
 
     def add_pods(self, name, *nodes, cpu=100, requests=(), **fields):
@@ -87,6 +87,16 @@ class Sketch:
         self.decisions += result.decisions
         self.log(*result.decisions)
         return result
+
+    def search(self):
+        """Returns what a whole search for cheaper nodes decides."""
+        before, cursor = len(self.decisions), None
+        while cursor != 0:
+            result = plan(self.state, self.settings, self.now, Scope.SEARCH, cursor or 0)
+            self.decisions += result.decisions
+            self.log(*result.decisions)
+            cursor = result.next_cursor
+        return self.decisions[before:]
 
     def settle(self):
         """Scans until a whole scan decides nothing."""

@@ -13,7 +13,7 @@ from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Budget
 from controller.model.reasons.disruption import OptedOut
 from controller.model.reasons.templates import FromDeclaration
-from controller.planning.disruption import decide
+from controller.planning.disruption import consolidate, decide
 from controller.planning.disruption.blockers import nodes as node_blockers
 from controller.planning.disruption.method import Method
 from controller.planning.disruption.selection import removal_of
@@ -21,6 +21,7 @@ from controller.planning.disruption.validation import validate
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.simulation.virtual_time import run_in_virtual_time
 from tests.planning.disruption import example_method
+from tests.planning.disruption.consolidation.fleets import EAGER
 from tests.planning.disruption.example_method import Expired, NodeExpired
 from tests.planning.disruption.sketch import START, Sketch, innermost
 from tests.simulator.autoscaler import Autoscaler
@@ -157,7 +158,7 @@ def replacement(snapshot, *victims, nodes=1):
 
 def full_cluster(minimum=0, **settings):
     """A new node of group b would have room for the pods of both nodes of group a."""
-    sketch = Sketch(**{"max_drain_parallelism": 2, **settings})
+    sketch = Sketch(**EAGER | settings)
     sketch.add_group("a", 2, minimum=minimum)
     sketch.add_group("b", 1, {"cpu": 8000})
     sketch.add_pods("web", "a0", "a1", cpu=3000)
@@ -170,27 +171,27 @@ def validated(sketch, *victims, nodes=1):
     return validate(snapshot, replacement(snapshot, *victims, nodes=nodes))
 
 
-def test_a_method_may_launch_nodes_for_those_that_it_removes(register):
+def test_a_method_may_launch_nodes_for_those_that_it_removes(monkeypatch):
     class Consolidation(Method):
-        def propose(self, snapshot, candidates):
-            names = [each.node.key for each in candidates if each.group.key == A]
-            return [replacement(snapshot, *names, nodes=nodes) for nodes in (0, 1, 2)]
+        def propose(self, area):
+            return [replacement(area.market.snapshot, "a0", "a1", nodes=n) for n in (0, 1, 2)]
 
     sketch = full_cluster()
     change = validated(sketch, "a0", "a1")
-    moves = [move for victim in change.removals[0].victims for move in victim.moves]
+    moves = [move for each in change.removals for move in each.victims[0].moves]
     assert [move.destination for move in moves] == ["launched:0", "launched:0"]
-    register(Consolidation())
-    assert list(sketch.plan().decisions) == change.decisions()
+    monkeypatch.setattr(consolidate, "METHODS", (Consolidation(),))
+    assert sketch.search()[-2:] == change.as_replacement()
 
 
 @pytest.mark.parametrize(
     ("settings", "nodes", "blocker"),
     [
-        ({}, 0, "NoPlaceForPod"),
+        ({}, 0, "MayBeStranded"),
         ({}, 6, "AtMaximum"),
         ({"max_nodes_total": 3}, 1, "LimitReached"),
-        ({"max_drain_parallelism": 1}, 1, "ParallelismReached"),
+        ({"max_evictions_per_hour": 1}, 1, "EvictionsSpent"),
+        ({"consolidate": False}, 1, "ConsolidationOff"),
         ({"minimum": 1}, 1, "AtMinimum"),
         ({"scale_down_enabled": False}, 1, "TurnedOff"),
     ],
@@ -200,8 +201,7 @@ def test_a_proposal_is_held_to_the_same_limits(settings, nodes, blocker):
     assert blocker in [each.code for each in reason.unfolded()]
 
 
-@pytest.mark.parametrize(("allowed", "blocker"), [(0, "BudgetExhausted"), (1, "BudgetInUse")])
-def test_a_proposal_is_held_to_pod_disruption_budgets(allowed, blocker):
+def test_a_proposal_is_held_to_pod_disruption_budgets():
     sketch = full_cluster()
-    sketch.add_budget("web", "web", allowed)
-    assert innermost(validated(sketch, "a0", "a1")).code == blocker
+    sketch.add_budget("web", "web", 0)
+    assert innermost(validated(sketch, "a0", "a1")).code == "BudgetExhausted"

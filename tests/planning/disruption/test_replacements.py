@@ -1,91 +1,38 @@
-"""A change that launches and then removes, proposed by a method that exists only here."""
+"""The life of a replacement: it launches, waits, checks again and then removes."""
 
 import pytest
 
 from controller.cli.main import main
 from controller.kube.resources import NODES
-from controller.model.change import CapacityChange
 from controller.model.events.promises import MachineAwaited, NodeArrived
 from controller.model.events.removal import (
     MachineRemoved,
     RemovalDecided,
     RemovalStepTaken,
-    Victim,
 )
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_down import NodeKept
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
-from controller.model.reasons.disruption_methods import NodeLongUnneeded
-from controller.planning.disruption import decide
-from controller.planning.disruption.method import Method
-from controller.planning.disruption.selection import removal_of
+from controller.model.settings import Settings
 from controller.simulation.kinds import MACHINES
 from tests.acting.removal.rig import kill_after, resizes, traces
 from tests.compatibility.released import ask
+from tests.planning.disruption.consolidation.fleets import EAGER, PRICE, priced
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
 
-MOTIVE = NodeLongUnneeded(0, 0.75)
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
-class MoveOffOld(Method):
-    """Replaces the first node of the group `old`, once, with one node in each of `targets`."""
-
-    def __init__(self, targets):
-        self.targets = targets
-
-    def propose(self, snapshot, candidates):
-        # By their order, which is all that a redacted log keeps of names.
-        last_first = (snapshot.groups[key] for key in sorted(snapshot.groups, reverse=True))
-        groups = dict(zip(("old", "new", "broken"), last_first, strict=False))
-        first = groups["old"].members[:1]
-        for each in candidates:
-            is_new = each.machine.key not in snapshot.state.ledger.shrinkage.spared
-            if each.member in first and is_new and not each.group.record.lowered:
-                victim = Victim(each.machine.key, each.machine.uid, each.node.key, MOTIVE)
-                launches = tuple(launch(snapshot, groups[name]) for name in self.targets)
-                yield CapacityChange(MOTIVE, launches, (removal_of(each.group, [victim]),))
-
-
-def launch(snapshot, group):
-    return ScaleUpDecided(
-        group=group.key,
-        group_uid=group.spec.uid,
-        group_generation=group.generation,
-        replicas_before=group.size,
-        replicas_after=group.size + 1,
-        nodes=((),),
-        pods=(),
-        motive=MOTIVE,
-        template_source=None,
-        rejected=(),
-        deadline=snapshot.now + group.settings.max_node_provision_time,
-        dry_run=snapshot.settings.dry_run,
-    )
-
-
 @pytest.fixture
-def method(monkeypatch):
-    added = MoveOffOld(["new"])
-    monkeypatch.setattr(decide, "METHODS", (*decide.METHODS, added))
-    return added
-
-
-@pytest.fixture
-async def old(method, world, autoscaler):
-    """A well-used node, which no shipped method would remove."""
-    [node] = await world.add_group("old", replicas=1)
-    await world.add_group("new")
+async def old(world, autoscaler):
+    """A well-used node, which scale-down would never remove."""
+    [node] = await world.add_group("old", replicas=1, **priced(1))
+    await world.add_group("new", **priced(0.5))
     await world.add_workload("web", on=[node], cpu="3")
+    autoscaler.settings = Settings(**EAGER)
     return node
-
-
-@pytest.fixture
-def log_check(method, log_check):
-    """The method must still be there when the log is replayed."""
-    return log_check
 
 
 def order_of(autoscaler, *kinds):
@@ -99,13 +46,15 @@ async def check_replaced_once(world, autoscaler):
     assert resizes(world) == [(0, 1), (1, 0)]
     assert await sizes(world) == {"old": 0, "new": 1}
     assert await world.running_pods("web")
-    assert await traces(world) == []
+    assert [each for each in await traces(world) if PRICE not in each] == []
     assert not autoscaler.state.ledger.changes.open
 
 
 async def check_undone(world, autoscaler, old, code):
     undone = await autoscaler.until(ReplacementUndone)
     assert (undone.nodes, undone.reason.code) == ((old,), code)
+    # Without consolidation, so that it does not try again.
+    await autoscaler.restart(consolidate=False)
     await autoscaler.run_for(minutes(30))
     assert not any(name_of(each.group) == "old" for each in autoscaler.events(RemovalDecided))
     assert await sizes(world) == dict.fromkeys(world.groups, 0) | {"old": 1}
@@ -122,7 +71,8 @@ async def test_the_old_node_goes_only_after_the_new_one_is_usable(world, autosca
 
 async def test_the_audit_commands_read_a_replacement(world, autoscaler, old, capsys, tmp_path):
     await autoscaler.start()
-    await autoscaler.until(NodeKept, 2)
+    await autoscaler.until(MachineAwaited)
+    await autoscaler.run_for(minutes(0.5))
     await autoscaler.kill()
     store, redacted = autoscaler.store, tmp_path / "redacted.db"
     assert "InReplacement" in str(ask(capsys, store, "why", f"node/{old}"))
@@ -131,14 +81,6 @@ async def test_the_audit_commands_read_a_replacement(world, autoscaler, old, cap
     capsys.readouterr()
     history = str(ask(capsys, redacted, "history"))
     assert "ReplacementDecided" in history and old not in history
-
-
-async def test_a_node_can_be_replaced_within_its_group(world, autoscaler, method, old):
-    method.targets = ["old"]
-    await autoscaler.start()
-    await autoscaler.until(MachineRemoved)
-    assert resizes(world) == [(1, 2), (2, 1)]
-    assert old not in await world.machine_names("old")
 
 
 @pytest.mark.parametrize("checkpoint", [False, True])
@@ -174,9 +116,12 @@ async def test_a_node_that_never_comes_is_taken_back(world, autoscaler, old):
     await check_undone(world, autoscaler, old, "TimedOut")
 
 
-async def test_one_failed_launch_undoes_the_other(world, autoscaler, method, old):
-    await world.add_group("broken", fault="no-node")
-    method.targets = ["new", "broken"]
+async def test_one_failed_launch_undoes_the_other(world, autoscaler):
+    [old] = await world.add_group("old", replicas=1, node_cpu="8", **priced(2))
+    await world.add_group("new", maximum=1, **priced(0.5))
+    await world.add_group("broken", maximum=1, fault="no-node", **priced(0.5))
+    await world.add_workload("web", on=[old, old], cpu="3")
+    autoscaler.settings = Settings(**EAGER)
     await autoscaler.start()
     await autoscaler.run_for(minutes(14))
     # By now it would have gone as an empty node, were it not reserved.
@@ -249,3 +194,21 @@ async def test_a_dry_run_does_not_finish_a_real_replacement(world, autoscaler, o
     await autoscaler.run_for(minutes(5))
     assert real not in autoscaler.state.ledger.changes.open
     assert resizes(world) == [(0, 1)]
+
+
+async def test_pending_pods_may_take_the_new_node(world, autoscaler, old):
+    await autoscaler.start()
+    await autoscaler.until(MachineAwaited)
+    await world.add_workload("urgent", cpu="3")
+    undone = await autoscaler.until(ReplacementUndone, within=minutes(3))
+    assert undone.reason.code == "MayBeStranded"
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+    assert await world.running_pods("urgent") and old in await world.node_names("old")
+
+
+async def test_a_scale_up_elsewhere_does_not_hold_up_the_removal(world, autoscaler, old):
+    await world.add_group("large", node_cpu="16", **priced(9))
+    await autoscaler.start()
+    await autoscaler.until(MachineAwaited)
+    await world.add_workload("giant", cpu="16")
+    await autoscaler.until(RemovalDecided, within=minutes(2))

@@ -3,6 +3,7 @@
 from controller.model.facts.machines import Machine
 from controller.model.facts.nodes import Node
 from controller.model.reason import Reason, first_blocker
+from controller.model.reasons.consolidation import DoNotDisrupt
 from controller.model.reasons.disruption import (
     IdentityInDoubt,
     NewInRollout,
@@ -16,6 +17,7 @@ from controller.model.reasons.disruption import (
     TurnedOff,
 )
 from controller.model.reasons.pod_blockers import PodBlocks, RefusedElsewhere
+from controller.planning.disruption.blockers.pods import pod_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import Member, MemberState
 from controller.planning.snapshot.node_group import NodeGroup
@@ -50,6 +52,10 @@ def _unreadable_pod(snapshot: ClusterSnapshot, group: NodeGroup, member: Member)
     return None
 
 
+def _protected(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+    return do_not_disrupt(member.node) if member.node and group.settings.consolidate else None
+
+
 def _new_in_rollout(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
     return NewInRollout() if group.is_replacing and member.current else None
 
@@ -69,7 +75,7 @@ def _too_young(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> R
 
 MACHINE_BLOCKERS = (_set_aside, _ambiguous, _paused, _opted_out, _unreadable_pod)
 """These keep a Machine from every method, even if it has failed."""
-NODE_BLOCKERS = (*MACHINE_BLOCKERS, _new_in_rollout, _unready, _too_young)
+NODE_BLOCKERS = (*MACHINE_BLOCKERS, _new_in_rollout, _unready, _too_young, _protected)
 """These keep a node from being drained."""
 
 
@@ -102,6 +108,19 @@ def recently_spared(snapshot: ClusterSnapshot, machine: Machine) -> RecentlyFail
         until = spared.time + snapshot.settings.unremovable_node_recheck_timeout
         return None if snapshot.clock.has_passed(until) else RecentlyFailed(until, spared.reason)
     return None
+
+
+def do_not_disrupt(node: Node) -> DoNotDisrupt | None:
+    return DoNotDisrupt() if node.do_not_disrupt else None
+
+
+def eviction_blocker(snapshot: ClusterSnapshot, machine: Machine, node: Node) -> Reason | None:
+    """Why a candidate may not be drained, wherever its pods would go."""
+    return (
+        recently_spared(snapshot, machine)
+        or hosts_probed_pod(snapshot, node)
+        or pod_blocker(snapshot, machine, node)
+    )
 
 
 def hosts_probed_pod(snapshot: ClusterSnapshot, node: Node) -> PodBlocks | None:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from controller.model.facts.machines import DrainRule, Machine
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import Budget, DaemonSet, Pod, PodController, Shape
+from controller.model.facts.pods import FOREVER, Budget, DaemonSet, Pod, PodController, Shape
 from controller.model.names import SYSTEM_NAMESPACE
 from controller.model.reason import Reason, first_blocker
+from controller.model.reasons.consolidation import DoNotDisrupt
 from controller.model.reasons.pod_blockers import (
     BudgetExhausted,
     BudgetsOverlap,
@@ -171,7 +172,15 @@ class PodBlockers:
                     cause = ComesBack()
             if cause:
                 return PodBlocks(pod.key, cause)
-        return _overdraft(treated)
+        is_protected = self.heeds_do_not_disrupt(machine)
+        protected = protected_pod(self._clock, (pod for pod, _ in pods)) if is_protected else None
+        return protected or _overdraft(treated)
+
+    def heeds_do_not_disrupt(self, machine: Machine) -> bool:
+        """Only where consolidation is on, since Cluster Autoscaler ignores that annotation."""
+        group = self._view.groups.get(self._view.group_of(machine))
+        option = group.options.consolidate if group else None
+        return self._settings.consolidate if option is None else option
 
     def treatments(
         self, machine: Machine, pods: Iterable[tuple[Pod, Shape]]
@@ -236,6 +245,16 @@ class PodBlockers:
 def pod_blocker(snapshot: ClusterSnapshot, machine: Machine, node: Node) -> PodBlocks | None:
     """For the pods that the view has on the node."""
     return snapshot.memo(PodBlockers.of).blocker(machine, pods_on(snapshot.view, node.key))
+
+
+def protected_pod(clock: PassClock, pods: Iterable[Pod]) -> PodBlocks | None:
+    for pod in pods:
+        if (until := pod.protected_until) and not pod.deleting:
+            if until == FOREVER:
+                return PodBlocks(pod.key, DoNotDisrupt())
+            if not clock.has_passed(until):
+                return PodBlocks(pod.key, DoNotDisrupt(until))
+    return None
 
 
 def treatments_on(

@@ -1,9 +1,11 @@
 """The disruption methods, one to a file, in the order in which they are asked."""
 
 from controller.planning.disruption.method import Method
+from controller.planning.disruption.methods.cheaper_nodes import CheaperNodes
 from controller.planning.disruption.methods.failed_machines import FailedMachines
 from controller.planning.disruption.methods.lost_nodes import LostNodes
 from controller.planning.disruption.methods.overtaken_slots import OvertakenSlots
+from controller.planning.disruption.methods.preferred_groups import PreferredGroups
 from controller.planning.disruption.methods.stranding_orders import StrandingOrders
 from controller.planning.disruption.methods.underused import Underused
 from controller.planning.disruption.methods.unready import Unready
@@ -15,4 +17,6 @@ METHODS: tuple[Method, ...] = (
     OvertakenSlots(),
     Unready(),
     Underused(),
+    PreferredGroups(),
+    CheaperNodes(),
 )

@@ -1,0 +1,1 @@
+"""Finds nodes that are worth replacing, and the nodes to launch for them."""

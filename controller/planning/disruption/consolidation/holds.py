@@ -1,0 +1,77 @@
+"""What holds consolidation back for the time being. An estimate of savings ignores all of it."""
+
+from datetime import timedelta
+
+from controller.model.reason import Reason
+from controller.model.reasons import consolidation as reasons
+from controller.planning.disruption.candidates import Candidate
+from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.planning.snapshot.members import MemberState
+from controller.planning.snapshot.pods import is_empty
+from controller.state.changes import Change
+
+LEAD_TIME = timedelta(minutes=10)
+"""A window must stay open this long, or nodes would be bought for drains that cannot begin."""
+MOST_SETBACKS = 2
+
+
+def node_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | None:
+    settings, node = candidate.group.settings, candidate.node
+    if not settings.consolidate:
+        return reasons.ConsolidationOff()
+    changed = snapshot.ledger.consolidation.pods_changed.get(node.key, node.created)
+    until = changed + settings.consolidation_cooldown
+    return None if snapshot.clock.has_passed(until) else reasons.PodsChangedLately(until)
+
+
+def start_blocker(snapshot: ClusterSnapshot) -> Reason | None:
+    """Why no replacement may begin."""
+    if (setbacks := snapshot.ledger.consolidation.setbacks) >= MOST_SETBACKS:
+        return reasons.ReplacementsWentWrong(setbacks)
+    # More than can drain at once would only keep their new nodes waiting.
+    others = [each for each in snapshot.ledger.changes.replacements if not _hangs(each)]
+    if others and len(others) >= snapshot.settings.max_drain_parallelism:
+        return reasons.AnotherReplacement(others[0].id)
+    return _adopted(snapshot) or _outside_windows(snapshot, LEAD_TIME) or _over_budget(snapshot)
+
+
+def drain_blocker(snapshot: ClusterSnapshot) -> Reason | None:
+    """Why a replacement that has begun may not drain its next node."""
+    return _outside_windows(snapshot, timedelta(0)) or _over_budget(snapshot)
+
+
+def _hangs(change: Change) -> bool:
+    """A deletion can hang for ever. If its node still has pods, the budgets count that."""
+    waits = (wait for removal in change.removals for wait in removal.waits.values())
+    return not change.waiting and any(wait.stuck for wait in waits)
+
+
+def _adopted(snapshot: ClusterSnapshot) -> Reason | None:
+    """They may be those of a replacement whose log is lost. A rollout's only replace others."""
+    for group in (each for each in snapshot.node_groups if not each.is_rolling):
+        if any(not (each.nodes or each.broken or each.held) for each in group.record.promises):
+            return reasons.UnplannedNodesComing(group.key)
+    return None
+
+
+def _outside_windows(snapshot: ClusterSnapshot, lead: timedelta) -> Reason | None:
+    windows, now = snapshot.settings.consolidation_window, snapshot.now
+    if not windows or all(any(each.end(time) for each in windows) for time in (now, now + lead)):
+        return None
+    opens = min(filter(None, (each.next_start(now) for each in windows)), default=None)
+    if opens:
+        snapshot.clock.has_passed(opens)
+    return reasons.OutsideWindows(opens)
+
+
+def _over_budget(snapshot: ClusterSnapshot) -> Reason | None:
+    """Whoever has disrupted them, as in a rollout."""
+    members = [member for group in snapshot.node_groups for member in group.members if member.node]
+    disrupted = sum(
+        member.state is MemberState.UNREADY
+        or (member.state is MemberState.LEAVING and not is_empty(snapshot, member.node))
+        for member in members
+        if member.node
+    )
+    allowed = snapshot.settings.consolidation_budget.of(len(members))
+    return reasons.TooManyDisrupted(disrupted, allowed) if disrupted >= allowed else None

@@ -1,0 +1,131 @@
+"""Consolidation in a simulated cluster, from the first search until it rests."""
+
+import pytest
+
+from controller.kube.resources import NODES
+from controller.model.events.promises import PromiseBroken
+from controller.model.events.removal import MachineRemoved, RemovalDecided
+from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
+from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.names import DO_NOT_DISRUPT, SOFT_TAINT
+from controller.simulation.provider import BootFault
+from tests.planning.disruption.consolidation.fleets import EAGER, priced
+from tests.planning.scale_up.test_choice import set_priorities
+from tests.world import minutes, name_of, sizes
+
+pytestmark = pytest.mark.virtual_time
+
+
+@pytest.fixture
+async def old(world):
+    nodes = await world.add_group("old", replicas=3, **priced(1))
+    await world.add_group("new", node_cpu="12", **priced(1.5))
+    await world.add_workload("web", on=nodes, cpu="3")
+    return nodes
+
+
+def times(autoscaler, kind):
+    return [entry.time for entry in autoscaler.entries if isinstance(entry.event, kind)]
+
+
+async def test_nothing_is_evicted_by_default(world, autoscaler, old):
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(60))
+    assert await sizes(world) == {"old": 3, "new": 0}
+    [estimate] = autoscaler.state.ledger.consolidation.estimates.values()
+    assert (estimate.cost, estimate.saving) == (3, 1.5)
+
+
+async def test_nodes_are_drained_in_turn_and_no_pod_moves_twice(world, autoscaler, old):
+    await autoscaler.start(consolidate=True)
+    first = await autoscaler.until(RemovalDecided)
+    for node in set(old) - {first.victims[0].node}:
+        assert SOFT_TAINT in await world.taint_keys(node)
+    await autoscaler.run_for(minutes(180))
+    assert await sizes(world) == {"old": 0, "new": 1}
+    assert [each.moved_pods for each in autoscaler.events(MachineRemoved)] == [1, 1, 1]
+    assert len(autoscaler.events(ReplacementDecided)) == 1
+
+
+@pytest.mark.parametrize("nth", [1, 2, 3])
+async def test_a_crash_between_the_drains_buys_nothing_twice(world, autoscaler, old, nth):
+    await autoscaler.start(**EAGER)
+    await autoscaler.until(RemovalDecided, nth)
+    await autoscaler.controller.journal.checkpoint()
+    await autoscaler.restart()
+    await autoscaler.run_for(minutes(30))
+    assert await sizes(world) == {"old": 0, "new": 1}
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+
+
+async def test_a_log_that_is_lost_during_the_launch_buys_nothing_twice(world, autoscaler, old):
+    await autoscaler.start(**EAGER)
+    await autoscaler.until(ScaleUpDecided)
+    await autoscaler.run_for(minutes(0.1))
+    await autoscaler.restart(lose_log=True)
+    await autoscaler.run_for(minutes(45))
+    assert await sizes(world) == {"old": 0, "new": 1}
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+
+
+async def test_no_drain_begins_after_the_window_has_closed(world, autoscaler, old):
+    await world.change_group("new", boot_seconds=14.5 * 60)
+    now = world.clock.now()
+    await autoscaler.start(**EAGER, consolidation_window=[f"{now.minute} {now.hour} * * * 15m"])
+    undone = await autoscaler.until(ReplacementUndone)
+    assert undone.reason.code == "OutsideWindows"
+    await autoscaler.run_for(minutes(30))
+    assert await sizes(world) == {"old": 3, "new": 0}
+
+
+async def test_evictions_are_spread_over_the_hours(world, autoscaler):
+    nodes = await world.add_group("old", replicas=3, **priced(1))
+    await world.add_group("new", **priced(0.5))
+    await world.add_workload("web", on=nodes, cpu="3")
+    await autoscaler.start(**EAGER, max_evictions_per_hour=2)
+    await autoscaler.until(RemovalDecided, 3, within=minutes(70))
+    first, _, third = times(autoscaler, RemovalDecided)
+    assert third - first >= minutes(60)
+
+
+async def test_a_node_that_is_protected_at_the_last_moment_stays(world, autoscaler, old):
+    await autoscaler.start(**EAGER)
+    node = (await autoscaler.until(RemovalDecided)).victims[0].node
+    await world.annotate(NODES, node, DO_NOT_DISRUPT, "true")
+    await autoscaler.run_for(minutes(30))
+    assert node in await world.node_names("old")
+
+
+async def test_it_gives_up_when_replacements_keep_going_wrong(world, autoscaler):
+    """The nodes turn out smaller than declared, and with this flag nothing is learned from that."""
+    [node] = await world.add_group("old", replicas=1, **priced(1))
+    await world.add_group("new", allocatable={"cpu": "2"}, **priced(0.5))
+    await world.add_workload("web", on=[node], cpu="3")
+    await autoscaler.start(**EAGER, template_source="declared")
+    await autoscaler.run_for(minutes(240))
+    assert len(autoscaler.events(ScaleUpDecided)) == 2
+    assert await sizes(world) == {"old": 1, "new": 0}
+
+
+@pytest.mark.parametrize("by_priority", [False, True])
+async def test_pods_return_to_spot_once_it_is_in_stock(world, autoscaler, by_priority):
+    spot, on_demand = ({}, {}) if by_priority else (priced(0.3), priced(2))
+    await world.add_group("spot", provider="aws", fault=BootFault.OUT_OF_STOCK, **spot)
+    await world.add_group("on-demand", node_cpu="8", **on_demand)
+    await set_priorities(world, "{10: [spot], 1: [.*]}")
+    await world.add_workload("web", replicas=2, cpu="3")
+    await autoscaler.start(consolidate=True, **({"expander": "priority"} if by_priority else {}))
+    await autoscaler.until(ReplacementDecided, within=minutes(60))
+    earlier = len(autoscaler.events(ScaleUpDecided)) - 1
+    await autoscaler.run_for(minutes(150))
+
+    probes = autoscaler.events(ScaleUpDecided)[earlier:]
+    assert {(name_of(each.group), len(each.nodes)) for each in probes} == {("spot", 1)}
+    failures = times(autoscaler, PromiseBroken)
+    assert failures[-1] - failures[-2] >= minutes(30)
+    assert await world.replicas("on-demand") == 1
+
+    await world.repair_group("spot")
+    await autoscaler.run_for(minutes(90))
+    assert await sizes(world) == {"spot": 2, "on-demand": 0}
+    assert len(await world.running_pods("web")) == 2
