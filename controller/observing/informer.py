@@ -13,6 +13,7 @@ from controller.model.backoff import exponential_backoff
 from controller.model.codec import encode
 from controller.model.event import Fact
 from controller.model.facts.groups import InfraKind, Unreadable, Unwatched
+from controller.model.facts.pods import Pod
 from controller.observing.change_queue import ChangeQueue, Facts, SingleObjectQueue
 from controller.observing.discovery import NotServed
 from controller.observing.malformed import Malformed
@@ -49,6 +50,7 @@ class Informer:
             if preferred
             else ChangeQueue(key_spaces, spec.namespace)
         )
+        self.has_demand = False
         self._namespace = spec.namespace
         self.resource: Resource | None = None
         self.problem: str | None = LISTING
@@ -79,6 +81,7 @@ class Informer:
 
     def drain(self, diff: ViewDiff, now: float) -> None:
         self.queue.drain(diff, now)
+        self.has_demand &= not self.queue.empty
         if len(self.queue) < LIST_AHEAD:
             self._room.set()
         # Last, because an InfraKind says that a template without a fact does not exist.
@@ -159,6 +162,8 @@ class Informer:
     async def _take(self, raw: msgspec.Raw, *, exists: bool) -> None:
         name, facts = self._decode(raw) if exists else (name_and_node(raw)[0], ())
         if name:
+            if facts and isinstance(pod := facts[0], Pod) and pod.unschedulable is not None:
+                self.has_demand = True
             self.queue.put(name, facts, asyncio.get_running_loop().time())
             self._changed.set()
         self._objects += 1

@@ -103,6 +103,10 @@ class Observer:
     def drained(self) -> bool:
         return not self._orphans_due and all(informer.drained for informer in self._all)
 
+    def has_demand(self) -> bool:
+        """An unschedulable pod has come, which `changes` has yet to give. Any thread may ask."""
+        return any(informer.has_demand for informer in self._permanent)
+
     @property
     def cluster_api(self) -> ClusterApi | None:
         """Known whenever `stale` is None. Ask for it at each use: an upgrade changes versions."""

@@ -9,7 +9,7 @@
 A search for cheaper nodes is a pass of its own, made only when no other is due.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -49,15 +49,20 @@ def plan(
     scope: Scope,
     cursor: int = 0,
     scanned: datetime | None = None,
+    is_urgent: Callable[[], bool] = lambda: False,
 ) -> Plan:
-    """The arguments after `settings` are those that a PassPlanned records."""
+    """The arguments from `now` to `scanned` are those that a PassPlanned records.
+
+    A search raises Interrupted as soon as `is_urgent()`. That changes no answer, and only withholds
+    one, so a replay does without it.
+    """
     if not state.ledger.synced:
         return Plan((), None)
     snapshot = ClusterSnapshot(state, settings, now)
     if snapshot.set_aside("cluster"):
         return Plan((), snapshot.clock.next_deadline, None if scope is Scope.GROWTH else 0)
     if scope is Scope.SEARCH:
-        part = consolidate(snapshot, cursor)
+        part = consolidate(snapshot, cursor, is_urgent)
         decisions = _foldable(snapshot, part.decisions)
         return Plan(decisions, snapshot.clock.next_deadline, part.next_cursor)
     if updates := _foldable(snapshot, _update_ledger(snapshot)):

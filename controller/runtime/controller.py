@@ -62,7 +62,7 @@ class Controller:
         self._actors = Actors(self.context)
         self._observations = ObservationRecorder(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
-        self._passes = PassRunner(journal.state, settings, self._schedule)
+        self._passes = PassRunner(journal.state, settings, self._schedule, self.observer.has_demand)
         self._maintenance = LogMaintenance(journal, settings, clock)
         journal.subscribe(self._on_commit)
         warn = DeclaredWarning(journal.state, settings)

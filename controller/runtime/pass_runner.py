@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
@@ -10,6 +10,7 @@ from functools import partial
 from controller.model.event import Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.settings import Settings
+from controller.planning.disruption.consolidation.market import Interrupted
 from controller.planning.plan import Plan, plan
 from controller.runtime.bisection import culprits
 from controller.runtime.records import numbered, to_records
@@ -28,7 +29,14 @@ class PassRunner:
     The journal must log nothing meanwhile, since that would change the state under it.
     """
 
-    def __init__(self, state: State, settings: Settings, schedule: Schedule) -> None:
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        schedule: Schedule,
+        is_urgent: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._is_urgent = is_urgent
         self._state = state
         self._settings = settings
         self._schedule = schedule
@@ -44,6 +52,8 @@ class PassRunner:
         in_thread = partial(asyncio.get_running_loop().run_in_executor, _THREADS)
         try:
             result: Plan = await in_thread(attempt, state)
+        except Interrupted:
+            return []
         except Exception as error:
             if scope is Scope.SEARCH:
                 # To set an object aside would hold up scale-ups, which no saving is worth.
@@ -62,7 +72,7 @@ class PassRunner:
     def _attempt(
         self, now: datetime, scope: Scope, cursor: int, scanned: datetime | None, state: State
     ) -> Plan:
-        result = plan(state, self._settings, now, scope, cursor, scanned)
+        result = plan(state, self._settings, now, scope, cursor, scanned, self._is_urgent)
         # A decision that cannot be encoded is an error of the pass too.
         to_records(numbered(result.decisions, 0, now), state.view, log_id="")
         return result

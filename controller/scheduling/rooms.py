@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod, Shape
 from controller.model.facts.selectors import PodTerm
 from controller.model.names import HOSTNAME_LABEL
+from controller.scheduling.filters.base import Filter
 from controller.scheduling.sandbox import Sandbox
 from controller.scheduling.scoring import PodKind, Room
 
+Domains = tuple[tuple[str, str | None], ...]
 
-def domains(shape: Shape, node: Node) -> tuple[tuple[str, str | None], ...]:
+
+def domains(shape: Shape, node: Node) -> Domains:
     """The node's zone and the like, as far as the pod's rules about other pods go by them."""
     keys = sorted({term.topology_key for term in shape.pod_terms()} - {HOSTNAME_LABEL})
     return tuple((key, node.labels.get(key)) for key in keys)
@@ -22,14 +26,22 @@ def separates_own_kind(term: PodTerm, shape: Shape) -> bool:
     return bool(by_node and term.selector and term.selector.matches(shape.labels))
 
 
+class _Class(NamedTuple):
+    """Pods that pass the same filters."""
+
+    local: tuple[Filter, ...]
+    domains: Domains | None
+    """Those that a new node must be in. None if no new node will do."""
+    homes: set[str]
+
+
 class Rooms:
     """For pods that are on a node now, and these other nodes. Leaves the sandbox as it was."""
 
     def __init__(self, sandbox: Sandbox, pods: Iterable[Pod], names: list[str]) -> None:
         self._sandbox = sandbox
-        self._names = names
-        self._homes: dict[Hashable, tuple[Pod, set[str]]] = {}
-        """A pod of each class that passes the same filters, and the nodes on which it does."""
+        self._infos = [sandbox.infos[n] for n in names if not sandbox.view.unreadable_by_node[n]]
+        self._classes: dict[Hashable, _Class] = {}
         self.kinds: dict[str, PodKind] = {}
         """By pod."""
         shapes, alike = sandbox.view.shapes, dict[Hashable, list[Pod]]()
@@ -37,51 +49,52 @@ class Rooms:
             where = domains(shapes[pod.shape], sandbox.infos[pod.node].node)
             alike.setdefault((sandbox.equivalence_key(pod), where), []).append(pod)
         requested = {name for each in alike.values() for name in shapes[each[0].shape].requests}
-        self._others = sorted(requested - {"cpu", "memory"})
+        self._resources = "cpu", "memory", *sorted(requested - {"cpu", "memory"})
         for key, each in alike.items():
             self.kinds |= dict.fromkeys((pod.key for pod in each), self._kind(key, each[0]))
 
     def room(self, name: str) -> Room:
         info = self._sandbox.infos[name]
         cpus, memory = (max(1, info.node.allocatable.get(each, 0)) for each in ("cpu", "memory"))
-        free = [max(0, info.free.get(each, 0)) for each in ("cpu", "memory", *self._others)]
-        workloads = Counter(shape.controller for shape in info.shapes())
+        free = [max(0, info.free.get(each, 0)) for each in self._resources]
+        workloads = dict(Counter([shape.controller for shape in info.shapes()]))
         return Room(name, free[0], free[1], tuple(free[2:]), (cpus, memory), workloads)
 
-    def new_room(self, name: str) -> Room | None:
-        """For an empty node that has been added since. None if it suits none of the pods.
+    def admit(self, name: str) -> tuple[bool, ...]:
+        """Takes note of an empty node that has been added since. Says which pods it suits.
 
         A pod that counts its peers by zone is given only its own zone, which changes no count.
         """
-        sandbox, is_useful = self._sandbox, False
-        for pod, homes in self._homes.values():
-            shape = sandbox.view.shapes[pod.shape]
-            here, there = (domains(shape, sandbox.infos[each].node) for each in (pod.node, name))
-            needs_neighbour = any(term.topology_key == HOSTNAME_LABEL for term in shape.affinity)
-            if here == there and not needs_neighbour and self._passes(pod, name, local=True):
-                homes.add(name)
-                is_useful = True
-        return self.room(name) if is_useful else None
+        info = self._sandbox.infos[name]
+        for each in self._classes.values():
+            is_near = each.domains is not None and all(
+                info.node.labels.get(key) == value for key, value in each.domains
+            )
+            if is_near and all(check.allows(info) for check in each.local):
+                each.homes.add(name)
+        return tuple(name in each.homes for each in self._classes.values())
 
     def _kind(self, key: Hashable, pod: Pod) -> PodKind:
-        sandbox, shape = self._sandbox, self._sandbox.view.shapes[pod.shape]
-        homes: set[str] = set()
-        if not sandbox.pod_blocker(pod):
-            state = sandbox.prefilter(pod)
-            key = key if state.local or state.relational else id(state.admission)
-            if key not in self._homes:
-                mark = sandbox.mark()
-                sandbox.unplace(pod)
-                self._homes[key] = pod, {name for name in self._names if self._passes(pod, name)}
-                sandbox.rollback(mark)
-            homes = self._homes[key][1]
-        apart = any(separates_own_kind(term, shape) for term in shape.anti_affinity)
-        cpu, memory, *others = (shape.requests.get(n, 0) for n in ("cpu", "memory", *self._others))
-        apart |= bool(shape.host_ports)
+        shape = self._sandbox.view.shapes[pod.shape]
+        homes = set() if self._sandbox.pod_blocker(pod) else self._class(key, pod, shape).homes
+        repels = any(separates_own_kind(term, shape) for term in shape.anti_affinity)
+        cpu, memory, *others = (shape.requests.get(name, 0) for name in self._resources)
+        apart = repels or bool(shape.host_ports)
         return PodKind(shape.controller, cpu, memory, tuple(others), homes, apart)
 
-    def _passes(self, pod: Pod, name: str, *, local: bool = False) -> bool:
-        state, info = self._sandbox.prefilter(pod), self._sandbox.infos[name]
-        checks = (state.admission, *state.local, *(() if local else state.relational))
-        is_known = not self._sandbox.view.unreadable_by_node[name]
-        return is_known and all(check.allows(info) for check in checks)
+    def _class(self, key: Hashable, pod: Pod, shape: Shape) -> _Class:
+        sandbox = self._sandbox
+        state = sandbox.prefilter(pod)
+        key = key if state.local or state.relational else id(state.admission)
+        if key not in self._classes:
+            mark = sandbox.mark()
+            sandbox.unplace(pod)
+            state = sandbox.prefilter(pod)
+            local, homes = (state.admission, *state.local), self._infos
+            for check in (*local, *state.relational):
+                homes = [*filter(check.allows, homes)]
+            sandbox.rollback(mark)
+            needs_neighbour = any(term.topology_key == HOSTNAME_LABEL for term in shape.affinity)
+            where = None if needs_neighbour else domains(shape, sandbox.infos[pod.node].node)
+            self._classes[key] = _Class(local, where, {info.name for info in homes})
+        return self._classes[key]

@@ -5,11 +5,12 @@ with the fewest pods of the same workload. Its two scores for resources, LeastAl
 BalancedAllocation, add up to the smaller of the shares of CPU and memory that would be left free.
 """
 
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from math import inf
 from operator import add, ge, sub
 from random import Random
+from typing import Literal
 
 Vector = tuple[int, ...]
 
@@ -39,28 +40,23 @@ class Room:
     others: Vector
     allocatable: tuple[int, int]
     """CPU and memory, both above zero."""
-    workloads: Counter[str] = field(default_factory=Counter)
+    workloads: dict[str, int]
+    """How many pods of each it has."""
 
     def fits(self, pod: PodKind) -> bool:
         return (
             self.cpu >= pod.cpu
             and self.memory >= pod.memory
             and self.name in pod.homes
+            and not (pod.apart and self.workloads.get(pod.workload))
             and all(map(ge, self.others, pod.others))
-            and not (pod.apart and self.workloads[pod.workload])
         )
 
-    def add(self, pod: PodKind) -> None:
-        self.cpu -= pod.cpu
-        self.memory -= pod.memory
-        self.others = tuple(map(sub, self.others, pod.others))
-        self.workloads[pod.workload] += 1
-
-    def remove(self, pod: PodKind) -> None:
-        self.cpu += pod.cpu
-        self.memory += pod.memory
-        self.others = tuple(map(add, self.others, pod.others))
-        self.workloads[pod.workload] -= 1
+    def add(self, pod: PodKind, count: Literal[1, -1] = 1) -> None:
+        self.cpu -= pod.cpu * count
+        self.memory -= pod.memory * count
+        self.others = tuple(map(sub if count > 0 else add, self.others, pod.others))
+        self.workloads[pod.workload] = self.workloads.get(pod.workload, 0) + count
 
     def copy(self) -> "Room":
         free = self.cpu, self.memory, self.others
@@ -75,14 +71,17 @@ def schedule(pods: Iterable[PodKind], rooms: Sequence[Room]) -> tuple[Landing, l
     landing: Landing = []
     stranded = []
     for pod in pods:
-        best, best_score, cpu, memory = None, 0.0, pod.cpu, pod.memory
+        best, best_score, cpu, memory, workload = None, -inf, pod.cpu, pod.memory, pod.workload
         for room in rooms:
-            if room.cpu >= cpu and room.memory >= memory:
+            # The innermost loop of the search, so the cheapest tests come first.
+            if room.cpu >= cpu and room.memory >= memory and room.name in pod.homes:
                 cpus, memories = room.allocatable
-                free = min((room.cpu - cpu) / cpus, (room.memory - memory) / memories)
-                score = free - room.workloads.get(pod.workload, 0)
-                if (best is None or score > best_score) and room.fits(pod):
-                    best, best_score = room, score
+                peers = room.workloads.get(workload, 0)
+                score = (room.cpu - cpu) / cpus - peers
+                if score > best_score and not (peers and pod.apart):
+                    score = min(score, (room.memory - memory) / memories - peers)
+                    if score > best_score and room.fits(pod):
+                        best, best_score = room, score
         if best is None:
             stranded.append(pod)
         else:
@@ -93,15 +92,18 @@ def schedule(pods: Iterable[PodKind], rooms: Sequence[Room]) -> tuple[Landing, l
 
 def undo(landing: Landing) -> None:
     for pod, room in landing:
-        room.remove(pod)
+        room.add(pod, -1)
 
 
-def orders(waves: Sequence[Sequence[PodKind]], shuffles: int) -> Iterator[list[PodKind]]:
-    """Orders in which pods may come, if each wave waits for the last. The most awkward is first."""
+def orders(waves: Sequence[Sequence[PodKind]]) -> Iterator[list[PodKind]]:
+    """Orders in which pods may come, if each wave waits for the last. They never end.
+
+    Small pods first is the most awkward, and comes first. Large pods first comes next.
+    """
     ascending = [sorted(wave, key=lambda pod: (pod.cpu, pod.memory)) for wave in waves]
     yield [pod for wave in ascending for pod in wave]
     yield [pod for wave in ascending for pod in reversed(wave)]
     # Of Random's methods, only `random` is promised to stay the same in later Pythons.
     lot = Random(0).random
-    for _ in range(shuffles):
+    while True:
         yield [pod for wave in ascending for pod in sorted(wave, key=lambda _: lot())]

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from controller.cli.main import relax_collector
-from tests.benchmarks import contest, field, fleet, log, planner, process, questions, week
+from tests.benchmarks import contest, field, fleet, log, planner, process, questions, search, week
 from tests.benchmarks.bill import command as bill
 from tests.benchmarks.blueprint import NODES_PER_GROUP
 
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "contest": contest.run,
     "field": lambda nodes, folder: field.run(folder),
     "planner": lambda nodes, folder: planner.run(nodes),
+    "search": lambda nodes, folder: search.run(nodes),
     "churn": process.run_churn,
     "sizes": process.run_sizes,
     "week": lambda nodes, folder: week.run(folder),

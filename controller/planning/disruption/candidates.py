@@ -1,7 +1,7 @@
 """The nodes that neither they nor their group keep from going. No pod is looked at in depth."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -66,28 +66,35 @@ def _order_in_group(each: Candidate) -> tuple[bool, bool, bool, float, str]:
 
 
 class Candidates:
-    """Every node is in either `eligible` or `blocked`, by its name."""
+    """Every node, or each of `only`, is in either `eligible` or `blocked`, by its name."""
 
-    def __init__(self, snapshot: ClusterSnapshot) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, only: Sequence[str] | None = None) -> None:
         self._snapshot = snapshot
-        self._utilization = Utilization(snapshot)
+        self._utilization = snapshot.memo(Utilization)
         self.eligible: dict[str, Candidate] = {}
         self.blocked: dict[str, Reason] = {}
         self.reserved: dict[str, Candidate] = {}
         """Those that are blocked only because a replacement has them."""
-        for group in snapshot.groups.values():
-            self._add(group)
+        if only is None:
+            for group in snapshot.groups.values():
+                self._add(group, group.members)
+        else:
+            by_group: dict[NodeGroup, list[Member]] = {}
+            for group, member in filter(None, map(snapshot.membership.get, only)):
+                by_group.setdefault(group, []).append(member)
+            for group, members in by_group.items():
+                self._add(group, members)
         for name, decision in snapshot.ledger.changes.reserved_nodes().items():
             if name in self.eligible:
                 self.reserved[name] = self.eligible.pop(name)
                 self.blocked[name] = InReplacement(decision)
-        for name in snapshot.view.nodes:
+        for name in snapshot.view.nodes if only is None else only:
             if name not in snapshot.membership:
                 self.blocked[name] = self._of_ignored_groups.get(name) or self._without_group
 
-    def _add(self, group: NodeGroup) -> None:
+    def _add(self, group: NodeGroup, members: Sequence[Member]) -> None:
         snapshot, group_blocker = self._snapshot, cache(partial(self._group_blocker, group))
-        for member in group.members:
+        for member in members:
             node, machine = member.node, member.machine
             # Two Machines can name one node, which must get one answer.
             if node is None or snapshot.membership[node.key][1] is not member:

@@ -1,6 +1,6 @@
 """A pass that searches one part of the cluster: estimates its savings, and asks for proposals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from controller.model.change import CapacityChange
@@ -19,11 +19,11 @@ MOST_PROPOSALS = 10
 """For each method, in one pass. Each costs a removal simulation of its own."""
 
 
-def consolidate(snapshot: ClusterSnapshot, cursor: int) -> Slice:
+def consolidate(snapshot: ClusterSnapshot, cursor: int, is_urgent: Callable[[], bool]) -> Slice:
     parts = partition(snapshot)
     if cursor >= len(parts):
         return Slice([], 0)
-    market, among = Market(snapshot), sum(map(len, parts))
+    market, among = Market(snapshot, is_urgent), sum(map(len, parts))
     areas = [Neighbourhood(market, names, among) for names in parts[cursor]]
     decisions: list[Decision] = []
     estimate = savings.estimate(areas, cursor, len(parts))

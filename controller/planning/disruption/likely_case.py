@@ -19,7 +19,7 @@ HOMES_PER_KIND = 48
 
 
 def likely_moves(
-    sandbox: Sandbox, waves: Sequence[Sequence[Pod]], targets: Sequence[str], shuffles: int
+    sandbox: Sandbox, waves: Sequence[Sequence[Pod]], targets: Sequence[str], tries: int
 ) -> list[Relocation] | MayBeStranded:
     """Each wave holds the pods of one node. Gives where they go in the last order tried."""
     pods = [pod for wave in waves for pod in wave]
@@ -29,7 +29,7 @@ def likely_moves(
     by_kind: dict[PodKind, list[str]] = {}
     for pod in reversed(pods):
         by_kind.setdefault(measured.kinds[pod.key], []).append(pod.key)
-    for order in orders([[measured.kinds[pod.key] for pod in wave] for wave in waves], shuffles):
+    for order in islice(orders([[measured.kinds[p.key] for p in wave] for wave in waves]), tries):
         landing, stranded = schedule(order, rooms)
         if stranded:
             return MayBeStranded(by_kind[stranded[0]][0])

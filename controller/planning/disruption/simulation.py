@@ -169,11 +169,11 @@ class RemovalSimulation:
         self._known_to_stay.add(name)
         self._staying.append(name)
 
-    def likely_moves(self, names: Sequence[str], shuffles: int) -> list[Relocation] | Reason:
+    def likely_moves(self, names: Sequence[str], tries: int) -> list[Relocation] | Reason:
         """For nodes that go one after another. With these hints, `vacate` skips the worst case."""
         self._trusts_scoring = True
         waves = [*map(self.pods_to_move, names)]
-        return likely_moves(self.sandbox, waves, [*self._staying, *self._undecided], shuffles)
+        return likely_moves(self.sandbox, waves, [*self._staying, *self._undecided], tries)
 
     def _drain_blocker(self, name: str, pods: list[Pod], moves: list[Relocation]) -> Reason | None:
         """What can go wrong between now and the packing that was found."""

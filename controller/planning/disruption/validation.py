@@ -23,8 +23,8 @@ from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template, templates_of
 from controller.state.changes import Change
 
-LAST_SHUFFLES = 10
-"""Random orders of a node's pods that must all work out, just before it is drained."""
+LAST_TRIES = 12
+"""Orders of a node's pods that must all work out, just before it is drained."""
 
 
 def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChange | Reason:
@@ -50,7 +50,7 @@ def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChang
     for index, template in enumerate(launched):
         simulation.launch(template, f"launched:{index}")
     chosen = [(candidates.eligible[victim.node], victim.motive) for victim in victims]
-    removals = _in_turn(snapshot, simulation, selection, chosen, shuffles=0)
+    removals = _in_turn(snapshot, simulation, selection, chosen, tries=2)
     return removals if isinstance(removals, Reason) else replace(change, removals=removals)
 
 
@@ -66,7 +66,7 @@ def validate_turn(
     names = [each.node for each in change.waiting]
     simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names, replacement=change)
     selection, chosen = Selection(snapshot, simulation), [(candidate, victim.motive)]
-    removals = _in_turn(snapshot, simulation, selection, chosen, LAST_SHUFFLES)
+    removals = _in_turn(snapshot, simulation, selection, chosen, LAST_TRIES)
     return removals if isinstance(removals, Reason) else removals[0]
 
 
@@ -75,7 +75,7 @@ def _in_turn(
     simulation: RemovalSimulation,
     selection: Selection,
     chosen: Sequence[tuple[Candidate, Reason]],
-    shuffles: int,
+    tries: int,
 ) -> tuple[RemovalDecided, ...] | Reason:
     minimums, removals = Minimums(snapshot), []
     for candidate, _ in chosen:
@@ -86,7 +86,7 @@ def _in_turn(
         ):
             return blocker
         minimums.take(candidate.group, candidate.node)
-    hints = simulation.likely_moves([candidate.node.key for candidate, _ in chosen], shuffles)
+    hints = simulation.likely_moves([candidate.node.key for candidate, _ in chosen], tries)
     if isinstance(hints, Reason):
         return hints
     for candidate, motive in chosen:

@@ -1,7 +1,7 @@
 """What all the neighbourhoods of one pass share: the groups that may sell, and the rules."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +28,10 @@ from controller.planning.templates.template import Template, templates_of
 NO_PRIORITY = -(10**18)
 
 
+class Interrupted(Exception):
+    """A pod waits for a node, and the pass gives way to that. It has decided nothing."""
+
+
 class Seller(NamedTuple):
     """A group with a template and a price."""
 
@@ -39,7 +43,10 @@ class Seller(NamedTuple):
 
 
 class Market:
-    def __init__(self, snapshot: ClusterSnapshot) -> None:
+    def __init__(
+        self, snapshot: ClusterSnapshot, is_urgent: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._is_urgent = is_urgent
         self.snapshot = snapshot
         self.costs = costs_of(snapshot)
         self.simulation = RemovalSimulation(snapshot, doubtful=(), unneeded=())
@@ -62,6 +69,10 @@ class Market:
             units, size = self.costs.in_units(seller.price), seller.candidate.template.free
             rates.add((units / max(1, size.get("cpu", 0)), units / max(1, size.get("memory", 0))))
         return rates
+
+    def give_way(self) -> None:
+        if self._is_urgent():
+            raise Interrupted
 
     def priority(self, group: str) -> int:
         """The same for all groups unless the priority expander is in use."""

@@ -1,12 +1,13 @@
 """A few dozen nodes that are searched together, so that the work grows only with the cluster."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 from controller.model.facts.pods import Pod
 from controller.model.money import total
+from controller.model.names import ZONE_LABEL
 from controller.model.reason import Reason
 from controller.model.reasons.consolidation import Bill
 from controller.model.reasons.disruption import OnItsWayOut
@@ -28,7 +29,7 @@ T = TypeVar("T")
 MOST_NODES = 40
 NEIGHBOURHOODS_PER_PART = 10
 """One pass searches one part of the cluster."""
-WORK_PER_SEARCH = 6_000_000
+WORK_PER_SEARCH = 5_000_000
 MOST_WORK = 400_000
 """For the estimates of all neighbourhoods, and for that of one."""
 WORK_PER_POD = 160
@@ -38,17 +39,15 @@ WORK_PER_POD = 160
 def partition(snapshot: ClusterSnapshot) -> list[list[list[str]]]:
     """Parts, their neighbourhoods, and their nodes.
 
-    Nodes with the same taints are kept together, since they take the same pods. Beyond that they
-    go by age, which mixes groups and zones and seldom changes.
+    The nodes of a group are kept together, and so are groups with the same taints, since they take
+    the same pods.
     """
 
-    def place(name: str) -> tuple[list[str], object, str]:
-        node = snapshot.view.nodes[name]
-        return (
-            sorted(t.key for t in node.taints if t.effect != "PreferNoSchedule"),
-            node.created,
-            name,
-        )
+    def place(name: str) -> tuple[list[str], str, str]:
+        taints = snapshot.view.nodes[name].taints
+        group, _ = snapshot.membership.get(name, (None, None))
+        keys = sorted(each.key for each in taints if each.effect != "PreferNoSchedule")
+        return keys, group.key if group else "", name
 
     neighbourhoods = _split(sorted(snapshot.view.nodes, key=place), MOST_NODES)
     return _split(neighbourhoods, NEIGHBOURHOODS_PER_PART)
@@ -62,11 +61,12 @@ def _split(items: list[T], most: int) -> list[list[T]]:
 class Neighbourhood:
     def __init__(self, market: Market, names: Sequence[str], among: int, first: str = "") -> None:
         """It is one `among` so many, which share the work. The node `first` is always weighed."""
+        market.give_way()
         self.work = min(MOST_WORK, WORK_PER_SEARCH // among)
         self.is_everything = len(names) == len(market.snapshot.view.nodes)
         self.market = market
         self._snapshot = snapshot = market.snapshot
-        self._candidates = snapshot.memo(Candidates)
+        self._candidates = Candidates(snapshot, only=names)
         self.prices = {name: price for name in names if (price := self._price(name)) is not None}
         self._names = [name for name in names if market.simulation.is_target(name)]
         self._names.sort(key=lambda name: (name != first, *self._turn(name)))
@@ -129,15 +129,21 @@ class Neighbourhood:
     @cached_property
     def all_offers(self) -> list[Offer]:
         """Also those of groups that cannot grow. The best value for these pods comes first."""
-        sandbox, offers = self.market.simulation.sandbox, []
-        for key, seller in self.market.sellers.items() if self._moving else ():
-            mark = sandbox.mark()
-            room = self._rooms.new_room(seller.candidate.template.add_to(sandbox, key))
+        market, sandbox = self.market, self.market.simulation.sandbox
+        offers: dict[Hashable, Offer] = {}
+        sellers = sorted(market.sellers.items(), key=lambda each: -each[1].room)
+        for key, seller in sellers if self._moving else ():
+            mark, template = sandbox.mark(), seller.candidate.template
+            if any(suits := self._rooms.admit(template.add_to(sandbox, key))):
+                room, price = self._rooms.room(key), market.costs.in_units(seller.price)
+                # Of groups that differ in nothing that counts here, one is enough.
+                where = template.node.labels.get(ZONE_LABEL), market.priority(key)
+                likeness = price, room.cpu, room.memory, room.others, suits, where
+                offers.setdefault(likeness, Offer(price, room))
             sandbox.rollback(mark)
-            offers += [Offer(self.market.costs.in_units(seller.price), room)] if room else []
         kinds = self._rooms.kinds.values()
         cpu, memory = sum(each.cpu for each in kinds), sum(each.memory for each in kinds)
-        return sorted(offers, key=lambda each: each.cost_of(cpu, memory))
+        return sorted(offers.values(), key=lambda each: each.cost_of(cpu, memory))
 
     @property
     def offers(self) -> list[Offer]:
@@ -162,6 +168,7 @@ class Neighbourhood:
         return [self._candidates.eligible[host.name] for host in hosts]
 
     def objection(self, move: Move) -> Reason | None:
+        self.market.give_way()
         old, new = self.candidates(move.victims), [offer.name for offer in move.launches]
         templates = (self.market.sellers[key].candidate.template.node for key in new)
         return self.market.objection(old, new) or self.market.zones.blocker(

@@ -9,7 +9,7 @@ on a node that is the next to go.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, islice
 from random import Random
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ MOST_PAIRED = 12
 """Of nodes, and of offers."""
 MOST_OF_ONE_OFFER = 16
 WORK_PER_STEP = 40
-WORK_PER_POD = 8
+WORK_PER_POD = 16
 """Work is counted in nodes that a pod is weighed against."""
 
 Objection = Callable[[Move], Reason | None]
@@ -36,12 +36,12 @@ class Effort(NamedTuple):
     """The most in one move."""
     attempts: int
     """After the first, the steps are ranked with some noise."""
-    shuffles: int
-    """Random orders of the pods that must all work out, besides two sorted ones."""
+    orders: int
+    """In which the pods may come, and which must all work out."""
 
 
-THOROUGH = Effort(victims=10, attempts=6, shuffles=8)
-QUICK = Effort(victims=2, attempts=1, shuffles=0)
+THOROUGH = Effort(victims=10, attempts=6, orders=10)
+QUICK = Effort(victims=2, attempts=1, orders=1)
 
 
 class _Bundle(NamedTuple):
@@ -135,6 +135,12 @@ class Search:
             self._lost[host] = load[0] + is_usable * room.cpu, load[1] + is_usable * room.memory
             cpu, memory = cpu + is_usable * room.cpu, memory + is_usable * room.memory
         self._spare = cpu, memory
+        self._homeless: dict[Host, Size] = {}
+        """What those of its pods need that fit on no other host."""
+        for host in (each for each in hosts if each.may_go):
+            others = [each.room for each in hosts if each is not host]
+            stuck = {pod for pod in set(host.pods) if not any(room.fits(pod) for room in others)}
+            self._homeless[host] = _total([pod for pod in host.pods if pod in stuck])
 
     def _best_step(self, move: Move, *, is_noisy: bool) -> Move | None:
         """Best first: a step is simulated only when no other could gain more."""
@@ -192,6 +198,11 @@ class Search:
         cpu, memory = -self._spare[0], -self._spare[1]
         for host in move.victims:
             cpu, memory = cpu + self._lost[host][0], memory + self._lost[host][1]
+        homeless = [self._homeless[host] for host in move.victims]
+        cpu, memory = (
+            max(cpu, sum(c for c, _ in homeless)),
+            max(memory, sum(m for _, m in homeless)),
+        )
         for offer in move.launches:
             cpu, memory = cpu - offer.room.cpu, memory - offer.room.memory
         return _Step(move, cpu, memory, iter(self._bundles))
@@ -206,7 +217,7 @@ class Search:
     def _stranded(self, move: Move) -> list[PodKind]:
         rooms = [host.room for host in self._hosts if host not in move.victims]
         rooms += (offer.room.copy() for offer in move.launches)
-        for order in orders([each.pods for each in move.in_turn], self._effort.shuffles):
+        for order in islice(orders([each.pods for each in move.in_turn]), self._effort.orders):
             self._work -= (len(order) + 1) * (len(rooms) + WORK_PER_POD)
             landing, stranded = schedule(order, rooms)
             undo(landing)
