@@ -10,7 +10,7 @@ from rich.text import Text
 from controller.audit.documents import Document, time_document
 from controller.cli.printer import WIDEST_TEXT, wrapped
 from controller.model.event import Entry, Event
-from controller.model.events import groups, promises, removal, scale_up
+from controller.model.events import groups, promises, removal, replacement, scale_up
 from controller.model.terminal import inert
 from controller.status.lives import SIMULTANEOUS
 
@@ -24,6 +24,8 @@ _STYLES: dict[type, str] = {
     promises.NodeArrived: "",
     promises.NodeDidNotHelp: "yellow",
     promises.PromiseBroken: "red",
+    replacement.ReplacementDecided: "blue",
+    replacement.ReplacementUndone: "red",
     removal.RemovalDecided: "magenta",
     removal.DeletionStuck: "red",
     removal.MachineRemoved: "",
@@ -49,6 +51,8 @@ class DemoNarration:
     _chapter: dict[object, list[Entry]] = field(default_factory=dict)
     """Events that are alike share a key, and are printed as one line."""
     _latest: dict[type, datetime] = field(default_factory=dict)
+    _replacements: dict[str, int] = field(default_factory=dict)
+    """By their motives, which their scale-ups and removals need not repeat."""
 
     def narrate(self, time: datetime, text: str) -> None:
         self.end_chapter()
@@ -62,6 +66,8 @@ class DemoNarration:
             if not self._is_worth_showing(entry):
                 continue
             self._latest[type(event)] = entry.time
+            if isinstance(event, replacement.ReplacementDecided):
+                self._replacements[event.motive.explain()] = entry.seq
             time, text = time_document(entry.time), self._wording(event)
             self.lines.append({"time": time, "seq": entry.seq, "text": text})
             is_alike = isinstance(event, _ONCE_FOR_EACH_NODE)
@@ -74,7 +80,7 @@ class DemoNarration:
 
     def end_chapter(self) -> None:
         for entry, *alike in self._chapter.values():
-            more = f" (and {len(alike)} more like it)" if alike else ""
+            more = f" (and {len(alike)} more)" if alike else ""
             label = f"{entry.time:%H:%M:%S} {f'#{entry.seq}':>5} "
             self._print(label, self._wording(entry.event) + more, _STYLES[type(entry.event)])
         self._chapter.clear()
@@ -96,7 +102,11 @@ class DemoNarration:
         source = event.template_source if isinstance(event, scale_up.ScaleUpDecided) else None
         if source and self.names_templates:
             return f"{event.describe()}. Its template is {source.explain()}"
-        return event.describe()
+        text = event.describe()
+        if not isinstance(event, replacement.ReplacementDecided):
+            for motive, seq in self._replacements.items():
+                text = text.replace(motive, f"for #{seq}")
+        return text
 
     def _print(self, label: str, text: str, style: str) -> None:
         brief = inert(text.replace("MachineDeployment/default/", "").replace("default/", ""))

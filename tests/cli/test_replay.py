@@ -75,8 +75,9 @@ def test_a_decision_between_recorded_passes_is_found_once_and_at_its_time(ask, i
 
 
 def test_a_removal_is_listed_though_only_the_start_of_its_timer_differs(ask, day):
-    # The node is 74 minutes old when it falls idle, and 84 when it is removed.
-    result = ask("replay", "--scale-down-min-node-age=80m", "-o", "json", store=day.store)
+    # The node is 63 minutes old when it falls idle, and 73 when it is removed.
+    flags = "--since=11:30", "--scale-down-min-node-age=69m"
+    result = ask("replay", *flags, "-o", "json", store=day.store)
     [change] = capacity_changes(result)
     assert (change["recorded"]["type"], change["time"][11:16]) == ("RemovalDecided", "12:10")
     assert "may go at 2026-01-05 12:16:00 UTC" in change["replayed"]["summary"]

@@ -37,8 +37,9 @@ def test_the_curves_are_those_of_the_day(ask, day):
         "10:46": 0,
     }
     assert round(found["longestWait"]) == 16 * 60
-    assert by_minute(groups["spot"]["replicas"]) == {"00:01": 0, "10:30": 1, "10:45": 0}
-    assert by_minute(groups["spot"]["ready"]) == {"00:01": 0}
+    spot = {"00:01": 0, "10:30": 1, "10:45": 0, "10:56": 1, "12:10": 0}
+    assert by_minute(groups["spot"]["replicas"]) == spot
+    assert by_minute(groups["spot"]["ready"]) == {"00:01": 0, "10:57": 1, "12:10": 0}
     assert by_minute(groups["web"]["replicas"]) == {"00:01": 2, "08:00": 4, "19:10": 2}
     assert max(count for _, count in groups["web"]["ready"]) == 5
     assert [*by_minute(groups["web"]["ready"]).items()][-1] == ("20:00", 2)

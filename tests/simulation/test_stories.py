@@ -14,6 +14,7 @@ from controller.model.events.promises import (
     PromiseBroken,
 )
 from controller.model.events.removal import DeletionStuck, MachineRemoved
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpDecided, ScaleUpDeclined
 from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
@@ -50,7 +51,9 @@ def sources(played):
 def a_whole_day(played):
     burst = played.entries(ScaleUpDecided)[0]
     restart = played.entries(ControllerStarted)[1]
-    assert bought(played) == [("web", 2), ("spot", 1), ("on-demand", 1)]
+    assert bought(played) == [("web", 2), ("spot", 1), ("on-demand", 1), ("spot", 1)]
+    [back] = played.events(ReplacementDecided)
+    assert (back.motive.bill.before, back.motive.bill.after) == (0.17, 0.05)
     assert any(
         entry.seq > restart.seq and entry.event.decision == burst.seq
         for entry in played.entries(DuplicateSuppressed)
@@ -61,7 +64,7 @@ def a_whole_day(played):
     assert all("backup" in each.describe() for each in played.events(DeletionStuck))
     assert len(played.events(DeletionStuck)) == 2
     removed = [name_of(each.group) for each in played.events(MachineRemoved)]
-    assert removed == ["spot", "on-demand", "web", "web"]
+    assert removed == ["spot", "on-demand", "spot", "web", "web"]
     replicas = {name_of(group.key): group.replicas for group in played.events(Group)}
     assert replicas == {"web": 2, "spot": 0, "on-demand": 0}
 

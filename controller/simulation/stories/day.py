@@ -8,23 +8,26 @@ from controller.simulation.provider import BootFault
 from controller.simulation.stories.demo import Demo
 
 PRICE = "capstan.cluster.x-k8s.io/price"
+CONSOLIDATE = "cluster.x-k8s.io/autoscaling-options-consolidate"
 BATCH = {"pool": "batch"}
 WEB = {"pool": "web"}
 
 
 async def day(demo: Demo) -> None:
-    """A whole day: burst, failed boot, rollout, blocked drain and scale-down."""
+    """A day: burst, failed boot, return to spot, rollout and blocked drain."""
     world = demo.world
-    await world.add_group("web", replicas=2, minimum=2, labels=WEB)
+    await world.add_group("web", replicas=2, minimum=2, labels=WEB, annotations={PRICE: "0.2"})
     await world.add_group("spot", labels=BATCH, annotations={PRICE: "0.05"})
-    await world.add_group("on-demand", labels=BATCH, annotations={PRICE: "0.17"})
+    fallback = {PRICE: "0.17", CONSOLIDATE: "true"}
+    await world.add_group("on-demand", labels=BATCH, annotations=fallback)
     await world.add_daemon_set("node-agent", priority_class="system-node-critical")
     await world.add_workload("shop", replicas=4, cpu="1500m", node_selector=WEB)
     await demo.autoscaler.start(expander="price,least-waste")
-    demo.say("The shop runs on two web nodes. Two batch groups, spot and on-demand, are at zero.")
+    demo.say("The shop runs on two web nodes. Groups spot and on-demand are at zero.")
 
     await _burst(demo)
     await _failed_boot(demo)
+    await _return_to_spot(demo)
     await _rollout(demo)
     await _evening(demo)
     await demo.wait_until(23, 59)
@@ -35,7 +38,7 @@ async def _burst(demo: Demo) -> None:
     demo.say("Morning traffic: the shop goes from 4 pods to 8.")
     await demo.world.scale_workload("shop", 8)
     await demo.wait(0.3)
-    demo.say("A waiting pod is recreated under a new name, and Capstan is killed and restarted.")
+    demo.say("Capstan is killed and restarted, and a waiting pod gets a new name.")
     await demo.autoscaler.restart()
     await demo.world.delete(PODS, name_of((await demo.world.pending_pods("shop"))[0]))
     await demo.world.until_running("shop", 8)
@@ -44,26 +47,32 @@ async def _burst(demo: Demo) -> None:
 async def _failed_boot(demo: Demo) -> None:
     world = demo.world
     await demo.wait_until(10, 30)
-    demo.say("A report needs a batch node, and the spot instance hangs without an error.")
+    demo.say("A report needs a batch node. The spot instance hangs without an error.")
     await world.break_group("spot", BootFault.NEVER_BOOTS, "The instance is pending")
     await world.add_workload("report", cpu="3", node_selector=BATCH)
     await world.until_running("report", 1, within=timedelta(minutes=30))
+
+
+async def _return_to_spot(demo: Demo) -> None:
+    world = demo.world
+    await demo.wait_until(10, 48)
+    demo.say("Spot instances boot again, and consolidation is on for on-demand.")
+    await world.repair_group("spot")
     await demo.wait_until(12)
     demo.say("The report is done.")
-    await world.repair_group("spot")
     await world.scale_workload("report", 0)
 
 
 async def _rollout(demo: Demo) -> None:
     await demo.wait_until(14)
-    demo.say("The web nodes are upgraded one by one. The rollout's surge nodes are enough.")
+    demo.say("The web nodes are upgraded one by one. The surge nodes are enough.")
     await demo.world.start_rollout("web")
 
 
 async def _evening(demo: Demo) -> None:
     world = demo.world
     await demo.wait_until(19)
-    demo.say("Evening: the shop goes back to 4 pods. A backup hook guards each web Machine.")
+    demo.say("Evening: the shop is back to 4 pods. Backup hooks guard its Machines.")
     machines = await world.machine_names("web")
     for machine in machines:
         await world.hook(machine, "pre-drain")

@@ -101,7 +101,7 @@ def test_a_click_on_a_mark_tells_the_decision_and_leads_on_to_its_node(show, sha
         assert part in report.story()
 
     page.click("#story .link")
-    assert "was removed by Capstan at 2026-01-05 12:10" in report.story()
+    assert "was removed by Capstan at 2026-01-05 10:57" in report.story()
     page.keyboard.press("Escape")
     expect(page.locator("#story")).to_be_hidden()
     report.chart("web").locator(".bar").first.click()

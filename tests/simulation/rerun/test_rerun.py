@@ -58,7 +58,7 @@ def test_the_day_comes_out_as_recorded_with_the_same_flags(simulate, day):
     check_close(runs)
     # Four pods of the shop wait a minute between them and the report sixteen.
     assert runs["recorded"]["pod_wait_seconds"] == pytest.approx((4 + 16) * 60, abs=5)
-    assert runs["recorded"]["evictions"] == 8
+    assert runs["recorded"]["evictions"] == 9
     assert runs["changed"] is None
     assert any(
         "No Machine of MachineDeployment/default/spot" in c for c in runs["not_carried_over"]
