@@ -17,7 +17,7 @@ from controller.planning.disruption.candidates import Candidate, Candidates
 from controller.planning.disruption.consolidation import holds
 from controller.planning.disruption.consolidation.market import Market
 from controller.planning.disruption.consolidation.moves import Host, Move, Offer
-from controller.planning.disruption.consolidation.search import QUICK, Search
+from controller.planning.disruption.consolidation.search import MOST_OF_ONE_OFFER, QUICK, Search
 from controller.planning.disruption.consolidation.weights import disruption
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.pods import pods_on
@@ -136,9 +136,10 @@ class Neighbourhood:
             mark, template = sandbox.mark(), seller.candidate.template
             if any(suits := self._rooms.admit(template.add_to(sandbox, key))):
                 room, price = self._rooms.room(key), market.costs.in_units(seller.price)
-                # Of groups that differ in nothing that counts here, one is enough.
+                # Of groups that differ in nothing that counts here, one is enough if it has room.
+                scarce = key if 0 < seller.room < MOST_OF_ONE_OFFER else ""
                 where = template.node.labels.get(ZONE_LABEL), market.priority(key)
-                likeness = price, room.cpu, room.memory, room.others, suits, where
+                likeness = price, room.cpu, room.memory, room.others, suits, where, scarce
                 offers.setdefault(likeness, Offer(price, room))
             sandbox.rollback(mark)
         kinds = self._rooms.kinds.values()
