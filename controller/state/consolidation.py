@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from controller.model.event import Entry, Gone
 from controller.model.events.groups import ShapeLearned
+from controller.model.events.promises import NodeArrived
 from controller.model.events.removal import RemovalAbandoned, RemovalDecided
 from controller.model.events.replacement import (
     ReplacementDecided,
@@ -41,6 +42,10 @@ class Consolidation:
     """Like `setbacks`, since a workload or a price last changed."""
     setbacks: int = 0
     """Replacements that were given up with their nodes bought, or that left a pod without one."""
+    has_unused_node: bool = False
+    """One has come for a probe or a replacement, and no drain has made use of it yet."""
+    undone_launches: list[int] = field(default_factory=list)
+    """Of the last replacement that was undone before any node came. One may still come."""
     estimates: dict[int, SavingsEstimated] = field(default_factory=dict)
     """By part of the cluster."""
 
@@ -67,11 +72,21 @@ class Consolidation:
                 pods = sum(len(evicted_from(view, victim.node)) for victim in event.victims)
                 self.evictions = [each for each in self.evictions if each.time > entry.time - HOUR]
                 self.evictions += [Evictions(entry.time, pods)] if pods else []
+                waiting = {each.uid for change in changes.replacements for each in change.waiting}
+                self.has_unused_node &= waiting.isdisjoint(each.uid for each in event.victims)
             case ReplacementDecided() if event.removals and not event.dry_run:
                 self.has_replaced = True
             case ReplacementUndone() if change := changes.open.get(event.decision):
                 # A group that does not deliver backs off by itself, and is to be probed again.
-                self.setbacks += self.has_replaced and change.phase is not Phase.LAUNCHING
+                if self.has_unused_node or change.phase is not Phase.LAUNCHING:
+                    self._set_back()
+                elif change.victims:
+                    self.undone_launches = [launch.id for launch in change.launches]
+            case NodeArrived() if event.decision in self.undone_launches:
+                self._set_back()
+            case NodeArrived():
+                launches = (each for change in changes.replacements for each in change.launches)
+                self.has_unused_node |= any(each.id == event.decision for each in launches)
             case RemovalAbandoned():
                 removals = (each for change in changes.replacements for each in change.removals)
                 self.setbacks += any(each.id == event.decision for each in removals)
@@ -88,8 +103,12 @@ class Consolidation:
         if pod.node in view.nodes and not view.shapes[pod.shape].belongs_to_node:
             self.pods_changed[pod.node] = time
 
+    def _set_back(self) -> None:
+        self.setbacks += self.has_replaced
+        self.has_unused_node, self.undone_launches = False, []
+
     def _start_afresh(self) -> None:
-        self.has_replaced, self.setbacks = False, 0
+        self.has_replaced, self.has_unused_node, self.setbacks = False, False, 0
 
 
 def evicted_from(view: View, name: str) -> list[Pod]:

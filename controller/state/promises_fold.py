@@ -54,6 +54,7 @@ def _abandoned(
     record.promises = [promise for promise in record.promises if promise.id != event.decision]
     if isinstance(event.reason, WriteRejected):
         record.backoff = Backoff.after(record.backoff, event.reason, time, settings)
+        record.has_failed = True
 
 
 def _updated(record: GroupRecord, event: events.PromiseUpdate, time: datetime) -> None:

@@ -58,10 +58,10 @@ def validate_turn(
     snapshot: ClusterSnapshot, change: Change, victim: Victim
 ) -> RemovalDecided | Reason:
     """The removal of one of an open replacement's nodes, as things stand now."""
-    candidates = snapshot.memo(Candidates)
+    candidates, budgets = snapshot.memo(Candidates), Budgets(snapshot, change)
     if not (candidate := candidates.reserved.get(victim.node)):
         return candidates.blocked.get(victim.node, OnItsWayOut())
-    if blocker := holds.drain_blocker(snapshot) or Budgets(snapshot, change).blocker(candidate):
+    if blocker := holds.drain_blocker(snapshot, candidate) or budgets.blocker(candidate):
         return blocker
     names = [each.node for each in change.waiting]
     simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names, replacement=change)

@@ -32,11 +32,13 @@ def start_blocker(snapshot: ClusterSnapshot) -> Reason | None:
     others = [each for each in snapshot.ledger.changes.replacements if not _hangs(each)]
     if others and len(others) >= snapshot.settings.max_drain_parallelism:
         return reasons.AnotherReplacement(others[0].id)
-    return _adopted(snapshot) or _outside_windows(snapshot, LEAD_TIME) or _over_budget(snapshot)
+    return _unplanned(snapshot) or _outside_windows(snapshot, LEAD_TIME) or _over_budget(snapshot)
 
 
-def drain_blocker(snapshot: ClusterSnapshot) -> Reason | None:
+def drain_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | None:
     """Why a replacement that has begun may not drain its next node."""
+    if not candidate.group.settings.consolidate:
+        return reasons.ConsolidationOff()
     return _outside_windows(snapshot, timedelta(0)) or _over_budget(snapshot)
 
 
@@ -46,11 +48,21 @@ def _hangs(change: Change) -> bool:
     return not change.waiting and any(wait.stuck for wait in waits)
 
 
-def _adopted(snapshot: ClusterSnapshot) -> Reason | None:
-    """They may be those of a replacement whose log is lost. A rollout's only replace others."""
-    for group in (each for each in snapshot.node_groups if not each.is_rolling):
-        if any(not (each.nodes or each.broken or each.held) for each in group.record.promises):
-            return reasons.UnplannedNodesComing(group.key)
+def _unplanned(snapshot: ClusterSnapshot) -> Reason | None:
+    """Nodes that are coming for no pod, which the search would buy a second time.
+
+    They are a probe's, or those of a replacement that is undone or whose log is lost.
+    """
+    changes = snapshot.ledger.changes.replacements
+    planned = {launch.id for change in changes if change.waiting for launch in change.launches}
+    for group in snapshot.node_groups:
+        for promise in group.record.promises:
+            # A rollout's only replace others. A group that has failed is asked for one at a time.
+            is_rollout = group.is_rolling and not promise.nodes
+            is_planned = promise.id in planned and not group.record.has_failed
+            has_use = any(promise.nodes) or is_rollout or is_planned
+            if not (has_use or promise.broken or promise.held):
+                return reasons.UnplannedNodesComing(group.key)
     return None
 
 

@@ -3,14 +3,16 @@
 import pytest
 
 from controller.kube.resources import NODES
-from controller.model.events.promises import PromiseBroken
+from controller.model.events.promises import NodeArrived, PromiseBroken
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
-from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.model.names import DO_NOT_DISRUPT, SOFT_TAINT
+from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
 from tests.planning.disruption.consolidation.fleets import EAGER, priced
 from tests.planning.scale_up.test_choice import set_priorities
+from tests.seeded.checker.consent import CONSOLIDATE
 from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -129,3 +131,69 @@ async def test_pods_return_to_spot_once_it_is_in_stock(world, autoscaler, by_pri
     await autoscaler.run_for(minutes(90))
     assert await sizes(world) == {"spot": 2, "on-demand": 0}
     assert len(await world.running_pods("web")) == 2
+
+
+@pytest.mark.parametrize("by_flag", [False, True])
+async def test_no_drain_begins_once_consolidation_is_turned_off(world, autoscaler, old, by_flag):
+    await autoscaler.start(**EAGER)
+    await autoscaler.until(ReplicasWritten)
+    if by_flag:
+        await autoscaler.restart(consolidate=False)
+    else:
+        notes = {**priced(1)["annotations"], CONSOLIDATE: "false"}
+        await world.change_group("old", annotations=notes)
+    await autoscaler.run_for(minutes(40))
+    assert [each.reason.code for each in autoscaler.events(ReplacementUndone)] == [
+        "ConsolidationOff"
+    ]
+    assert await sizes(world) == {"old": 3, "new": 0}
+
+
+async def test_the_nodes_of_an_undone_replacement_are_not_bought_again(world, autoscaler, old):
+    await world.change_group("new", boot_seconds=600)
+    await autoscaler.start(**EAGER)
+    await autoscaler.until(ReplicasWritten)
+    await world.delete(MACHINES, old[0])
+    await autoscaler.until(ReplacementUndone)
+    await autoscaler.run_for(minutes(40))
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+    assert await sizes(world) == {"old": 0, "new": 1}
+
+
+@pytest.fixture
+async def two_for_one(world):
+    """The old node can go only if two new ones come."""
+    [node] = await world.add_group("old", replicas=1, node_cpu="8", **priced(2))
+    await world.add_workload("web", on=[node, node], cpu="3")
+
+
+async def test_one_probe_at_a_time(world, autoscaler, two_for_one):
+    await world.add_group("new", fault=BootFault.NEVER_BOOTS, **priced(0.3))
+    await autoscaler.start(**EAGER, max_drain_parallelism=3)
+    await autoscaler.until(ScaleUpDecided, 2, within=minutes(60))
+    await autoscaler.run_for(minutes(10))
+    assert await world.replicas("new") == 1
+
+
+async def test_it_gives_up_on_a_quota_that_has_room_only_for_the_probe(
+    world, autoscaler, two_for_one
+):
+    await world.add_group("new", provider="aws", fault=BootFault.OUT_OF_STOCK, **priced(0.3))
+    await autoscaler.start(**EAGER, max_node_group_backoff_duration="5m")
+    await autoscaler.until(ReplacementUndone, within=minutes(30))
+    for _ in range(3 * 180):
+        fault = BootFault.OUT_OF_STOCK if await world.machines("new") else None
+        await world.change_group("new", fault=fault)
+        await autoscaler.run_for(minutes(1 / 3))
+    assert len(autoscaler.events(NodeArrived)) == 2
+    assert await sizes(world) == {"old": 1, "new": 0}
+
+
+async def test_a_group_that_refuses_the_write_is_probed_alone(world, autoscaler, two_for_one):
+    await world.add_group("barred", maximum=1, **priced(0.7))
+    await world.add_group("new", maximum=1, **priced(0.7))
+    autoscaler.management.refuse(403, verb="patch", name="barred")
+    await autoscaler.start(**EAGER)
+    await autoscaler.run_for(minutes(120))
+    assert len(autoscaler.events(NodeArrived)) == 1
+    assert await sizes(world) == {"old": 1, "barred": 0, "new": 0}
