@@ -1,6 +1,6 @@
 """The cluster, flags and workloads of one seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle
 
 from tests.seeded.checker.capacity import GPU
@@ -29,11 +29,16 @@ class Design:
     flags: dict
     api_latency_seconds: float
     disk_latency_seconds: float
+    prices: dict = field(default_factory=dict)
+    """By group, at the start. None for one that is missing."""
+    consolidates: bool = False
 
     def traits(self):
         groups, workloads = self.groups.values(), self.workloads.values()
         held = {
             "no flag changed": not self.flags,
+            "prices": bool(self.prices),
+            "consolidation": self.consolidates,
             "zones": any("zone" in each for each in groups),
             "a spread over zones": any("spread_over" in each for each in workloads),
             "zonal volumes": any(self.volumes.values()),
@@ -50,7 +55,7 @@ class Design:
 
 
 def design(random):
-    groups = {name: _group(random, name) for name in "abc"[: random.choice((1, 1, 2, 2, 3))]}
+    groups = {name: random_group(random, name) for name in "abc"[: random.choice((1, 1, 2, 2, 3))]}
     if random.random() < 0.4:
         for name, zone in zip(groups, cycle(ZONES)):
             groups[name]["zone"] = zone
@@ -80,7 +85,7 @@ def design(random):
     )
 
 
-def _group(random, name):
+def random_group(random, name):
     minimum = random.choice((0, 0, 0, 1))
     options = {
         "kind": random.choices(("MachineDeployment", "MachineSet", "MachinePool"), (8, 1, 1))[0],

@@ -3,12 +3,15 @@
 import asyncio
 from contextlib import suppress
 
-from controller.kube.api import NotFound
+from controller.kube.api import NotFound, Ref
+from controller.kube.resources import CONFIG_MAPS, NODES
 from controller.simulation import names
 from controller.simulation.documents import dig, is_deleting, name_of, timestamp
 from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
+from tests.seeded.checker.consent import CONSOLIDATE, DO_NOT_DISRUPT
 from tests.seeded.checker.effects import traces_on
+from tests.seeded.pricing import PRICE, PRICE_MAP, price_table, random_price
 from tests.simulator.cluster_api.names import REMEDIATE
 
 _BOOT_FAULTS = (BootFault.NEVER_BOOTS, BootFault.NO_NODE, BootFault.FAILS)
@@ -174,6 +177,53 @@ async def pods_come_and_go(world):
     await world.shift_demand(upward=world.random.random() < 0.7)
 
 
+async def prices_change(world):
+    if not world.prices:
+        return False
+    for name, group in world.design.groups.items():
+        world.prices[name] = random_price(world.random, group)
+    if "price_config_map" in world.design.flags:
+        ref = Ref(CONFIG_MAPS, "kube-system", PRICE_MAP)
+        return await world.cluster.workload.patch(ref, {"data": price_table(world.prices)})
+    for name in world.prices:
+        await _annotate_group(world, name, PRICE, world.prices[name])
+    return True
+
+
+async def person_turns_consolidation_off(world):
+    group = world.any_group() if world.random.random() < 0.5 else "a"
+    await _annotate_group(world, group, CONSOLIDATE, "false")
+    await world.lasting(at_least=200)
+    await _annotate_group(world, group, CONSOLIDATE, "true")
+
+
+async def _annotate_group(world, group, key, value):
+    async with world.editing:
+        notes = {**world.cluster.groups[group].annotations, key: value}
+        await world.cluster.change_group(group, annotations=notes)
+
+
+async def person_protects_node(world):
+    if not (node := dig(world.any_machine(*world.design.groups), "status.nodeRef.name")):
+        return False
+    with suppress(NotFound):
+        await world.cluster.annotate(NODES, node, DO_NOT_DISRUPT, "true")
+        await world.lasting(at_least=200)
+        await world.cluster.annotate(NODES, node, DO_NOT_DISRUPT, None)
+    return True
+
+
+async def cheapest_group_fails(world):
+    """For long enough to be probed."""
+    group = min(world.design.groups, key=lambda name: world.prices.get(name) or 9)
+    fault = world.random.choice((BootFault.OUT_OF_STOCK, world.random.choice(_BOOT_FAULTS)))
+    async with world.editing:
+        await world.cluster.break_group(group, fault)
+    await asyncio.sleep(world.random.choice((400, 1000, 1500)))
+    await repair(world, group)
+
+
+AGAINST_REPLACEMENTS = (prices_change, person_turns_consolidation_off, person_protects_node)
 MEDDLING = (
     machines_never_boot,
     out_of_stock,

@@ -17,9 +17,17 @@ from tests.seeded import faults
 from tests.seeded.checker.capacity import is_pending
 from tests.seeded.checker.history import now
 from tests.seeded.checker.rest import unrest
+from tests.seeded.checker.tolerances import UNNOTICED_LAG
 from tests.seeded.design import GPU_DRIVER, URGENT, ZONE, design
 from tests.seeded.loop import ProcessLoop
-from tests.seeded.meddling import MEDDLING, rollout
+from tests.seeded.meddling import (
+    AGAINST_REPLACEMENTS,
+    MEDDLING,
+    cheapest_group_fails,
+    prices_change,
+    rollout,
+)
+from tests.seeded.pricing import add_config_maps, with_prices
 from tests.seeded.world import World
 from tests.simulator.embedded import embedded_cluster
 from tests.simulator.provisioner import add_slow_claim
@@ -62,7 +70,7 @@ def run_seed(seed, folder):
 
 async def _run(result, folder):
     random = Random(result.seed)
-    plan = design(random)
+    plan = with_prices(design(random), Random(f"prices {result.seed}"))
     result.story.append((0, "design", plan))
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(
@@ -76,6 +84,7 @@ async def _run(result, folder):
         await _trouble(world)
         bad_groups = await _leave_one_group_bad(world)
         world.tell("fault", f"all are over; bad groups: {bad_groups}")
+        world.checker.replacements.calm_since = now() + UNNOTICED_LAG
         await _come_to_rest(world, bad_groups)
 
 
@@ -97,6 +106,7 @@ async def _build(cluster, plan, stack):
             await cluster.add_volume(name, topology={ZONE: zone})
         else:
             await add_slow_claim(cluster, name, 90)
+    await add_config_maps(cluster, plan)
     await cluster.create(PRIORITY_CLASSES, URGENT, value=100)
     if any("gpu_driver" in options for options in plan.groups.values()):
         await cluster.add_device_class(GPU_DRIVER)
@@ -113,21 +123,39 @@ async def _trouble(world):
         *random.sample(faults.FAULTS, random.randint(1, 6)),
         *random.sample(MEDDLING, random.randint(2, 5)),
     ]
+    if world.design.consolidates:
+        kinds += random.sample(AGAINST_REPLACEMENTS, 2)
     async with asyncio.timeout(LONGEST_TROUBLE_SECONDS), asyncio.TaskGroup() as troubles:
         if random.random() < 0.3:
             troubles.create_task(_strike(world, faults.checkpoint, patience=900))
         if world.design.is_scraped:
             troubles.create_task(_strike(world, faults.scrape, patience=900))
-        for burst in range(random.choice((2, 2, 2, 2, 3, 4))):
+        if world.design.consolidates:
+            await _invite_replacement(world, troubles, kinds)
+        for burst in range(random.choice((2, 2, 2, 2, 3, 4)) - world.design.consolidates):
             upward = (burst % 2 == 0) == (random.random() < 0.9)
             await world.shift_demand(upward=upward)
             if upward and random.random() < 0.4:
                 troubles.create_task(_second_wave(world))
             if random.random() < (0.1 if upward else 0.3):
                 troubles.create_task(_strike(world, rollout, patience=0))
+            if world.prices and random.random() < 0.4:
+                troubles.create_task(_strike(world, prices_change, patience=300))
             for kind in random.choices(kinds, k=random.randint(1, 4) + 2 * (not upward)):
                 troubles.create_task(_strike(world, kind, patience=900))
             await asyncio.sleep(random.choice((30, 300, 300, 600, 1200)))
+
+
+async def _invite_replacement(world, troubles, kinds):
+    """In place of one burst: pods fill the nodes that there are, and demand then stands still."""
+    random = world.random
+    await asyncio.sleep(world.design.groups["a"]["boot_seconds"] + 30)
+    await world.shift_demand(upward=True)
+    if random.random() < 0.25:
+        troubles.create_task(_strike(world, cheapest_group_fails, patience=0))
+    for kind in random.choices(kinds, k=random.randint(1, 3)):
+        troubles.create_task(_strike(world, kind, patience=900))
+    await asyncio.sleep(random.choice((300, 600, 900)))
 
 
 async def _second_wave(world):
@@ -189,6 +217,7 @@ async def _come_to_rest(world, bad_groups):
         checker.report(6, checker.traces.overdue())
         settings = world.leader.autoscaler.settings
         left = [*unrest(checker.history, settings, bad_groups, checker.traces.forbidden)]
+        left += checker.replacements.not_undone()
         if not left and now() - stirred[0] >= QUIET_SECONDS:
             return
         if now() - stirred[0] >= QUIET_SECONDS:

@@ -9,6 +9,9 @@ from controller.acting.context import Context
 from controller.acting.removal import lowering, reading
 from controller.acting.removal.protocol import STEPS
 from controller.model.events.removal import Step
+from controller.planning.disruption import consolidate
+from controller.planning.disruption.budgets import Budgets
+from controller.planning.disruption.consolidation import holds
 from controller.planning.limits import floor
 from controller.planning.scale_up.supply import Supply
 
@@ -34,6 +37,10 @@ def _patches():
         "receipt": [patch.object(lowering, "_lower", _lower_without_receipt)],
         "lease": [patch.object(Context, "_permit_upkeep", _nothing)],
         "release": [patch.object(Release, "attempt", _skip)],
+        "coming": [patch.object(holds, "_unplanned", _nothing)],
+        "probe": [patch.object(consolidate, "with_caution", lambda market, change: change)],
+        "window": [patch.object(holds, "_outside_windows", _nothing)],
+        "evictions": [patch.object(Budgets, "evictions_blocker", _nothing)],
     }
 
 

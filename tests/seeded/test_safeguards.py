@@ -5,7 +5,9 @@ import asyncio
 import pytest
 
 from controller.model.events.removal import RemovalDecided
+from controller.model.events.scale_up import ReplicasWritten
 from controller.simulation.provider import BootFault
+from tests.planning.disruption.consolidation import fleets
 from tests.seeded.checker.checker import Checker
 from tests.seeded.safeguards import without
 from tests.simulator.autoscaler import Autoscaler
@@ -66,6 +68,32 @@ async def an_ordinary_removal(world, autoscaler):
     await autoscaler.run_for(minutes(15))
 
 
+async def two_dear_nodes(world, autoscaler, flags=(), **cheap):
+    nodes = await world.add_group("a", replicas=2, **fleets.priced(1))
+    await world.add_group("b", **fleets.priced(0.5), **cheap)
+    await world.add_workload("web", on=nodes, cpu="3")
+    await autoscaler.start(**fleets.EAGER, **dict(flags))
+
+
+async def the_log_is_lost_during_a_launch(world, autoscaler):
+    await two_dear_nodes(world, autoscaler, boot_seconds=300)
+    await autoscaler.until(ReplicasWritten)
+    await autoscaler.restart(lose_log=True)
+
+
+async def the_cheap_group_is_out_of_stock(world, autoscaler):
+    await two_dear_nodes(world, autoscaler, provider="aws", fault=BootFault.OUT_OF_STOCK)
+    await autoscaler.run_for(minutes(20))
+
+
+async def the_window_is_closed(world, autoscaler):
+    await two_dear_nodes(world, autoscaler, {"consolidation_window": ["0 12 * * * 1h"]})
+
+
+async def one_eviction_is_allowed(world, autoscaler):
+    await two_dear_nodes(world, autoscaler, {"max_evictions_per_hour": 1})
+
+
 STORIES = {
     "dedup": (one_pending_pod, 2, "had room on"),
     "acknowledgement": (cluster_api_hears_late_of_the_deletion, 3, "nobody had chosen it"),
@@ -73,6 +101,10 @@ STORIES = {
     "receipt": (the_reply_to_the_decrement_is_lost, 3, "nobody had chosen it"),
     "lease": (the_lease_is_taken_and_the_leader_carries_on, 5, "rival holds the Lease"),
     "release": (an_ordinary_removal, 6, "has been on"),
+    "coming": (the_log_is_lost_during_a_launch, 10, "bought again"),
+    "probe": (the_cheap_group_is_out_of_stock, 10, "more than one node"),
+    "window": (the_window_is_closed, 10, "outside the windows"),
+    "evictions": (one_eviction_is_allowed, 10, "evicted 2 pods in an hour"),
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 from controller.runtime import reporting
 from tests.seeded import loop
 from tests.seeded.faults import FAULTS
-from tests.seeded.meddling import MEDDLING
+from tests.seeded.meddling import AGAINST_REPLACEMENTS, MEDDLING
 from tests.seeded.replaying import ROOT, Replayer, another_hash_seed
 from tests.seeded.run import run_seed
 from tests.seeded.sweep import report, try_seed
@@ -32,7 +32,9 @@ def test_every_seed_keeps_every_invariant_and_together_they_meet_every_fault(rep
         failures += [report(result)] if result.failures else []
 
     assert not failures, "\n".join(failures)
-    expected = [f"fault: {kind.__name__.replace('_', ' ')}" for kind in (*FAULTS, *MEDDLING)]
+    kinds = (*FAULTS, *MEDDLING, *AGAINST_REPLACEMENTS)
+    expected = [f"fault: {kind.__name__.replace('_', ' ')}" for kind in kinds]
+    expected += ["replacements finished", "replacements undone"]
     expected += [f"rollouts, {kind}" for kind in ("RollingUpdate", "OnDelete", "in place")]
     expected += ["scale-ups", "decrements in a split group", "replays from a checkpoint"]
     expected += [f"runs with {trait}" for trait in ("no flag changed", "zonal volumes", "GPUs")]
@@ -55,7 +57,7 @@ def test_a_missing_safeguard_is_reported_as_the_invariant_that_it_protects():
 
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
 
-    assert set(re.findall(r"failed: .*?invariant (\d)", printed)) == {"2"}
+    assert set(re.findall(r"failed: .*?invariant (\d+)", printed)) == {"2"}
 
 
 def test_a_log_must_hold_every_event_that_was_reported_committed(replayer, tmp_path):

@@ -9,6 +9,7 @@ from controller.model.event import Outcome
 from controller.model.events.faults import SetAside
 from controller.model.events.promises import PromiseBroken
 from controller.model.events.removal import RemovalDecided, RemovalStepTaken, Step
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of
@@ -39,6 +40,7 @@ class World:
         self.folder = folder
         self.checker = Checker(cluster)
         self.tally = self.checker.tally
+        self.prices = dict(design.prices)
         self.replicas = []
         self.supervisors = []
         self.editing = asyncio.Lock()
@@ -48,7 +50,8 @@ class World:
         self._demand = dict.fromkeys(design.workloads, 0)
         self._is_shrinking = False
         self._moments = defaultdict(asyncio.Event)
-        """By the step of a removal that begins; None stands for any intent, write or outcome."""
+        """By the step of a removal that begins; None stands for any intent, write or outcome,
+        and ReplacementDecided for that."""
         for server in dict.fromkeys((cluster.management_server, cluster.workload_server)):
             server.subscribe(self._on_write)
 
@@ -108,6 +111,9 @@ class World:
         random = self.random
         of_removal = self._is_shrinking and random.random() < 0.8
         start, most = (random.choice(REMOVAL_CUES), 3) if of_removal else (None, 6)
+        if self.design.consolidates and random.random() < 0.6:
+            # Either while the new nodes are on their way, or as the old ones go.
+            start, most = random.choice((ReplacementDecided, random.choice(REMOVAL_CUES))), 6
         with suppress(TimeoutError):
             async with asyncio.timeout(within):
                 await self._moments[start].wait()
@@ -137,6 +143,8 @@ class World:
                 self.checker.report(9, [f"an error of its own: {event.describe()}"])
             elif isinstance(event, RemovalStepTaken):
                 self._signal(event.next_step)
+            elif isinstance(event, ReplacementDecided):
+                self._signal(ReplacementDecided)
             elif isinstance(event, Outcome | ScaleUpDecided | RemovalDecided):
                 self._signal()
 

@@ -15,6 +15,7 @@ from tests.seeded.checker.demand import Demand
 from tests.seeded.checker.effects import Act
 from tests.seeded.checker.exactness import Exactness
 from tests.seeded.checker.history import History, now
+from tests.seeded.checker.replacements import Replacements
 from tests.seeded.checker.testimony import Testimony
 from tests.seeded.checker.traces import Traces
 
@@ -38,6 +39,7 @@ class Checker:
         self.history = History(cluster)
         self.traces = Traces(self.history)
         self.demand = Demand(self.history, cluster.clock, self.tally)
+        self.replacements = Replacements(self.history, self.demand, self.tally)
         self._exactness = Exactness(self.history)
         self._testimonies = {}
         self._objections = {}
@@ -62,6 +64,7 @@ class Checker:
     def _read(self, testimony, entries):
         for entry in entries:
             testimony.record(entry)
+            self.replacements.read(entry, testimony)
             if isinstance(entry.event, ScaleUpDecided):
                 # It is held against the write, which a deposed leader never gets to make.
                 self._objections[id(entry)] = self.demand.objection(entry, testimony)
@@ -83,6 +86,7 @@ class Checker:
         self.history.record(write)
         self.traces.record(write)
         self.demand.record(write, testimony is not None)
+        self.replacements.record(write)
 
     def _judge(self, write):
         for invariant, rule in writes.RULES:
@@ -91,6 +95,7 @@ class Checker:
         intent = write.scale_up() if write.change > 0 else None
         if intent and (objection := self._objections.get(id(intent.entry))):
             self.report(2, [objection])
+        self.report(10, self.replacements.judge(write))
         self.tally["writes judged"] += 1
         self._count(write)
 

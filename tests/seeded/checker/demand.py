@@ -32,7 +32,7 @@ class Demand:
         self._history = history
         self._clock = clock
         self._tally = tally
-        self._orders = Orders(history)
+        self.orders = Orders(history)
         self._changed_at = {}
         """By Node: when its labels, taints or capacity last changed."""
         self._recent = {}
@@ -45,12 +45,12 @@ class Demand:
             self._recent[uid_of(document)] = now(), write.before
         elif kind == "Node" and _essence(write.before) != _essence(write.after):
             self._changed_at[key_of(document)] = now()
-        self._orders.record(write, is_ours)
+        self.orders.record(write, is_ours)
 
     def objection(self, entry, testimony):
         """Why this decision to scale up is wrong, if it is."""
         history, horizon = self._history, testimony.horizon()
-        self._orders.decided(entry.event.group)
+        self.orders.decided(entry.event.group)
         present = history.all("Pod")
         pending = {uid: pod for uid, (time, pod) in self._recent.items() if time >= horizon}
         pending |= {uid_of(pod): pod for pod in present if is_pending(pod)}
@@ -62,7 +62,8 @@ class Demand:
             return None  # The pod has room by our rules, and the scheduler goes on refusing it.
         gone = (last for time, last in history.departed.values() if time >= horizon)
         pods = [*present, *(each for each in gone if each["kind"] == "Pod")]
-        rooms = [*self._promised(entry, testimony), *self._free(pods, testimony)]
+        rooms = [room for _, room in self.promised(entry, testimony)]
+        rooms += self._free(pods, testimony)
         for pod in examples.values():
             if not is_plain(history, pod) or any(repels(each, pod) for each in pods):
                 continue
@@ -74,17 +75,18 @@ class Demand:
             self._tally["purchases judged against room elsewhere"] += bool(fitting)
         return None
 
-    def _promised(self, entry, testimony):
+    def promised(self, entry, testimony):
+        """The group and the room of each node that the controller must know to be on its way."""
         history, autoscaler, horizon = self._history, testimony.autoscaler, testimony.horizon()
         patience = autoscaler.settings.max_node_provision_time.total_seconds()
         is_on_time = abs((entry.time - self._clock.now()).total_seconds()) < tolerances.RACE
         for group in history.groups():
             key, room = key_of(group), new_room(history, group)
-            if not room or self._orders.changed_at[key] > horizon or not _is_known(history, group):
+            if not room or self.orders.changed_at[key] > horizon or not _is_known(history, group):
                 continue
             removals = testimony.intents(RemovalDecided, key)
             given_up = sum(len(each.victims) + each.event.vacancies for each in removals)
-            for order in self._orders.sure_to_come(group, given_up):
+            for order in self.orders.sure_to_come(group, given_up):
                 is_own = order.client == autoscaler.management.name
                 was_watched = is_own and testimony.started_at <= order.time
                 is_seen = is_own or order.time < horizon
@@ -92,7 +94,7 @@ class Demand:
                 # With a clock that is off, nothing tells how old an order is that we did not see.
                 if is_seen and is_young and (was_watched or is_on_time):
                     self._tally["promises judged in a split group"] += history.is_split(group)
-                    yield room
+                    yield group, room
 
     def _free(self, pods, testimony):
         history = self._history

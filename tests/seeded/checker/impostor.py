@@ -36,6 +36,7 @@ class Impostor:
     def log(self, event):
         self._logged += 1
         self._listener([Entry(self._logged, self.world.clock.now(), event)])
+        return self._logged
 
     def decide_to_grow(self, before, after):
         group, deadline = self.group, self.world.clock.now()
@@ -72,8 +73,8 @@ class Impostor:
         patch = {"metadata": {"annotations": {NODE_TRACES: SOFT_TAINT}}, "spec": taints}
         await self.workload.patch(self.world.ref(NODES, node), patch)
 
-    async def resize(self, replicas):
-        await self.management.patch(self.world.group_ref("a"), {"spec": {"replicas": replicas}})
+    async def resize(self, replicas, group="a"):
+        await self.management.patch(self.world.group_ref(group), {"spec": {"replicas": replicas}})
 
     async def hook_and_delete(self, machine):
         ref = self.world.ref(MACHINES, name_of(machine))

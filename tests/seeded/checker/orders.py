@@ -44,7 +44,7 @@ class Orders:
         history, document = self._history, write.after or write.before
         kind = document["kind"]
         if kind == "Node":
-            if name_of(document) not in self._served and self._has_started(document):
+            if name_of(document) not in self._served and self.has_started(document):
                 self._served.add(name_of(document))
                 for group in history.groups():
                     self._count(group, write.client, is_ours=False)
@@ -60,7 +60,7 @@ class Orders:
                 self.changed_at[key_of(group)] = now()
             self._count(group, write.client, is_ours=is_ours and document is group)
 
-    def _has_started(self, node):
+    def has_started(self, node):
         instance = next((i for i in self._instances() if name_of(i) == name_of(node)), None)
         late = dig(instance, "spec.node.lateResources", {})
         return is_true(node, "Ready") and late.keys() <= node["status"]["allocatable"].keys()

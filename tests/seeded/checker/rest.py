@@ -21,6 +21,7 @@ from tests.seeded.checker.capacity import (
     new_room,
     repels,
 )
+from tests.seeded.checker.consent import DO_NOT_DISRUPT, is_on
 from tests.seeded.checker.effects import traces_on
 from tests.seeded.checker.history import GROUP_KINDS, bounds_of, is_healthy, key_of, replicas_of
 
@@ -84,9 +85,17 @@ def _idle_nodes(history, groups, settings):
             movers = [pod for pod in _residents(history, node) if not is_daemon(pod)]
             if not may_be_unneeded(history, node, settings) or _is_budgeted(history, movers):
                 continue
+            if _is_spared(group, node, movers, settings):
+                continue
             others = (other for other in nodes if other is not node)
             if not movers or any(_takes_all(history, other, movers) for other in others):
                 yield f"{key_of(node)} is idle"
+
+
+def _is_spared(group, node, movers, settings):
+    """It or a pod asks not to be disrupted, or its drain would exceed a whole hour's evictions."""
+    asks = any(annotations_of(each).get(DO_NOT_DISRUPT) == "true" for each in (node, *movers))
+    return (asks and is_on(group, settings)) or 0 < settings.max_evictions_per_hour < len(movers)
 
 
 def may_be_unneeded(history, node, settings):

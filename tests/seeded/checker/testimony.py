@@ -46,7 +46,7 @@ class Testimony:
         self.started_at = -math.inf
         self.lagged_until = math.inf
         """Whoever controls the watches can say when they were last made to lag."""
-        self._entries = []
+        self.entries = []
         self._forget()
 
     def _forget(self):
@@ -56,14 +56,18 @@ class Testimony:
         self.blind_since = -math.inf
 
     def record(self, entry):
-        if entry.seq <= len(self._entries):
+        if entry.seq <= len(self.entries):
             # The log was lost, or replaced by an older copy of itself.
             self._forget()
-            self._entries = self._entries[: entry.seq - 1]
-            for kept in self._entries:
+            self.entries = self.entries[: entry.seq - 1]
+            for kept in self.entries:
                 self._read(kept)
-        self._entries.append(entry)
+        self.entries.append(entry)
         self._read(entry)
+
+    def holds(self, entry):
+        """It is in the present log, and not in one that was lost or in another replica's."""
+        return entry.seq <= len(self.entries) and self.entries[entry.seq - 1] is entry
 
     def intents(self, kind, group=None):
         found = (intent for intent in self.open.values() if isinstance(intent.event, kind))

@@ -16,3 +16,6 @@ NODE_WRITE = UNNOTICED_LAG + 120
 
 TRACE_LIFETIME = 20 * 60
 """The patience of all the steps of a removal together, counted while we run and reach the API."""
+
+SETBACKS = 2
+"""Not seconds: how often a replacement may go wrong before consolidation stops trying."""
