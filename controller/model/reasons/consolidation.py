@@ -109,6 +109,13 @@ class PodsChangedLately(Reason):
         return "Lower --consolidation-cooldown, or the group's option."
 
 
+class ScalingIn(Reason):
+    controller: str
+
+    def explain(self) -> str:
+        return f"{self.controller} is about to delete pods"
+
+
 class DoNotDisrupt(Reason):
     until: AwareDatetime | None = None
 

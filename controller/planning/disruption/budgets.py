@@ -8,7 +8,7 @@ from functools import cached_property
 from controller.model.facts.machines import Machine
 from controller.model.facts.pods import Budget
 from controller.model.reason import Reason
-from controller.model.reasons.consolidation import EvictionsSpent
+from controller.model.reasons.consolidation import AnotherReplacement, EvictionsSpent
 from controller.model.reasons.disruption import BudgetInUse, ItsGroup, ParallelismReached
 from controller.model.reasons.limits import DecrementUnconfirmed, WriteUnfinished
 from controller.planning.disruption.blockers.pods import pod_blocker, treatments_on
@@ -45,9 +45,12 @@ class Budgets:
                 self._draw(member.machine, name)
 
     def blocker(self, candidate: Candidate) -> Reason | None:
+        """Why the node may not go now."""
         settings, group = self._snapshot.settings, candidate.group.key
         if pause := self._cooldowns.of(group, in_wave=self._is_in_wave(candidate)):
             return pause
+        if self._replacement is None and (other := self._replacement_first(candidate)):
+            return other
         limits = {
             NODES: settings.max_scale_down_parallelism,
             DRAINS: settings.max_drain_parallelism,
@@ -59,6 +62,11 @@ class Budgets:
         blocker = in_use or pod_blocker(self._snapshot, candidate.machine, candidate.node)
         return blocker or self.evictions_blocker([candidate.node.key])
 
+    def queue_blocker(self, candidate: Candidate) -> Reason | None:
+        """Why the node may not even join a replacement, which can wait for other drains to end."""
+        pause = self._cooldowns.of(candidate.group.key)
+        return pause or self.evictions_blocker([candidate.node.key])
+
     def evictions_blocker(self, nodes: Iterable[str]) -> EvictionsSpent | None:
         if not (limit := self._snapshot.settings.max_evictions_per_hour):
             return None
@@ -69,6 +77,13 @@ class Budgets:
         self._running.update((flag, EVERY_GROUP) for flag in _flags(not candidate.empty))
         self._draw(candidate.machine, candidate.node.key)
         self._taken.append(candidate.node.key)
+
+    def _replacement_first(self, candidate: Candidate) -> AnotherReplacement | None:
+        """Its pods might land on a node that the next replacement takes, and so move twice."""
+        changes = self._snapshot.ledger.changes.replacements
+        is_held = candidate.group.settings.consolidate and candidate.ready and not candidate.empty
+        waiting = (AnotherReplacement(each.id) for each in changes if is_held and each.waiting)
+        return next(waiting, None)
 
     @cached_property
     def _evicted(self) -> int:

@@ -6,6 +6,7 @@ from itertools import islice
 from controller.model.change import CapacityChange
 from controller.model.event import Decision
 from controller.model.reason import Reason
+from controller.model.reasons.consolidation import AnotherReplacement
 from controller.planning.disruption.consolidation import holds, savings
 from controller.planning.disruption.consolidation.market import Market
 from controller.planning.disruption.consolidation.neighbourhood import Neighbourhood, partition
@@ -21,7 +22,10 @@ MOST_PROPOSALS = 10
 
 def consolidate(snapshot: ClusterSnapshot, cursor: int, is_urgent: Callable[[], bool]) -> Slice:
     parts = partition(snapshot)
-    if cursor >= len(parts):
+    is_on = any(group.settings.consolidate for group in snapshot.node_groups)
+    hold = holds.start_blocker(snapshot) if is_on else None
+    # During a replacement, an estimate would count the old nodes and the new.
+    if cursor >= len(parts) or (isinstance(hold, AnotherReplacement) and not cursor):
         return Slice([], 0)
     market, among = Market(snapshot, is_urgent), sum(map(len, parts))
     areas = [Neighbourhood(market, names, among) for names in parts[cursor]]
@@ -29,8 +33,7 @@ def consolidate(snapshot: ClusterSnapshot, cursor: int, is_urgent: Callable[[], 
     estimate = savings.estimate(areas, cursor, len(parts))
     if savings.is_news(estimate, snapshot.ledger.consolidation.estimates):
         decisions.append(estimate)
-    is_on = any(group.settings.consolidate for group in snapshot.node_groups)
-    if is_on and not holds.start_blocker(snapshot):
+    if is_on and not hold:
         areas.sort(key=lambda area: -sum(move.gain for move in area.quick_moves))
         changes = (outcome for _, outcome in judged(areas))
         if change := next((each for each in changes if isinstance(each, CapacityChange)), None):

@@ -40,7 +40,7 @@ def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChang
     for name in (victim.node for victim in victims):
         if not (candidate := candidates.eligible.get(name)):
             return candidates.blocked.get(name, OnItsWayOut())
-        if blocker := holds.node_blocker(snapshot, candidate) or budgets.blocker(candidate):
+        if blocker := holds.node_blocker(snapshot, candidate) or budgets.queue_blocker(candidate):
             return blocker
     if blocker := budgets.evictions_blocker(victim.node for victim in victims):
         return blocker

@@ -3,13 +3,17 @@
 The rounds of the planner have settled which pods get a node, under every rule and limit. Here the
 same pods go on other nodes if that costs less. A pod whose rules count by zone keeps its zone, so
 that the counts which the rounds have checked stay as they are.
+
+A ReplicaSet creates some 20 pods a second, and a node is bought for the first at once. To choose
+for each handful would give a fleet of small nodes. So the mix is chosen for the pods that are sure
+to follow too, and of that only the nodes are bought that the present pods need.
 """
 
 from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from controller.model.facts.pods import Shape
+from controller.model.facts.pods import Pod, Shape
 from controller.model.money import total
 from controller.model.names import HOSTNAME_LABEL
 from controller.model.reason import Reason
@@ -19,14 +23,16 @@ from controller.model.reasons.scale_up import LostToExpander
 from controller.planning.costs import costs_of
 from controller.planning.scale_up import mix
 from controller.planning.scale_up.binpacking import Batch
-from controller.planning.scale_up.companions import affinity_sets
+from controller.planning.scale_up.companions import MOST_PODS_PER_NODE, affinity_sets
 from controller.planning.scale_up.expanders import priority_of
 from controller.planning.scale_up.order import CandidateGroup, Order
 from controller.planning.scale_up.planner import ScaleUpPlanner
+from controller.planning.snapshot.replicas import missing_replicas
 from controller.scheduling.rooms import domains, separates_own_kind
 from controller.scheduling.sandbox import Sandbox
 
 MIXED_NODE = "mixed:"
+MOST_FORESEEN = 1000
 
 
 class _Kind(NamedTuple):
@@ -39,7 +45,7 @@ class _Kind(NamedTuple):
 def buy_cheapest_mix(planner: ScaleUpPlanner, sandbox: Sandbox, batches: list[Batch]) -> None:
     """Replaces `planner.order`, or leaves it and the sandbox as they were."""
     chain = [name for name in planner.order.snapshot.settings.expander[:2] if name != "priority"]
-    if chain[:1] == ["cheapest"] and sum(map(len, planner.order.placed.values())) > 1:
+    if chain[:1] == ["cheapest"] and planner.order.nodes and len(planner.candidates) > 1:
         start = sandbox.mark()
         if cheaper := _Repacking(planner, sandbox, batches).order():
             planner.order = cheaper
@@ -85,15 +91,35 @@ class _Repacking:
             mix.Purchase(index[self._first.nodes[name].key], tuple(loads[name].items()))
             for name in self._loose
         ]
-        found = mix.cheapest_mix(wanted, types)
-        if found is None or not mix.is_better(found, first, wanted, types):
-            return None
+        found = self._with_foresight(kinds, wanted, types)
+        if found is None:
+            found = mix.cheapest_mix(wanted, types)
+            if found is None or not mix.is_better(found, first, wanted, types):
+                return None
         if not all(self._buy(each, kinds, sellers[each.type]) for each in found):
             return None
         for name in self._loose:
             self._sandbox.remove_node(name)
         self._explain()
         return self._order
+
+    def _with_foresight(
+        self, kinds: list[_Kind], wanted: list[mix.Wanted], types: list[mix.NodeType]
+    ) -> list[mix.Purchase] | None:
+        """None unless more such pods are coming."""
+        snapshot, shapes = self._first.snapshot, self._sandbox.view.shapes
+        missing = snapshot.memo(missing_replicas)
+        coming = Counter({key: min(count, MOST_FORESEEN) for key, count in missing.items()})
+        unjudged = (pod for pod in snapshot.view.unbound_pods.values() if _awaits_scheduler(pod))
+        coming.update(shapes[pod.shape].controller for pod in unjudged)
+        owners = [shapes[kind.pods[0].shape].controller for kind in kinds]
+        shares = Counter(owners)
+        more = [max(0, coming[key]) // shares[key] if key else 0 for key in owners]
+        if not any(more):
+            return None
+        later = [each._replace(pods=each.pods + n) for each, n in zip(wanted, more, strict=True)]
+        whole = mix.cheapest_mix(later, types)
+        return whole and mix.first_part(whole, wanted, types)
 
     def _sells(self, candidate: CandidateGroup) -> bool:
         is_busy = candidate.overshoot or candidate.group.write_under_way
@@ -143,7 +169,7 @@ class _Repacking:
                 tuple(shape.requests.get(name, 0) for name in resources),
                 len(kind.pods),
                 {number for number, alike in enumerate(sellers) if alike[0].key in kind.groups},
-                _most_per_node(shape) or len(kind.pods),
+                _most_per_node(shape) or MOST_PODS_PER_NODE,
             )
             for kind, shape in zip(kinds, shapes, strict=True)
         ]
@@ -191,6 +217,10 @@ class _Repacking:
             reasons.setdefault(other.group, passed_over if lost else other.reason)
         rejected = [ForGroup(key, reason) for key, reason in reasons.items() if not chosen[key]]
         self._order.rejected = dict.fromkeys(chosen, rejected)
+
+
+def _awaits_scheduler(pod: Pod) -> bool:
+    return pod.unschedulable is None and not (pod.gated or pod.nominated or pod.deleting)
 
 
 def _most_per_node(shape: Shape) -> int | None:

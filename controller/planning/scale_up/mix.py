@@ -64,27 +64,38 @@ def is_better(
         ascending = sorted((types[node.type].price, node.type) for node in nodes)
         extra = 0
         for arrivals in (ascending, ascending[::-1]):
-            if left := _left_over(wanted, types, [index for _, index in arrivals]):
+            _, left = _fill_in_turn(wanted, types, [index for _, index in arrivals])
+            if left:
                 extra += price(_Packer(left, types).pack() or nodes)
         return price(nodes) + extra
 
     return price(mix) < price(other) and likely_price(mix) < likely_price(other)
 
 
-def _left_over(
+def first_part(
+    mix: list[Purchase], wanted: Sequence[Wanted], types: Sequence[NodeType]
+) -> list[Purchase] | None:
+    """As many nodes of a mix for more pods as these need. None if they are too few."""
+    nodes, left = _fill_in_turn(wanted, types, [node.type for node in mix])
+    return None if left else nodes
+
+
+def _fill_in_turn(
     wanted: Sequence[Wanted], types: Sequence[NodeType], arrivals: list[int]
-) -> list[Wanted]:
-    left = [*wanted]
+) -> tuple[list[Purchase], list[Wanted]]:
+    """Each node takes what it can, in the order of `wanted`. Also gives the pods that are left."""
+    nodes, left = [], {kind: each.pods for kind, each in enumerate(wanted)}
     for index in arrivals:
-        free, waiting = types[index].free, []
-        for each in left:
+        free, taken = types[index].free, []
+        for kind, pods in left.items():
+            each = wanted[kind]
             room = (have // need for have, need in zip(free, each.needs, strict=True) if need)
-            if index in each.types and (count := min(each.pods, each.most_per_node, *room)) > 0:
-                free = less(free, each.needs, count)
-                each = each._replace(pods=each.pods - count)
-            waiting += [each] if each.pods else []
-        left = waiting
-    return left
+            if index in each.types and (count := min(pods, each.most_per_node, *room)) > 0:
+                free, left[kind] = less(free, each.needs, count), pods - count
+                taken.append((kind, count))
+        nodes += [Purchase(index, tuple(taken))] if taken else []
+        left = {kind: pods for kind, pods in left.items() if pods}
+    return nodes, [wanted[kind]._replace(pods=pods) for kind, pods in left.items()]
 
 
 class _Packer:

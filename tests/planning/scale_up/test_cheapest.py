@@ -4,12 +4,13 @@ import pytest
 
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.model.facts.pods import Pod, PodController
 from controller.model.names import INSTANCE_TYPE_LABEL, INTERRUPTIBLE_LABEL, ZONE_LABEL
 from controller.planning.scale_up.mix import NodeType, Wanted, cheapest_mix
 from controller.status.cluster import cluster_status
-from tests.planning.disruption.consolidation.fleets import priced
+from tests.planning.disruption.consolidation.fleets import Fleet, priced
 from tests.planning.scale_up.test_choice import set_priorities
-from tests.world import minutes, sizes
+from tests.world import minutes, name_of, sizes
 
 pytestmark = pytest.mark.virtual_time
 
@@ -137,3 +138,15 @@ async def test_pods_that_complement_each_other_share_nodes():
     wanted = [Wanted((3, 1), 1000, {0, 1, 2}, 1000), Wanted((1, 3), 1000, {0, 1, 2}, 1000)]
     types = [NodeType(100, (3, 1), 9999), NodeType(100, (1, 3), 9999), NodeType(300, (8, 8), 9999)]
     assert [each.type for each in cheapest_mix(wanted, types)] == [2] * 500
+
+
+@pytest.mark.parametrize(("replicas", "group"), [(1, "small"), (40, "large")])
+async def test_the_first_pod_of_many_gets_the_node_that_suits_them_all(replicas, group):
+    fleet = Fleet()
+    fleet.add_type("large", 0, cores=16, price=1)
+    fleet.add_type("small", 0, cores=2, price=0.2)
+    fleet.add_pods("web", "", cpu=2000)
+    fleet.change(PodController, "ReplicaSet/ns/web", replicas=replicas)
+    fleet.change(Pod, "ns/web-0", unschedulable="no room")
+    [launch] = fleet.settle().decided(ScaleUpDecided)
+    assert (name_of(launch.group), launch.replicas_after) == (group, 1)

@@ -1,5 +1,6 @@
 """What holds consolidation back for the time being. An estimate of savings ignores all of it."""
 
+from collections.abc import Container
 from datetime import timedelta
 
 from controller.model.reason import Reason
@@ -8,6 +9,7 @@ from controller.planning.disruption.candidates import Candidate
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.pods import is_empty
+from controller.planning.snapshot.replicas import missing_replicas
 from controller.state.changes import Change
 
 LEAD_TIME = timedelta(minutes=10)
@@ -21,7 +23,13 @@ def node_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | No
         return reasons.ConsolidationOff()
     changed = snapshot.ledger.consolidation.pods_changed.get(node.key, node.created)
     until = changed + settings.consolidation_cooldown
-    return None if snapshot.clock.has_passed(until) else reasons.PodsChangedLately(until)
+    if not snapshot.clock.has_passed(until):
+        return reasons.PodsChangedLately(until)
+    shapes, missing = snapshot.view.shapes, snapshot.memo(missing_replicas)
+    for pod in snapshot.view.pods_by_node[node.key].values() if missing else ():
+        if missing.get(owner := shapes[pod.shape].controller, 0) < 0:
+            return reasons.ScalingIn(owner)
+    return None
 
 
 def start_blocker(snapshot: ClusterSnapshot) -> Reason | None:
@@ -32,7 +40,13 @@ def start_blocker(snapshot: ClusterSnapshot) -> Reason | None:
     others = [each for each in snapshot.ledger.changes.replacements if not _hangs(each)]
     if others and len(others) >= snapshot.settings.max_drain_parallelism:
         return reasons.AnotherReplacement(others[0].id)
-    return _unplanned(snapshot) or _outside_windows(snapshot, LEAD_TIME) or _over_budget(snapshot)
+    # Our own drains soon end, and scale-down begins no other while a replacement waits.
+    ours = snapshot.ledger.changes.fenced_nodes()
+    return (
+        _unplanned(snapshot)
+        or _outside_windows(snapshot, LEAD_TIME)
+        or _over_budget(snapshot, ours)
+    )
 
 
 def drain_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | None:
@@ -76,14 +90,14 @@ def _outside_windows(snapshot: ClusterSnapshot, lead: timedelta) -> Reason | Non
     return reasons.OutsideWindows(opens)
 
 
-def _over_budget(snapshot: ClusterSnapshot) -> Reason | None:
+def _over_budget(snapshot: ClusterSnapshot, besides: Container[str] = ()) -> Reason | None:
     """Whoever has disrupted them, as in a rollout."""
     members = [member for group in snapshot.node_groups for member in group.members if member.node]
     disrupted = sum(
         member.state is MemberState.UNREADY
         or (member.state is MemberState.LEAVING and not is_empty(snapshot, member.node))
         for member in members
-        if member.node
+        if member.node and member.node.key not in besides
     )
     allowed = snapshot.settings.consolidation_budget.of(len(members))
     return reasons.TooManyDisrupted(disrupted, allowed) if disrupted >= allowed else None

@@ -99,7 +99,7 @@ class Neighbourhood:
     def hold(self, name: str) -> Reason | None:
         """Why a node without a blocker may not go just now."""
         candidate = self._candidates.eligible[name]
-        return holds.node_blocker(self._snapshot, candidate) or self.market.budgets.blocker(
+        return holds.node_blocker(self._snapshot, candidate) or self.market.budgets.queue_blocker(
             candidate
         )
 

@@ -7,7 +7,7 @@ import pytest
 from controller.model.events.replacement import ReplacementDecided, SavingsEstimated
 from controller.model.facts.groups import Group, GroupOptions, Priorities
 from controller.model.facts.nodes import Node
-from controller.model.facts.pods import FOREVER, Pod, Shape
+from controller.model.facts.pods import FOREVER, Pod, PodController, Shape
 from controller.model.facts.selectors import PodTerm
 from controller.model.names import HOSTNAME_LABEL, ZONE_LABEL
 from controller.model.reasons.consolidation import Bill, CostsLess
@@ -228,3 +228,19 @@ def test_a_large_cluster_is_searched_in_parts_and_gets_one_replacement_at_a_time
     fleet.settle().search()
     assert [(each.part, each.parts) for each in fleet.decided(SavingsEstimated)] == [(0, 2), (1, 2)]
     assert len(fleet.decided(ReplacementDecided)) == 1
+
+
+def test_no_move_is_planned_around_pods_that_are_about_to_go():
+    fleet = overpriced()
+    fleet.change(PodController, "ReplicaSet/ns/web", replicas=0)
+    assert fleet.replacement() is None
+    assert fleet.codes("a0") == ["WouldBeReplaced", "ScalingIn"]
+
+
+def test_scale_down_evicts_nothing_while_a_replacement_waits():
+    fleet = overpriced()
+    assert fleet.replacement() == REPLACED
+    fleet.add_type("c", 2, cores=1, price=1)
+    fleet.add_pods("small", "c0", "c1")
+    assert fleet.watch(13).victims() == []
+    assert fleet.verdict("c0") == "AnotherReplacement"
