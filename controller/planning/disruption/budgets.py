@@ -148,5 +148,12 @@ class Budgets:
         return Counter(budget.key for pod, how in treated for budget in how.charges(pod))
 
 
+def beyond_any_hour(snapshot: ClusterSnapshot, node: str) -> EvictionsSpent | None:
+    """No wait would let this node go, so it must not be tainted or hold room on others."""
+    limit = snapshot.settings.max_evictions_per_hour
+    wanted = len(evicted_from(snapshot.view, node)) if limit else 0
+    return EvictionsSpent(wanted, 0, limit) if wanted > limit else None
+
+
 def _flags(drains: bool) -> tuple[str, ...]:
     return (NODES, DRAINS) if drains else (NODES,)

@@ -14,6 +14,7 @@ from controller.model.reasons.disruption import EnoughUnneeded, NoPlaceForPod, W
 from controller.model.reasons.pod_blockers import BudgetExhausted, PodBlocks
 from controller.planning.disruption.blockers.nodes import hosts_probed_pod, recently_spared
 from controller.planning.disruption.blockers.pods import pod_blocker
+from controller.planning.disruption.budgets import beyond_any_hour
 from controller.planning.disruption.candidates import Candidate, Candidates, best_first, idle_since
 from controller.planning.disruption.method import Drain, Method
 from controller.planning.disruption.simulation import RemovalSimulation
@@ -121,6 +122,7 @@ class Scan:
             recently_spared(snapshot, machine)
             or self._recently_without_room(node.key)
             or hosts_probed_pod(snapshot, node)
+            or beyond_any_hour(snapshot, node.key)
         ):
             return blocker
         blocker = pod_blocker(snapshot, machine, node)

@@ -90,6 +90,16 @@ async def test_evictions_are_spread_over_the_hours(world, autoscaler):
     assert third - first >= minutes(60)
 
 
+async def test_a_node_with_more_pods_than_an_hour_allows_takes_those_of_others(world, autoscaler):
+    many, few = await world.add_group("a", replicas=2)
+    await world.add_workload("small", on=[many] * 3, cpu="100m")
+    await world.add_workload("large", on=[few], cpu="1")
+    await autoscaler.start(max_evictions_per_hour=2)
+    await autoscaler.run_for(minutes(30))
+    assert await world.node_names("a") == [many]
+    assert await world.taint_keys(many) == []
+
+
 async def test_a_node_that_is_protected_at_the_last_moment_stays(world, autoscaler, old):
     await autoscaler.start(**EAGER)
     node = (await autoscaler.until(RemovalDecided)).victims[0].node
