@@ -9,7 +9,7 @@ from controller.model.facts.pods import Pod
 from controller.model.money import total
 from controller.model.names import ZONE_LABEL
 from controller.model.reason import Reason
-from controller.model.reasons.consolidation import Bill
+from controller.model.reasons.consolidation import Bill, ConsolidationOff, EvictionsSpent
 from controller.model.reasons.disruption import OnItsWayOut
 from controller.planning.disruption.blockers.nodes import do_not_disrupt, eviction_blocker
 from controller.planning.disruption.blockers.pods import protected_pod
@@ -121,10 +121,17 @@ class Neighbourhood:
         return hosts
 
     def hosts_now(self) -> list[Host]:
-        return [
-            replace(each, disruption=None) if each.may_go and self.hold(each.name) else each
-            for each in self.hosts
-        ]
+        """A node that will go once its hold ends takes no pods, or they would be moved back."""
+        due = {victim.name for move in self.quick_moves for victim in move.victims}
+        idle, hosts = self._snapshot.ledger.idleness.timers, []
+        for host in self.hosts:
+            hold = self.hold(host.name) if host.may_go else None
+            may_last = isinstance(hold, ConsolidationOff | EvictionsSpent)
+            if not hold:
+                hosts.append(host)
+            elif host.name not in idle and (may_last or host.name not in due):
+                hosts.append(replace(host, disruption=None))
+        return hosts
 
     @cached_property
     def all_offers(self) -> list[Offer]:

@@ -7,7 +7,7 @@ from controller.model.events.promises import NodeArrived, PromiseBroken
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
-from controller.model.names import DO_NOT_DISRUPT, SOFT_TAINT
+from controller.model.names import DO_NOT_DISRUPT, HOSTNAME_LABEL, SOFT_TAINT
 from controller.simulation.kinds import MACHINES
 from controller.simulation.provider import BootFault
 from tests.planning.disruption.consolidation.fleets import EAGER, priced
@@ -207,3 +207,16 @@ async def test_a_group_that_refuses_the_write_is_probed_alone(world, autoscaler,
     await autoscaler.run_for(minutes(120))
     assert len(autoscaler.events(NodeArrived)) == 1
     assert await sizes(world) == {"old": 1, "barred": 0, "new": 0}
+
+
+async def test_no_pod_moves_to_a_node_that_only_waits_for_its_cooldown(world, autoscaler):
+    """Or the cheap node would go first, and be bought again to replace the dear one."""
+    dear = await world.add_group("dear", replicas=1, **priced(1))
+    cheap = await world.add_group("cheap", replicas=1, **priced(0.5))
+    await world.add_workload("batch", on=dear, cpu="3", node_selector={HOSTNAME_LABEL: dear[0]})
+    await world.add_workload("web", on=cheap, cpu="3")
+    await autoscaler.start(consolidate=True)
+    await autoscaler.run_for(minutes(15))
+    await world.scale_workload("batch", 0)
+    await autoscaler.run_for(minutes(40))
+    assert await world.node_names() == cheap
