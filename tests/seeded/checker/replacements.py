@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from controller.model.events.promises import NodeArrived, PromiseBroken
-from controller.model.events.removal import RemovalDecided
+from controller.model.events.removal import RemovalAbandoned, RemovalDecided
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation import names
@@ -33,6 +33,8 @@ class Replacement:
     """By group: the replicas that it wrote, until anybody lowers them."""
     removed: set = field(default_factory=set)
     is_undone: bool = False
+    has_failed: bool = False
+    """A removal was given up, so Cluster API may have made its Machine again."""
 
     @property
     def victims(self):
@@ -82,6 +84,9 @@ class Replacements:
             for each in (each for each in own if each.entry.seq == event.decision):
                 each.is_undone = True
                 self._tally["replacements undone"] += bool(each.victims)
+        elif isinstance(event, RemovalAbandoned):
+            for each in self._all:
+                each.has_failed |= any(victim.uid in each.removed for victim in event.victims)
         elif isinstance(event, ScaleUpDecided) and (latest := next(own, None)):
             if entry.seq - latest.entry.seq <= len(latest.entry.event.groups):
                 latest.wanted[event.group] = len(event.nodes)
@@ -157,7 +162,8 @@ class Replacements:
 
     def _reverses(self, replacement):
         for earlier in self._calm_before(replacement):
-            if earlier.removed and earlier.fleet == replacement.outcome != replacement.fleet:
+            was_made = earlier.removed and not earlier.has_failed
+            if was_made and earlier.fleet == replacement.outcome != replacement.fleet:
                 return f"#{replacement.entry.seq} reverses #{earlier.entry.seq}"
         return None
 
