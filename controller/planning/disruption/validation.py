@@ -50,7 +50,7 @@ def validate(snapshot: ClusterSnapshot, change: CapacityChange) -> CapacityChang
     for index, template in enumerate(launched):
         simulation.launch(template, f"launched:{index}")
     chosen = [(candidates.eligible[victim.node], victim.motive) for victim in victims]
-    removals = _in_turn(snapshot, simulation, selection, chosen, tries=2)
+    removals = _in_turn(snapshot, simulation, selection, Minimums(snapshot), chosen, tries=2)
     return removals if isinstance(removals, Reason) else replace(change, removals=removals)
 
 
@@ -66,7 +66,8 @@ def validate_turn(
     names = [each.node for each in change.waiting]
     simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names, replacement=change)
     selection, chosen = Selection(snapshot, simulation), [(candidate, victim.motive)]
-    removals = _in_turn(snapshot, simulation, selection, chosen, LAST_TRIES)
+    minimums = Minimums(snapshot, after_replacements=False)
+    removals = _in_turn(snapshot, simulation, selection, minimums, chosen, LAST_TRIES)
     return removals if isinstance(removals, Reason) else removals[0]
 
 
@@ -74,10 +75,11 @@ def _in_turn(
     snapshot: ClusterSnapshot,
     simulation: RemovalSimulation,
     selection: Selection,
+    minimums: Minimums,
     chosen: Sequence[tuple[Candidate, Reason]],
     tries: int,
 ) -> tuple[RemovalDecided, ...] | Reason:
-    minimums, removals = Minimums(snapshot), []
+    removals = []
     for candidate, _ in chosen:
         if blocker := (
             eviction_blocker(snapshot, candidate.machine, candidate.node)

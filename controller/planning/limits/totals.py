@@ -125,12 +125,18 @@ class Allowance:
 class Minimums:
     """What the groups' minimum sizes and the cluster's minimum totals leave to remove."""
 
-    def __init__(self, snapshot: ClusterSnapshot) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, *, after_replacements: bool = True) -> None:
         limits = bounds(snapshot.settings)
         self._bounds = {flag: bound for flag, bound in limits.items() if bound.least}
         self._left = totals(snapshot) if self._bounds else Counter[str]()
         self._taken = Counter[str]()
         """By group."""
+        # They have paid for their new nodes, so their old ones go first.
+        for change in snapshot.ledger.changes.replacements if after_replacements else ():
+            for victim in change.waiting:
+                group, member = snapshot.membership.get(victim.node, (None, None))
+                if group and member and member.node:
+                    self.take(group, member.node)
 
     def blocker(self, group: NodeGroup, node: Node) -> Reason | None:
         if minimum := at_minimum(group, self._taken[group.key]):

@@ -220,3 +220,13 @@ async def test_no_pod_moves_to_a_node_that_only_waits_for_its_cooldown(world, au
     await world.scale_workload("batch", 0)
     await autoscaler.run_for(minutes(40))
     assert await world.node_names() == cheap
+
+
+async def test_two_replacements_do_not_count_on_the_one_node_above_a_minimum(world, autoscaler):
+    nodes = await world.add_group("old", replicas=2, minimum=1, **priced(1))
+    await world.add_group("new", boot_seconds=300, **priced(0.5))
+    await world.add_workload("web", on=nodes, cpu="3")
+    await autoscaler.start(**EAGER, max_drain_parallelism=3)
+    await autoscaler.run_for(minutes(10))
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+    assert await sizes(world) == {"old": 1, "new": 1}
