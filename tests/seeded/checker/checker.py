@@ -37,9 +37,9 @@ class Checker:
         self.violations = []
         self.tally = Counter()
         self.history = History(cluster)
-        self.traces = Traces(self.history)
         self.demand = Demand(self.history, cluster.clock, self.tally)
         self.replacements = Replacements(self.history, self.demand, self.tally)
+        self.traces = Traces(self.history, self.replacements)
         self._exactness = Exactness(self.history)
         self._testimonies = {}
         self._objections = {}

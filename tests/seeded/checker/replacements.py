@@ -23,6 +23,7 @@ from tests.seeded.checker.history import bounds_of, key_of, now, replicas_of, ui
 @dataclass
 class Replacement:
     entry: object
+    testimony: object
     time: float
     horizon: float
     """A node that became usable after this may have been taken for one of its own."""
@@ -78,14 +79,15 @@ class Replacements:
         event, own = entry.event, (each for each in self._all[::-1] if testimony.holds(each.entry))
         if isinstance(event, ReplacementDecided):
             fleet = Counter({key_of(each): replicas_of(each) for each in self._history.groups()})
-            self._all.append(Replacement(entry, now(), testimony.horizon(), fleet))
+            self._all.append(Replacement(entry, testimony, now(), testimony.horizon(), fleet))
             self._tally["replacements begun" if event.removals else "probes of stock"] += 1
         elif isinstance(event, ReplacementUndone):
             for each in (each for each in own if each.entry.seq == event.decision):
                 each.is_undone = True
                 self._tally["replacements undone"] += bool(each.victims)
         elif isinstance(event, RemovalAbandoned):
-            for each in self._all:
+            for each in own:
+                each.is_undone |= any(victim.uid in each.victims for victim in event.victims)
                 each.has_failed |= any(victim.uid in each.removed for victim in event.victims)
         elif isinstance(event, ScaleUpDecided) and (latest := next(own, None)):
             if entry.seq - latest.entry.seq <= len(latest.entry.event.groups):
@@ -111,6 +113,11 @@ class Replacements:
                 for victim in (v for v in intent.victims if v.uid == uid_of(write.subject)):
                     yield from self._consent.judge_drain(write, intent.entry, victim)
                     yield from self._judge_removal(write, intent.entry, victim)
+
+    def is_awaited(self, node):
+        """An open replacement is to remove it."""
+        open_ones = (r for r in self._all if not r.is_undone and r.testimony.holds(r.entry))
+        return any(v.node == node for each in open_ones for v in each.entry.event.victims)
 
     def not_undone(self):
         """The purchases that have brought no node, and that could be taken back."""

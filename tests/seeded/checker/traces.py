@@ -12,8 +12,9 @@ _LOOK_SECONDS = 10
 
 
 class Traces:
-    def __init__(self, history):
+    def __init__(self, history, replacements):
         self._history = history
+        self._replacements = replacements
         self.autoscaler = None
         self._placed = {}
         """By key and trace: the able time at which it was placed, or last had a reason to stay."""
@@ -72,4 +73,7 @@ class Traces:
         history, name = self._history, name_of(document)
         if (machine := history.machine_on(name)) and is_deleting(machine):
             return True
-        return trace == SOFT_TAINT and may_be_unneeded(history, document, self.autoscaler.settings)
+        return trace == SOFT_TAINT and (
+            may_be_unneeded(history, document, self.autoscaler.settings)
+            or self._replacements.is_awaited(name)
+        )
