@@ -56,12 +56,14 @@ def _rewritten(value: Any, rewrite: Rewrite) -> Any:
 
 
 def _rewritten_settings(settings: Settings, rewrite: Rewrite) -> Settings:
-    """Single texts are paths, addresses and names of our own objects. No decision reads them."""
+    """Single texts are paths, addresses and names of our own objects. Few are read again."""
     changes = {}
     for name, info in Settings.model_fields.items():
         if not _choices(info.annotation):
             value = getattr(settings, name)
-            changes[name] = info.default if isinstance(value, str) else _rewritten(value, rewrite)
+            finds_prices = settings.price_config_map and name in ("namespace", "price_config_map")
+            is_unread = isinstance(value, str) and not finds_prices
+            changes[name] = info.default if is_unread else _rewritten(value, rewrite)
     return settings.model_copy(update=changes)
 
 
