@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.audit.commands",
     "tests.service",
     "tests.demo",
+    "tests.audit.consolidated",
 ]
 
 

@@ -91,6 +91,7 @@ async def _inspect(
     status, demand = cluster_status(state, settings, now), demand_status(state, settings, now)
     every = sorted([*status.groups, *status.others], key=lambda group: group.key)
     report.cluster, report.groups = status.cluster, status.node_groups
+    report.assumes_prices = status.assumes_prices
     report.skipped = {group.key: group.skipped for group in every if group.skipped}
     if warning := declared_warning([each.group for each in report.groups], state.view, settings):
         report.notes.append(warning)

@@ -7,6 +7,7 @@ from controller.checking.permissions import Permission
 from controller.checking.report import Report
 from controller.model.facts.selectors import Amounts
 from controller.model.quantities import format_amount
+from controller.model.reason import Reason
 from controller.status.groups import GroupStatus
 from controller.status.templates import NextNode
 
@@ -18,6 +19,7 @@ def report_document(report: Report) -> Document:
         "missing_permissions": report.missing and [*map(_permission, report.missing)],
         "cluster": report.cluster,
         "groups": report.groups and [*map(_group, report.groups)],
+        "assumes_prices": report.assumes_prices,
         "skipped": [
             {"group": key, "reason": reason_document(reason)}
             for key, reason in report.skipped.items()
@@ -49,6 +51,8 @@ def _group(found: GroupStatus) -> Document:
         "minimum": found.group.minimum,
         "maximum": found.group.maximum,
         "priority": found.priority,
+        "price": None if isinstance(found.price, Reason) else found.price,
+        "no_price": reason_document(found.price) if isinstance(found.price, Reason) else None,
         "blocker": found.growth_blocker and reason_document(found.growth_blocker),
         "template": found.template and template_document(found.template),
     }

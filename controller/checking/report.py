@@ -41,6 +41,7 @@ class Report:
     cluster: str | None = None
     groups: list[GroupStatus] | None = None
     """None if the clusters were not read."""
+    assumes_prices: bool = False
     skipped: dict[str, Reason] = field(default_factory=dict)
     """By group."""
     findings: list[Finding] = field(default_factory=list)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
+from controller.audit.story import with_remedy
 from controller.checking.cluster import check_cluster
 from controller.checking.document import report_document, template_document
 from controller.checking.fleet import FleetReport, check_fleet
@@ -18,7 +19,9 @@ from controller.cli.printer import print_json, print_text
 from controller.fleet.context import connect_fleet
 from controller.kube.access import ConnectionConfigError
 from controller.kube.connections import connect_to
+from controller.model.money import figure
 from controller.model.prose import counted
+from controller.model.reason import Reason
 from controller.model.settings import Settings
 from controller.model.terminal import inert
 from controller.runtime.system_clock import SystemClock
@@ -126,7 +129,7 @@ def _groups(report: Report) -> Iterator[str]:
     if not report.groups:
         yield "  not checked" if report.groups is None else "  none"
     for found in report.groups or ():
-        yield from _group(found)
+        yield from _group(found, shows_price=not report.assumes_prices)
     if report.skipped:
         yield from ("", "Skipped")
         yield from (f"  {key}: {reason.explain()}" for key, reason in report.skipped.items())
@@ -142,13 +145,17 @@ def _conclusions(report: Report) -> Iterator[str]:
             yield f"    {finding.remedy}"
 
 
-def _group(found: GroupStatus) -> Iterator[str]:
+def _group(found: GroupStatus, *, shows_price: bool) -> Iterator[str]:
     group = found.group
     yield f"  {group.key}: {counted(found.replicas, 'replica')}, {group.minimum} to {group.maximum}"
     rows = {
         "cannot grow": found.growth_blocker.explain() if found.growth_blocker else "",
         "priority": "" if found.priority is None else str(found.priority),
     }
+    if shows_price and (price := found.price) is not None:
+        rows["price"] = (
+            with_remedy(price) if isinstance(price, Reason) else f"{figure(price)} an hour"
+        )
     if found.template:
         template = template_document(found.template)
         residents, requests = template["resident_pods"], _pairs(template["resident_requests"])

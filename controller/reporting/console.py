@@ -9,6 +9,7 @@ from controller.model.events.groups import ShapeLearned
 from controller.model.events.lifecycle import PassPlanned, StillWatching, ViewLost
 from controller.model.events.promises import MachineAwaited, NodeDidNotHelp, PromiseBroken
 from controller.model.events.removal import DeletionStuck, RemovalAbandoned, RemovalStuck
+from controller.model.events.replacement import ReplacementUndone
 from controller.model.events.scale_down import NodeKept
 from controller.model.events.scale_up import DuplicateSuppressed, ScaleUpAbandoned
 from controller.model.facts.groups import Unreadable
@@ -45,6 +46,6 @@ def _level(event: Event) -> int:
             return level_for(1)
         case ViewLost() | PromiseBroken() | ScaleUpAbandoned() | NodeDidNotHelp():
             return logging.WARNING
-        case RemovalAbandoned() | RemovalStuck() | DeletionStuck():
+        case RemovalAbandoned() | RemovalStuck() | DeletionStuck() | ReplacementUndone():
             return logging.WARNING
     return logging.INFO

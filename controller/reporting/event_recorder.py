@@ -126,7 +126,7 @@ class EventRecorder:
             case Target.GROUP if group := self._view.groups.get(key):
                 with suppress(ApiError):
                     return InvolvedObject(self._group_ref(key), group.uid)
-            case Target.PRIORITIES:
+            case Target.PRIORITIES | Target.PRICES:
                 return InvolvedObject(Ref(CONFIG_MAPS, namespace, name))
         return None
 

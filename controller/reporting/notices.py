@@ -7,6 +7,7 @@ from enum import Enum
 from controller.model.event import Event
 from controller.model.events import removal as events
 from controller.model.events.promises import PromiseBroken
+from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_up import (
     ReplicasWritten,
     ScaleUpAbandoned,
@@ -36,6 +37,7 @@ class Target(Enum):
     GROUP = "group"
     STATUS = "status ConfigMap"
     PRIORITIES = "priority ConfigMap"
+    PRICES = "price ConfigMap"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +64,11 @@ POD_STAYS = _warning("ScaleDownFailed", Target.POD, "The pod could not be evicte
 NODE_GOES = _normal("ScaleDown", Target.NODE, "The node is tainted for removal.")
 NODE_STAYS = _warning("ScaleDownFailed", Target.NODE, "The node's removal was given up.")
 NODE_STUCK = _warning("DeletionStuck", Target.NODE, "Its drain or deletion takes too long.")
+REPLACING = _normal("Replacing", Target.NODE, "Consolidation sets out to replace the node.")
+NOT_REPLACED = _warning("ReplacementUndone", Target.NODE, "It is not replaced after all.")
 CLEANUP = _normal("ClusterAutoscalerCleanup", Target.NODE, "Leftover taints are being cleared.")
 GROWN = _normal("ScaledUpGroup", Target.GROUP, "Replicas were raised.")
+PROBING = _normal("ProbingStock", Target.GROUP, "After a failure, one node is asked for as a test.")
 NOT_GROWN = _warning("FailedToScaleUpGroup", Target.GROUP, "The write of replicas was rejected.")
 FAILED = _warning("ScaleUpFailed", Target.GROUP, "A new Machine failed.")
 TIMED_OUT = _warning("ScaleUpTimedOut", Target.GROUP, "New nodes were not usable in time.")
@@ -97,13 +102,14 @@ UNRANKED = _warning(
 NONE_RANKED = _warning(
     "PriorityConfigMapNoGroupMatched", Target.PRIORITIES, "No group that could help has a priority."
 )
+BAD_PRICES = _warning("PriceConfigMapInvalid", Target.PRICES, "It is missing, or has a mistake.")
 
 EVENT_KINDS = tuple(value for value in list(globals().values()) if isinstance(value, EventKind))
 
 _PROBLEM_KINDS = {
     Effect.CANNOT_GROW: (BLOCKED,),
     Effect.CANNOT_SHRINK: (KEPT,),
-    Effect.CHOICE_CHANGED: (LAST_CHOICE, BAD_PRIORITIES),
+    Effect.CHOICE_CHANGED: (LAST_CHOICE, BAD_PRIORITIES, BAD_PRICES),
     Effect.MISCONFIGURED: (MISTAKE, NODE_MISTAKE, POD_MISTAKE, OTHER_MISTAKE),
     Effect.POD_WAITING: (LONG_WAIT,),
     Effect.CLUSTER_UNHEALTHY: (UNHEALTHY,),
@@ -113,6 +119,7 @@ _PROBLEM_TARGETS = {
     "node": Target.NODE,
     "pod": Target.POD,
     "priorities": Target.PRIORITIES,
+    "prices": Target.PRICES,
 }
 
 
@@ -140,6 +147,13 @@ def notices(event: Event, decision: OpenDecision | None, view: View) -> Iterator
             yield from _grown(decision.intent, view)
         case ScaleUpDecided() if event.pods or event.rejected:
             yield from _unranked(event, view)
+        case ReplacementDecided(removals=()):
+            yield from (Notice(PROBING, group, event.describe()) for group in event.groups)
+        case ReplacementDecided():
+            yield from (Notice(REPLACING, each.node, event.describe()) for each in event.victims)
+        case ReplacementUndone():
+            message = f"the node is not replaced after all: {_with_remedy(event.reason)}"
+            yield from (Notice(NOT_REPLACED, node, message) for node in event.nodes)
         case NodeLeftoversFound():
             for node in dict.fromkeys((*event.ours, *event.inherited)):
                 yield Notice(CLEANUP, node, "marking the node as schedulable")

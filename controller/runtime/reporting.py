@@ -25,7 +25,7 @@ from controller.status.current import CurrentStatus
 from controller.status.problems import Problem
 from controller.telemetry import catalog
 from controller.telemetry.counters import INTERNAL_ERROR, Counters
-from controller.telemetry.decision_spans import root_span, step_span
+from controller.telemetry.decision_spans import closing_spans, step_span
 from controller.telemetry.gauges import status_gauges
 from controller.telemetry.meters import MetricScope, Reading
 from controller.telemetry.open_decisions import OpenDecisions, open_decision_ids
@@ -153,7 +153,7 @@ class Reporting:
                 with reporting(f"event #{entry.seq}"):
                     self._report(entry)
         with reporting(about):
-            self._end_traces(entries[-1].time)
+            self._end_decisions(entries[-1].time)
 
     def _report(self, entry: Entry) -> None:
         decision = self._decisions.add(entry)
@@ -176,10 +176,12 @@ class Reporting:
     def _group_ref(self, key: str) -> Ref:
         return self._controller.context.cluster_api.ref(key)
 
-    def _end_traces(self, time: datetime) -> None:
+    def _end_decisions(self, time: datetime) -> None:
         for decision in self._decisions.take_finished():
+            self._counters.count_end(decision)
             if self._send_span:
-                self._send_span(root_span(self._trace_id(decision.id), decision, time))
+                for span in closing_spans(self._trace_id, decision, time):
+                    self._send_span(span)
 
 
 async def _keep_running(about: str, run: Callable[[], Awaitable[None]]) -> None:

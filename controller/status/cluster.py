@@ -6,9 +6,11 @@ from datetime import datetime
 
 from controller.model.reasons.faults import InternalError
 from controller.model.settings import Settings
+from controller.planning.costs import costs_of
 from controller.planning.disruption.cooldowns import Cooldowns
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.state.state import State
+from controller.status.costs import Savings, savings_of
 from controller.status.groups import GroupStatus, group_statuses
 from controller.status.nodes import WITHOUT_NODE, Condition, NodeCounts, condition_of, taint_type
 from controller.status.problems import Effect, Problem, cluster_problems, too_many_unready
@@ -31,6 +33,8 @@ class ClusterStatus:
     unremovable: Counter[int] = field(default_factory=Counter)
     cooling_down: bool = False
     """A scale-down delay applies to every group."""
+    assumes_prices: bool = False
+    savings: Savings | None = None
     expires: datetime | None = None
     """When the passing of time alone would first change this status."""
 
@@ -80,6 +84,8 @@ def _status_of(snapshot: ClusterSnapshot) -> ClusterStatus:
         unneeded=len(idleness.timers),
         unremovable=count_unremovable(idleness),
         cooling_down=Cooldowns(snapshot).hold_every_group,
+        assumes_prices=costs_of(snapshot).assumed,
+        savings=savings_of(snapshot.state),
         problems=[*cluster_problems(snapshot, every, nodes)],
         # Last, since all of the above may set a deadline.
         expires=snapshot.clock.next_deadline,

@@ -28,6 +28,7 @@ from controller.planning.templates.template import Template, templates_of
 from controller.state.growth import Promise
 from controller.state.removals import Removal
 from controller.state.view import View
+from controller.status.costs import NodesCost, group_cost
 from controller.status.nodes import NodeCounts, count_members
 from controller.status.templates import NextNode, next_node
 
@@ -65,6 +66,8 @@ class GroupStatus:
     priority: int | None = None
     price: float | Reason | None = None
     """Of its next node, or why it has none. It is assumed if no group has a price."""
+    cost: NodesCost = field(default_factory=NodesCost)
+    consolidates: bool = False
     members: tuple[Member, ...] = ()
     nodes: NodeCounts = field(default_factory=NodeCounts)
     healthy: bool = False
@@ -159,6 +162,8 @@ def _status_of(snapshot: ClusterSnapshot, group: Group, unneeded: int) -> GroupS
             status.no_template = template
         status.priority = priority_of(group.key, priorities_of(snapshot.view))
         status.price = costs_of(snapshot).of_group(node_group)
+        status.cost = group_cost(snapshot, node_group)
+        status.consolidates = node_group.settings.consolidate
         shrink, growth = _shrink_blocker(snapshot, node_group), status.growth_blocker
         if shrink and not (growth and growth.code == shrink.code):
             status.shrink_blocker = shrink

@@ -89,7 +89,8 @@ FUNCTION_DURATION = Metric(
     "cluster_autoscaler_function_duration_seconds",
     Kind.HISTOGRAM,
     "Time of a turn of the loop (main), of a pass over pending pods (scaleUp), "
-    "and of a pass that also judges nodes (scaleDown).",
+    "of a pass that also judges nodes (scaleDown), "
+    "and of a search for cheaper nodes (consolidation).",
     ("function",),
     _PASS_SECONDS,
 )
@@ -194,6 +195,24 @@ OLDEST_HOLD = _gauge(
     "capstan_oldest_hold_age_seconds",
     "Age of Capstan's oldest pause on a group, or hook on a Machine; 0 if there is none.",
     "kind",
+)
+HOURLY_COST = _gauge(
+    "capstan_group_hourly_cost",
+    "What the group's nodes that have a price cost for an hour. "
+    "`assumed` is true while no group has one, and costs go by size.",
+    "node_group",
+    "assumed",
+)
+UNPRICED = _gauge("capstan_group_unpriced_nodes", "Nodes that this cost leaves out.", "node_group")
+HOURLY_SAVING = _gauge(
+    "capstan_consolidation_hourly_saving",
+    "What consolidation could save for an hour as last estimated, whether or not it is on.",
+    "assumed",
+)
+REPLACEMENTS = _counter(
+    "capstan_replacements_total",
+    "Replacements that were done or undone, and probes of stock (probe_done, probe_undone).",
+    "outcome",
 )
 DECISIONS = _counter("capstan_decisions_total", "Decisions logged, by event type.", "type")
 PROVISION_DURATION = Metric(

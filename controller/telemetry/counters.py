@@ -4,6 +4,7 @@ from controller.model.event import Decision, Entry
 from controller.model.events.lifecycle import ViewLost
 from controller.model.events.promises import NodeArrived, PromiseBroken
 from controller.model.events.removal import MachineRemoved, RemovalHalted, VictimSpared
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_down import NodeKept, RemovalDeferred
 from controller.model.events.scale_up import (
     ReplicasWritten,
@@ -38,6 +39,8 @@ class Counters:
             self._add(catalog.FAILED_NODES, 0, code)
         for why in ("empty", "underutilized", "unready"):
             self._add(catalog.SCALED_DOWN, 0, why, *_NO_GPU)
+        for outcome in ("done", "undone", "probe_done", "probe_undone"):
+            self._add(catalog.REPLACEMENTS, 0, outcome)
         for result in ("succeeded", "failed"):
             self._add(catalog.EVICTED_PODS, 0, result)
         for error in (reason_codes.API_ERROR, reason_codes.PROVIDER_ERROR, INTERNAL_ERROR):
@@ -64,6 +67,12 @@ class Counters:
                     self._add(catalog.REMOVAL_DURATION, _seconds_into(decision, entry))
             case _ if decision and isinstance(decision.intent, ScaleUpDecided):
                 self._count_growth(entry, decision, decision.intent)
+
+    def count_end(self, decision: OpenDecision) -> None:
+        plan = decision.intent
+        if isinstance(plan, ReplacementDecided) and not self._state.ledger.settings.dry_run:
+            outcome = "undone" if decision.is_undone else "done"
+            self._add(catalog.REPLACEMENTS, 1, outcome if plan.removals else f"probe_{outcome}")
 
     def _count_growth(self, entry: Entry, decision: OpenDecision, intent: ScaleUpDecided) -> None:
         gpu = self._gpu(intent.group)

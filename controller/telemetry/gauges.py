@@ -6,6 +6,7 @@ from datetime import datetime
 
 from controller.model.settings import Settings
 from controller.status.cluster import ClusterStatus
+from controller.status.costs import Savings
 from controller.status.current import CurrentStatus
 from controller.status.groups import GroupStatus
 from controller.status.nodes import WITHOUT_NODE, Condition
@@ -33,6 +34,7 @@ def status_gauges(current: CurrentStatus, settings: Settings, now: datetime) -> 
     yield catalog.UNSCHEDULABLE_PODS, demand.unprocessed, "scheduler_unprocessed"
     yield catalog.OLDEST_WAIT, _age([demand.waiting_since], now)
     yield from _problems(current.problems(now))
+    yield from _costs(status)
     for group in status.groups:
         left = (group.backoff.until - now).total_seconds() if group.backoff else 0
         yield catalog.BACKOFF_LEFT, left, group.key
@@ -75,6 +77,14 @@ def _cluster(status: ClusterStatus, settings: Settings) -> Iterator[Reading]:
     yield catalog.PENDING_DELETIONS, sum(group.removing for group in status.groups)
     yield catalog.IN_COOLDOWN, int(status.cooling_down)
     yield catalog.OVERFLOWING, 0
+
+
+def _costs(status: ClusterStatus) -> Iterator[Reading]:
+    for group in status.node_groups:
+        yield catalog.HOURLY_COST, group.cost.hourly, group.key, str(status.assumes_prices).lower()
+        yield catalog.UNPRICED, group.cost.unpriced, group.key
+    savings = status.savings or Savings(assumed=status.assumes_prices)
+    yield catalog.HOURLY_SAVING, savings.hourly, str(savings.assumed).lower()
 
 
 def _problems(problems: Iterable[Problem]) -> Iterator[Reading]:

@@ -15,6 +15,7 @@ flags: {}
 #  node-group-auto-discovery: clusterapi:namespace=fleet,clusterName=shop
 #  expander: priority,least-waste
 #  startup-taint: [example.com/booting]
+#  consolidation-window: ["0 22 * * 1-5 8h Europe/Berlin", "0 0 * * 6 48h"]
 
 # How the workload and the management cluster are reached, in that order: incluster-incluster,
 # incluster-kubeconfig, kubeconfig-incluster, kubeconfig-kubeconfig, or single-kubeconfig.

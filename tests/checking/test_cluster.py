@@ -12,6 +12,7 @@ from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing import informer
 from controller.simulation import names
+from tests.audit.consolidated import PRICED, PRICES, overpriced
 from tests.simulator.embedded import embedded_cluster
 
 pytestmark = pytest.mark.virtual_time
@@ -291,3 +292,16 @@ async def test_text_from_the_cluster_cannot_steer_the_terminal(world, check):
 
     assert "\\x1b[2J" in as_text(check.report)
     assert "\x1b" not in as_text(check.report)
+
+
+async def test_it_shows_prices_and_finds_the_mistakes_of_their_config_map(world, check):
+    await overpriced(world)
+    await world.add_group("unknown")
+
+    document = await check(**PRICED)
+    assert (codes(document), document["assumes_prices"]) == (["MalformedPrices"], False)
+    new, old, unknown = document["groups"]
+    assert (new["price"], old["price"], unknown["price"]) == (PRICES["new"], PRICES["old"], None)
+    assert unknown["no_price"]["code"] == "InstanceTypeUnknown"
+    assert "price        0.4321 an hour" in as_text(check.report)
+    assert codes(await check(price_config_map="absent")) == ["PricesMissing"]

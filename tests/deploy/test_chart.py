@@ -5,6 +5,7 @@ import pytest
 from controller.checking.permissions import for_provider_events, for_templates, needed
 from controller.cli.flags import parse_flags
 from controller.model.quantities import parse_quantity
+from controller.model.windows import Window
 from controller.observing.watch_specs import watched_namespaces
 from tests.golden import check_golden
 from tests.testbed.helm import CHART, FIRST_CHART, HelmFailed
@@ -73,6 +74,8 @@ def wanted(settings):
         {"dryRun": True, "flags": {"expander": "priority", "drain-by": "autoscaler"}},
         {"flags": {"expander": "priority,least-waste", "drain-by": "autoscaler"}},
         {"flags": {"write-status-configmap": False}},
+        {"flags": {"price-config-map": "prices"}},
+        {"dryRun": True, "flags": {"price-config-map": "prices", "namespace": "ops"}},
         {"flags": {"expander": "priority", "any-namespace": False}},
         {"flags": {"namespace": "ops", "leader-elect-resource-name": "1"}},
         {"flags": {"status-config-map-name": "ours"}, "clusterApiGroup": "capi.example"},
@@ -86,6 +89,13 @@ async def test_the_roles_grant_exactly_what_the_flags_need(helm, values):
     objects = await helm.objects(values)
 
     assert granted(objects, "capstan") == wanted(settings_of(objects))
+
+
+async def test_a_repeated_flag_keeps_its_spaces_and_commas(helm):
+    windows = ["0 22 * * 1-5 8h Europe/Berlin", "0 0,12 * * 6 2h"]
+    objects = await helm.objects({"flags": {"consolidation-window": windows}})
+
+    assert settings_of(objects).consolidation_window == tuple(map(Window.parse, windows))
 
 
 async def test_a_dry_run_can_only_read_and_releases_nothing(helm):
