@@ -16,6 +16,7 @@ from controller.cli.flags import amended
 from controller.cli.printer import Printer, print_json, progress_line
 from controller.cli.reading import foldable_range
 from controller.model.durations import format_duration
+from controller.model.money import ASSUMPTION, figure
 from controller.model.prose import moment
 from controller.model.settings import Settings
 from controller.model.settings.section import flag_name
@@ -40,7 +41,7 @@ def simulate(arguments: Arguments, log: LogReader) -> int:
         raise CommandError("the log shows no Cluster with node groups, so none can be rebuilt.")
     adjust = partial(amended, args=flags)
     adjust(recording.settings)  # A clash with the recorded flags should not wait for the first run.
-    runs = {"recorded": summarize(recording.lives, recording.end)}
+    runs = {"recorded": summarize(recording.lives, recording.meter, recording.end)}
     runs["unchanged"] = _run("Simulating with the same flags", recording, lambda same: same)
     if flags:
         runs["changed"] = _run("Simulating with your flags", recording, adjust)
@@ -91,6 +92,8 @@ def _print_text(
     for label, cells in rows:
         print(f"{label:<{width}}" + "".join(f"{cell:>13}" for cell in cells))
     print()
+    if any(summary.assumes_prices for summary in runs.values()):
+        printer.say(f"While no group has a price, the bill is at {ASSUMPTION}, for each hour.")
     advice = "Add flags of 'run' to try them."
     if flags:
         advice = "Compare 'your flags' with 'same flags'."
@@ -109,7 +112,10 @@ def _rows(names: Abbreviations, runs: list[RunSummary]) -> list[tuple[str, list[
         )
         for group in sorted({group for summary in runs for group in summary.node_hours_by_group})
     ]
+    unpriced = row("  unpriced node-hours", lambda summary: f"{summary.unpriced_node_hours:.2f}")
     return [
+        row("Bill", lambda summary: figure(summary.bill)),
+        *([unpriced] if any(summary.unpriced_node_hours for summary in runs) else []),
         row("Node-hours", lambda summary: f"{summary.node_hours:.2f}"),
         *by_group,
         row("Pod waiting time", lambda summary: _duration(summary.pod_wait_seconds)),

@@ -18,6 +18,7 @@ from controller.simulation.documents import (
     key_of,
     name_of,
     ready_status,
+    timestamp,
     with_conditions,
 )
 from controller.simulation.kinds import INFRA_MACHINES
@@ -122,6 +123,7 @@ class Kubelets(Model):
         ]
         status = {
             "phase": "Running" if to_end else "Succeeded",
+            "startTime": dig(pod, "status.startTime") or timestamp(self._clock.now()),
             "conditions": with_conditions(pod, self._clock.now(), *updates),
         }
         await self._pods.patch(pod, {"status": status})

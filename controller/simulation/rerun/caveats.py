@@ -15,8 +15,8 @@ ALWAYS = (
     "in the log.",
     "Nodes do not fail. Later cordons and taints, Machines that others deleted or repaired, and "
     "outages of Capstan or an API server are left out.",
-    "Idle timers, deadlines and backoff start afresh. A rollout or a deletion under way at the "
-    "start counts as finished.",
+    "Idle timers, deadlines, backoff and the ages of pods start afresh. A rollout or a deletion "
+    "under way at the start counts as finished.",
     "A group may grow or shrink where the real one could not: missing permissions, unreadable "
     "objects, preflight checks, deletion orders, DRA devices, later annotations of nodes, and "
     "pauses and marks on its MachineSets and Machines are left out.",

@@ -49,6 +49,12 @@ def template_status(template: InfraTemplate) -> Json:
     return {"capacity": quantities(template.capacity), "nodeInfo": platform}
 
 
+def instance_fields(template: InfraTemplate) -> Json:
+    """As AWS spells them."""
+    market = "Spot" if template.spot else "OnDemand"
+    return {"instanceType": template.instance_type, "marketType": market}
+
+
 def _declared(declaration: Declaration) -> dict[str, object]:
     values: dict[str, object] = {
         "labels": _pairs(declaration.labels.items()),

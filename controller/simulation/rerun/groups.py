@@ -9,7 +9,7 @@ from controller.kube.api import Json
 from controller.kube.resources import NODES
 from controller.model.facts.groups import Group
 from controller.model.facts.nodes import Node
-from controller.model.names import FIELD_MANAGER, HOSTNAME_LABEL
+from controller.model.names import DO_NOT_DISRUPT, FIELD_MANAGER, HOSTNAME_LABEL
 from controller.observing.annotations.table import ANNOTATIONS
 from controller.observing.management.groups import TOPOLOGY_LABELS
 from controller.simulation.cluster import InMemoryCluster
@@ -17,7 +17,12 @@ from controller.simulation.documents import merge, nest, timestamp
 from controller.simulation.group_design import GroupDesign
 from controller.simulation.kubelet import node_document
 from controller.simulation.rerun.applier import Applier
-from controller.simulation.rerun.designs import NodeSpecs, annotations_of, template_status
+from controller.simulation.rerun.designs import (
+    NodeSpecs,
+    annotations_of,
+    instance_fields,
+    template_status,
+)
 from controller.simulation.rerun.recording import Recording
 
 OLDEST_NODE = timedelta(days=1)
@@ -96,8 +101,11 @@ class SimulatedGroups:
     async def _write_template(self, group: Group, design: GroupDesign) -> None:
         document = design.infrastructure(self._node_specs.of_group(group))
         key = f"{design.namespace}/{design.infra_name}"
-        await self._applier.put(design.infra_resource, key, document)
         if template := self._recording.templates.get(group.infrastructure):
+            outer = document["spec"]["template"]
+            outer.get("spec", outer).update(instance_fields(template))
+        await self._applier.put(design.infra_resource, key, document)
+        if template:
             status = template_status(template)
             await self._world.patch(design.infra_resource, design.infra_name, status=status)
 
@@ -166,8 +174,9 @@ class SimulatedGroups:
 
 def _individual_fields(node: Node) -> Json:
     disabled = {ANNOTATIONS["scale_down_disabled"].key: "true"} if node.scale_down_disabled else {}
+    protected = {DO_NOT_DISRUPT: "true"} if node.do_not_disrupt else {}
     hostname = {HOSTNAME_LABEL: node.labels.get(HOSTNAME_LABEL, node.key)}
     return {
-        "metadata": {"labels": hostname, "annotations": disabled},
+        "metadata": {"labels": hostname, "annotations": disabled | protected},
         "spec": {"unschedulable": (node.cordoned and not node.our_traces) or None},
     }

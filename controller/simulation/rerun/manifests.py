@@ -1,12 +1,16 @@
 """From facts back to objects that would be observed as those facts."""
 
+import csv
+import io
 import json
 from collections.abc import Iterable
+from datetime import datetime
 
 from controller.kube.api import Json
 from controller.model.facts.groups import Priorities
 from controller.model.facts.machines import DrainRule, ScopedSelector
-from controller.model.facts.pods import DaemonSet, Shape
+from controller.model.facts.pods import FOREVER, DaemonSet, Pod, Shape
+from controller.model.facts.prices import Prices
 from controller.model.facts.selectors import (
     Amounts,
     NodeTerm,
@@ -16,7 +20,10 @@ from controller.model.facts.selectors import (
     Spread,
     Taint,
 )
+from controller.model.names import DO_NOT_DISRUPT
 from controller.model.quantities import format_amount
+from controller.observing.annotations.table import ANNOTATIONS
+from controller.observing.workload import prices
 from controller.observing.workload.pod_spec import EVICT_DAEMON, SAFE_TO_EVICT, SCALE_UP_DELAY
 from controller.simulation.documents import merge
 
@@ -69,6 +76,15 @@ def pod_template(shape: Shape, also_needs: tuple[Requirement, ...] = ()) -> Json
     return merge({}, {"metadata": metadata, "spec": spec})
 
 
+def pod_annotations(pod: Pod, started: datetime) -> dict[str, str]:
+    """Those that are not in its shape. A protection lasts for what was left of it at `started`."""
+    notes = {ANNOTATIONS["deletion_cost"].key: str(pod.deletion_cost)} if pod.deletion_cost else {}
+    if (until := pod.protected_until) and until > started:
+        seconds = round((until - started).total_seconds())
+        notes[DO_NOT_DISRUPT] = "true" if until == FOREVER else f"{seconds}s"
+    return notes
+
+
 def daemon_set_spec(daemon_set: DaemonSet) -> Json:
     critical = {"priorityClassName": "system-node-critical" if daemon_set.critical else None}
     return {"template": merge(pod_template(daemon_set.shape), {"spec": critical})}
@@ -91,6 +107,14 @@ def drain_rule_spec(rule: DrainRule) -> Json:
 def priorities_data(priorities: Priorities) -> Json:
     # JSON is YAML too.
     return {"priorities": json.dumps({str(rank): names for rank, names in priorities.tiers})}
+
+
+def prices_data(fact: Prices) -> Json:
+    """A malformed price is left empty, which is malformed too."""
+    text = io.StringIO()
+    rows = ((row.instance_type, row.capacity_type, row.zone, row.amount) for row in fact.rows)
+    csv.writer(text).writerows([prices.COLUMNS, *rows])
+    return {prices.KEY: text.getvalue()}
 
 
 def _expressions(requirements: Iterable[Requirement]) -> list[Json]:

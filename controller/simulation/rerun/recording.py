@@ -12,14 +12,19 @@ from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorit
 from controller.model.facts.machines import DrainRule
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController, Shape
+from controller.model.facts.prices import Prices
 from controller.model.facts.storage import Claim, Volume
 from controller.model.settings import Settings
 from controller.planning.snapshot.pairing import pair
+from controller.simulation.rerun.meter import Meter
 from controller.state.state import State
 from controller.status.lives import Lives
 from store.reader import LogReader
 
-INPUT_KINDS = (Namespace, Cluster, Group, DrainRule, Priorities, DaemonSet, PodController, Budget)
+INPUT_KINDS = (
+    *(Namespace, Cluster, Group, DrainRule, Priorities, Prices),
+    *(DaemonSet, PodController, Budget),
+)
 """The kinds that other people write. They are fed to the simulation as they changed."""
 _INPUT_NAMES = frozenset(kind.__name__ for kind in INPUT_KINDS)
 
@@ -38,6 +43,7 @@ class Recording:
     end: datetime
     settings: Settings
     """At the start."""
+    meter: Meter
     cluster: str = ""
     first_facts: list[Fact] = field(default_factory=list)
     first_nodes: dict[str, Node] = field(default_factory=dict)
@@ -87,13 +93,14 @@ def read_recording(log: LogReader, span: SeqRange, progress: Progress) -> Record
     recording = _beginning(state, start, end)
     for entry in stream:
         _follow(recording, state, entry)
+    recording.meter.read(state)
     recording.cluster = recording.cluster or _cluster_of(state)
     return recording
 
 
 def _beginning(state: State, start: datetime, end: datetime) -> Recording:
     view, ledger = state.view, state.ledger
-    recording = Recording(start, end, ledger.settings, _cluster_of(state))
+    recording = Recording(start, end, ledger.settings, Meter(start), _cluster_of(state))
     recording.first_facts = [fact for kind in INPUT_KINDS for fact in view.all(kind).values()]
     recording.first_nodes = dict(view.nodes)
     for fact in view.facts():
@@ -109,8 +116,11 @@ def _beginning(state: State, start: datetime, end: datetime) -> Recording:
 
 
 def _follow(recording: Recording, state: State, entry: Entry) -> None:
+    if entry.time != state.ledger.time:
+        recording.meter.read(state)
     fold(state, entry)
     event = entry.event
+    recording.meter.note(event)
     recording.lives.see(event, entry.time)
     recording.note(event)
     is_end = isinstance(event, Gone) and event.kind in _INPUT_NAMES

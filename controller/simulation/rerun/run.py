@@ -15,6 +15,7 @@ from controller.model.events.lifecycle import ControllerStarted
 from controller.model.facts.groups import Cluster, Group, Priorities
 from controller.model.facts.machines import DrainRule
 from controller.model.facts.pods import Budget, DaemonSet, Namespace, PodController
+from controller.model.facts.prices import Prices
 from controller.model.settings import Settings
 from controller.simulation import kinds
 from controller.simulation.cluster import InMemoryCluster
@@ -26,6 +27,7 @@ from controller.simulation.rerun.demand import RecordedEvictions, slots_of
 from controller.simulation.rerun.designs import cluster_document
 from controller.simulation.rerun.groups import OLDEST_NODE, SimulatedGroups
 from controller.simulation.rerun.infrastructure import InfrastructureReplay, MachineHistory
+from controller.simulation.rerun.meter import Meter
 from controller.simulation.rerun.recording import Recording
 from controller.simulation.rerun.summary import RunSummary, summarize
 from controller.simulation.rerun.workloads import CONTROLLERS, Workloads
@@ -49,6 +51,7 @@ _RESOURCES = {
     "DaemonSet": DAEMON_SETS,
     "DrainRule": kinds.DRAIN_RULES,
     "Priorities": CONFIG_MAPS,
+    "Prices": CONFIG_MAPS,
 }
 
 
@@ -82,6 +85,7 @@ class _Simulation:
         self._evictions = RecordedEvictions(recording.lives.pods)
         self._was_dry_run = False
         self._lives = Lives()
+        self._meter = Meter(recording.start)
         autoscaler.subscribe(self._count)
 
     async def run(self, progress: Progress) -> RunSummary:
@@ -97,7 +101,7 @@ class _Simulation:
                     await self._wait_until(time, progress)
                     await apply()
                 await self._wait_until(recording.end, progress)
-        return summarize(self._lives, recording.end, self._groups.recorded_key)
+        return summarize(self._lives, self._meter, recording.end, self._groups.recorded_key)
 
     async def _build(self) -> list[Group]:
         recording, clock = self._recording, self._world.clock
@@ -142,6 +146,8 @@ class _Simulation:
     def _count(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             self._lives.see(entry.event, entry.time)
+            self._meter.note(entry.event)
+        self._meter.read(self._autoscaler.state)
 
     async def _restart(self, recorded: Settings) -> None:
         self._was_dry_run = recorded.dry_run
@@ -190,6 +196,8 @@ def _document(fact: Fact) -> Json:
             return {"spec": manifests.drain_rule_spec(fact)}
         case Priorities():
             return {"data": manifests.priorities_data(fact)}
+        case Prices():
+            return {"data": manifests.prices_data(fact)}
         case PodController():
             return {"spec": {"replicas": fact.replicas}}
     raise TypeError(f"A {type(fact).__name__} is not fed to a simulation.")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
+from controller.simulation.rerun.meter import Meter
 from controller.status.lives import Lives
 
 
@@ -17,9 +18,16 @@ class RunSummary:
     longest_wait_seconds: float
     pods_waited: int
     evictions: int
+    bill: float
+    """Of the node groups' nodes that have a price."""
+    unpriced_node_hours: float
+    assumes_prices: bool
 
 
-def summarize(lives: Lives, end: datetime, rename_group: Callable[[str], str] = str) -> RunSummary:
+def summarize(
+    lives: Lives, meter: Meter, end: datetime, rename_group: Callable[[str], str] = str
+) -> RunSummary:
+    meter.run_until(end)
     hours = defaultdict[str, float](float)
     for node in lives.nodes:
         seconds = ((node.gone or end) - node.born).total_seconds()
@@ -34,4 +42,7 @@ def summarize(lives: Lives, end: datetime, rename_group: Callable[[str], str] = 
         longest_wait_seconds=round(max(waits, default=0), 1),
         pods_waited=len(waits),
         evictions=sum(pod.displaced for pod in lives.pods),
+        bill=float(f"{meter.bill:.6g}"),
+        unpriced_node_hours=round(meter.unpriced_node_hours, 3),
+        assumes_prices=meter.assumed,
     )

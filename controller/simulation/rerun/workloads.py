@@ -14,7 +14,7 @@ from controller.simulation.documents import Key, dig, is_deleting, is_finished, 
 from controller.simulation.reconciling import Model
 from controller.simulation.rerun.applier import Applier
 from controller.simulation.rerun.demand import Slot, covers
-from controller.simulation.rerun.manifests import pod_template, selector_document
+from controller.simulation.rerun.manifests import pod_annotations, pod_template, selector_document
 from controller.simulation.rerun.recording import Recording
 from controller.simulation.server.storage import Write
 
@@ -136,7 +136,8 @@ class Workloads(Model):
             "name": ref.name,
             "namespace": ref.namespace,
             "labels": dict(slot.first.pod.own_labels),
-            "annotations": {key: str(seconds) for key, seconds in timings.items() if seconds},
+            "annotations": {key: str(seconds) for key, seconds in timings.items() if seconds}
+            | pod_annotations(slot.first.pod, slot.first.bound or slot.first.born),
             "ownerReferences": _owners(shape),
         }
         template = pod_template(shape, self._volume_needs(slot))

@@ -1,13 +1,14 @@
 """A rebuilt object is observed as the fact that it was rebuilt from."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from msgspec.json import encode
 
 from controller.model.facts.groups import Declaration, Group, GroupOptions, Priorities
 from controller.model.facts.machines import DrainRule, ScopedSelector
-from controller.model.facts.pods import HostPort, Shape
+from controller.model.facts.pods import HostPort, Pod, Shape
+from controller.model.facts.prices import Price, Prices
 from controller.model.facts.selectors import (
     NodeTerm,
     PodTerm,
@@ -21,10 +22,17 @@ from controller.observing.annotations.parsing import AnnotationKeys
 from controller.observing.management.drain_rules import decode_drain_rule
 from controller.observing.management.groups import decode_group
 from controller.observing.workload.pods import decode_pod
+from controller.observing.workload.prices import decode_prices
 from controller.observing.workload.priorities import decode_priorities
 from controller.simulation.documents import merge
 from controller.simulation.rerun.designs import annotations_of
-from controller.simulation.rerun.manifests import drain_rule_spec, pod_template, priorities_data
+from controller.simulation.rerun.manifests import (
+    drain_rule_spec,
+    pod_annotations,
+    pod_template,
+    prices_data,
+    priorities_data,
+)
 
 IDENTITY = {"metadata": {"name": "it", "namespace": "shop", "uid": "1"}}
 WEB = Selector((Requirement("app", "In", ("web",)),))
@@ -99,3 +107,24 @@ def test_a_group_keeps_its_bounds_options_and_declaration():
     }
     found = decode_group(encode(document), AnnotationKeys("cluster.x-k8s.io"), ())
     assert replace(found, revision="") == group
+
+
+def test_prices_and_the_lack_of_one():
+    rows = (Price("a,b", "spot", "", 1e-05), Price("c", "on-demand", "zone-1", None))
+    document = {"metadata": {"name": "prices"}, "data": prices_data(Prices("", rows))}
+    assert decode_prices(encode(document)).rows == rows
+
+
+def test_what_makes_a_pod_dear_to_evict():
+    start = datetime(2030, 1, 1, tzinfo=UTC)
+    pod = Pod("a/b", "uid", "shape", start, deletion_cost=-7, protected_until=start + timedelta(1))
+    metadata = {
+        "name": "b",
+        "namespace": "a",
+        "creationTimestamp": start,
+        "annotations": pod_annotations(pod, start),
+    }
+    found, _ = decode_pod(
+        encode({"metadata": metadata, "spec": {}, "status": {"startTime": start}})
+    )
+    assert (found.deletion_cost, found.protected_until) == (-7, pod.protected_until)

@@ -1,15 +1,15 @@
-import asyncio
 from dataclasses import replace
 
 import pytest
 
+from controller.kube.resources import NODES, PODS
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
+from controller.model.names import DO_NOT_DISRUPT
 from controller.observing.annotations.table import ANNOTATIONS
-from controller.simulation.virtual_time import run_in_virtual_time
+from controller.simulation.kinds import MACHINE_DEPLOYMENTS
+from tests.audit.consolidated import PRICED, PRICES, overpriced, record, wait
 from tests.audit.incident import flag
-from tests.simulator.autoscaler import Autoscaler
-from tests.simulator.embedded import embedded_cluster
 from tests.world import minutes
 
 
@@ -33,25 +33,6 @@ def check_close(runs):
     assert unchanged["evictions"] == recorded["evictions"]
 
 
-def record(path, story, **settings):
-    """Plays a story, which starts the controller by awaiting its second argument."""
-
-    async def play():
-        async with embedded_cluster(cluster="prod", namespace="fleet") as world:
-            autoscaler = Autoscaler(world, path)
-            await story(world, lambda: autoscaler.start(**settings))
-            # This start is the last event, so the log covers the whole story.
-            await autoscaler.restart()
-            await autoscaler.kill()
-
-    run_in_virtual_time(play())
-    return path
-
-
-async def wait(count):
-    await asyncio.sleep(minutes(count).total_seconds())
-
-
 def test_the_day_comes_out_as_recorded_with_the_same_flags(simulate, day):
     runs = simulate(store=day.store)
 
@@ -60,9 +41,7 @@ def test_the_day_comes_out_as_recorded_with_the_same_flags(simulate, day):
     assert runs["recorded"]["pod_wait_seconds"] == pytest.approx((4 + 16) * 60, abs=5)
     assert runs["recorded"]["evictions"] == 9
     assert runs["changed"] is None
-    assert any(
-        "No Machine of MachineDeployment/default/spot" in c for c in runs["not_carried_over"]
-    )
+    assert runs["unchanged"]["bill"] == pytest.approx(runs["recorded"]["bill"], rel=0.01)
 
 
 def test_flags_move_the_figures_the_way_they_should(simulate, day):
@@ -257,3 +236,55 @@ def test_a_log_without_groups_is_refused(ask, tmp_path):
     result = ask("replay", "--simulate", store=record(tmp_path / "a.db", story))
     assert result.code == 1
     assert "no Cluster with node groups" in result.err
+
+
+@pytest.mark.parametrize("redact", [[], ["--redact"]])
+def test_consolidation_trades_evictions_for_a_lower_bill(redact, simulate, ask, wasteful, tmp_path):
+    """The prices are those of the ConfigMap, and only the template says that `new` is spot."""
+    assert ask("export", *redact, "-o", tmp_path / "cut.db", store=wasteful.store).code == 0
+    runs = simulate("--consolidate", store=tmp_path / "cut.db")
+    recorded, unchanged, changed = (runs[name] for name in ("recorded", "unchanged", "changed"))
+
+    new, old = changed["node_hours_by_group"].values()
+    unit = recorded["bill"] / 3 / PRICES["old"]
+    assert (unit == pytest.approx(1, rel=0.01)) != bool(redact)
+    assert unchanged["bill"] == pytest.approx(recorded["bill"], rel=0.01)
+    expected = old * PRICES["old"] + new * PRICES["new"]
+    assert changed["bill"] == pytest.approx(expected * unit, rel=0.01)
+    assert changed["bill"] < recorded["bill"] / 2
+    assert (unchanged["evictions"], changed["evictions"]) == (0, 3)
+    assert (changed["assumes_prices"], changed["unpriced_node_hours"]) == (False, 0)
+    assert any("No Machine of MachineDeployment/" in each for each in runs["not_carried_over"])
+
+
+def test_protected_nodes_and_pods_stay_for_as_long_as_they_would_have(simulate, tmp_path):
+    async def story(world, start):
+        nodes = await overpriced(world)
+        await world.annotate(NODES, nodes[0], DO_NOT_DISRUPT, "true")
+        for pod in await world.pods("web"):
+            if (node := pod["spec"]["nodeName"]) != nodes[0]:
+                value = "true" if node == nodes[1] else "30m"
+                await world.annotate(PODS, pod["metadata"]["name"], DO_NOT_DISRUPT, value)
+        await start()
+        await wait(60)
+
+    runs = simulate("--consolidate", store=record(tmp_path / "log.db", story, **PRICED))
+    assert runs["changed"]["evictions"] == 1
+    hours = runs["changed"]["node_hours_by_group"]["MachineDeployment/fleet/old"]
+    assert hours == pytest.approx(2.55, abs=0.05)
+
+
+def test_the_bill_follows_a_change_of_price_and_names_what_it_leaves_out(ask, tmp_path):
+    async def story(world, start):
+        await world.add_group("a", replicas=1, minimum=1, annotations={price: "2"})
+        await world.add_group("b", replicas=1, minimum=1)
+        await start()
+        await wait(30)
+        await world.annotate(MACHINE_DEPLOYMENTS, "a", price, "4")
+        await wait(30)
+
+    price = ANNOTATIONS["price"].key
+    told = ask("replay", "--simulate", store=record(tmp_path / "log.db", story)).out
+    rows = {line[:22].strip(): line[22:].split() for line in told.splitlines()}
+    assert [*map(float, rows["Bill"])] == pytest.approx([3, 3], rel=0.01)
+    assert rows["unpriced node-hours"] == ["1.00", "1.00"]
