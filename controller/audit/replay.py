@@ -12,12 +12,23 @@ from controller.model.codec import to_json
 from controller.model.event import Event
 from controller.model.events.lifecycle import ControllerStarted, PassPlanned
 from controller.model.settings import Settings
+from controller.model.settings.scale_down import ConsolidationSettings
 from controller.state.state import State
+from controller.status.costs import Savings, savings_of
 from store.reader import LogReader
 
-WHAT_IS_WATCHED = ("node_group_auto_discovery", "any_namespace", "namespace", "capi_group")
+WHAT_IS_WATCHED = (
+    "node_group_auto_discovery",
+    "any_namespace",
+    "namespace",
+    "capi_group",
+    "price_config_map",
+)
+SEARCHED = tuple(ConsolidationSettings.model_fields)
+"""Only the searches that decided something were logged, and others are too slow to make up."""
 BEYOND_THE_PLANNER = (
     *WHAT_IS_WATCHED,
+    *SEARCHED,
     "scan_interval",
     "kube_client_qps",
     "kube_client_burst",
@@ -57,6 +68,8 @@ class Replay:
     other_builds: list[str] = field(default_factory=list)
     changed_settings: dict[str, tuple[object, object]] = field(default_factory=dict)
     """By field: the value as recorded and as replayed."""
+    savings: Savings | None = None
+    """As last estimated in the log."""
 
     @property
     def unjudged(self) -> list[str]:
@@ -101,6 +114,7 @@ def replay(
         if restarts:
             settings = _what_if_settings(state, amend, build, result)
     result.differences, result.probes = comparison.differences, comparison.probes
+    result.savings = savings_of(state)
     return result
 
 

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from controller.audit.errors import AuditError
+from controller.audit.lookup import Lookup
+from controller.audit.replacements import whole_story
 from controller.model.durations import format_duration
 from controller.model.event import Entry, Event
 from controller.model.events.promises import (
@@ -22,6 +24,7 @@ from controller.model.events.removal import (
     Victim,
     VictimSpared,
 )
+from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
 from controller.model.events.scale_up import Load, PendingPod, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.events.traces import ChoreFinished
 from controller.model.prose import counted, moment
@@ -31,10 +34,10 @@ from controller.model.reasons.scale_up import NoGroupCanHelp
 from controller.model.settings import Settings
 from controller.model.settings.section import flag_name
 from controller.runtime.records import to_entry
-from store.query import LogQuery
 from store.reader import LogReader
 
 UNDER_WAY = "under way"
+_DRY_RUN = "none, since this was a dry run"
 _AMOUNTS = ("requests", "capacity", "allocatable", "reserved")
 
 
@@ -51,8 +54,8 @@ def story_of(log: LogReader, seq: int) -> DecisionStory:
     if record is None:
         why = f"it ends at #{log.head.seq}" if seq > log.head.seq else "it was dropped or cut off"
         raise AuditError(f"the log has no event #{seq}: {why}. 'capstan history' lists the IDs.")
-    related = log.query(LogQuery(decision=record.decision)) if record.decision else ()
-    steps = [*map(to_entry, related)]
+    lookup = Lookup(log, log.head.seq, record.time)
+    steps = whole_story(lookup, record.decision) if record.decision else []
     return DecisionStory(to_entry(record), steps, outcome_of(steps))
 
 
@@ -60,7 +63,9 @@ def outcome_of(story: Sequence[Entry]) -> str:
     """A clause on where a decision stands; empty if nothing follows from one of its kind."""
     match story[0].event if story else None:
         case ScaleUpDecided(dry_run=True) | RemovalDecided(dry_run=True):
-            return "none, since this was a dry run"
+            return _DRY_RUN
+        case ReplacementDecided() as plan:
+            return _replacement_outcome(story, plan)
         case ScaleUpDecided(nodes=nodes):
             return _promise_outcome(story, len(nodes))
         case CapacityAdopted(machines=machines, vacancies=vacancies):
@@ -107,6 +112,28 @@ def _removal_outcome(story: Sequence[Entry], intent: RemovalDecided) -> str:
     return f"{', '.join(done)} after {took(story[0].time, story[-1].time)}"
 
 
+def _replacement_outcome(story: Sequence[Entry], plan: ReplacementDecided) -> str:
+    """`story` includes the events of its scale-ups and removals."""
+    events = [entry.event for entry in story]
+    launches = [each for each in events if isinstance(each, ScaleUpDecided)]
+    if plan.dry_run or any(each.dry_run for each in launches):
+        return _DRY_RUN
+    new, old = sum(len(each.nodes) for each in launches), len(plan.victims)
+    arrived = [entry for entry in story if isinstance(entry.event, NodeArrived)]
+    removed = [entry for entry in story if isinstance(entry.event, MachineRemoved)]
+    counts = [f"{len(arrived)} of {counted(new, 'new node')} usable"] if new else []
+    counts += [f"{len(removed)} of {counted(old, 'old node')} gone"] if old else []
+    progress = " and ".join(counts) or "no node asked for"
+    for entry in story:
+        if isinstance(entry.event, ReplacementUndone | RemovalAbandoned):
+            after, reason = took(story[0].time, entry.time), entry.event.reason.explain()
+            return f"given up after {after}, with {progress}, because {reason}"
+    ends, wanted = (removed, old) if old else (arrived, new)
+    if ends and len(ends) >= wanted:
+        return f"done after {took(story[0].time, ends[-1].time)}, with {progress}"
+    return f"{UNDER_WAY}; so far {progress}"
+
+
 def with_remedy(reason: Reason) -> str:
     return f"{reason.explain()}. {reason.remedy()}".rstrip()
 
@@ -137,6 +164,9 @@ def _lines(name: str, value: Any) -> list[str]:
         case Settings():
             changed = value.model_dump(mode="json", exclude_defaults=True)
             return [f"{flag_name(field)}={_text(item)}" for field, item in changed.items()]
+        case RemovalDecided():
+            # As a replacement plans it. Where the pods go is settled when its turn comes.
+            return [victim.name for victim in value.victims]
         case Victim():
             moves = [f"- {move.pod} to {move.destination or 'nowhere'}" for move in value.moves]
             return [f"{value.name}, Machine {value.machine}: {value.motive.explain()}", *moves]

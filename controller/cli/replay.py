@@ -14,6 +14,7 @@ from controller.cli.flags import amended, parse_flags
 from controller.cli.printer import Printer, note, print_json, progress_line
 from controller.cli.reading import SINCE, UNTIL, foldable_range, opened_log
 from controller.model.codec import to_json
+from controller.model.money import basis, figure
 from controller.model.prose import counted, listed, moment
 from controller.model.settings import Settings
 from controller.model.settings.section import flag_name
@@ -114,6 +115,11 @@ def _print_differences(printer: Printer, result: Replay, *, everything: bool) ->
     for name in result.unjudged:
         way = "Try it in a dry run" if name in WHAT_IS_WATCHED else "Add --simulate to find out"
         printer.say(f"Deciding again cannot tell what {flag_name(name)} would have changed. {way}.")
+    if "consolidate" in result.unjudged and (savings := result.savings) and savings.hourly:
+        printer.say(
+            f"At the end, Capstan estimated that consolidation could save {figure(savings.hourly)} "
+            f"an hour{basis(savings.assumed)}, for {counted(savings.evictions, 'eviction')}."
+        )
     if result.differences or not result.unjudged:
         printer.say(f"With {' and '.join(causes)}, {found} would have differed. {_METHOD}")
     shown = minor if everything else minor[:MOST_MINOR_DIFFERENCES]

@@ -1,12 +1,14 @@
 """`capstan why`: why a pod, node, Machine, group or workload did or did not scale."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from controller.audit.documents import Document, entry_document, reason_document, time_document
 from controller.audit.lookup import Lookup
 from controller.audit.subjects import Abbreviations, resolve, with_namespace
 from controller.audit.times import FORMS
-from controller.audit.why.answer import WhyAnswer
+from controller.audit.why.answer import Cost, LoggedReplacement, WhyAnswer
+from controller.audit.why.costs import MOST_NODES_WEIGHED, explain_node_cost
 from controller.audit.why.question import why
 from controller.cli.arguments import Arguments, Flag
 from controller.cli.command import OUTPUT, WHICH_LOG, Command
@@ -15,6 +17,7 @@ from controller.cli.printer import Printer, print_json
 from controller.cli.reading import extent, opened_log, time_of
 from controller.model.events.lifecycle import ControllerStarted, ControllerStopped
 from controller.model.prose import moment
+from controller.model.reason import Reason
 from store.reader import LogReader
 
 SUBJECTS = "pod/NS/NAME, node/NAME, machine/NAME, group/NAME or deployment/NS/NAME"
@@ -27,6 +30,12 @@ COMMAND = Command(
     (
         Flag("at", "TIME", f"As of this time: {FORMS}. Without a zone, UTC."),
         Flag("namespace", "NS", "The namespace, if the name has none.", alias="n"),
+        Flag(
+            "weigh",
+            "",
+            f"Weigh replacing a node even if the cluster has more than {MOST_NODES_WEIGHED}. "
+            "This loads every pod.",
+        ),
         OUTPUT,
         *WHICH_LOG,
     ),
@@ -49,6 +58,8 @@ def main(arguments: Arguments) -> int:
         lookup = Lookup(log, position, at.replace(microsecond=0) if at else _now(log, head.time))
         subject = resolve(log, with_namespace(typed, arguments.value("namespace")), position)
         answer = why(lookup, subject)
+        if answer.node and answer.status in ("kept", "unneeded"):
+            explain_node_cost(answer, lookup, answer.node, at_any_size=arguments.is_on("weigh"))
         if arguments.wants_json:
             print_json(_document(subject, lookup, answer))
         else:
@@ -73,6 +84,8 @@ def _print(printer: Printer, answer: WhyAnswer) -> None:
     printer.say(answer.paragraphs[0])
     for paragraph in answer.paragraphs[1:]:
         printer.section(paragraph)
+    if answer.cost:
+        printer.section(" ".join(answer.cost.sentences))
     if answer.destinations:
         moves = (f"{pod}: {node or 'needs no node'}" for pod, node in answer.destinations.items())
         printer.section("Where its pods were found to fit:", moves)
@@ -101,5 +114,31 @@ def _document(subject: str, lookup: Lookup, answer: WhyAnswer) -> Document:
             "labels": dict(template.labels),
             "taints": [*map(str, template.taints)],
         },
+        "cost": answer.cost and _cost_document(answer.cost),
+        "replacement": answer.replacement and _replacement_document(answer.replacement),
         "chain": [*map(entry_document, answer.chain)],
+    }
+
+
+def _cost_document(cost: Cost) -> Document:
+    price = cost.price
+    return {
+        "summary": " ".join(cost.sentences),
+        "price": None if isinstance(price, Reason) else price,
+        "no_price": reason_document(price) if isinstance(price, Reason) else None,
+        "assumed": cost.assumed,
+        "prospect": cost.prospect and reason_document(cost.prospect),
+        "savings": cost.savings and asdict(cost.savings),
+    }
+
+
+def _replacement_document(replacement: LoggedReplacement) -> Document:
+    motive = replacement.plan.motive
+    bills = (getattr(each, "bill", None) for each in motive.unfolded())
+    bill = next(filter(None, bills), None)
+    return {
+        "id": replacement.id,
+        "motive": reason_document(motive),
+        "bill": bill and asdict(bill),
+        "outcome": replacement.outcome,
     }

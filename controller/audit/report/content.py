@@ -9,15 +9,20 @@ from typing import Any
 
 from controller.audit.history import OBSERVED
 from controller.audit.lookup import Lookup
+from controller.audit.replacements import replacement_behind, whole_story
 from controller.audit.states import Progress, SeqRange, covered_window, entries, fold, state_at
 from controller.audit.story import evidence_of, outcome_of, rejected_by
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
 from controller.model.codec import EVENT_TYPES
 from controller.model.event import Entry
-from controller.model.events import groups, promises, removal, scale_up
+from controller.model.events import groups, promises, removal, replacement, scale_up
+from controller.model.money import ASSUMPTION, figure
+from controller.model.prose import counted
 from controller.model.terminal import inert
 from controller.runtime.records import to_entry
+from controller.state.state import State
+from controller.status.costs import cluster_cost, savings_of
 from controller.status.groups import NOT_OURS
 from controller.status.lives import SIMULTANEOUS, Interval, NodeLife
 from controller.status.timeline import Curve, GroupTimeline, Timeline
@@ -34,6 +39,8 @@ _MACHINE_OUTLIVES_NODE = timedelta(minutes=1)
 _MARKS: dict[type, str] = {
     scale_up.ScaleUpDecided: "up",
     removal.RemovalDecided: "down",
+    replacement.ReplacementDecided: "swap",
+    replacement.ReplacementUndone: "problem",
     scale_up.ScaleUpDeclined: "problem",
     scale_up.ScaleUpAbandoned: "problem",
     promises.PromiseBroken: "problem",
@@ -66,9 +73,26 @@ def content_of(log: LogReader, span: SeqRange, progress: Progress) -> Content:
         "blind": _intervals(timeline.stale.until(end)),
         "pending": _curve(timeline.pending.curve()),
         "longestWait": timeline.longest_wait.total_seconds(),
+        "costs": _costs(state, end),
         "groups": [*map(writer.group, timeline.groups())],
         "nodes": (writer.node(life, lives.group_of_node(life)) for life in lives.nodes),
         "events": writer.events(),
+    }
+
+
+def _costs(state: State, end: datetime) -> Content:
+    (cost, assumed), savings = cluster_cost(state, end), savings_of(state)
+    notes = ["Costs are for an hour, as of the end."]
+    if assumed or (savings and savings.hourly and savings.assumed):
+        notes.append(f"No group has a price, so they are at {ASSUMPTION}.")
+    if cost.unpriced:
+        notes.append(f"They leave out {counted(cost.unpriced, 'node')} without a price.")
+    if savings and savings.hourly:
+        notes.append(f"Consolidation would take {counted(savings.evictions, 'eviction')}.")
+    return {
+        "hourly": figure(cost.hourly) if cost.priced or not cost.unpriced else "unknown",
+        "saving": figure(savings.hourly) if savings and savings.hourly else None,
+        "note": " ".join(notes),
     }
 
 
@@ -124,7 +148,8 @@ class _Writer:
         """Iterate this after the nodes, since it includes the events that they cite."""
         cited = chain(self._fetched(self._cited), self._listed())
         roots = {root for entry in cited if (root := entry.decision or 0) <= self._span.after}
-        older = {entry.seq for root in roots if root for entry in self._lookup.story(root)}
+        roots |= {self._replacement_behind(entry) or 0 for entry in self._fetched(roots - {0})}
+        older = {entry.seq for root in roots if root for entry in whole_story(self._lookup, root)}
         others = (e for e in self._fetched(self._cited | older) if not self._is_listed(e))
         yield from map(self._event, heapq.merge(others, self._listed(), key=attrgetter("seq")))
 
@@ -139,9 +164,13 @@ class _Writer:
     def _fetched(self, seqs: Iterable[int]) -> Iterator[Entry]:
         return map(to_entry, filter(None, map(self._log.get, sorted(seqs))))
 
+    def _replacement_behind(self, entry: Entry) -> int | None:
+        found = replacement_behind(self._lookup, entry)
+        return found.seq if found else None
+
     def _event(self, entry: Entry) -> Content:
         event, is_listed = entry.event, self._is_listed(entry)
-        story = self._lookup.story(entry.seq) if entry.decision == entry.seq else []
+        story = whole_story(self._lookup, entry.seq) if entry.decision == entry.seq else []
         evidence = evidence_of(event) if story else {}
         fields = {
             "seq": entry.seq,
@@ -151,6 +180,7 @@ class _Writer:
             "listed": is_listed,
             "mark": self._mark(entry),
             "decision": entry.decision,
+            "partOf": self._replacement_behind(entry),
             "subjects": [*map(inert, event.subjects())] if is_listed or story else None,
             "outcome": self.text(outcome_of(story)),
             "rejected": self._lines(rejected_by(event)),

@@ -19,6 +19,7 @@ from controller.audit.what_if.timers import WhatIfTimers
 from controller.model.event import Decision, Entry, Event
 from controller.model.events.lifecycle import PassPlanned, Scope
 from controller.model.events.removal import RemovalDecided
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_down import NodeJudged, NodeKept, NodeUnneeded
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.events.traces import SoftTaintsDecided
@@ -28,7 +29,7 @@ from controller.runtime.bisection import culprits
 from controller.runtime.records import numbered
 from controller.state.state import State
 
-INTENTS = (ScaleUpDecided, RemovalDecided)
+INTENTS = (ScaleUpDecided, RemovalDecided, ReplacementDecided)
 MOST_PROBES = 1000
 """In one replay, this many after changes to the cluster and as many again at deadlines."""
 MOST_PASSES = 4

@@ -11,7 +11,9 @@ from controller.model.events.lifecycle import (
     ViewLost,
     ViewSynced,
 )
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.reason import Reason
+from controller.status.costs import Savings
 from controller.status.templates import NextNode
 
 E = TypeVar("E", bound=Event)
@@ -35,6 +37,22 @@ Status = Literal[
 
 
 @dataclass(slots=True)
+class Cost:
+    price: float | Reason
+    """Of the node, or of the group's next one, or why there is none."""
+    assumed: bool
+    savings: Savings | None
+    prospect: Reason | None = None
+    sentences: list[str] = field(default_factory=list)
+
+
+class LoggedReplacement(NamedTuple):
+    id: int
+    plan: ReplacementDecided
+    outcome: str
+
+
+@dataclass(slots=True)
 class WhyAnswer:
     status: Status = "unknown"
     paragraphs: list[str] = field(default_factory=list)
@@ -46,6 +64,11 @@ class WhyAnswer:
     destinations: dict[str, str] = field(default_factory=dict)
     """For each pod of a node, the node on which it would fit."""
     template: NextNode | None = None
+    node: str = ""
+    """The node that it is about, if any."""
+    cost: Cost | None = None
+    replacement: LoggedReplacement | None = None
+    """The latest that it tells of."""
     _chain: dict[int, Entry] = field(default_factory=dict)
 
     @property

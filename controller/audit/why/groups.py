@@ -4,6 +4,8 @@ from controller.audit.lookup import Lookup
 from controller.audit.states import earliest_position
 from controller.audit.story import amounts_text, outcome_of, took, with_remedy
 from controller.audit.why.answer import WhyAnswer
+from controller.audit.why.costs import explain_group_cost
+from controller.audit.why.replacements import explain_replacement
 from controller.model.events.faults import SetAside
 from controller.model.events.groups import GroupAssessed
 from controller.model.events.promises import CapacityAdopted, PromiseBroken
@@ -13,6 +15,7 @@ from controller.model.events.removal import (
     RemovalDecided,
     RemovalStuck,
 )
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_down import NodeUnneeded
 from controller.model.events.scale_up import ScaleUpDecided, ScaleUpDeclined
 from controller.model.facts.groups import Group, group_subject
@@ -44,6 +47,7 @@ def why_group(lookup: Lookup, key: str) -> WhyAnswer:
         if last := lookup.last(subject, kind):
             outcome = outcome_of(lookup.story(last.seq))
             answer.say(f"Its last {noun} was #{last.seq}, at {moment(last.time)}: {outcome}.")
+    explain_replacement(answer, lookup, lookup.last(subject, ReplacementDecided))
     answer.sections["When it was last passed over:"] = _last_rejection(lookup, key)
     answer.cite([*lookup.newest(subject, *_CITED, limit=MOST_CITED), sighting.seen, sighting.gone])
     return answer
@@ -85,6 +89,7 @@ def _explain_status(answer: WhyAnswer, lookup: Lookup, key: str) -> None:
     if status.template:
         _show_next_node(answer, status.template)
     _show_nodes(answer, lookup, status)
+    explain_group_cost(answer, cluster, status)
 
 
 def _explain_growth(answer: WhyAnswer, status: GroupStatus) -> None:

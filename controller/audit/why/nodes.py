@@ -4,14 +4,17 @@ from contextlib import suppress
 
 from controller.audit.errors import AuditError
 from controller.audit.lookup import Lookup, Sighting
+from controller.audit.replacements import replacement_behind
 from controller.audit.story import took
 from controller.audit.why.answer import WhyAnswer, changes, last_of
 from controller.audit.why.departures import explain_departure, find_departure, find_removal
+from controller.audit.why.replacements import explain_replacement
 from controller.model.codec import UnreadableEvent
 from controller.model.event import Entry, Fact
 from controller.model.events import promises
 from controller.model.events.lifecycle import ClockJumped, ViewSynced
 from controller.model.events.removal import DeletionUpdate, RemovalAbandoned, VictimSpared
+from controller.model.events.replacement import ReplacementDecided
 from controller.model.events.scale_down import NodeJudged, NodeKept, NodeUnneeded, RemovalDeferred
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.machines import Machine
@@ -24,7 +27,7 @@ MOST_DECISIONS = 200
 
 
 def why_node(lookup: Lookup, name: str, title: str = "") -> WhyAnswer:
-    subject, answer, title = f"node/{name}", WhyAnswer(), title or f"Node {name}"
+    subject, answer, title = f"node/{name}", WhyAnswer(node=name), title or f"Node {name}"
     sighting = lookup.sighting(Node, name, subject)
     decisions = lookup.decisions(subject, MOST_DECISIONS)
     judged = [entry for entry in decisions if isinstance(entry.event, NodeJudged)]
@@ -45,6 +48,7 @@ def why_node(lookup: Lookup, name: str, title: str = "") -> WhyAnswer:
         answer.say(f"{title} is not in the log up to {moment(lookup.time)}.")
     if answer.status not in ("leaving", "removed", "gone"):
         _explain_abandoned_removal(answer, decisions)
+    explain_replacement(answer, lookup, lookup.last(subject, ReplacementDecided))
     _explain_origin(answer, lookup, subject)
     answer.cite([*_latest_changes(lookup, subject, Node), *judged[-MOST_CITED:], sighting.gone])
     return answer
@@ -143,6 +147,9 @@ def _explain_origin(answer: WhyAnswer, lookup: Lookup, subject: str) -> None:
     if isinstance(intent := first.event, ScaleUpDecided):
         pods = listed([pod.key for pod in intent.pods], 2)
         motive = f"for {pods}" if pods else f"because {intent.motive.explain()}"
+        replacement = replacement_behind(lookup, first)
+        motive = f"for replacement #{replacement.seq}" if replacement else motive
         answer.say(f"It was added by scale-up #{first.seq} of {intent.group}, {motive}.")
+        explain_replacement(answer, lookup, replacement)
     elif isinstance(intent, promises.CapacityAdopted):
         answer.say("It was added by a rollout, a repair or someone else's scale-up.")

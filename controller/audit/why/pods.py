@@ -4,10 +4,12 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from controller.audit.lookup import Lookup
+from controller.audit.replacements import replacement_behind
 from controller.audit.story import outcome_of, rejected_by, took
 from controller.audit.why.answer import VIEW_CHANGES, WhyAnswer, changes, last_of
-from controller.audit.why.departures import explain_departure, find_departure
+from controller.audit.why.departures import LoggedRemoval, explain_departure, find_departure
 from controller.audit.why.pod_history import MOST_DECISIONS, LoggedPromise, PodHistory, promise_id
+from controller.audit.why.replacements import explain_replacement
 from controller.model.event import Entry
 from controller.model.events.lifecycle import ControllerStarted, ViewLost
 from controller.model.events.promises import (
@@ -132,6 +134,8 @@ def _explain_eviction(answer: WhyAnswer, lookup: Lookup, history: PodHistory, po
         explain_departure(about_node, lookup, departure, "Its node")
         answer.say(about_node.paragraphs[0])
         answer.cite(about_node.chain)
+        if isinstance(departure, LoggedRemoval):
+            explain_replacement(answer, lookup, replacement_behind(lookup, departure.decision))
     elif has_ended:
         answer.say("Its node was not being removed when it ended.")
 
@@ -147,6 +151,7 @@ def _explain_from_decisions(answer: WhyAnswer, lookup: Lookup, history: PodHisto
         outcome = outcome_of(steps)
         answer.say(f"Removal #{seq} from {removal.event.group} chose its node: {outcome}.")
         answer.cite([removal.entry, steps[-1]])
+        explain_replacement(answer, lookup, replacement_behind(lookup, removal.entry))
     if history.scale_up_decisions:
         latest = history.scale_up_decisions[-1]
         answer.say(f"As of {moment(latest.time)}:")

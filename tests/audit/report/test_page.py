@@ -109,6 +109,18 @@ def test_a_click_on_a_mark_tells_the_decision_and_leads_on_to_its_node(show, sha
     assert (report.complaints, report.requests) == ([], [page.url])
 
 
+def test_any_part_of_a_replacement_opens_its_whole_story(show):
+    report = show("day")
+    page = report.page
+    assert re.search(r"0\.4\s+Hourly cost|Hourly cost\s+0\.4", page.inner_text("#totals"))
+
+    page.locator("#list .row", has_text="Remove from on-demand").click()
+    assert page.inner_text("#story h2").startswith("Replace node on-demand")
+    for part in ("Done after 1m15s", "Scale up spot from 0 to 1", "Remove from on-demand"):
+        assert part in report.story()
+    assert report.complaints == []
+
+
 def test_a_drag_zooms_every_chart_and_the_list_and_a_search_narrows_them(show, share):
     report = show("day")
     page, whole = report.page, report.rows()

@@ -11,8 +11,9 @@ const LANE_HEIGHT = 9;
 const MOST_LANES = 12;
 const MOST_BARS = 300;
 // Where marks crowd, the more telling kinds are drawn and the others wait for a closer zoom.
-const MARK_ORDER = ["problem", "up", "down", "held"];
+const MARK_ORDER = ["problem", "swap", "up", "down", "held"];
 const MARK_OUTLINES = {
+  swap: [[-0.8, -0.8], [0.8, -0.8], [0.8, 0.8], [-0.8, 0.8]],
   up: [[0, -1], [1, 1], [-1, 1]],
   down: [[-1, -1], [1, -1], [0, 1]],
   problem: [[0, -1.15], [1.15, 0], [0, 1.15], [-1.15, 0]],

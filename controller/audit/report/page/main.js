@@ -6,6 +6,7 @@ function showHead(content) {
   document.title = `Capstan report, ${period}`;
   byId("cluster").textContent = content.cluster;
   byId("window").textContent = period;
+  byId("costs").textContent = content.costs.note;
   byId("blind-legend").hidden = content.blind.every(([since, until]) => until - since < 5);
   byId("colophon").textContent =
     "Drag across a chart to zoom, and double-click to see all. Click a mark for its decision, " +
@@ -14,8 +15,11 @@ function showHead(content) {
   const totals = {
     "Scale-ups": figure(marked("up")),
     Removals: figure(marked("down")),
+    ...(marked("swap") ? { Replacements: figure(marked("swap")) } : {}),
     Problems: figure(marked("problem")),
     "Longest pod wait": durationOf(content.longestWait),
+    "Hourly cost": content.costs.hourly,
+    ...(content.costs.saving ? { "Consolidation could save": content.costs.saving } : {}),
   };
   for (const [name, value] of Object.entries(totals)) {
     byId("totals").append(element("div", "", element("dt", "", name), element("dd", "", value)));

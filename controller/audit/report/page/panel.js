@@ -7,13 +7,18 @@ class Panel {
   constructor(content, timeline) {
     this.timeline = timeline;
     this.events = new Map(content.events.map((event) => [event.seq, event]));
-    this.stories = groupBy(content.events, (event) => (event.decision ? [event.decision] : []));
+    this.stories = groupBy(content.events, (event) => (event.decision ? [this.rootOf(event)] : []));
     this.nodes = groupBy(content.nodes, (node) => [`node/${node.name}`]);
     this.hasManyDays = dateOf(content.start) !== dateOf(content.end);
     const listed = content.events.filter((event) => event.listed);
     const highlights = listed.filter((event) => event.mark);
     this.lists = { highlights, events: listed, nodes: content.nodes };
     this.tab = highlights.length ? "highlights" : "events";
+  }
+
+  // A replacement's scale-ups and removals are told as part of it.
+  rootOf(event) {
+    return this.events.get(event.decision)?.partOf ?? event.decision;
   }
 
   mount() {
@@ -95,10 +100,10 @@ class Panel {
     byId("list").hidden = Boolean(item);
     if (!item) return;
     const isNode = !item.seq;
-    const root = this.events.get(item.decision) ?? item;
+    const root = this.events.get(this.rootOf(item)) ?? item;
     const steps = isNode
       ? item.chain.map((seq) => this.events.get(seq))
-      : (this.stories.get(item.decision) ?? [item]);
+      : (this.stories.get(this.rootOf(item)) ?? [item]);
     story.replaceChildren(
       this.actions(steps.length ? steps.map((step) => step.time) : [item.since, item.until]),
       element("p", "faint", this.caption(root)),
