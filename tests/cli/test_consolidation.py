@@ -129,6 +129,13 @@ def test_an_error_in_weighing_costs_only_that_sentence(why, wasteful, dear_node,
     assert "could not be weighed" in found["cost"]["summary"]
 
 
+def test_an_error_in_pricing_costs_only_the_cost(ask, why, wasteful, dear_node, monkeypatch):
+    monkeypatch.setattr("controller.status.costs.costs_of", lambda _: 1 / 0)
+    found = why(wasteful, dear_node)
+    assert (found["status"], found["cost"]) == ("kept", None)
+    assert content(ask("report", store=wasteful.store).out)["costs"]["hourly"] == "unknown"
+
+
 def test_a_group_gives_its_price_or_why_it_has_none(ask, why, wasteful):
     told = " ".join(ask("why", "group/old", store=wasteful.store).out.split())
     assert "Its next node costs 1.234 an hour. Its nodes now come to 3.704 an hour." in told

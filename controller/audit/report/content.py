@@ -19,6 +19,7 @@ from controller.model.event import Entry
 from controller.model.events import groups, promises, removal, replacement, scale_up
 from controller.model.money import ASSUMPTION, figure
 from controller.model.prose import counted
+from controller.model.reasons.faults import InternalError
 from controller.model.terminal import inert
 from controller.runtime.records import to_entry
 from controller.state.state import State
@@ -81,7 +82,12 @@ def content_of(log: LogReader, span: SeqRange, progress: Progress) -> Content:
 
 
 def _costs(state: State, end: datetime) -> Content:
-    (cost, assumed), savings = cluster_cost(state, end), savings_of(state)
+    try:
+        (cost, assumed), savings = cluster_cost(state, end), savings_of(state)
+    except Exception as error:
+        # The report may be what tells of the object that the planner fails on.
+        note = f"{InternalError.of(error, 'reporting').explain()}."
+        return {"hourly": "unknown", "saving": None, "note": note}
     notes = ["Costs are for an hour, as of the end."]
     if assumed or (savings and savings.hourly and savings.assumed):
         notes.append(f"No group has a price, so they are at {ASSUMPTION}.")

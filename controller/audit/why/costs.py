@@ -2,12 +2,10 @@
 
 from contextlib import suppress
 
-from controller.audit.errors import AuditError
 from controller.audit.lookup import Lookup
 from controller.audit.states import state_at
 from controller.audit.story import with_remedy
 from controller.audit.why.answer import Cost, WhyAnswer
-from controller.model.codec import UnreadableEvent
 from controller.model.money import basis, figure
 from controller.model.prose import counted
 from controller.model.reason import Reason
@@ -34,8 +32,8 @@ def explain_group_cost(answer: WhyAnswer, cluster: ClusterStatus, group: GroupSt
 
 
 def explain_node_cost(answer: WhyAnswer, lookup: Lookup, name: str, *, at_any_size: bool) -> None:
-    # Retention or damage may have put the state out of reach.
-    with suppress(AuditError, UnreadableEvent):
+    # Retention, damage or an object that the planner fails on must not cost the rest of the answer.
+    with suppress(Exception):
         state = lookup.group_state
         now = max(lookup.time, state.ledger.time or lookup.time)
         if (node := node_price(state, name, now)) is None:
@@ -51,7 +49,6 @@ def explain_node_cost(answer: WhyAnswer, lookup: Lookup, name: str, *, at_any_si
             try:
                 cost.prospect = node_prospect(whole, name, now)
             except Exception as error:
-                # The rest of the answer may be what tells of the object that it fails on.
                 cost.prospect = InternalError.of(error, "reporting")
             is_said = cost.prospect.gist() in [reason.gist() for reason in answer.reasons]
             if not (is_said or isinstance(cost.prospect, InReplacement)):
