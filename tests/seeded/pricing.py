@@ -91,5 +91,5 @@ async def add_config_maps(cluster, plan):
 
 
 def price_table(prices):
-    rows = (f"{name},on-demand,,{price}" for name, price in prices.items() if price)
+    rows = (f"{name},on-demand,,{price or 'n/a'}" for name, price in prices.items())
     return {"prices.csv": "\n".join(("instance-type,capacity-type,zone,price", *rows))}
