@@ -9,7 +9,7 @@ from controller.model.events.replacement import ReplacementUndone
 from controller.model.names import SOFT_TAINT
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import MayBeCrowdedOut, MayBeStranded, NoPlaceForPod
-from controller.model.reasons.removal import VictimChanged
+from controller.model.reasons.removal import PodArrived, VictimChanged
 from controller.model.reasons.replacement import LaunchFellShort
 from controller.planning.disruption.validation import validate_turn
 from controller.planning.snapshot.cluster import ClusterSnapshot
@@ -80,7 +80,7 @@ def _is_draining(snapshot: ClusterSnapshot) -> bool:
 
 
 def _has_waited_enough(snapshot: ClusterSnapshot, change: Change, blocker: Reason) -> bool:
-    lacks_room = isinstance(blocker, NoPlaceForPod | MayBeStranded | MayBeCrowdedOut)
+    lacks_room = isinstance(blocker, NoPlaceForPod | MayBeStranded | MayBeCrowdedOut | PodArrived)
     patience = SHORT_PATIENCE if lacks_room and not _is_draining(snapshot) else PATIENCE
     return snapshot.clock.has_passed(
         change.since + patience + snapshot.settings.scale_down_delay_after_delete

@@ -9,6 +9,7 @@ from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.reason import Reason
 from controller.model.reasons.disruption import OnItsWayOut
 from controller.model.reasons.limits import ForGroup, WriteUnfinished
+from controller.model.reasons.removal import PodArrived
 from controller.planning.disruption.blockers.nodes import eviction_blocker
 from controller.planning.disruption.budgets import Budgets
 from controller.planning.disruption.candidates import Candidate, Candidates
@@ -20,6 +21,7 @@ from controller.planning.limits.sizes import headroom, size_blocker
 from controller.planning.limits.totals import Allowance, Minimums, bounds, totals
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.node_group import NodeGroup
+from controller.planning.snapshot.pods import needs_room, pods_on
 from controller.planning.templates.template import Template, templates_of
 from controller.state.changes import Change
 
@@ -63,12 +65,21 @@ def validate_turn(
         return candidates.blocked.get(victim.node, OnItsWayOut())
     if blocker := holds.drain_blocker(snapshot, candidate) or budgets.blocker(candidate):
         return blocker
+    if not change.launches and (pod := _newcomer(snapshot, victim)):
+        return PodArrived(pod, victim.node)
     names = [each.node for each in change.waiting]
     simulation = RemovalSimulation(snapshot, doubtful=names, unneeded=names, replacement=change)
     selection, chosen = Selection(snapshot, simulation), [(candidate, victim.motive)]
     minimums = Minimums(snapshot, after_replacements=False)
     removals = _in_turn(snapshot, simulation, selection, minimums, chosen, LAST_TRIES)
     return removals if isinstance(removals, Reason) else removals[0]
+
+
+def _newcomer(snapshot: ClusterSnapshot, victim: Victim) -> str:
+    """A pod whose eviction was not weighed. While nothing has been bought, that calls it off."""
+    pods = pods_on(snapshot.view, victim.node)
+    present = [pod.key for pod, shape in pods if needs_room(pod, shape, snapshot.settings)]
+    return present[-1] if len(present) > len(victim.moves) else ""
 
 
 def _in_turn(

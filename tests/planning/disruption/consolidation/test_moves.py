@@ -4,7 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from controller.model.events.replacement import ReplacementDecided, SavingsEstimated
+from controller.model.events.replacement import (
+    ReplacementDecided,
+    ReplacementUndone,
+    SavingsEstimated,
+)
 from controller.model.facts.groups import Group, GroupOptions, Priorities
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import FOREVER, Pod, PodController, Shape
@@ -244,3 +248,13 @@ def test_scale_down_evicts_nothing_while_a_replacement_waits():
     fleet.add_pods("small", "c0", "c1")
     assert fleet.watch(13).victims() == []
     assert fleet.verdict("c0") == "AnotherReplacement"
+
+
+def test_a_removal_is_called_off_if_pods_come_that_it_did_not_weigh():
+    fleet = Fleet()
+    fleet.add_type("a", 2, cores=4, price=1)
+    fleet.add_pods("web", "a1", cpu=3000)
+    assert fleet.replacement() == (["a0"], {})
+    fleet.add_pods("late", "a0")
+    assert fleet.watch(1).victims() == []
+    assert fleet.decided(ReplacementUndone)[0].reason.code == "PodArrived"
