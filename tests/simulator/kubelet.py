@@ -1,17 +1,36 @@
 """Kubelets with CSI drivers, which limit volumes, and DRA drivers, which publish devices."""
 
+import asyncio
 from contextlib import suppress
 
 from controller.kube.api import Conflict, Json, Resource
 from controller.kube.resources import CSI_NODES, NODES, RESOURCE_SLICES
-from controller.simulation.documents import name_of, owned_by, type_meta
+from controller.simulation.documents import key_of, name_of, owned_by, type_meta
 from controller.simulation.kubelet import Kubelets
+from controller.simulation.pool_provider import cloud_pool_keys
+
+GHOST_SECONDS = 300
+
+
+def cloud_pool_instance(instance):
+    return [key_of(instance)] if cloud_pool_keys(instance) else []
 
 
 class KubeletsWithDrivers(Kubelets):
     def __init__(self, management, workload, clock, selector=""):
         super().__init__(management, workload, clock, selector)
         self._workload = workload
+        self._ended = {}
+        self.queue(self._remove_ghost).follow(self._instances, cloud_pool_instance)
+
+    async def _remove_ghost(self, key):
+        """As a cloud controller does. Cluster API misses an instance that ends between polls."""
+        if self._instances.get(key) or not (node := self._nodes.get(("", key[1]))):
+            return None
+        now = asyncio.get_running_loop().time()
+        if (left := self._ended.setdefault(key, now) + GHOST_SECONDS - now) > 0:
+            return left
+        return await self._nodes.delete(node)
 
     def _stages(self, design):
         stages = super()._stages(design)
