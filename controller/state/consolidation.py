@@ -24,6 +24,7 @@ from controller.state.growth import Growth
 from controller.state.view import View
 
 HOUR = timedelta(hours=1)
+MOST_FAILURES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,8 @@ class Consolidation:
     """Like `setbacks`, since a workload or a price last changed."""
     setbacks: int = 0
     """Replacements that were given up with their nodes bought, or that left a pod without one."""
+    failures: list[AwareDatetime] = field(default_factory=list)
+    """When nodes last came in vain, since a replacement last made full use of its own."""
     has_unused_node: bool = False
     """One has come for a probe or a replacement, and no drain has made use of it yet."""
     undone_launches: list[int] = field(default_factory=list)
@@ -72,18 +75,17 @@ class Consolidation:
                 pods = sum(len(evicted_from(view, victim.node)) for victim in event.victims)
                 self.evictions = [each for each in self.evictions if each.time > entry.time - HOUR]
                 self.evictions += [Evictions(entry.time, pods)] if pods else []
-                waiting = {each.uid for change in changes.replacements for each in change.waiting}
-                self.has_unused_node &= waiting.isdisjoint(each.uid for each in event.victims)
+                self._follow_removal({victim.uid for victim in event.victims}, changes)
             case ReplacementDecided() if event.removals and not event.dry_run:
                 self.has_replaced = True
             case ReplacementUndone() if change := changes.open.get(event.decision):
                 # A group that does not deliver backs off by itself, and is to be probed again.
                 if self.has_unused_node or change.phase is not Phase.LAUNCHING:
-                    self._set_back()
+                    self._set_back(entry.time)
                 elif change.victims:
                     self.undone_launches = [launch.id for launch in change.launches]
             case NodeArrived() if event.decision in self.undone_launches:
-                self._set_back()
+                self._set_back(entry.time)
             case NodeArrived():
                 launches = (each for change in changes.replacements for each in change.launches)
                 self.has_unused_node |= any(each.id == event.decision for each in launches)
@@ -103,7 +105,16 @@ class Consolidation:
         if pod.node in view.nodes and not view.shapes[pod.shape].belongs_to_node:
             self.pods_changed[pod.node] = time
 
-    def _set_back(self) -> None:
+    def _follow_removal(self, uids: set[str], changes: Changes) -> None:
+        for change in changes.replacements:
+            if not uids.isdisjoint(victim.uid for victim in change.waiting):
+                self.has_unused_node = False
+                if change.launches and len(change.waiting) == 1:
+                    self.failures = []
+
+    def _set_back(self, time: datetime) -> None:
+        if self.has_unused_node or self.undone_launches:
+            self.failures = [*self.failures, time][-MOST_FAILURES:]
         self.setbacks += self.has_replaced
         self.has_unused_node, self.undone_launches = False, []
 

@@ -194,6 +194,13 @@ class ReplacementsWentWrong(Reason):
         )
 
 
+class BoughtInVain(Reason):
+    until: AwareDatetime
+
+    def explain(self) -> str:
+        return f"replacements have bought nodes in vain, so none begins before {moment(self.until)}"
+
+
 class ZoneNeedsRoom(Reason):
     zone: str
 

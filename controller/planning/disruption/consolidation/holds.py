@@ -3,6 +3,7 @@
 from collections.abc import Container
 from datetime import timedelta
 
+from controller.model.backoff import exponential_backoff
 from controller.model.reason import Reason
 from controller.model.reasons import consolidation as reasons
 from controller.planning.disruption.candidates import Candidate
@@ -15,6 +16,8 @@ from controller.state.changes import Change
 LEAD_TIME = timedelta(minutes=10)
 """A window must stay open this long, or nodes would be bought for drains that cannot begin."""
 MOST_SETBACKS = 2
+FIRST_PAUSE = timedelta(minutes=30)
+LONGEST_PAUSE = timedelta(hours=24)
 
 
 def node_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | None:
@@ -43,7 +46,8 @@ def start_blocker(snapshot: ClusterSnapshot) -> Reason | None:
     # Our own drains soon end, and scale-down begins no other while a replacement waits.
     ours = snapshot.ledger.changes.fenced_nodes()
     return (
-        _unplanned(snapshot)
+        _after_failures(snapshot)
+        or _unplanned(snapshot)
         or _outside_windows(snapshot, LEAD_TIME)
         or _over_budget(snapshot, ours)
     )
@@ -54,6 +58,16 @@ def drain_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | N
     if not candidate.group.settings.consolidate:
         return reasons.ConsolidationOff()
     return _outside_windows(snapshot, timedelta(0)) or _over_budget(snapshot)
+
+
+def _after_failures(snapshot: ClusterSnapshot) -> Reason | None:
+    """Where Jobs or prices change all the time, no setback is remembered for long."""
+    failures = snapshot.ledger.consolidation.failures
+    if len(failures) < MOST_SETBACKS:
+        return None
+    pause = exponential_backoff(FIRST_PAUSE, len(failures) - MOST_SETBACKS, LONGEST_PAUSE)
+    until = failures[-1] + pause
+    return None if snapshot.clock.has_passed(until) else reasons.BoughtInVain(until)
 
 
 def _hangs(change: Change) -> bool:

@@ -230,3 +230,16 @@ async def test_two_replacements_do_not_count_on_the_one_node_above_a_minimum(wor
     await autoscaler.run_for(minutes(10))
     assert len(autoscaler.events(ScaleUpDecided)) == 1
     assert await sizes(world) == {"old": 1, "new": 1}
+
+
+async def test_it_tries_ever_more_seldom_though_other_workloads_keep_changing(world, autoscaler):
+    [node] = await world.add_group("old", replicas=1, **priced(1))
+    await world.add_group("new", allocatable={"cpu": "2"}, **priced(0.5))
+    await world.add_workload("web", on=[node], cpu="3")
+    await world.add_workload("ticker", node_selector={"no": "node"})
+    await autoscaler.start(**EAGER, template_source="declared")
+    for replicas in range(2, 26):
+        await world.scale_workload("ticker", replicas % 2)
+        await autoscaler.run_for(minutes(10))
+    *_, before, last = times(autoscaler, ScaleUpDecided)
+    assert last - before > minutes(120)
