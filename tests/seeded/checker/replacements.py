@@ -33,9 +33,14 @@ class Replacement:
     raised: dict = field(default_factory=dict)
     """By group: the replicas that it wrote, until anybody lowers them."""
     removed: set = field(default_factory=set)
-    is_undone: bool = False
+    endings: list = field(default_factory=list)
+    """The entries that undid it. A log that is restored from a backup may lack them."""
     has_failed: bool = False
     """A removal was given up, so Cluster API may have made its Machine again."""
+
+    @property
+    def is_undone(self):
+        return any(map(self.testimony.holds, self.endings))
 
     @property
     def victims(self):
@@ -83,11 +88,11 @@ class Replacements:
             self._tally["replacements begun" if event.removals else "probes of stock"] += 1
         elif isinstance(event, ReplacementUndone):
             for each in (each for each in own if each.entry.seq == event.decision):
-                each.is_undone = True
+                each.endings.append(entry)
                 self._tally["replacements undone"] += bool(each.victims)
         elif isinstance(event, RemovalAbandoned):
             for each in own:
-                each.is_undone |= any(victim.uid in each.victims for victim in event.victims)
+                each.endings += [entry for victim in event.victims if victim.uid in each.victims]
                 each.has_failed |= any(victim.uid in each.removed for victim in event.victims)
         elif isinstance(event, ScaleUpDecided) and (latest := next(own, None)):
             if entry.seq - latest.entry.seq <= len(latest.entry.event.groups):
