@@ -70,9 +70,8 @@ class Supply:
             if node.key not in self.leaving:
                 self.sandbox.replace_node(node)
         for group in snapshot.node_groups:
-            template = templates_of(snapshot).of(group)
             for promise in group.record.promises:
-                if isinstance(template, Template) and not promise.broken:
+                if not promise.broken and (template := _expected(snapshot, group)):
                     self._add(group, promise, template)
         self.free = [
             name
@@ -100,7 +99,8 @@ class Supply:
         for index, (member, planned) in enumerate(zip(coming, plans, strict=False)):
             if member and member.node:
                 name = member.node.key
-                self._start(member.node, member, group, template)
+                is_new = member.key not in promise.registered
+                self._start(member.node, member, group, template, is_new)
             elif member and member.machine and member.machine.failure:
                 continue
             else:
@@ -111,11 +111,14 @@ class Supply:
                 group.key, promise.id, promise.held, planned, machine
             )
 
-    def _start(self, node: Node, member: Member, group: NodeGroup, template: Template) -> None:
+    def _start(
+        self, node: Node, member: Member, group: NodeGroup, template: Template, is_new: bool
+    ) -> None:
         """Shows a node that is starting as it will be when it has started."""
         if not member.current or isinstance(member.waiting_for, UpdatingInPlace):
             lasting = taints.lasting(node.taints, group.settings)
-            if not isinstance(member.waiting_for, UpdatingInPlace):
+            # An update in place adds no device, but may begin before a new node has shown its own.
+            if is_new or not isinstance(member.waiting_for, UpdatingInPlace):
                 promised = template.node.allocatable.items()
                 late = {k: v for k, v in promised if "/" in k and not node.allocatable.get(k)}
                 node = replace(node, allocatable={**node.allocatable, **late})
@@ -144,6 +147,19 @@ class Supply:
             if member.machine and member.machine.deleting
         ]
         return bool(deletions) and not self._snapshot.clock.has_passed(max(deletions) + patience)
+
+
+def _expected(snapshot: ClusterSnapshot, group: NodeGroup) -> Template | None:
+    """What the group's promised nodes will be like.
+
+    After an edit, nothing may describe them for a while. They still come, most likely much like
+    the nodes before them, and not to count them would buy the same room elsewhere.
+    """
+    templates = templates_of(snapshot)
+    if isinstance(template := templates.of(group), Template):
+        return template
+    nodes = [member.node for member in group.having(MemberState.USABLE) if member.node]
+    return templates.twin_of(nodes[-1], group) if nodes else None
 
 
 def _being_cleared(snapshot: ClusterSnapshot) -> Iterator[Node]:

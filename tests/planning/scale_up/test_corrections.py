@@ -126,6 +126,30 @@ async def test_a_rollout_does_not_end_the_wait_for_a_new_nodes_gpu(world, autosc
     assert await world.replicas("g") == 1
 
 
+async def test_nor_does_an_update_in_place_that_begins_as_the_node_comes(world, autoscaler):
+    await world.add_group(
+        "g", gpus=1, gpu_delay_seconds=45, in_place_seconds=240, max_unavailable=1
+    )
+    await world.add_workload("train", resources=GPU)
+    await autoscaler.start()
+    await autoscaler.run_for(minutes(0.4))
+    await world.start_rollout("g")
+    await world.until_running("train", 1)
+    assert len(autoscaler.events(ScaleUpDecided)) == 1
+
+
+async def test_a_promise_counts_while_nothing_describes_the_groups_new_template(world, autoscaler):
+    [node] = await world.add_group("a", replicas=1, strategy="OnDelete", declares="nothing")
+    await world.add_group("b")
+    await world.add_workload("old", on=[node], cpu="3")
+    await world.start_rollout("a")
+    await world.scale_group("a", 2)
+    await world.add_workload("new", cpu="3")
+    await autoscaler.start()
+    await world.until_running("new", 1)
+    assert await sizes(world) == {"a": 2, "b": 0}
+
+
 async def test_an_overtaken_node_that_we_first_see_ready_is_given_time_for_its_gpu(
     world, autoscaler
 ):
