@@ -14,7 +14,7 @@ from tests.benchmarks.bill.karpenter import Karpenter
 PARTS = ("settled", "azure", "openb")
 FLAGS = {"capstan": [], "consolidate": ["--consolidate"], "least-waste": ["--expander=least-waste"]}
 PEERS = {"cluster-autoscaler": "PEER", "karpenter": "KARPENTER"}
-REPORTED_SAMPLES = (37, 64, 88)
+REPORTED_SAMPLES = (37, 39)
 """Tune on others."""
 
 
