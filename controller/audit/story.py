@@ -10,6 +10,8 @@ from controller.audit.lookup import Lookup
 from controller.audit.replacements import whole_story
 from controller.model.durations import format_duration
 from controller.model.event import Entry, Event
+from controller.model.events.faults import SetAside
+from controller.model.events.lifecycle import ControllerStarted
 from controller.model.events.promises import (
     CapacityAdopted,
     NodeArrived,
@@ -25,7 +27,13 @@ from controller.model.events.removal import (
     VictimSpared,
 )
 from controller.model.events.replacement import ReplacementDecided, ReplacementUndone
-from controller.model.events.scale_up import Load, PendingPod, ScaleUpAbandoned, ScaleUpDecided
+from controller.model.events.scale_up import (
+    Load,
+    PendingPod,
+    ReplicasWritten,
+    ScaleUpAbandoned,
+    ScaleUpDecided,
+)
 from controller.model.events.traces import ChoreFinished
 from controller.model.prose import counted, moment
 from controller.model.quantities import format_amount
@@ -55,12 +63,42 @@ def story_of(log: LogReader, seq: int) -> DecisionStory:
         why = f"it ends at #{log.head.seq}" if seq > log.head.seq else "it was dropped or cut off"
         raise AuditError(f"the log has no event #{seq}: {why}. 'capstan history' lists the IDs.")
     lookup = Lookup(log, log.head.seq, record.time)
-    steps = whole_story(lookup, record.decision) if record.decision else []
+    steps = steps_of(lookup, record.decision) if record.decision else []
     return DecisionStory(to_entry(record), steps, outcome_of(steps))
+
+
+def steps_of(lookup: Lookup, decision: int) -> list[Entry]:
+    """A decision's events, and last whatever cut it short, which is no event of its own."""
+    story = whole_story(lookup, decision)
+    if not outcome_of(story).startswith(UNDER_WAY):
+        return story
+    later = [*lookup.newest(None, SetAside, ControllerStarted, after=decision)]
+    return story + [entry for entry in reversed(later) if _cuts_short(entry.event, story)][:1]
+
+
+def _cuts_short(event: Event, story: Sequence[Entry]) -> bool:
+    intent, events = story[0].event, [entry.event for entry in story]
+    is_written = any(isinstance(each, ReplicasWritten) for each in events)
+    if isinstance(intent, CapacityAdopted) or (isinstance(intent, ScaleUpDecided) and is_written):
+        return False  # Only a promise is left, which its own events end.
+    if isinstance(event, SetAside):
+        return event.kind == "cluster" or event.intent in {entry.seq for entry in story}
+    is_left_to_cluster_api = isinstance(intent, RemovalDecided) and _is_released(events)
+    is_dry_run = isinstance(event, ControllerStarted) and event.settings.dry_run
+    return is_dry_run and not is_left_to_cluster_api
+
+
+def _is_released(events: Sequence[Event]) -> bool:
+    return any(isinstance(each, RemovalStepTaken) and each.next_step is None for each in events)
 
 
 def outcome_of(story: Sequence[Entry]) -> str:
     """A clause on where a decision stands; empty if nothing follows from one of its kind."""
+    match story[-1].event if story else None:
+        case SetAside(reason=reason):
+            return f"given up, because {reason.explain()}"
+        case ControllerStarted():
+            return "given up, because Capstan was restarted as a dry run"
     match story[0].event if story else None:
         case ScaleUpDecided(dry_run=True) | RemovalDecided(dry_run=True):
             return _DRY_RUN
@@ -103,8 +141,7 @@ def _removal_outcome(story: Sequence[Entry], intent: RemovalDecided) -> str:
         return f"abandoned, because {given_up.reason.explain()}"
     removed = sum(isinstance(each, MachineRemoved) for each in events)
     spared = sum(isinstance(each, VictimSpared) for each in events)
-    released = any(isinstance(e, RemovalStepTaken) and e.next_step is None for e in events)
-    if not released or removed + spared < len(intent.victims):
+    if not _is_released(events) or removed + spared < len(intent.victims):
         return f"{UNDER_WAY}; so far {removed} of {counted(len(intent.victims), 'Machine')} gone"
     done = [f"{counted(removed, 'Machine')} gone"] if intent.victims else []
     done += [f"{spared} spared"] if spared else []

@@ -33,6 +33,7 @@ from controller.state import growth_fold
 from controller.state.checkpoint import dump_state, load_state
 from controller.status import groups
 from store.reader import LogReader
+from tests.audit.test_cut_short import first_outcome
 from tests.planning.disruption.sketch import Sketch
 from tests.planning.scale_up.outcomes import blockers_by_group, why_declined
 from tests.service import Replica, kubernetes_events
@@ -314,6 +315,7 @@ async def test_a_removal_whose_actor_fails_is_released_and_tried_again(world, au
     await autoscaler.run_for(minutes(4))
     assert await traces(world) == []
     assert await sizes(world) == {"bad": 1, "good": 0}
+    assert first_outcome(autoscaler, RemovalDecided).startswith("given up, because")
 
     cure()
     await autoscaler.run_for(minutes(30))

@@ -11,7 +11,7 @@ from controller.audit.history import OBSERVED
 from controller.audit.lookup import Lookup
 from controller.audit.replacements import replacement_behind, whole_story
 from controller.audit.states import Progress, SeqRange, covered_window, entries, fold, state_at
-from controller.audit.story import evidence_of, outcome_of, rejected_by
+from controller.audit.story import evidence_of, outcome_of, rejected_by, steps_of
 from controller.audit.subjects import Abbreviations
 from controller.audit.why.question import why
 from controller.model.codec import EVENT_TYPES
@@ -176,7 +176,7 @@ class _Writer:
 
     def _event(self, entry: Entry) -> Content:
         event, is_listed = entry.event, self._is_listed(entry)
-        story = whole_story(self._lookup, entry.seq) if entry.decision == entry.seq else []
+        story = steps_of(self._lookup, entry.seq) if entry.decision == entry.seq else []
         evidence = evidence_of(event) if story else {}
         fields = {
             "seq": entry.seq,

@@ -2,7 +2,7 @@
 
 from controller.audit.lookup import Lookup
 from controller.audit.states import earliest_position
-from controller.audit.story import amounts_text, outcome_of, took, with_remedy
+from controller.audit.story import amounts_text, outcome_of, steps_of, took, with_remedy
 from controller.audit.why.answer import WhyAnswer
 from controller.audit.why.costs import explain_group_cost
 from controller.audit.why.replacements import explain_replacement
@@ -45,7 +45,7 @@ def why_group(lookup: Lookup, key: str) -> WhyAnswer:
         _explain_status(answer, lookup, key)
     for kind, noun in ((ScaleUpDecided, "scale-up"), (RemovalDecided, "removal")):
         if last := lookup.last(subject, kind):
-            outcome = outcome_of(lookup.story(last.seq))
+            outcome = outcome_of(steps_of(lookup, last.seq))
             answer.say(f"Its last {noun} was #{last.seq}, at {moment(last.time)}: {outcome}.")
     explain_replacement(answer, lookup, lookup.last(subject, ReplacementDecided))
     answer.sections["When it was last passed over:"] = _last_rejection(lookup, key)

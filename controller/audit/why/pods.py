@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from controller.audit.lookup import Lookup
 from controller.audit.replacements import replacement_behind
-from controller.audit.story import outcome_of, rejected_by, took
+from controller.audit.story import outcome_of, rejected_by, steps_of, took
 from controller.audit.why.answer import VIEW_CHANGES, WhyAnswer, changes, last_of
 from controller.audit.why.departures import LoggedRemoval, explain_departure, find_departure
 from controller.audit.why.pod_history import MOST_DECISIONS, LoggedPromise, PodHistory, promise_id
@@ -147,7 +147,7 @@ def _explain_from_decisions(answer: WhyAnswer, lookup: Lookup, history: PodHisto
         return
     answer.say(f"Only the decisions about pod {key} are left; its observations were dropped.")
     if removal := last_of(history.decisions, RemovalDecided):
-        seq, steps = removal.entry.seq, lookup.story(removal.entry.seq)
+        seq, steps = removal.entry.seq, steps_of(lookup, removal.entry.seq)
         outcome = outcome_of(steps)
         answer.say(f"Removal #{seq} from {removal.event.group} chose its node: {outcome}.")
         answer.cite([removal.entry, steps[-1]])

@@ -1,8 +1,7 @@
 """The replacement that an object had a part in: its prices, and how far it got."""
 
 from controller.audit.lookup import Lookup
-from controller.audit.replacements import whole_story
-from controller.audit.story import outcome_of
+from controller.audit.story import outcome_of, steps_of
 from controller.audit.why.answer import LoggedReplacement, WhyAnswer
 from controller.model.event import Entry
 from controller.model.events.promises import NodeArrived, PromiseBroken
@@ -17,7 +16,7 @@ _TURNS = (NodeArrived, PromiseBroken, ReplacementUndone, RemovalAbandoned, Machi
 def explain_replacement(answer: WhyAnswer, lookup: Lookup, entry: Entry | None) -> None:
     if entry is None or not isinstance(plan := entry.event, ReplacementDecided):
         return
-    story = whole_story(lookup, entry.seq)
+    story = steps_of(lookup, entry.seq)
     outcome = outcome_of(story)
     if answer.replacement is None or answer.replacement.id < entry.seq:
         answer.replacement = LoggedReplacement(entry.seq, plan, outcome)
