@@ -7,6 +7,7 @@ import pytest
 from controller.kube.resources import CONFIG_MAPS
 from controller.model.names import INSTANCE_TYPE_LABEL
 from controller.simulation import kinds
+from controller.simulation.names import MIN_SIZE
 from controller.simulation.provider import BootFault
 from controller.simulation.virtual_time import run_in_virtual_time
 from tests.demo import Played
@@ -65,8 +66,12 @@ async def _consolidated(world, start):
     await wait(3)
     await world.repair_group("new")
     await wait(30)
-    small = await world.add_group("small", replicas=2, labels={INSTANCE_TYPE_LABEL: "secret-old"})
+    # With no cooldown, these nodes would be removed or filled before they have their own pods.
+    kept = {"minimum": 2, "taints": ["reserved:NoSchedule"]}
+    labels = {INSTANCE_TYPE_LABEL: "secret-old"}
+    small = await world.add_group("small", replicas=2, labels=labels, **kept)
     await world.add_workload("api", on=small, cpu="1")
+    await world.annotate(kinds.MACHINE_DEPLOYMENTS, "small", MIN_SIZE, "0")
     await wait(15)
 
 

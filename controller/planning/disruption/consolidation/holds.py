@@ -6,6 +6,7 @@ from datetime import timedelta
 from controller.model.backoff import exponential_backoff
 from controller.model.reason import Reason
 from controller.model.reasons import consolidation as reasons
+from controller.planning.disruption.blockers.nodes import recently_spared
 from controller.planning.disruption.candidates import Candidate
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
@@ -24,6 +25,8 @@ def node_blocker(snapshot: ClusterSnapshot, candidate: Candidate) -> Reason | No
     settings, node = candidate.group.settings, candidate.node
     if not settings.consolidate:
         return reasons.ConsolidationOff()
+    if spared := recently_spared(snapshot, candidate.machine):
+        return spared
     changed = snapshot.ledger.consolidation.pods_changed.get(node.key, node.created)
     until = changed + settings.consolidation_cooldown
     if not snapshot.clock.has_passed(until):

@@ -258,3 +258,15 @@ def test_a_removal_is_called_off_if_pods_come_that_it_did_not_weigh():
     fleet.add_pods("late", "a0")
     assert fleet.watch(1).victims() == []
     assert fleet.decided(ReplacementUndone)[0].reason.code == "PodArrived"
+
+
+def test_a_dear_node_that_was_just_spared_takes_no_pods_from_a_cheap_one():
+    fleet = Fleet()
+    fleet.add_type("cheap", 1, cores=4, price=1)
+    fleet.add_type("dear", 1, cores=4, price=3)
+    fleet.add_pods("web", "cheap0")
+    assert fleet.replacement() == (["dear0"], {})
+    fleet.add_pods("late", "dear0")
+    fleet.watch(1)
+    assert fleet.decided(ReplacementUndone)
+    assert fleet.replacement() is None
