@@ -88,7 +88,7 @@ def test_a_node_says_how_far_its_replacement_has_got(why, consolidated, plans):
     found = why(consolidated, node, "--at", flag(undone.time + minutes(1)))
     assert found["status"] == "kept"
     assert "given up after 15s" in found["summary"] and "OutOfStock" in found["summary"]
-    assert "What holds that back: new: it is backing off" in found["cost"]["summary"]
+    assert "fleet/new: it is backing off" in found["cost"]["summary"]
     found = why(consolidated, node, "--at", flag(first_gone.time))
     assert found["replacement"]["outcome"] == (
         "under way; so far 1 of 1 new node usable and 1 of 3 old nodes gone"
