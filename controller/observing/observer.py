@@ -110,8 +110,9 @@ class Observer:
     @property
     def cluster_api(self) -> ClusterApi | None:
         """Known whenever `stale` is None. Ask for it at each use: an upgrade changes versions."""
-        required = (s for s in self._cluster_api if s.spec.dependency is Dependency.REQUIRED)
-        if any(informer.resource is None for informer in required):
+        # An optional kind with a problem may well be served, and a resumed intent may be about it.
+        unknown = (s for s in self._cluster_api if s.resource is None)
+        if any(s.problem or s.spec.dependency is Dependency.REQUIRED for s in unknown):
             return None
         resources = {s.spec.kind: s.resource for s in self._cluster_api if s.resource}
         settings = self._settings

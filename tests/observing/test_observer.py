@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from controller.kube.api import Forbidden, Ref
+from controller.kube.api import Forbidden, Ref, Unreachable
 from controller.kube.resources import CONFIG_MAPS, NODES, PODS
 from controller.model.event import Gone
 from controller.model.facts.groups import (
@@ -17,6 +17,7 @@ from controller.model.facts.pods import Pod
 from controller.model.names import PRIORITY_CONFIG_MAP
 from controller.model.settings import Settings
 from controller.observing import informer, watch_specs
+from controller.observing.discovery import Discovery
 from controller.observing.observer import MAX_BACKLOG_SECONDS, Observer
 from controller.simulation import kinds
 from controller.simulation.virtual_time import VirtualClock
@@ -255,6 +256,25 @@ async def test_a_missing_crd_is_named_and_found_once_installed(world):
     await world.settle(20)
     assert world.observer.stale is None
     assert world.observer.cluster_api.resources["MachineSet"].version == "v1beta1"
+
+
+async def test_nothing_is_addressed_while_it_is_unknown_whether_pools_are_served(
+    world, monkeypatch
+):
+    locate, is_away = Discovery.locate, True
+
+    async def unless_away(self, kind, *arguments):
+        if is_away and kind == "MachinePool":
+            raise Unreachable("connection refused")
+        return await locate(self, kind, *arguments)
+
+    monkeypatch.setattr(Discovery, "locate", unless_away)
+    await world.start()
+    assert world.observer.cluster_api is None
+
+    is_away = False
+    await world.settle(20)
+    assert world.observer.cluster_api.ref("MachinePool/default/a").resource == kinds.MACHINE_POOLS
 
 
 async def test_the_version_can_be_chosen_and_must_be_served(world):
