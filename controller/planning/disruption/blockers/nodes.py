@@ -116,11 +116,11 @@ def do_not_disrupt(node: Node) -> DoNotDisrupt | None:
 
 def eviction_blocker(snapshot: ClusterSnapshot, machine: Machine, node: Node) -> Reason | None:
     """Why a candidate may not be drained, wherever its pods would go."""
-    return (
-        recently_spared(snapshot, machine)
-        or hosts_probed_pod(snapshot, node)
-        or pod_blocker(snapshot, machine, node)
-    )
+    return recently_spared(snapshot, machine) or kept_by_pod(snapshot, machine, node)
+
+
+def kept_by_pod(snapshot: ClusterSnapshot, machine: Machine, node: Node) -> Reason | None:
+    return hosts_probed_pod(snapshot, node) or pod_blocker(snapshot, machine, node)
 
 
 def hosts_probed_pod(snapshot: ClusterSnapshot, node: Node) -> PodBlocks | None:

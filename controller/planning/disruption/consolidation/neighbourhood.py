@@ -11,8 +11,8 @@ from controller.model.names import ZONE_LABEL
 from controller.model.reason import Reason
 from controller.model.reasons.consolidation import Bill, ConsolidationOff, EvictionsSpent
 from controller.model.reasons.disruption import OnItsWayOut
-from controller.planning.disruption.blockers.nodes import do_not_disrupt, hosts_probed_pod
-from controller.planning.disruption.blockers.pods import pod_blocker, protected_pod
+from controller.planning.disruption.blockers.nodes import do_not_disrupt, kept_by_pod
+from controller.planning.disruption.blockers.pods import protected_pod
 from controller.planning.disruption.candidates import Candidate, Candidates
 from controller.planning.disruption.consolidation import holds
 from controller.planning.disruption.consolidation.market import Market
@@ -90,8 +90,7 @@ class Neighbourhood:
         return (
             (None if candidate.ready else member.waiting_for)
             or (price if isinstance(price, Reason) else None)
-            or hosts_probed_pod(snapshot, node)
-            or pod_blocker(snapshot, candidate.machine, node)
+            or kept_by_pod(snapshot, candidate.machine, node)
             or do_not_disrupt(node)
             or protected_pod(snapshot.clock, (pod for pod, _ in pods_on(snapshot.view, name)))
             or self.market.simulation.needed.get(name)
