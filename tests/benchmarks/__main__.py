@@ -8,6 +8,7 @@ from pathlib import Path
 from controller.cli.main import relax_collector
 from tests.benchmarks import (
     accounts,
+    burst,
     contest,
     devices,
     everything,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "contest": lambda nodes, folder: contest.run(nodes, folder, bill.gpu_pods()),
     "busy": lambda nodes, folder: everything.run_busy(nodes, folder, bill.gpu_pods()),
     "field": lambda nodes, folder: field.run(folder),
+    "burst": lambda nodes, folder: burst.run(nodes),
     "planner": lambda nodes, folder: planner.run(nodes),
     "search": lambda nodes, folder: search.run(nodes),
     "devices": lambda nodes, folder: devices.run(nodes // 5, folder, bill.gpu_pods()),

@@ -1,14 +1,8 @@
 """What planning costs, in CPU time."""
 
-from collections import Counter
-from itertools import chain
-from math import ceil
-
 from controller.kube import resources
 from controller.model.event import Entry
 from controller.model.events.lifecycle import Scope, ViewSynced
-from controller.model.events.scale_up import ScaleUpDecided
-from controller.model.quantities import amount
 from controller.status.current import CurrentStatus
 from controller.telemetry.gauges import status_gauges
 from controller.telemetry.meters import Meters
@@ -16,10 +10,7 @@ from tests.benchmarks import blueprint, crowds
 from tests.benchmarks.blueprint import Blueprint
 from tests.benchmarks.folding import NOW, Folded
 from tests.benchmarks.manifests import UNSCHEDULABLE
-from tests.benchmarks.measuring import MIB, Stopwatch, heading, row
-
-WORKLOADS = 100
-PENDING_PER_NODE = 2
+from tests.benchmarks.measuring import Stopwatch, heading, row
 
 
 def one_pod(cluster: Folded) -> float:
@@ -29,49 +20,6 @@ def one_pod(cluster: Folded) -> float:
     result, seconds = cluster.plan(Scope.GROWTH)
     assert result.decisions
     return seconds
-
-
-def burst(nodes, *, rules, **settings):
-    # The nodes are so full that every pending pod needs a new one.
-    design = Blueprint(nodes, load=0.97, rules=rules)
-    cluster = Folded(design.objects(), max_nodes_per_scaleup=0, **settings)
-    cluster.observe(
-        blueprint.pending(WORKLOADS, nodes * PENDING_PER_NODE // WORKLOADS, rules=rules)
-    )
-    result, seconds = cluster.plan(Scope.GROWTH)
-    intents = [each for each in result.decisions if isinstance(each, ScaleUpDecided)]
-    bought = [_purchase(intent, design, cluster.state.view) for intent in intents]
-    total = sum(bought, Counter())
-    largest = max(design.groups, key=lambda group: int(group.node_cpu))
-    least_cores = total["cpu"] / _room(largest)["cpu"] * int(largest.node_cpu)
-    _, next_seconds = cluster.plan(Scope.GROWTH)
-    return (
-        f"{seconds:.2f}",
-        f"{next_seconds:.2f}",
-        f"{total['pods']:,}",
-        f"{total['nodes']:,}",
-        f"{total['nodes'] / total['least nodes']:.3f}",
-        f"{total['cores'] / least_cores:.3f}",
-    )
-
-
-def _purchase(intent, design, view) -> Counter:
-    """What its pods request, what it buys, and how few of its nodes could hold that much."""
-    (group,) = (each for each in design.groups if intent.group.endswith(f"/{each.name}"))
-    found = Counter(nodes=len(intent.nodes), cores=len(intent.nodes) * int(group.node_cpu))
-    for load in chain.from_iterable(intent.nodes):
-        found.update({k: v * load.count for k, v in view.shapes[load.shape].requests.items()})
-    found["least nodes"] = max(ceil(found[name] / room) for name, room in _room(group).items())
-    return found
-
-
-def _room(group) -> dict[str, int]:
-    """What DaemonSets leave of a node."""
-    daemons = len(blueprint.DAEMONS)
-    return {
-        "cpu": amount("cpu", group.node_cpu) - daemons * blueprint.DAEMON_CPU_MILLIS,
-        "memory": amount("memory", group.node_memory) - daemons * blueprint.DAEMON_MEMORY_MIB * MIB,
-    }
 
 
 def scrapes(cluster: Folded) -> list[float]:
@@ -99,26 +47,8 @@ def scan(cluster: Folded, scanned=None) -> list[float]:
 
 
 def run(nodes):
-    run_bursts(nodes)
     crowds.run(nodes // 5, nodes // 25)
     run_scans(nodes)
-
-
-def run_bursts(nodes):
-    heading(f"{nodes * PENDING_PER_NODE:,} pending pods of {WORKLOADS} workloads, {nodes:,} nodes")
-    row(
-        "",
-        "plan, s",
-        "next pass, s",
-        "pods served",
-        "nodes bought",
-        "nodes / bound",
-        "cores / bound",
-    )
-    row("No rules between pods", *burst(nodes, rules=False))
-    row("Half with zone spread or hostname anti-affinity", *burst(nodes, rules=True))
-    balanced = burst(nodes, rules=True, balance_similar_node_groups=True)
-    row("The same with --balance-similar-node-groups", *balanced)
 
 
 def run_scans(nodes):

@@ -6,6 +6,7 @@ bought, as often as there are pods for it, until none is left. Pods that ended u
 nodes then gain in value, and so get the first choice in the next round.
 """
 
+import math
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ from controller.scheduling.scoring import Vector
 
 ROUNDS = 6
 MOST_WORK = 150_000
-"""Counted in kinds of pod that are weighed against a node."""
+WORK_PER_POD = 100
+"""Counted in kinds of pod that are weighed against a node. A large order has more to save."""
+MANY_PODS = 500
+MANY_NODES = 100
 
 
 class Wanted(NamedTuple):
@@ -55,6 +59,9 @@ def is_better(
 
     That fills each node as it arrives, in the order of `wanted`. A pod that it leaves over needs
     another node, and has to wait for it. That counts as twice the price.
+
+    Many nodes arrive by the dozen, and then the scheduler's scoring sorts the pods onto the types
+    that suit them.
     """
 
     def price(nodes: list[Purchase]) -> int:
@@ -69,7 +76,9 @@ def is_better(
                 extra += price(_Packer(left, types).pack() or nodes)
         return price(nodes) + extra
 
-    return price(mix) < price(other) and likely_price(mix) < likely_price(other)
+    return price(mix) < price(other) and (
+        len(mix) >= MANY_NODES or likely_price(mix) < likely_price(other)
+    )
 
 
 def first_part(
@@ -102,7 +111,7 @@ class _Packer:
     def __init__(self, wanted: Sequence[Wanted], types: Sequence[NodeType]) -> None:
         self._wanted = wanted
         self._types = types
-        self._work = MOST_WORK
+        self._work = max(MOST_WORK, WORK_PER_POD * sum(each.pods for each in wanted))
         self._values = [self._cost_among_its_kind(each) for each in wanted]
 
     def rank(self, mix: list[Purchase]) -> tuple[int, int]:
@@ -113,15 +122,15 @@ class _Packer:
         stock = [each.most for each in self._types]
         mix: list[Purchase] = []
         finished: list[list[Purchase]] = []
+        worth = dict.fromkeys(range(len(stock)), math.inf)
         while any(left) and self._work > 0:
             self._work -= len(left) * len(stock) // 8
-            filled = (self._fill(index, left) for index, count in enumerate(stock) if count > 0)
-            if not (nodes := [node for node in filled if node.pods]):
+            if not (nodes := self._contenders(left, stock, worth)):
                 break
             # The best value for money can leave a remnant that costs more than a larger node would.
             remaining = sum(left)
             finished += ([*mix, n] for n in nodes if sum(c for _, c in n.pods) == remaining)
-            node = max(nodes, key=lambda each: self._value(each) / self._price(each))
+            node = max(nodes, key=lambda each: worth[each.type])
             # The last copy is chosen afresh, for the same reason.
             copies = max(
                 1, min(stock[node.type], *(left[k] // count - 1 for k, count in node.pods))
@@ -141,6 +150,21 @@ class _Packer:
                 paid[kind] += count * self._values[kind] * self._price(node) // value
         shares = zip(self._values, paid, self._wanted, strict=True)
         self._values = [(value + total // each.pods) // 2 + 1 for value, total, each in shares]
+
+    def _contenders(
+        self, left: list[int], stock: list[int], worth: dict[int, float]
+    ) -> list[Purchase]:
+        """A node of each type, whose value for its price is noted in `worth`.
+
+        Among many pods, a type that was worth less than the best one is now is not filled again.
+        """
+        nodes, best = [], 0.0
+        for index in sorted(worth, key=lambda index: -worth[index]):
+            if stock[index] > 0 and (worth[index] > best or sum(left) < MANY_PODS):
+                nodes.append(node := self._fill(index, left))
+                worth[index] = self._value(node) / self._price(node)
+                best = max(best, worth[index])
+        return sorted(node for node in nodes if node.pods)
 
     def _fill(self, index: int, left: list[int]) -> Purchase:
         """Each time takes the pod that adds the most value for the scarcest room that it uses."""
