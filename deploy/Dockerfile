@@ -23,7 +23,7 @@ COPY --from=build /opt/capstan /opt/capstan
 ENV PATH=/opt/capstan/bin:/usr/local/bin:/usr/bin:/bin
 ENV CAPSTAN_STORE=/var/lib/capstan/capstan.db
 ENV PYTHONUNBUFFERED=1
-# The Kubernetes client fails on import for a user who has neither HOME nor a passwd entry.
+# Python cannot name a home for a user who has neither HOME nor a passwd entry.
 ENV HOME=/nonexistent
 USER 65532:65532
 EXPOSE 8085

@@ -48,12 +48,13 @@ def require_cluster_name(cluster: str) -> None:
 
 
 def writer_at(
-    location: str, cluster: str = "", *, dry_run: bool = False
+    location: str, cluster: str = "", *, dry_run: bool = False, checked_through: int = 0
 ) -> AbstractAsyncContextManager["Writer"]:
     """The writer of the log of a Cluster, `namespace/name`, or without one of the only log.
 
     In a database, entering it deposes any earlier writer, so take the Lease first. A dry run,
-    which takes none, has a log of its own there.
+    which takes none, has a log of its own there. A caller that has followed the log there
+    says how far it has checked the chains, which the writer then does not do again.
     """
     if cluster:
         require_cluster_name(cluster)
@@ -61,7 +62,8 @@ def writer_at(
         _require_driver()
         from store.postgres.writer import PostgresWriter
 
-        return PostgresWriter(location, f"{cluster}:{_DRY_RUN}".lstrip(":") if dry_run else cluster)
+        name = f"{cluster}:{_DRY_RUN}".lstrip(":") if dry_run else cluster
+        return PostgresWriter(location, name, checked_through)
     from store.writer import LogWriter, writer_in
 
     if cluster:

@@ -60,6 +60,10 @@ class NameIds:
                 ids.update(_add(db, role, new))
         return ids
 
+    def subjects(self) -> dict[int, str]:
+        """Those that it has numbered since it last forgot."""
+        return {number: name for name, number in self._ids[Role.SUBJECT].items()}
+
     def forget(self) -> None:
         self._ids.clear()
 

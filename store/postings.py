@@ -68,20 +68,26 @@ def _members_by_name(
             subjects[subject_id].add(offset)
     # Thousands of subjects share a few folders, and those of one folder share their prefixes.
     folders: dict[str, set[int]] = defaultdict(set)
-    texts, subject_ids = NameTexts(), list(subjects)
-    for index in range(0, len(subject_ids), _NAMES_READ_AT_ONCE):
-        chunk = subject_ids[index : index + _NAMES_READ_AT_ONCE]
-        names = texts.covering(db, chunk)
-        for subject_id in chunk:
-            if subject_id not in names:
-                raise DamageError("the name of a subject is missing")
-            name = names[subject_id]
-            folders[name[: name.rfind("/") + 1]] |= subjects[subject_id]
+    for subject_id, name in _named(db, ids, subjects):
+        folders[name[: name.rfind("/") + 1]] |= subjects[subject_id]
     prefix_ids = ids.covering(db, Role.PREFIX, [p for folder in folders for p in prefixes(folder)])
     for folder, members in folders.items():
         for prefix in prefixes(folder):
             subjects[prefix_ids[prefix]] |= members
     return types | subjects
+
+
+def _named(db: Database, ids: NameIds, subjects: Collection[int]) -> Iterator[tuple[int, str]]:
+    """The writer still knows the names, unless it was opened in the middle of the segment."""
+    known, texts = ids.subjects(), NameTexts()
+    yield from ((each, known[each]) for each in subjects if each in known)
+    unknown = [each for each in subjects if each not in known]
+    for index in range(0, len(unknown), _NAMES_READ_AT_ONCE):
+        chunk = unknown[index : index + _NAMES_READ_AT_ONCE]
+        names = texts.covering(db, chunk)
+        if any(each not in names for each in chunk):
+            raise DamageError("the name of a subject is missing")
+        yield from ((each, names[each]) for each in chunk)
 
 
 def _count_uses(db: Database, segment: int, retention: Retention, change: int) -> None:
@@ -148,6 +154,8 @@ def offsets(bits: int) -> list[int]:
 
 def _encode(members: Collection[int]) -> bytes:
     """A list of 16-bit offsets, or a bitmap if that is no longer."""
+    if len(members) == 1:
+        return min(members).to_bytes(2, "little")
     if 2 * len(members) < _BITMAP_BYTES:
         return struct.pack(f"<{len(members)}H", *sorted(members))
     bitmap = bytearray(_BITMAP_BYTES)

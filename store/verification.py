@@ -65,12 +65,16 @@ class Verifier:
             problem = Damage(damage.seq, str(damage))
         return IntegrityReport(self._events, self._checkpoints, problem)
 
-    def check_tail(self) -> None:
+    def check_tail(self, checked_through: int = 0) -> None:
         """Raise `DamageError` unless the events after the last checkpoint are sound."""
         if self._due:
             self._last_seq = self._due[-1]
             links = self._read(partial(checkpoints.links_at, seq=self._last_seq))
             self._links = links or self._links
+        if self._last_seq < checked_through <= self._state.head.seq:
+            self._due.clear()
+            self._last_seq = checked_through
+            self._links = self._read(partial(self._links_at, checked_through))
         self._follow_chains(with_index=False)
 
     def check_spans(self, spans: Iterable[tuple[int, int]]) -> Damage | None:

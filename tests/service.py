@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from controller.kube.api import Query, Ref
 from controller.kube.connections import Connections
 from controller.kube.resources import CONFIG_MAPS, EVENTS
+from controller.model.events.lifecycle import ViewSynced
 from controller.model.settings import Settings
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
@@ -64,7 +65,10 @@ class Replica:
         logged = len(self.entries)
         self.launch(**settings)
         await self.until(
-            lambda: len(self.entries) > logged and not self.service.readiness_failure()
+            lambda: (
+                any(isinstance(each.event, ViewSynced) for each in self.entries[logged:])
+                and not self.service.readiness_failure()
+            )
         )
 
     async def until(self, condition, within=3600):

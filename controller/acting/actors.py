@@ -40,6 +40,10 @@ class Actors:
         self._context = context
         self._running: dict[int, asyncio.Task[None]] = {}
 
+    @property
+    def are_idle(self) -> bool:
+        return not self._running
+
     def dispatch(self, tasks: asyncio.TaskGroup) -> None:
         for decision, group, action in self._open_intents():
             if decision not in self._running:

@@ -61,6 +61,10 @@ class Context:
         return self.journal.state
 
     @property
+    def awaits_lease(self) -> bool:
+        return self._observer.awaits_lease
+
+    @property
     def cluster_api(self) -> ClusterApi:
         if found := self._observer.cluster_api:
             return found
@@ -90,6 +94,6 @@ class Context:
     def _permit_action(self) -> float | None:
         if self.journal.failure:
             raise WritesSuspended(f"the log cannot be written: {self.journal.failure}")
-        if self._observer.stale or not self.state.ledger.synced:
+        if self._observer.stale or self._observer.is_resting or not self.state.ledger.synced:
             raise WritesSuspended("the view of the cluster is stale")
         return self._permit_upkeep()

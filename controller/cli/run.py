@@ -51,13 +51,16 @@ def _run(settings: Settings) -> None:
     from store.errors import StoreError
 
     opener: Opener = open_cluster
+    loop = None
     if settings.fleet:
         from controller.fleet.process import open_fleet
+        from controller.runtime.coarse_loop import CoarseLoop
 
-        opener = open_fleet
+        opener, loop = open_fleet, CoarseLoop
     expected = (AddressError, ConnectionConfigError, LeaseLost, StoreError, UnreadableEvent)
     try:
-        asyncio.run(run_process(settings, os.environ, opener))
+        with asyncio.Runner(loop_factory=loop) as runner:
+            runner.run(run_process(settings, os.environ, opener))
     except Exception as error:
         causes = list(leaves(error))
         if all(isinstance(cause, expected) for cause in causes):

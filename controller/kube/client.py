@@ -22,7 +22,6 @@ WATCH_SILENCE_SECONDS = 15
 
 REQUEST_TIMEOUT = ClientTimeout(total=30, connect=10)
 LIST_TIMEOUT = ClientTimeout(total=120, connect=10, sock_read=60)
-WATCH_TIMEOUT = ClientTimeout(total=None, connect=10, sock_read=WATCH_SILENCE_SECONDS)
 
 T = TypeVar("T")
 
@@ -81,7 +80,8 @@ class Client:
             "timeoutSeconds": str(query.watch_seconds or WATCH_SECONDS),
         }
         path = _collection(query.resource, query.namespace)
-        request = HttpRequest("GET", path, WATCH_TIMEOUT, parameters)
+        timeout = ClientTimeout(total=None, connect=10, sock_read=silence_seconds(query))
+        request = HttpRequest("GET", path, timeout, parameters)
         async with self._transport.send(request) as answer:
             yield b""
             unfinished = bytearray()
@@ -154,6 +154,11 @@ class Client:
     async def _read(self, request: HttpRequest) -> bytes:
         async with self._transport.send(request) as answer:
             return await answer.read()
+
+
+def silence_seconds(query: Query) -> int:
+    """After which a watch counts as dead."""
+    return WATCH_SILENCE_SECONDS + max(0, query.watch_seconds - WATCH_SECONDS)
 
 
 def _given(values: dict[str, str | int]) -> dict[str, str]:

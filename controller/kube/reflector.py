@@ -85,6 +85,8 @@ class Position:
 
     version: str = ""
     """Empty while a list is needed."""
+    watch_seconds: int = 0
+    """For the watches that begin from now on, if not the client's usual time."""
 
 
 async def list_and_watch(
@@ -194,9 +196,9 @@ class _Reflector:
         loop = asyncio.get_running_loop()
         opened_at, opened_version = loop.time(), self._at.version
         accepted = False
-        query = self._query
-        if self._is_restart and not self._fresh:
-            query = replace(query, watch_seconds=RESTART_SECONDS)
+        is_restart = self._is_restart and not self._fresh
+        seconds = RESTART_SECONDS if is_restart else self._at.watch_seconds
+        query = replace(self._query, watch_seconds=seconds) if seconds else self._query
         async with aclosing(until_cut(self._api, query, self._at.version)) as lines:
             while (line := await self._next_line(lines, accepted=accepted)) is not None:
                 accepted = True
@@ -229,7 +231,7 @@ class _Reflector:
     ) -> bytes | None:
         """None when the watch has ended, or has gone quiet before catching up."""
         patience = RESTART_SECONDS if self._is_restart else CATCH_UP_SECONDS
-        timeout = SILENCE_SECONDS if self._fresh else patience
+        timeout = SILENCE_SECONDS + self._at.watch_seconds if self._fresh else patience
         try:
             async with asyncio.timeout(timeout if accepted else ACCEPT_SECONDS):
                 return await anext(lines, None)
@@ -237,7 +239,7 @@ class _Reflector:
             if not accepted:
                 raise Unreachable(f"the watch was not accepted in {ACCEPT_SECONDS} s") from None
             if self._fresh:
-                raise Silent(f"the watch was silent for {SILENCE_SECONDS} s") from None
+                raise Silent(f"the watch was silent for {timeout} s") from None
             return None
 
     def _read(self, line: bytes) -> Changed | Deleted | None:

@@ -1,16 +1,20 @@
 """Events to the bytes of the log and back."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields
 from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from controller.model import events, facts, reasons
 from controller.model.event import Event, Fact, Gone
+from controller.model.facts.pods import Pod
 from controller.model.upgrades import upgrade_event
 from controller.model.validation import validated
 
@@ -41,7 +45,19 @@ def _adapter(type_name: str) -> TypeAdapter[Event]:
     return TypeAdapter(EVENT_TYPES[type_name])
 
 
+# Pods are most of a log, and this encodes one in a quarter of pydantic's time.
+_TersePod = msgspec.defstruct(
+    "Pod",
+    [(f.name, Any) if f.default is MISSING else (f.name, Any, f.default) for f in fields(Pod)],
+    omit_defaults=True,
+    gc=False,
+)
+_fields_of_pod = attrgetter(*_TersePod.__struct_fields__)
+
+
 def encode(event: Event) -> bytes:
+    if type(event) is Pod:
+        return msgspec.json.encode(_TersePod(*_fields_of_pod(event)))
     # Facts are nearly all of a log, and most of their fields have the default value.
     terse = isinstance(event, Fact)
     return _adapter(type(event).__name__).dump_json(event, exclude_defaults=terse)

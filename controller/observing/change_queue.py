@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from controller.model.event import Fact
-from controller.model.facts.pods import Shape
+from controller.model.facts.pods import Pod, Shape
 from controller.observing.view_diff import ViewDiff
 from controller.state.view import View
 
@@ -61,6 +61,21 @@ class ChangeQueue:
         self._listed, self._listing = self._listing or set(), None
         for name in [name for name in self._waiting if name not in self._listed]:
             del self._waiting[name]
+
+    def rebase(self, old: View, new: View, now: float) -> None:
+        """Queues what was drained into `old`, as far as `new` differs."""
+        for space in self._key_spaces:
+            ours, theirs = old.all(space.fact), new.all(space.fact)
+            differing = [key for key, fact in ours.items() if theirs.get(key) != fact]
+            for key in (*differing, *(key for key in theirs if key not in ours)):
+                if key.startswith(space.prefix + self._scope):
+                    name = key.removeprefix(space.prefix)
+                    self._waiting.setdefault(name, (now, self._facts_in(old, name)))
+
+    def _facts_in(self, view: View, name: str) -> Facts:
+        found = (view.all(space.fact).get(space.prefix + name) for space in self._key_spaces)
+        facts = tuple(filter(None, found))
+        return (*facts, *(view.shapes[fact.shape] for fact in facts if isinstance(fact, Pod)))
 
     def drain(self, diff: ViewDiff, now: float) -> None:
         # Find the deleted objects first. Afterwards the view may have objects that were created

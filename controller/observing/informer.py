@@ -1,6 +1,7 @@
 """Watches one kind, decodes its objects into a queue, and knows whether they are current."""
 
 import asyncio
+import math
 import random
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -8,7 +9,7 @@ from contextlib import aclosing
 import msgspec
 
 from controller.kube import reflector
-from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource
+from controller.kube.api import Api, ApiError, Forbidden, NotFound, Query, Refused, Resource, Silent
 from controller.model.backoff import exponential_backoff
 from controller.model.codec import encode
 from controller.model.event import Fact
@@ -23,6 +24,7 @@ from controller.observing.partial import decode_partially, name_and_node
 from controller.observing.resumption import Resumption
 from controller.observing.view_diff import ViewDiff
 from controller.observing.watch_specs import Dependency, WatchSpec
+from controller.state.view import View
 
 LISTING = "it is being listed"
 BACKLOG = "changes arrive faster than they are logged"
@@ -32,6 +34,9 @@ BACKLOG = "changes arrive faster than they are logged"
 LIST_AHEAD = 5_000
 WATCH_AHEAD = 25_000
 
+RESTING_WATCH_SECONDS = 300
+MOST_QUICKLY_LISTED = 1000
+"""A scale-up may have to wait for such a list."""
 _OBJECTS_PER_TURN = 200
 _FIRST_RETRY_SECONDS = 0.5
 _MAX_RETRY_SECONDS = 15
@@ -48,11 +53,11 @@ class Informer:
         spec: WatchSpec,
         rng: random.Random,
         changed: asyncio.Event,
-        reader: str = "",
+        build: str = "",
         logged: WatchPosition | None = None,
     ) -> None:
         self.spec = spec
-        self._resumption = Resumption(api, spec.name, reader, logged)
+        self._resumption = Resumption(api, spec.name, build and f"{build} {spec.options}", logged)
         key_spaces, preferred = (*spec.key_spaces, spec.unreadable), spec.preferred_namespace
         self.queue = (
             SingleObjectQueue(key_spaces, preferred)
@@ -64,6 +69,10 @@ class Informer:
         self.resource: Resource | None = None
         self.problem: str | None = LISTING
         """Why its facts may be out of date."""
+        self.rests = False
+        """Its watch is too long for a dead connection to show, so only a list makes it current."""
+        self._may_rest = spec.kind != "Pod"
+        self._position = reflector.Position()
         self._api = api
         self._rng = rng
         self._changed = changed
@@ -78,11 +87,16 @@ class Informer:
         self._given_up = False
         self._failures = 0
         self._objects = 0
+        self._objects_listed = math.inf
         self._encoded: Facts = ()
 
     @property
     def drained(self) -> bool:
         return self.queue.empty and not self._report_due
+
+    @property
+    def is_small(self) -> bool:
+        return self._objects_listed <= MOST_QUICKLY_LISTED
 
     def owns(self, kind: type[Fact], key: str) -> bool:
         reports = self.spec.dependency is not Dependency.REQUIRED and kind is self._report_kind
@@ -105,6 +119,16 @@ class Informer:
                 diff.put(self._report)
             else:
                 diff.remove(self._report_kind.__name__, self.spec.name)
+
+    def rebase(self, old: View, new: View, now: float) -> None:
+        """From now on it is drained into another view."""
+        self.queue.rebase(old, new, now)
+        self._resumption.log_anew()
+        self._report_due = self._has_listed or self._given_up or self._report is not None
+
+    def rest(self) -> None:
+        if self._may_rest and self.is_small and not (self.problem or self._given_up):
+            self.rests, self._position.watch_seconds = True, RESTING_WATCH_SECONDS
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -134,7 +158,8 @@ class Informer:
         """Returns when a new list is needed. Raises when the resource must be located again."""
         query = Query(resource, self._namespace, field_selector=self.spec.field_selector)
         resumption = self._resumption
-        following = reflector.list_and_watch(self._api, query, self._rng, await resumption.begin())
+        self._position = await resumption.begin()
+        following = reflector.list_and_watch(self._api, query, self._rng, self._position)
         async with aclosing(following) as notifications:
             async for notification in notifications:
                 match notification:
@@ -146,7 +171,7 @@ class Informer:
                         await self._take(notification.raw, exists=exists)
                     case reflector.ListStarted():
                         self._given_up = False
-                        self._set_problem(LISTING)
+                        self._set_problem(None if self.rests else LISTING)
                         resumption.void()
                         self.queue.start_list()
                         self._objects = 0
@@ -154,6 +179,7 @@ class Informer:
                         await self._take_page(items)
                     case reflector.ListFinished():
                         self.queue.finish_list()
+                        self._objects_listed = self._objects
                         await resumption.listed(self._objects)
                         self._recover()
                     case reflector.Resumed():
@@ -162,8 +188,13 @@ class Informer:
                         for name, facts in resumption.caught_up().items():
                             self._put(name, facts)
                         self._recover()
+                    case reflector.Interrupted(Silent()) if self._position.watch_seconds:
+                        # Something on the way drops idle connections, which short watches avoid.
+                        self._may_rest = False
+                        return
                     case reflector.Interrupted(error):
                         self._interrupted(error)
+        self._end_rest()
         self._set_problem(LISTING if self._given_up else BACKLOG)
 
     def _interrupted(self, error: ApiError) -> None:
@@ -230,11 +261,13 @@ class Informer:
     def _recover(self) -> None:
         self._has_listed = True
         self._failures = 0
+        self._end_rest()
         self._set_problem(None)
         self._set_report("")
 
     def _fail(self, error: ApiError) -> None:
         self._failures += 1
+        self._end_rest()
         text = self._explain(error)
         lasting = isinstance(error, Forbidden | NotFound | NotServed) and (
             not self._has_listed or self._failures >= _FAILURES_TO_GIVE_UP
@@ -255,6 +288,9 @@ class Informer:
             self.queue.finish_list()
         self._set_problem(None)
         self._set_report(error)
+
+    def _end_rest(self) -> None:
+        self.rests, self._position.watch_seconds = False, 0
 
     def _set_problem(self, problem: str | None) -> None:
         if problem != self.problem:

@@ -137,5 +137,11 @@ def _configured(row: WorkloadKind, settings: Settings) -> WorkloadKind:
     elif row.fact in (Pod, DaemonSet, PodTemplate) and settings.scheduler_config_file:
         decode = partial(decode, scheduler=settings.scheduler_config_file)
     elif row.fact is PodController and needs_controllers:
-        decode = partial(decode_in_full, row.resource.kind, settings=settings)
+        decode = partial(
+            decode_in_full,
+            row.resource.kind,
+            proactive=settings.enable_proactive_scaleup,
+            buffers=settings.capacity_buffer_controller_enabled,
+            scheduler=settings.scheduler_config_file,
+        )
     return replace(row, decode=decode)

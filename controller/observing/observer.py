@@ -24,6 +24,7 @@ from controller.observing.watch_specs import Dependency, WatchSpec
 from controller.state.view import View
 
 MAX_BACKLOG_SECONDS = 10
+AWAITING_LEASE = ViewLost("Lease", "this replica waits for it")
 
 # Facts whose watch may have ended because settings or groups changed, in the order of removal.
 _ORPHANABLE: tuple[type[Fact], ...] = (
@@ -52,7 +53,7 @@ class Observer:
         management: Api,
         settings: Settings,
         rng: random.Random,
-        reader: str = "",
+        build: str = "",
         positions: Mapping[str, WatchPosition] | None = None,
     ) -> None:
         """Cluster API's kinds are always listed, so that our last writes are sure to be seen."""
@@ -66,12 +67,16 @@ class Observer:
             management, watch_specs.cluster_api_specs(discovery, settings)
         )
         self._permanent = self._cluster_api + [
-            Informer(workload, spec, rng, self.changed, reader, (positions or {}).get(spec.name))
+            Informer(workload, spec, rng, self.changed, build, (positions or {}).get(spec.name))
             for spec in watch_specs.workload_specs(settings)
         ]
         self._templates: dict[str, list[Informer]] = {}
         """Informers for the kinds of template that groups use. They never make the view stale."""
-        self._templates_changed = asyncio.Event()
+        self._informers_changed = asyncio.Event()
+        self._running: dict[Informer, asyncio.Task[None]] = {}
+        self._resting: list[Informer] = []
+        self.is_waking = False
+        self.awaits_lease = False
         self._knows_view = False
         self._orphans_due = True
 
@@ -84,21 +89,23 @@ class Observer:
 
     async def run(self) -> None:
         """For ever. Raises no `ApiError`."""
-        running: dict[Informer, asyncio.Task[None]] = {}
+        running = self._running
         async with asyncio.TaskGroup() as tasks:
             while True:
-                self._templates_changed.clear()
+                self._informers_changed.clear()
                 wanted = self._all
                 for informer in [informer for informer in running if informer not in wanted]:
                     running.pop(informer).cancel()
                 for informer in wanted:
                     if informer not in running:
                         running[informer] = tasks.create_task(informer.run())
-                await self._templates_changed.wait()
+                await self._informers_changed.wait()
 
     @property
     def stale(self) -> ViewLost | None:
         """Why nothing may be written now. The view is current if None and `drained`."""
+        if self.awaits_lease:
+            return AWAITING_LEASE
         troubled = [informer for informer in self._permanent if informer.problem]
         if troubled:
             informer = min(troubled, key=lambda informer: informer.problem == LISTING)
@@ -112,6 +119,46 @@ class Observer:
     @property
     def drained(self) -> bool:
         return not self._orphans_due and all(informer.drained for informer in self._all)
+
+    @property
+    def is_resting(self) -> bool:
+        """Nothing may be decided or written then, though the view is not known to be stale."""
+        return bool(self._resting)
+
+    def rest(self) -> None:
+        """Lets the workload cluster's small kinds have long watches, which cost far less."""
+        if not self.is_waking:
+            for informer in self._permanent[len(self._cluster_api) :]:
+                informer.rest()
+            self._resting = [informer for informer in self._permanent if informer.rests]
+
+    def wake(self) -> None:
+        if self._resting and not self.is_waking:
+            self.is_waking = True
+            self._list_again(self._resting)
+
+    def take_over(self) -> None:
+        """The last leader's writes of replicas must be in the view, and a watch may lag."""
+        self.awaits_lease = False
+        sized = [each for each in self._cluster_api if each.spec.kind != "Machine"]
+        for informer in sized:
+            informer.problem = informer.problem or LISTING
+        # These may be backing off after the outage that cost the last leader its Lease.
+        troubled = (each for each in self._permanent if each.problem and each.is_small)
+        self._list_again([*sized, *troubled])
+
+    def rebase(self, old: View, new: View) -> None:
+        """`changes` has kept `old` current so far, and is called with `new` from now on."""
+        for informer in self._all:
+            informer.rebase(old, new, _now())
+        self._orphans_due = True
+
+    def _list_again(self, informers: Iterable[Informer]) -> None:
+        for informer in informers:
+            if task := self._running.pop(informer, None):
+                task.cancel()
+        self._informers_changed.set()
+        self.changed.set()
 
     def has_demand(self) -> bool:
         """An unschedulable pod has come, which `changes` has yet to give. Any thread may ask."""
@@ -139,6 +186,8 @@ class Observer:
         # The shortest queues go first, so that a flood of pods holds up no other kind.
         for informer in sorted(self._all, key=lambda informer: len(informer.queue)):
             informer.drain(diff, now)
+        self._resting = [each for each in self._resting if each.rests or not each.drained]
+        self.is_waking &= self.is_resting
         events = diff.events()
         self._note_groups(view, events)
         if not self.drained:
@@ -177,7 +226,7 @@ class Observer:
             if kind == gcp.TEMPLATE_KIND:
                 needed.append(watch_specs.gcp_event_spec(namespace))
             self._templates[name] = self._informers(self._management, needed)
-        self._templates_changed.set()
+        self._informers_changed.set()
 
 
 def _now() -> float:

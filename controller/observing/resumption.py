@@ -60,6 +60,10 @@ class Resumption:
             self._is_void = False
             diff.remove(WatchPosition.__name__, self._key)
 
+    def log_anew(self) -> None:
+        """The view is now one whose position was another watch's."""
+        self._is_void, self._logged_at = True, None
+
     def record(self, diff: ViewDiff, now: float, *, changed: bool) -> None:
         """Once the diff has all that the watch has delivered. A quiet kind logs nothing."""
         is_due = self._logged_at is None or (changed and now - self._logged_at >= LOGGING_SECONDS)

@@ -70,6 +70,11 @@ class WatchSpec:
     def unreadable(self) -> KeySpace:
         return KeySpace(Unreadable, f"{self.kind}/")
 
+    @property
+    def options(self) -> object:
+        """The settings on which its facts depend."""
+        return self.decoder.keywords if isinstance(self.decoder, partial) else {}
+
     def decode(self, raw: RawJson) -> Facts:
         decoded = self.decoder(raw)
         if decoded is None:

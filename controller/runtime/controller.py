@@ -31,6 +31,7 @@ from controller.runtime.observations import ObservationRecorder
 from controller.runtime.pass_runner import PassRunner
 from controller.runtime.schedule import Schedule
 from controller.runtime.tasks import wait_at_most
+from controller.state.view import View
 from store.errors import StoreError
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,16 @@ COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
 MAX_PASSES = 8
 """The most passes in a row that take in no new observations."""
+REST_AFTER_SECONDS = 15
+"""Without any decision, in a fleet. On its own, a Cluster would rather react a little sooner."""
 _ACTIVITIES = {Scope.GROWTH: "scaleUp", Scope.ALL: "scaleDown", Scope.SEARCH: "consolidation"}
+
+
+def new_observer(
+    workload: Api, management: Api, settings: Settings, rng: Random, view: View
+) -> Observer:
+    """It resumes the watches whose positions are in the view."""
+    return Observer(workload, management, settings, rng, build(), view.all(WatchPosition))
 
 
 class Controller:
@@ -55,17 +65,24 @@ class Controller:
         clock: Clock,
         rng: Random,
         lease: LeaderElector | None,
+        observer: Observer | None = None,
     ) -> None:
+        """An `observer` is one that the caller runs already."""
         self.journal = journal
         self.settings = settings
-        reader, positions = f"{build()} {settings!r}", journal.state.view.all(WatchPosition)
-        self.observer = Observer(workload, management, settings, rng, reader, positions)
+        self._runs_observer = observer is None
+        view = journal.state.view
+        self.observer = observer or new_observer(workload, management, settings, rng, view)
         self.context = Context(workload, management, journal, self.observer, lease, settings)
         self.health = LoopHealth(clock)
         self._actors = Actors(self.context)
         self._observations = ObservationRecorder(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
-        self._passes = PassRunner(journal.state, settings, self._schedule, self.observer.has_demand)
+        self._passes = PassRunner(
+            journal.state, settings, self._schedule, self.observer.has_demand, self._wake
+        )
+        self._clock = clock
+        self._busy_at = clock.monotonic()
         self._maintenance = LogMaintenance(journal, settings, clock)
         journal.subscribe(self._on_commit)
         warn = DeclaredWarning(journal.state, settings)
@@ -77,13 +94,31 @@ class Controller:
             tasks.create_task(self._maintenance.run())
             tasks.create_task(watchdog(self.context))
             await self.context.conclude(ControllerStarted(build(), self.settings))
-            tasks.create_task(self.observer.run())
+            if self._runs_observer:
+                tasks.create_task(self.observer.run())
             while True:
                 # The journal keeps the error; `LogMaintenance` reports it and tries to make room.
                 with self.health.timing("main"), suppress(StoreError):
                     await self._step(tasks)
                 self.health.turned(self._trouble())
+                self._rest_if_idle()
                 await self._wait_for_work()
+
+    def take_over(self) -> None:
+        """Until now it has only logged what it saw, since `observer.awaits_lease` was set."""
+        self.health.started_at = self._clock.monotonic()
+        self.observer.take_over()
+
+    def _wake(self) -> bool:
+        """Returns whether every watch is awake already."""
+        self._busy_at = self._clock.monotonic()
+        self.observer.wake()
+        return not self.observer.is_resting
+
+    def _rest_if_idle(self) -> None:
+        is_quiet = self._clock.monotonic() - self._busy_at >= REST_AFTER_SECONDS
+        if self.settings.fleet and is_quiet and self._actors.are_idle and not self._trouble():
+            self.observer.rest()
 
     def _trouble(self) -> str:
         if self.journal.failure:
@@ -95,13 +130,15 @@ class Controller:
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
         await self._observations.record()
         await self._log_errors_of_fold()
+        if self.observer.awaits_lease:
+            return
         self._actors.dispatch(tasks)
         # Before any pass, so that idle timers first learn of any time the process was frozen.
         if (heartbeat := self._schedule.heartbeat()) and heartbeat <= self.journal.now():
             await self.journal.record([StillWatching()])
         for _ in range(MAX_PASSES):
             scope = self._schedule.due(self.journal.now())
-            if scope is None or self.context.stopping.is_set():
+            if scope is None or self.context.stopping.is_set() or self.observer.is_waking:
                 break
             with self.health.timing(_ACTIVITIES[scope]):
                 decided = await self.journal.record_after(partial(self._passes.run, scope))
@@ -133,5 +170,7 @@ class Controller:
             return
         seconds = self._schedule.seconds_to_wait(self.journal.now())
         await wait_at_most(self.observer.changed, seconds)
+        if self.observer.has_demand():
+            self._wake()
         await asyncio.sleep(COALESCING_SECONDS)
         self.observer.changed.clear()

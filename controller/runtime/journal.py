@@ -25,6 +25,13 @@ LATE_BATCHES_KEPT = 16
 """Plenty: each needs an outage in the middle of a commit, and callers retry within seconds."""
 
 
+async def restore_checkpoint(checkpoint: Checkpoint) -> State:
+    for state in load_in_pieces(checkpoint.body):  # noqa: B007
+        # A standby that takes over, or a fleet, has Leases to renew meanwhile.
+        await asyncio.sleep(0)
+    return state
+
+
 class Journal:
     """Nothing enters the state before it is committed, so nothing is acted on before that."""
 
@@ -48,10 +55,7 @@ class Journal:
     @classmethod
     async def restore(cls, log: Writer, clock: Clock) -> Self:
         checkpoint = await log.latest_checkpoint()
-        state = State()
-        for state in load_in_pieces(checkpoint.body) if checkpoint else ():  # noqa: B007
-            # A standby that takes over, or a fleet, has Leases to renew meanwhile.
-            await asyncio.sleep(0)
+        state = await restore_checkpoint(checkpoint) if checkpoint else State()
         checkpointed = state.ledger.position
         async for page in log.read(after=checkpointed):
             for record in page:

@@ -35,7 +35,10 @@ class PassRunner:
         settings: Settings,
         schedule: Schedule,
         is_urgent: Callable[[], bool] = lambda: False,
+        may_decide: Callable[[], bool] = lambda: True,
     ) -> None:
+        """`may_decide` is asked once a pass has found something to decide."""
+        self._may_decide = may_decide
         self._is_urgent = is_urgent
         self._state = state
         self._settings = settings
@@ -63,6 +66,8 @@ class PassRunner:
             logger.exception("A planning pass failed. Looking for the object that it fails on")
             found: Sequence[Event] = await in_thread(culprits, error, state, now, attempt)
             return found
+        if result.decisions and not self._may_decide():
+            return []
         self._schedule.planned(scope, now, result)
         if not result.decisions:
             return []

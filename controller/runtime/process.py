@@ -17,25 +17,22 @@ from functools import partial
 from prometheus_client import ProcessCollector
 
 from controller.kube.connections import Connections, connect_to
-from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.runtime.build import release
 from controller.runtime.endpoints import serving
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
+from controller.runtime.shared_log import SharedLog
 from controller.runtime.standby import STANDBY_MARK, Standby, heartbeats_on_lease
 from controller.runtime.supervisor import Runnable, Supervisor
 from controller.runtime.system_clock import SystemClock
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
-from store.base_writer import Writer
-from store.errors import LogUnavailableError
 from store.locations import is_database, writer_at
 
 logger = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-REOPEN_SECONDS = 2
 
 
 Opener = Callable[
@@ -58,50 +55,41 @@ async def open_cluster(
         logger.info("Management cluster: %s", apis.management_description)
         # The identity outlives a lapse of the Lease, so that we need not wait for it to expire.
         identity = new_identity(settings)
-        supervisor = Supervisor(partial(_open_service, apis, settings, identity, meters, send_span))
+        may_lead = asyncio.Event() if settings.standby else None
+        service = partial(_open_service, apis, settings, identity, meters, send_span, may_lead)
+        supervisor = Supervisor(service)
         if settings.standby:
             heartbeats = partial(heartbeats_on_lease, apis.workload, settings)
-            yield Standby(lambda: supervisor, heartbeats, settings, SystemClock())
+            yield Standby(lambda: supervisor, heartbeats, settings, SystemClock(), may_lead)
         else:
             yield supervisor
 
 
 @asynccontextmanager
 async def _open_service(
-    apis: Connections, settings: Settings, identity: str, meters: Meters, send_span: SendSpan | None
+    apis: Connections,
+    settings: Settings,
+    identity: str,
+    meters: Meters,
+    send_span: SendSpan | None,
+    may_lead: asyncio.Event | None,
 ) -> AsyncIterator[Service]:
-    clock, writer = SystemClock(), writer_at(settings.store, dry_run=settings.dry_run)
+    clock = SystemClock()
     async with AsyncExitStack() as resources:
-        open_journal = partial(_open_journal, writer, clock, resources)
-        # A database is shared with the leader, who would be deposed if another opened the log.
-        journal = open_journal if is_database(settings.store) else await open_journal()
+        log: Journal | SharedLog = SharedLog(settings, clock, resources)
+        if not is_database(settings.store):
+            writer = await resources.enter_async_context(writer_at(settings.store))
+            log = await Journal.restore(writer, clock)
         yield Service(
             apis,
-            journal,
+            log,
             settings=settings,
             clock=clock,
             identity=identity,
             metrics=meters.scope(),
             send_span=send_span,
+            may_lead=may_lead,
         )
-
-
-async def _open_journal(
-    writer: AbstractAsyncContextManager[Writer], clock: Clock, resources: AsyncExitStack
-) -> Journal:
-    """Retries for as long as the database is unavailable."""
-    reported = ""
-    while True:
-        try:
-            async with AsyncExitStack() as attempt:
-                journal = await Journal.restore(await attempt.enter_async_context(writer), clock)
-                resources.push_async_exit(attempt.pop_all())
-                return journal
-        except LogUnavailableError as error:
-            if str(error) != reported:
-                logger.error("Nothing is acted on until the log can be opened: %s", error)
-            reported = str(error)
-        await asyncio.sleep(REOPEN_SECONDS)
 
 
 async def run_process(settings: Settings, environ: Mapping[str, str], opener: Opener) -> None:

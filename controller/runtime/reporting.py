@@ -81,12 +81,12 @@ class Reporting:
                 self._status = StatusConfigMap(workload, settings, self._current, journal.now)
 
     async def attach(self) -> None:
-        """Call before the controller runs. Loads the decisions that are still open."""
+        """Call before the controller leads. Loads the decisions that are still open."""
+        self._journal.subscribe(self._notice)
         for decision in sorted(set(open_decision_ids(self._journal.state.ledger))):
             async for page in self._journal.log.read(after=decision - 1, decision=decision):
                 for record in page:
                     self._decisions.add(to_entry(record))
-        self._journal.subscribe(self._notice)
         self._controller.health.on_timed.append(self._timed)
 
     async def run(self) -> None:

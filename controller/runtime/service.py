@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from random import Random
 
@@ -17,9 +17,11 @@ from controller.runtime.journal import Journal
 from controller.runtime.leadership import as_leader, lease_for
 from controller.runtime.maintenance import disk_usage_of, size_limit
 from controller.runtime.reporting import Reporting
+from controller.runtime.shared_log import SharedLog
 from controller.runtime.standby import ask_standbys_to_hand_back
 from controller.runtime.status_socket import offering_status
 from controller.runtime.tasks import race
+from controller.runtime.warmup import Warmup
 from controller.state.state import Ledger
 from controller.telemetry import catalog
 from controller.telemetry.meters import MetricScope, Reading
@@ -40,24 +42,30 @@ class Service:
     def __init__(
         self,
         apis: Connections,
-        journal: Journal | Callable[[], Awaitable[Journal]],
+        log: Journal | SharedLog,
         *,
         settings: Settings,
         clock: Clock,
         identity: str,
         metrics: MetricScope,
         send_span: SendSpan | None,
+        may_lead: asyncio.Event | None = None,
     ) -> None:
-        """A journal that is given as a function is opened only once the Lease is held."""
+        """The Lease is not asked for before `may_lead` is set."""
         self._apis = apis
-        self._journal = journal
+        self._journal = log if isinstance(log, Journal) else None
+        self._may_lead = may_lead
         self._settings = settings
         self._clock = clock
         self._identity = identity
         self._metrics = metrics
         self._send_span = send_span
         self._lease = lease_for(apis.workload, clock, settings, identity)
+        self._warmup = Warmup(
+            apis, log, settings=settings, clock=clock, rng=Random(identity), lease=self._lease
+        )
         self._controller: Controller | None = None
+        """Once it leads."""
         self._has_made_way = False
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -68,13 +76,16 @@ class Service:
         ending = asyncio.Event()
         with self._metrics.showing(self._gauges):
             async with asyncio.TaskGroup() as tasks:
-                leading = tasks.create_task(as_leader(self._lease, partial(self._lead, ending)))
+                leading = tasks.create_task(self._take_turn(tasks, ending))
                 asking = tasks.create_task(self._ask_standbys())
                 await race(stop.wait(), self._backup_arrives())
                 ending.set()
                 asking.cancel()
                 if self._controller is None:
                     leading.cancel()
+                    await self._warmup.stop()
+            if self._controller is None and (waiting := self._warmup.controller):
+                await _log_stop(waiting.journal)
             if self._lease:
                 await self._lease.release()
         self._has_made_way = not stop.is_set()
@@ -98,7 +109,7 @@ class Service:
         return self._controller.health.readiness_failure()
 
     async def _backup_arrives(self) -> None:
-        path = self._journal.log.path if isinstance(self._journal, Journal) else None
+        path = self._journal.log.path if self._journal else None
         restored = path and restored_beside(path)
         while not (restored and os.path.lexists(restored)):  # noqa: ASYNC110, ASYNC240
             await asyncio.sleep(BACKUP_CHECK_SECONDS)
@@ -108,19 +119,18 @@ class Service:
         if (lease := self._lease) and not self._settings.standby:
             await ask_standbys_to_hand_back(self._apis.workload, self._settings, self._clock, lease)
 
-    async def _lead(self, stop: asyncio.Event) -> None:
-        if not isinstance(self._journal, Journal):
-            self._journal = await self._journal()
-        apis, clock, journal = self._apis, self._clock, self._journal
-        self._controller = controller = Controller(
-            apis.workload,
-            apis.management,
-            journal,
-            settings=self._settings,
-            clock=clock,
-            rng=Random(self._identity),
-            lease=self._lease,
-        )
+    async def _take_turn(self, tasks: asyncio.TaskGroup, stop: asyncio.Event) -> None:
+        if self._may_lead and not self._may_lead.is_set():
+            self._warmup.stand_by(tasks)
+            await self._may_lead.wait()
+        else:
+            self._warmup.stand_by_for_rival(tasks)
+        await as_leader(self._lease, partial(self._lead, tasks, stop))
+
+    async def _lead(self, background: asyncio.TaskGroup, stop: asyncio.Event) -> None:
+        self._controller = controller = await self._warmup.prepare()
+        self._journal = journal = controller.journal
+        apis, clock = self._apis, self._clock
         reporting = Reporting(
             controller,
             apis,
@@ -134,11 +144,11 @@ class Service:
         with self._metrics.showing(reporting.gauges):
             status = offering_status(journal, self._settings.status_sockets)
             async with status, asyncio.TaskGroup() as tasks:
-                controlling = tasks.create_task(controller.run())
+                self._warmup.lead(background, controller)
                 reports = tasks.create_task(reporting.run())
                 await stop.wait()
                 await self._finish_writes(controller)
-                controlling.cancel()
+                await self._warmup.stop()
                 await reporting.flush()
                 reports.cancel()
             await _log_stop(journal)
@@ -162,7 +172,7 @@ class Service:
         leads = self._controller is not None
         yield catalog.LEADER, int(leads)
         yield catalog.STANDING_IN, int(leads and self._settings.standby)
-        if not isinstance(self._journal, Journal):
+        if not self._journal:
             return
         log = self._journal.log
         yield catalog.LOG_SIZE, log.size_bytes

@@ -33,13 +33,18 @@ class Standby:
         read_heartbeats: ReadHeartbeats,
         settings: Settings,
         clock: Clock,
+        may_lead: asyncio.Event | None = None,
     ) -> None:
+        """A runnable that waits for `may_lead` is started early, to read the cluster meanwhile."""
+        self._may_lead = may_lead
         self._new_runnable = new_runnable
         self._read_heartbeats = read_heartbeats
         self._clock = clock
         self._retry_seconds = settings.leader_elect_retry_period.total_seconds()
         # Long enough for the restart of a pod.
-        self._takeover_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
+        takeover_seconds = 2 * settings.leader_elect_lease_duration.total_seconds()
+        self._head_start_seconds = takeover_seconds / 2 if may_lead else 0
+        self._start_seconds = takeover_seconds - self._head_start_seconds
         self._seen: set[str] = set()
         self._problem = "the Lease has not been read yet"
         self._runnable: Runnable | None = None
@@ -50,7 +55,7 @@ class Standby:
         while not stop.is_set():
             if await self._sees_heartbeat():
                 alive_at = self._clock.monotonic()
-            elif self._clock.monotonic() - alive_at >= self._takeover_seconds:
+            elif self._clock.monotonic() - alive_at >= self._start_seconds:
                 await self._stand_in(stop)
                 alive_at = self._clock.monotonic()
             await wait_at_most(stop, self._retry_seconds)
@@ -62,16 +67,25 @@ class Standby:
         return self._problem
 
     async def _stand_in(self, stop: asyncio.Event) -> None:
-        logger.warning("No regular replica shows life, so this standby stands in")
         hand_back = asyncio.Event()
         self._runnable = self._new_runnable()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._runnable.run(hand_back))
+            permitting = tasks.create_task(self._let_lead())
             while not stop.is_set() and not await self._sees_heartbeat():
                 await wait_at_most(stop, self._retry_seconds)
             logger.info("Handing back")
+            permitting.cancel()
             hand_back.set()
         self._runnable = None
+        if self._may_lead:
+            self._may_lead.clear()
+
+    async def _let_lead(self) -> None:
+        await asyncio.sleep(self._head_start_seconds)
+        logger.warning("No regular replica shows life, so this standby stands in")
+        if self._may_lead:
+            self._may_lead.set()
 
     async def _sees_heartbeat(self) -> bool:
         try:

@@ -34,9 +34,10 @@ _BEGIN = (
 class PostgresWriter(Writer):
     _pool: ConnectionPool
 
-    def __init__(self, url: str, cluster: str) -> None:
+    def __init__(self, url: str, cluster: str, checked_through: int = 0) -> None:
         super().__init__(uuid.uuid4().hex, path=None, cluster=cluster)
         self._url = url
+        self._checked_through = checked_through
         self._name = Server(url).name_of(cluster)
         self._db = Tables(cluster)
         self._ids = NameIds()
@@ -52,7 +53,7 @@ class PostgresWriter(Writer):
         with ExitStack() as resources, explained(self._name):
             self._pool = resources.enter_context(shared_pool(self._url))
             await self._pool.run(self._take_over)
-            await self._pool.run(lambda: Verifier(self._transact).check_tail())
+            await self._pool.run(lambda: Verifier(self._transact).check_tail(self._checked_through))
             self._resources = resources.pop_all()
         return self
 

@@ -21,6 +21,7 @@ from tests.benchmarks import (
     process,
     questions,
     search,
+    takeover,
 )
 from tests.benchmarks.bill import command as bill
 from tests.benchmarks.blueprint import NODES_PER_GROUP
@@ -28,6 +29,7 @@ from tests.benchmarks.blueprint import NODES_PER_GROUP
 BENCHMARKS = {
     "contest": lambda nodes, folder: contest.run(nodes, folder, bill.gpu_pods()),
     "busy": lambda nodes, folder: everything.run_busy(nodes, folder, bill.gpu_pods()),
+    "takeover": lambda nodes, folder: takeover.run(nodes, folder, bill.gpu_pods()),
     "field": lambda nodes, folder: field.run(folder),
     "burst": lambda nodes, folder: burst.run(nodes),
     "planner": lambda nodes, folder: planner.run(nodes),

@@ -180,8 +180,7 @@ async def _contest(design, folder):
         if path := os.environ.get(PEER_VARIABLE):
             peer.append(await arena.measure(partial(_peer, path, plane), keeps_state=False))
         capstan.lose_log()
-        # On another port it would have other settings, and so resume no watch.
-        launch = partial(capstan.run, f"--kubeconfig={plane.kubeconfig}", *FLAGS, port=free_port())
+        launch = partial(capstan.run, f"--kubeconfig={plane.kubeconfig}", *FLAGS)
         return [await arena.measure(launch, keeps_state=True), *peer]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import sys
 from datetime import timedelta
 from types import FunctionType, ModuleType
@@ -87,4 +88,7 @@ def run(folder, days=30, hours=24):
     heading("Memory over simulated days of churn")
     row("", "events", "nodes added", "nodes removed", "KiB held")
     (folder / "month").mkdir()
+    # Each hour has a pod that fits nowhere, and a warning about it.
+    logging.disable(logging.WARNING)
     run_in_virtual_time(_live(folder / "month", days, hours))
+    logging.disable(logging.NOTSET)

@@ -41,11 +41,15 @@ class Rig:
 
     async def start(self, *flags, waiting=None) -> tuple[float, float]:
         """Seconds on the clock, and on the processor, until a waiting pod has got its node."""
-        self._port, began = free_port(), time.perf_counter()
+        began = time.perf_counter()
         self._add(waiting)
+        self.launch(*flags)
+        return await self._growth() - began, cpu_seconds(self.process.pid)
+
+    def launch(self, *flags):
+        self._port = free_port()
         self.process = self.capstan.run(f"--kubeconfig={self._kubeconfig}", *flags, port=self._port)
         os.sched_setaffinity(self.process.pid, {max(os.sched_getaffinity(0))})
-        return await self._growth() - began, cpu_seconds(self.process.pid)
 
     async def reaction(self, waiting=None) -> float:
         began = time.perf_counter()

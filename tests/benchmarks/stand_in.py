@@ -5,18 +5,20 @@ It lets a benchmark offer more changes than a real one can take on a small machi
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import msgspec
 from aiohttp import web
 
-from controller.kube.client import WATCH_SECONDS
 from controller.kube.resources import ACCESS_REVIEWS
 from controller.simulation import kinds
 from controller.simulation.documents import merge
 from tests.testbed.credentials import Certificates
 from tests.testbed.process import free_port
+
+KEPT_CHANGES = 2000
 
 
 def event_line(kind: str, document) -> bytes:
@@ -28,6 +30,8 @@ class StandIn:
         self._objects = defaultdict(dict)
         self._pods_by_node = defaultdict(dict)
         self._listings = {}
+        self._version = 1
+        self._history = defaultdict(partial(deque, maxlen=KEPT_CHANGES))
         self._watches = defaultdict(list)
         self.writes = defaultdict(list)
         """By plural, and by name, the time of each."""
@@ -57,12 +61,14 @@ class StandIn:
 
     def announce(self, plural, lines: bytes):
         """To the watches alone: a later list does not show these changes."""
+        self._version += 1
+        self._history[plural].append((self._version, lines))
         for watch in self._watches[plural]:
-            watch.put_nowait(lines)
+            watch.put_nowait((lines, False))
 
     def _keep(self, plural, document):
         metadata = document["metadata"]
-        metadata["resourceVersion"] = "1"
+        metadata["resourceVersion"] = str(self._version + 1)
         metadata.setdefault("uid", metadata["name"])
         key = metadata.get("namespace"), metadata["name"]
         self._objects[plural][key] = encoded = msgspec.json.encode(document)
@@ -102,33 +108,44 @@ class StandIn:
         _, _, node = request.query.get("fieldSelector", "").partition("spec.nodeName=")
         if node:
             on_it = [*map(msgspec.Raw, self._pods_by_node[node].values())]
-            page = {"metadata": {"resourceVersion": "1"}, "items": on_it}
+            page = {"metadata": self._newest(), "items": on_it}
             return web.Response(body=msgspec.json.encode(page))
         start = int(request.query.get("continue", 0))
         if not start:
-            self._listings[plural] = [*self._objects[plural].values()]
-        listing = self._listings[plural]
+            self._listings[plural] = self._newest(), [*self._objects[plural].values()]
+        version, listing = self._listings[plural]
         end = start + int(request.query.get("limit", len(listing)))
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < len(listing) else ""}
+        metadata = version | {"continue": str(end) if end < len(listing) else ""}
         page = {"metadata": metadata, "items": [*map(msgspec.Raw, listing[start:end])]}
         return web.Response(body=msgspec.json.encode(page))
 
     async def _watch(self, request, plural):
-        """It never ends, since no change is kept for the next one. Bookmarks keep it alive."""
-        answer, changes = web.StreamResponse(), asyncio.Queue()
-        bookmark = event_line("BOOKMARK", {"metadata": {"resourceVersion": "1"}})
+        """As with a real server, a bookmark comes two seconds before the end."""
+        answer, changes, loop = web.StreamResponse(), asyncio.Queue(), asyncio.get_running_loop()
+        seconds, after = (int(request.query[key]) for key in ("timeoutSeconds", "resourceVersion"))
+        for lines in (lines for version, lines in self._history[plural] if version > after):
+            changes.put_nowait((lines, False))
+
+        def mark(is_last):
+            changes.put_nowait((event_line("BOOKMARK", {"metadata": self._newest()}), is_last))
+
+        # One more at the end, since lines that were made beforehand have no true version.
+        timers = loop.call_later(seconds - 2, mark, False), loop.call_later(seconds, mark, True)
         self._watches[plural].append(changes)
         try:
             with suppress(ConnectionError):
                 await answer.prepare(request)
-                while True:
-                    try:
-                        await answer.write(await asyncio.wait_for(changes.get(), WATCH_SECONDS))
-                    except TimeoutError:
-                        await answer.write(bookmark)
+                while not (change := await changes.get())[1]:
+                    await answer.write(change[0])
+                await answer.write_eof(change[0])
         finally:
             self._watches[plural].remove(changes)
+            for timer in timers:
+                timer.cancel()
         return answer
+
+    def _newest(self):
+        return {"resourceVersion": str(self._version)}
 
 
 def _discovery(group):

@@ -6,7 +6,6 @@ import pytest
 
 from controller.kube.resources import JOBS, PODS
 from controller.model.events.scale_up import ScaleUpDecided
-from controller.model.settings import Settings
 from controller.observing.workload.pod_controllers import decode_in_full
 from controller.simulation.documents import merge, owned_by
 from tests.simulator.pods import DetailedPodDesign
@@ -80,5 +79,5 @@ async def test_room_for_pods_that_never_come_is_given_up(world, autoscaler):
 )
 async def test_how_many_pods_a_controller_is_about_to_have(kind, spec, status, imminent):
     found = {"metadata": {"name": "a"}, "spec": spec | {"template": TEMPLATE}, "status": status}
-    settings = Settings(enable_proactive_scaleup=True)
-    assert decode_in_full(kind, json.dumps(found).encode(), settings).imminent == imminent
+    options = {"proactive": True, "buffers": False, "scheduler": None}
+    assert decode_in_full(kind, json.dumps(found).encode(), **options).imminent == imminent

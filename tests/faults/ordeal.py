@@ -60,9 +60,13 @@ class Witness:
         async for notice in reflector.list_and_watch(self._api, Query(MACHINES), Random(0)):
             match notice:
                 case reflector.Page(items):
-                    self.seen.update(name_of(msgspec.json.decode(raw)) for raw in items)
+                    for raw in items:
+                        self.see(msgspec.json.decode(raw))
                 case reflector.Changed(raw) | reflector.Deleted(raw):
-                    self.seen.add(name_of(msgspec.json.decode(raw)))
+                    self.see(msgspec.json.decode(raw))
+
+    def see(self, machine):
+        self.seen.add(name_of(machine))
 
 
 class Ordeal:
@@ -103,27 +107,32 @@ class Ordeal:
         pods = await self.cluster.running_pods()
         return {(pod["metadata"]["uid"], pod["spec"]["nodeName"]) for pod in pods}
 
-    async def judge(self, store) -> Counter:
-        """With no process running. Returns how many events of each type the log holds."""
-        check_replays(store)
-        with LogReader(store) as log:
-            events = {record.seq: to_entry(record).event for record in log.read()}
-        claims = [row for process in self._capstan.processes for row in reported(process)]
-        assert claims
-        for row in claims:
-            event = events.get(row["seq"])
-            assert event, f"committed, but missing: {row}"
-            assert (type(event).__name__, event.describe()) == (row["event"], row["msg"])
-        for process in self._capstan.processes:
-            assert "Traceback" not in process.output
-
+    async def judge(self, store, *, replays=True) -> Counter:
         remaining = set(await self.cluster.machine_names(GROUP))
-        await eventually(lambda: remaining <= self._witness.seen, "the witness to catch up")
-        removals = [event for event in events.values() if isinstance(event, RemovalDecided)]
-        chosen = {victim.node for removal in removals for victim in removal.victims}
-        assert self._witness.seen - remaining <= chosen, "a Machine went that was not chosen"
+        processes = self._capstan.processes
+        counts = await judge_log(store, processes, self._witness, remaining, replays=replays)
         assert set(self._keepers) <= remaining
         assert len(self._witness.seen) == self._due, "demand was not met exactly once"
-        return Counter(type(event).__name__ for event in events.values()) + Counter(
-            reported=len(claims), added=self._due - KEEPERS, removed=self._due - len(remaining)
-        )
+        return counts + Counter(added=self._due - KEEPERS, removed=self._due - len(remaining))
+
+
+async def judge_log(store, processes, witness, remaining, *, replays=True) -> Counter:
+    """With no process running. Returns how many events of each type the log holds."""
+    if replays:
+        check_replays(store)
+    with LogReader(store) as log:
+        events = {record.seq: to_entry(record).event for record in log.read()}
+    claims = [row for process in processes for row in reported(process)]
+    assert claims
+    for row in claims:
+        event = events.get(row["seq"])
+        assert event, f"committed, but missing: {row}"
+        assert (type(event).__name__, event.describe()) == (row["event"], row["msg"])
+    for process in processes:
+        assert "Traceback" not in process.output
+
+    await eventually(lambda: remaining <= witness.seen, "the witness to catch up")
+    removals = [event for event in events.values() if isinstance(event, RemovalDecided)]
+    chosen = {victim.node for removal in removals for victim in removal.victims}
+    assert witness.seen - remaining <= chosen, "a Machine went that was not chosen"
+    return Counter(type(each).__name__ for each in events.values()) + Counter(reported=len(claims))

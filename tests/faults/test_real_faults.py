@@ -19,6 +19,7 @@ from tests.testbed.waiting import PATIENCE_SECONDS
 # A Lease that lapses begins a new term. These faults are to be met within one.
 LONG_LEASE = ("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=9m")
 FULL = "Nothing is acted on until the log can be written"
+FREED = "The log can be written again"
 
 
 @pytest.fixture
@@ -129,10 +130,15 @@ async def proxy(control_plane):
 
 
 @pytest.fixture
-async def proxied(proxy, ordeal, control_plane, run, tmp_path):
+def via(proxy, control_plane, tmp_path):
     user = {"token": control_plane.token}
     kubeconfig = control_plane.certificates.write_kubeconfig(tmp_path / "via", proxy.url, user)
-    process = run(f"--kubeconfig={kubeconfig}", *LONG_LEASE)
+    return f"--kubeconfig={kubeconfig}"
+
+
+@pytest.fixture
+async def proxied(via, ordeal, run):
+    process = run(via, *LONG_LEASE)
     await until_logged(process, "ViewSynced")
     return process
 
@@ -153,13 +159,9 @@ async def test_a_proxy_stalls_and_cuts_connections(ordeal, capstan, proxy, proxi
     assert counts["removed"] >= 2
 
 
-async def test_an_outage_that_outlasts_the_lease(
-    ordeal, capstan, control_plane, proxy, run, tmp_path
-):
-    user = {"token": control_plane.token}
-    kubeconfig = control_plane.certificates.write_kubeconfig(tmp_path / "via", proxy.url, user)
+async def test_an_outage_that_outlasts_the_lease(ordeal, capstan, proxy, via, run):
     brief = "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"
-    process = run(f"--kubeconfig={kubeconfig}", *brief)
+    process = run(via, *brief)
     await until_logged(process, "ViewSynced")
     proxy.stall()
     await ordeal.ask_for(1)
@@ -194,7 +196,7 @@ async def test_the_volume_fills_up_and_is_freed(ordeal, capstan, run, tmp_path):
         volume.free()
         await process.until(ordeal.is_at_rest)
 
-        await process.until_output("The log can be written again")
+        await process.until_output(FREED)
         await ordeal.ask_for(0)
         await until_logged(process, "RemovalStepTaken")
         volume.fill()

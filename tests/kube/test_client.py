@@ -107,7 +107,7 @@ async def end_mid_event(request):
 @pytest.mark.parametrize("fault", [cut_off, stall, never_answer, end_mid_event])
 async def test_an_incomplete_answer_is_unreachable(server, monkeypatch, fault):
     if fault in (stall, never_answer):
-        monkeypatch.setattr(client, "WATCH_TIMEOUT", ClientTimeout(sock_read=0.1))
+        monkeypatch.setattr(client, "WATCH_SILENCE_SECONDS", 0.1)
         monkeypatch.setattr(client, "REQUEST_TIMEOUT", ClientTimeout(total=0.1))
     server.handler = fault
     async with server.client() as api:

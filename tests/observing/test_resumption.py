@@ -5,6 +5,7 @@ import pytest
 from controller.kube.resources import NAMESPACES, PODS
 from controller.model.facts.pods import Pod
 from controller.model.facts.watches import WatchPosition
+from controller.model.profiles import SchedulerConfig
 from controller.observing import resumption
 from tests.world import minutes
 
@@ -46,7 +47,7 @@ async def assert_view_is_right(world, autoscaler):
 async def test_what_changed_meanwhile_is_seen_without_a_list(world, autoscaler, pod_lists):
     await world.scale_workload("web", 2)
     await world.add_workload("large", cpu="3500m")
-    await autoscaler.start()
+    await autoscaler.start(max_nodes_total=9)
 
     await assert_view_is_right(world, autoscaler)
     assert pod_lists == []
@@ -77,7 +78,9 @@ async def test_it_lists_where_it_cannot_resume(world, autoscaler, pod_lists, cau
         autoscaler.workload.refuse(410, verb="watch", kind="Pod", times=1)
     elif cause == "forbidden":
         autoscaler.workload.refuse(403, verb="get", kind="Namespace", times=None)
-    await autoscaler.start(**{"max_nodes_total": 9} if cause == "settings" else {})
+    await autoscaler.start(
+        **{"scheduler_config_file": SchedulerConfig(())} if cause == "settings" else {}
+    )
 
     await assert_view_is_right(world, autoscaler)
     assert len(pod_lists) == 1

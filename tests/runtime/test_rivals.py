@@ -11,6 +11,7 @@ from controller.kube.api import Ref
 from controller.kube.connections import Connections
 from controller.kube.lease import Lease, LeaseTiming
 from controller.kube.resources import LEASES
+from controller.model.events.lifecycle import ControllerStopped
 from controller.model.events.removal import RemovalAbandoned
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
@@ -149,6 +150,7 @@ def standby_meters():
 async def standby(world, tmp_path, standby_meters):
     """Running. The value is the list of what it has logged."""
     api, settings, entries = world.workload_server.client("standby"), Settings(standby=True), []
+    may_lead = asyncio.Event()
 
     @asynccontextmanager
     async def service():
@@ -163,10 +165,11 @@ async def standby(world, tmp_path, standby_meters):
                 identity=f"host{STANDBY_MARK}1",
                 metrics=standby_meters.scope(),
                 send_span=None,
+                may_lead=may_lead,
             )
 
     stop, signs = asyncio.Event(), partial(heartbeats_on_lease, api, settings)
-    standing_by = Standby(lambda: Supervisor(service), signs, settings, world.clock)
+    standing_by = Standby(lambda: Supervisor(service), signs, settings, world.clock, may_lead)
     task = asyncio.create_task(standing_by.run(stop))
     yield entries
     stop.set()
@@ -177,7 +180,7 @@ def scale_ups(entries):
     return sum(isinstance(entry.event, ScaleUpDecided) for entry in entries)
 
 
-async def test_a_standby_lets_a_replica_restart(replica, standby):
+async def test_a_standby_lets_a_replica_restart(world, replica, standby):
     await replica.start()
     await asyncio.sleep(120)
     await replica.stop()
@@ -185,7 +188,8 @@ async def test_a_standby_lets_a_replica_restart(replica, standby):
     await replica.start()
     await asyncio.sleep(120)
 
-    assert standby == []
+    assert not any(write.client == "standby" for write in world.workload_server.history)
+    assert isinstance(standby[-1].event, ControllerStopped)
 
 
 async def test_a_standby_scales_within_a_minute_and_hands_back_each_time(world, replica, standby):

@@ -7,7 +7,14 @@ import pytest
 
 from controller.kube.api import NotFound, Ref
 from controller.kube.resources import LEASES
-from controller.model.events.lifecycle import ControllerStopped, EventsDropped, ViewLost, ViewSynced
+from controller.model.event import Fact, Gone
+from controller.model.events.lifecycle import (
+    ControllerStarted,
+    ControllerStopped,
+    EventsDropped,
+    ViewLost,
+    ViewSynced,
+)
 from controller.model.events.removal import MachineRemoved, RemovalDecided
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpDecided
 from controller.runtime.leadership import LeaseLost
@@ -59,7 +66,8 @@ async def test_a_standby_is_alive_and_ready_and_writes_nothing(world, replica, t
     assert (standby.metrics()["capstan_leader"], replica.metrics()["capstan_leader"]) == (0, 1)
     assert not [name for name in standby.metrics() if name.startswith("cluster_autoscaler")]
     assert await standby.stop() < 1
-    assert not standby.entries
+    told = [type(each.event) for each in standby.entries if not isinstance(each.event, Fact | Gone)]
+    assert told == [ControllerStarted, ViewLost, ControllerStopped]
     assert not writes_of(world, "standby", "standby-reports")
     assert await holder(world) == "capstan-1"
 
@@ -78,6 +86,28 @@ async def test_a_standby_need_not_wait_for_a_released_lease_to_expire(world, rep
     await asyncio.sleep(5)
     await replica.stop()
     await standby.until(lambda: standby.logged(ViewSynced), within=4)
+    await standby.stop()
+
+
+async def test_a_standby_takes_over_without_listing_the_large_kinds(world, replica, tmp_path):
+    await world.add_group("a", maximum=5)
+    await replica.start()
+    standby = Replica(world, tmp_path, "standby")
+    standby.launch(max_startup_time="10s")
+    await world.add_workload("web", cpu="3")
+    await world.until_running("web", 1)
+    before = standby.api.requests.copy()
+
+    await replica.stop()
+    await world.add_workload("api", cpu="3")
+    await standby.until(lambda: standby.metrics()["capstan_leader"])
+    assert standby.service.liveness_failure() == ""
+    await standby.until(lambda: standby.logged(ReplicasWritten), within=1)
+
+    listed = {kind for verb, kind in standby.api.requests - before if verb == "list"}
+    assert "MachineDeployment" in listed
+    assert listed.isdisjoint({"Pod", "Node", "Machine"})
+    assert await world.replicas("a") == 2
     await standby.stop()
 
 

@@ -33,6 +33,7 @@ class Design:
     """By group, at the start. None for one that is missing."""
     consolidates: bool = False
     demands: tuple = ()
+    setups: tuple = ()
 
     def traits(self):
         groups, workloads = self.groups.values(), self.workloads.values()
@@ -52,7 +53,7 @@ class Design:
             "GPUs": any("gpus" in each for each in groups),
             "a MachinePool": any(each["kind"] == "MachinePool" for each in groups),
         }
-        return [trait for trait, holds in held.items() if holds] + [*self.demands]
+        return [trait for trait, holds in held.items() if holds] + [*self.demands, *self.setups]
 
 
 def design(random):

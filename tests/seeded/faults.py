@@ -109,12 +109,12 @@ async def expired_watches_410(world):
 
 async def lagging_watches(world):
     with world.leader.lagging() as connections:
-        await _lag(world, connections, WATCHED, (0.5, 3, 15, 55))
+        await lag(world, connections, WATCHED, (0.5, 3, 15, 55))
 
 
 async def silent_watch(world):
     with world.leader.lagging() as connections:
-        await _lag(world, connections, WATCHED, (float("inf"),))
+        await lag(world, connections, WATCHED, (float("inf"),))
 
 
 async def proxy_cuts_idle_connections(world):
@@ -131,10 +131,10 @@ async def proxy_cuts_idle_connections(world):
 
 async def lagging_cluster_api(world):
     kinds = ("Machine", "MachineSet", "MachineDeployment")
-    await _lag(world, [world.cluster.cluster_api_connection], kinds, (2, 10, 30))
+    await lag(world, [world.cluster.cluster_api_connection], kinds, (2, 10, 30))
 
 
-async def _lag(world, connections, kinds, choices):
+async def lag(world, connections, kinds, choices):
     random = world.random
     lags = {kind: random.choice(choices) for kind in random.choices(kinds, k=random.randint(1, 2))}
     for connection in connections:

@@ -15,7 +15,7 @@ from controller.runtime.build import build
 from controller.simulation import names
 from controller.simulation.documents import dig, labels_of, name_of
 from controller.simulation.provider import BootFault
-from tests.seeded import demands, faults
+from tests.seeded import demands, faults, setups
 from tests.seeded.checker.capacity import is_pending
 from tests.seeded.checker.history import now
 from tests.seeded.checker.rest import unfilled, unrest
@@ -63,7 +63,11 @@ def run_seed(seed, folder):
     # In every other seed, a restart resumes its watches as it would in a large cluster.
     large = patch.object(resumption, "WORTH_RESUMING", 2 if seed % 2 else resumption.WORTH_RESUMING)
     try:
-        with large, asyncio.Runner(loop_factory=ProcessLoop) as runner:
+        with (
+            large,
+            setups.fickle_expander(Random(f"expander {seed}")),
+            asyncio.Runner(loop_factory=ProcessLoop) as runner,
+        ):
             runner.run(_run(result, folder))
     except Exception as error:
         while isinstance(error, ExceptionGroup):
@@ -76,6 +80,7 @@ async def _run(result, folder):
     random = Random(result.seed)
     plan = with_prices(design(random), Random(f"prices {result.seed}"))
     plan = demands.with_demands(plan, Random(f"demands {result.seed}"))
+    plan = setups.with_setups(plan, Random(f"setups {result.seed}"))
     result.story.append((0, "design", plan))
     async with AsyncExitStack() as stack:
         cluster = await stack.enter_async_context(
@@ -87,6 +92,8 @@ async def _run(result, folder):
         stack.callback(_wind_up, world, result)
         await demands.add_objects(world)
         world.start_replica("capstan")
+        if "a second replica" in plan.setups:
+            world.start_replica("capstan/b")
         await _trouble(world)
         bad_groups = await _leave_one_group_bad(world)
         world.tell("fault", f"all are over; bad groups: {bad_groups}")
@@ -152,6 +159,8 @@ async def _trouble(world):
                 troubles.create_task(_strike(world, prices_change, patience=300))
             for kind in filter(None, map(demands.STIRRINGS.get, world.design.demands)):
                 troubles.create_task(_strike(world, kind, patience=120))
+            if "a second replica" in world.design.setups:
+                troubles.create_task(_strike(world, setups.takeover_with_lagging_watches, 120))
             for kind in random.choices(kinds, k=random.randint(1, 4) + 2 * (not upward)):
                 troubles.create_task(_strike(world, kind, patience=900))
             await asyncio.sleep(random.choice((30, 300, 300, 600, 1200)))

@@ -8,7 +8,9 @@ from controller.acting.cleanup.releasing import Release
 from controller.acting.context import Context
 from controller.acting.removal import lowering, reading
 from controller.acting.removal.protocol import STEPS
+from controller.kube import reflector
 from controller.model.events.removal import Step
+from controller.observing.observer import Observer
 from controller.planning.demand import requests
 from controller.planning.disruption import consolidate
 from controller.planning.disruption.budgets import Budgets
@@ -30,6 +32,15 @@ async def _lower_without_receipt(run, live, key, tokens, replicas):
     return await live.amend(run.context.management, {}, replicas)
 
 
+async def _version_zero(self):
+    return 0
+
+
+def _trust_watches(observer, informers):
+    for informer in informers:
+        informer.problem = None
+
+
 def _patches():
     unawaited = replace(STEPS[Step.ACKNOWLEDGE], action=_skip)
     return {
@@ -45,6 +56,12 @@ def _patches():
         "evictions": [patch.object(Budgets, "evictions_blocker", _nothing)],
         "quota": [patch.object(totals, "charges", lambda quotas, node: {})],
         "waves": [patch.object(order, "wave_room", lambda group, wanted: wanted)],
+        "catch-up": [patch.object(reflector._Reflector, "_newest_version", _version_zero)],
+        "takeover": [patch.object(Observer, "_list_again", _trust_watches)],
+        "waking": [
+            patch.object(Observer, "is_resting", False),
+            patch.object(Observer, "wake", _nothing),
+        ],
         "booking": [patch.object(requests, "provisioned_at", lambda _, request: request.created)],
     }
 

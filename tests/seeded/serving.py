@@ -30,6 +30,10 @@ class ServingAutoscaler(Autoscaler):
         self.stop = asyncio.Event()
         """As SIGTERM sets it."""
 
+    @property
+    def state(self):
+        return self.journal.state
+
     async def _run(self):
         self.stop = asyncio.Event()
         rate = self.settings.kube_client_qps, self.settings.kube_client_burst

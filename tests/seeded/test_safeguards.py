@@ -1,17 +1,23 @@
 """The checker can fail: each story passes as it is, and is caught once its safeguard is off."""
 
 import asyncio
+from unittest.mock import patch
 
 import pytest
 
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ReplicasWritten
+from controller.model.settings import Settings
+from controller.observing import resumption
+from controller.runtime.leadership import lease_for
+from controller.simulation import names
+from controller.simulation.kinds import MACHINE_DEPLOYMENTS
 from controller.simulation.provider import BootFault
 from tests.planning.disruption.consolidation import fleets
 from tests.seeded.checker.checker import Checker
 from tests.seeded.safeguards import without
+from tests.seeded.serving import ServingAutoscaler
 from tests.simulator import capacity
-from tests.simulator.autoscaler import Autoscaler
 from tests.world import minutes
 
 pytestmark = pytest.mark.virtual_time
@@ -114,6 +120,47 @@ async def a_request_needs_a_node(world, autoscaler):
     await autoscaler.start(**capacity.REQUESTS_ON)
 
 
+async def a_pod_goes_between_two_runs(world, autoscaler):
+    """Its group could not grow before."""
+    await world.add_group("a", maximum=0)
+    await world.add_workload("web", cpu="3")
+    await asyncio.sleep(10)
+    with patch.object(resumption, "WORTH_RESUMING", 1):
+        await autoscaler.start()
+        await autoscaler.run_for(minutes(1))
+        await autoscaler.kill()
+        await world.scale_workload("web", 0)
+        await world.annotate(MACHINE_DEPLOYMENTS, "a", names.MAX_SIZE, "1")
+        await asyncio.sleep(10)
+        autoscaler.workload.lag("Pod", 2)
+        await autoscaler.start()
+
+
+async def the_last_leader_buys_unseen(world, autoscaler):
+    await world.add_group("a")
+    await world.add_group("b", node_cpu="8")
+    lease = lease_for(world.workload, world.clock, Settings(), "the last leader")
+    await lease.acquire()
+    autoscaler.launch(leader_elect=True)
+    await asyncio.sleep(5)
+    for kind in ("MachineDeployment", "MachineSet", "Machine"):
+        autoscaler.management.lag(kind, 30)
+    await world.add_workload("web", cpu="3")
+    await world.patch(MACHINE_DEPLOYMENTS, "b", spec={"replicas": 1})
+    await asyncio.sleep(1)
+    await lease.release()
+
+
+async def a_watch_dies_at_rest(world, autoscaler):
+    await world.add_group("a")
+    await autoscaler.start(fleet=True)
+    await autoscaler.run_for(minutes(2))
+    autoscaler.workload.silence("Node")
+    await world.add_group("b", replicas=1, minimum=1, maximum=1)
+    await asyncio.sleep(150)
+    await world.add_workload("web", replicas=3, cpu="3")
+
+
 STORIES = {
     "dedup": (one_pending_pod, 2, "had room on"),
     "acknowledgement": (cluster_api_hears_late_of_the_deletion, 3, "nobody had chosen it"),
@@ -127,12 +174,16 @@ STORIES = {
     "evictions": (one_eviction_is_allowed, 10, "evicted 2 pods in an hour"),
     "quota": (a_quota_allows_one_node, 4, "beyond the 1 of CapacityQuota"),
     "waves": (one_machine_may_start_at_once, 4, "where 1 may"),
+    "catch-up": (a_pod_goes_between_two_runs, 2, "long stopped pending"),
+    "takeover": (the_last_leader_buys_unseen, 2, "had room on"),
+    "waking": (a_watch_dies_at_rest, 5, "has long lacked Node"),
     "booking": (a_request_needs_a_node, 11, "before there were nodes"),
 }
 
 
 async def violations_in(story, world, folder):
-    autoscaler, checker = Autoscaler(world, folder / "capstan.db"), Checker(world)
+    autoscaler = ServingAutoscaler(world, folder / "capstan.db", "capstan", is_scraped=False)
+    checker = Checker(world)
     checker.follow(autoscaler)
     await story(world, autoscaler)
     await autoscaler.run_for(minutes(10))

@@ -14,6 +14,7 @@ from tests.seeded.faults import FAULTS
 from tests.seeded.meddling import AGAINST_REPLACEMENTS, MEDDLING
 from tests.seeded.replaying import ROOT, Replayer, another_hash_seed
 from tests.seeded.run import run_seed
+from tests.seeded.setups import SETUPS
 from tests.seeded.sweep import report, try_seed
 
 SEEDS = range(1, 43)
@@ -39,7 +40,7 @@ def test_every_seed_keeps_every_invariant_and_together_they_meet_every_fault(rep
     expected += [f"rollouts, {kind}" for kind in ("RollingUpdate", "OnDelete", "in place")]
     expected += ["scale-ups", "decrements in a split group", "replays from a checkpoint"]
     expected += [f"runs with {trait}" for trait in ("no flag changed", "zonal volumes", "GPUs")]
-    expected += ["requests provisioned", *(f"runs with {demand}" for demand in DEMANDS)]
+    expected += ["requests provisioned", *(f"runs with {demand}" for demand in (*DEMANDS, *SETUPS))]
     assert [name for name in expected if not tally[name]] == []
 
 

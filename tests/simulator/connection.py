@@ -272,7 +272,8 @@ class FaultyConnection:
             query, self._registry.storage, table, self._bookmark_seconds, lag_seconds
         )
         if self._load_balancer:
-            watch.route(self._load_balancer, client.WATCH_SECONDS, client.WATCH_SILENCE_SECONDS)
+            seconds = max(client.WATCH_SECONDS, query.watch_seconds)
+            watch.route(self._load_balancer, seconds, client.silence_seconds(query))
         watch.open(revision)
         self._watches.append(watch)
         return watch

@@ -21,7 +21,7 @@ async def watchdog(context: Context) -> None:
     """Runs for ever. A removal halts at the first sign of an outage, long before this acts."""
     while True:
         await asyncio.sleep(CHECK_SECONDS)
-        if context.settings.dry_run:
+        if context.settings.dry_run or context.awaits_lease:
             continue
         try:
             await _during_outage(context)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from controller.model.facts.pods import PodController
-from controller.model.settings import Settings
+from controller.model.profiles import SchedulerConfig
 from controller.observing import wire
 from controller.observing.wire import NodeBinding, ObjectMeta, RawJson, Wire, read
 from controller.observing.workload.pod_templates import Template
@@ -56,12 +56,14 @@ def decode_pod_controller(kind: str, raw: RawJson) -> PodController:
     return PodController(key, spec.replicas, spec.template.spec.node_name)
 
 
-def decode_in_full(kind: str, raw: RawJson, settings: Settings) -> PodController:
+def decode_in_full(
+    kind: str, raw: RawJson, *, proactive: bool, buffers: bool, scheduler: SchedulerConfig | None
+) -> PodController:
     """With what proactive scale-up and buffers need. Without those, it would only grow the log."""
     fact, found = decode_pod_controller(kind, raw), read(raw, _FullController)
-    if settings.enable_proactive_scaleup:
+    if proactive:
         fact = replace(fact, imminent=_imminent(kind, found))
-    if not settings.capacity_buffer_controller_enabled:
+    if not buffers:
         return fact
     metadata, spec = found.metadata, found.spec
     if kind == "ReplicaSet" and (owner := wire.controller_of(metadata.owner_references)):
@@ -69,7 +71,7 @@ def decode_in_full(kind: str, raw: RawJson, settings: Settings) -> PodController
     return replace(
         fact,
         replicas=spec.parallelism if kind == "Job" else spec.replicas,
-        template=spec.template.shape(metadata, "", settings.scheduler_config_file),
+        template=spec.template.shape(metadata, "", scheduler),
     )
 
 

@@ -12,7 +12,7 @@ from controller.model.reason import Reason
 from controller.model.reasons.capacity import WouldTakeHeldRoom
 from controller.planning.demand.units import PodDemand
 from controller.planning.disruption.likely_case import likely_moves
-from controller.planning.scale_up.binpacking import batches_of, pack
+from controller.planning.scale_up.binpacking import batches_of, interchangeable, pack
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.scheduling.node_rules import admits
@@ -26,7 +26,6 @@ class HeldRoom:
     def __init__(self, snapshot: ClusterSnapshot, supply: Supply) -> None:
         self._supply, self._sandbox = supply, supply.sandbox
         self.by_node: dict[str, list[tuple[PodDemand, list[Pod]]]] = {}
-        self.work = 0
         for demand in supply.placeholder_demand:
             start, placed = self._sandbox.mark(), dict[str, list[Pod]]()
             batches, blocked = batches_of(snapshot, supply, demand)
@@ -40,8 +39,10 @@ class HeldRoom:
                     self.by_node.setdefault(name, []).append((demand, pods))
         self._roomiest = sorted(self.by_node, key=self._real_room, reverse=True)
 
-    def blocker(self, name: str, pods: list[Pod], targets: Sequence[str]) -> Reason | None:
-        """The pods must still be on their node."""
+    def blocker(
+        self, name: str, pods: list[Pod], targets: Sequence[str]
+    ) -> tuple[Reason | None, int]:
+        """With the work that it took. The pods must still be on their node."""
         sandbox, shapes, open_to_pods = self._sandbox, self._sandbox.view.shapes, set(targets)
         tempting = (
             node
@@ -51,7 +52,7 @@ class HeldRoom:
         )
         displaced = [held for node in islice(tempting, len(pods)) for held in self.by_node[node]]
         if not displaced:
-            return None
+            return None, 0
         start = sandbox.mark()
         for _, placeholders in displaced:
             for placeholder in placeholders:
@@ -61,18 +62,16 @@ class HeldRoom:
         by_key = {pod.key: pod for pod in pods}
         for move in () if isinstance(moves, Reason) else moves:
             sandbox.place(by_key[move.pod], move.node)
-        self.work = len(targets) * (1 + len(displaced))
         homeless = (d for d, held in displaced if self._has_no_room(d, held, open_to_pods))
         demand = next(homeless, None)
         sandbox.rollback(start)
-        return WouldTakeHeldRoom(demand.motive) if demand else None
+        work = len(targets) * (1 + len(displaced))
+        return WouldTakeHeldRoom(demand.motive) if demand else None, work
 
     def _has_no_room(self, demand: PodDemand, pods: list[Pod], targets: set[str]) -> bool:
-        supply, batches = self._supply, dict[str, list[Pod]]()
-        for pod in pods:
-            batches.setdefault(pod.shape, []).append(pod)
+        supply, batches = self._supply, interchangeable(self._sandbox, pods)
         nodes = [n for n in supply.nodes_for(demand) if n in targets or n in supply.promised]
-        return bool(pack(self._sandbox, batches.values(), nodes, {}))
+        return bool(pack(self._sandbox, batches, nodes, {}))
 
     def _real_room(self, name: str) -> float:
         """As the scheduler sees it: the share of its CPU that real pods leave."""

@@ -22,8 +22,9 @@ from controller.model.reasons.disruption import (
 from controller.planning.disruption.drain_simulation import DrainSimulation
 from controller.planning.disruption.held_room import HeldRoom
 from controller.planning.disruption.likely_case import likely_moves
+from controller.planning.disruption.pod_kinds import PodKinds
 from controller.planning.disruption.worst_case import WorstCaseScheduler, has_complex_rules
-from controller.planning.scale_up.binpacking import Placements, pack
+from controller.planning.scale_up.binpacking import Placements, interchangeable, pack
 from controller.planning.scale_up.supply import Supply
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.pods import (
@@ -33,7 +34,6 @@ from controller.planning.snapshot.pods import (
     needs_room,
 )
 from controller.planning.templates.template import Template
-from controller.scheduling.devices.errors import selector_error
 from controller.scheduling.node_rules import admits
 from controller.state.changes import Change
 
@@ -83,9 +83,7 @@ class RemovalSimulation:
         """Where in `_staying` the last pod found room."""
         self._failed: dict[Hashable, _FailedSearch] = {}
         """By kind of pod."""
-        self._kinds: dict[str, Hashable] = {}
-        self._first_of_kind: dict[Hashable, str] = {}
-        self._selector_errors: dict[Hashable, Reason | None] = {}
+        self._kinds = PodKinds(snapshot.view, self.sandbox)
         self.work = 0
         self.needed: dict[str, Reason] = {}
         """The nodes that have been given a pod."""
@@ -152,7 +150,7 @@ class RemovalSimulation:
         """Set if the node has a kind of pod for which the search has failed before."""
         view, sandbox = self._snapshot.view, self.sandbox
         for pod in view.pods_by_node[name].values() if self._failed else ():
-            failed = self._failed.get(self._kind(pod))
+            failed = self._failed.get(self._kinds.of(pod))
             if failed and needs_room(pod, view.shapes[pod.shape], self._snapshot.settings):
                 mark = sandbox.mark()
                 sandbox.unplace(pod)
@@ -202,19 +200,16 @@ class RemovalSimulation:
     def _failing_selector(self, pods: list[Pod]) -> NoPlaceForPod | None:
         """If a selector fails on any one node, the scheduler places the pod on none."""
         for pod in pods:
-            if self._snapshot.view.shapes[pod.shape].uses_dra:
-                if (kind := self._kind(pod)) not in self._selector_errors:
-                    self._selector_errors[kind] = selector_error(self.sandbox, pod)
-                if error := self._selector_errors[kind]:
-                    return NoPlaceForPod(pod.key, len(self._staying), cause=error)
+            if error := self._kinds.selector_error(pod):
+                return NoPlaceForPod(pod.key, len(self._staying), cause=error)
         return None
 
     def _takes_held_room(self, name: str, pods: list[Pod]) -> Reason | None:
         if not (pods and self._held.by_node):
             return None
         targets = [each for each in chain(self._staying, self._undecided) if each != name]
-        blocker = self._held.blocker(name, pods, targets)
-        self.work += self._held.work
+        blocker, work = self._held.blocker(name, pods, targets)
+        self.work += work
         return blocker
 
     def _stranding(
@@ -330,7 +325,7 @@ class RemovalSimulation:
     def _remember_failure(self, pod: Pod, name: str, failure: NoPlaceForPod, alone: bool) -> None:
         """Room only shrinks, so a pod that fits nowhere even alone spares its kind the search."""
         sandbox, shape = self.sandbox, self._snapshot.view.shapes[pod.shape]
-        kind = self._kind(pod)
+        kind = self._kinds.of(pod)
         reaches_out = any(term.topology_key != HOSTNAME_LABEL for term in shape.anti_affinity)
         if kind in self._failed or sandbox.is_relational(pod) or reaches_out:
             return
@@ -339,28 +334,6 @@ class RemovalSimulation:
         if alone or self._find(pod, "") is None:
             self._failed[kind] = _FailedSearch(name, failure)
         sandbox.rollback(mark)
-
-    def _kind(self, pod: Pod) -> Hashable:
-        """Equal for pods that fit in the same places, though they be of different workloads."""
-        if pod.claims or pod.pinned or pod.own_labels or pod.device_claims:
-            return self.sandbox.equivalence_key(pod)
-        if pod.shape not in self._kinds:
-            view = self._snapshot.view
-            shape = view.shapes[pod.shape]
-            repelled = any(view.shape_index.anti_affinities.candidates(shape.labels))
-            apart = shape.key if repelled or shape.pod_terms() or shape.uses_dra else ""
-            rules = (
-                shape.tolerations,
-                shape.node_selector,
-                shape.node_affinity,
-                shape.rules,
-                shape.features,
-            )
-            needs = (*sorted(shape.requests.items()), shape.host_ports, shape.disks)
-            # The first such shape stands for them all, since its key is quick to hash.
-            likeness = apart, rules, needs
-            self._kinds[pod.shape] = self._first_of_kind.setdefault(likeness, pod.shape)
-        return self._kinds[pod.shape]
 
     def _no_place(self, pod: Pod, source: str) -> NoPlaceForPod:
         others = (name for name in chain(self._staying, self._undecided) if name != source)
@@ -394,16 +367,16 @@ class RemovalSimulation:
     def _place_waiting_pods(self, unneeded: list[str]) -> None:
         """Pending pods and those of leaving nodes have the first claim."""
         placed: Placements = {}
-        batches: dict[Hashable, list[Pod]] = {}
+        unplaced = []
         for pod in self._waiting_pods():
             if held := self._supply.reserved.get(pod.key):
                 placed.setdefault(held.node, []).append(pod)
             else:
-                batches.setdefault(self.sandbox.equivalence_key(pod), []).append(pod)
+                unplaced.append(pod)
         # A promised node comes last: the scheduler does not wait for it, and it may never come.
         reserved = (name for name in self._supply.free if name not in self._free)
         nodes = [*self._staying, *self._undecided, *unneeded, *reserved, *self._supply.promised]
-        pack(self.sandbox, batches.values(), nodes, placed)
+        pack(self.sandbox, interchangeable(self.sandbox, unplaced), nodes, placed)
         for name, pods in placed.items():
             self._need(name, pods[0].key, pods[0].node)
             self._moving += [(pod, name) for pod in pods if name in self._free]

@@ -22,22 +22,29 @@ def batches_of(
 ) -> tuple[list[Batch], list[tuple[Pod, Reason]]]:
     """The pods to pack, in the order of packing, and those that must not get a node, with why."""
     sandbox, shapes = supply.sandbox, supply.sandbox.view.shapes
-    by_kind: dict[Hashable, Batch] = {}
-    batches, blocked = [], []
+    wanting, batches, blocked = [], [], []
     for pod in demand.pods:
         reason = snapshot.error_on_pod(pod) or supply.reserved.get(pod.key)
         if reason := reason or demand.blocker(pod, shapes[pod.shape]):
             blocked.append((pod, reason))
         else:
-            by_kind.setdefault(sandbox.equivalence_key(pod), []).append(pod)
+            wanting.append(pod)
     for batch in sorted(
-        by_kind.values(), key=lambda pods: _rank(shapes[pods[0].shape], sandbox.needs(pods[0]))
+        interchangeable(sandbox, wanting),
+        key=lambda pods: _rank(shapes[pods[0].shape], sandbox.needs(pods[0])),
     ):
         if reason := sandbox.pod_blocker(batch[0]):
             blocked += [(pod, reason) for pod in batch]
         else:
             batches.append(batch)
     return batches, blocked
+
+
+def interchangeable(sandbox: Sandbox, pods: Iterable[Pod]) -> list[Batch]:
+    by_kind: dict[Hashable, Batch] = {}
+    for pod in pods:
+        by_kind.setdefault(sandbox.equivalence_key(pod), []).append(pod)
+    return [*by_kind.values()]
 
 
 def _rank(shape: Shape, needs: Amounts) -> tuple[int, int, int, int]:

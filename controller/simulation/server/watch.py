@@ -23,7 +23,7 @@ class Watch:
         self._queued: deque[tuple[str, Json]] = deque()
         is_brief = query.watch_seconds and bookmark_seconds < math.inf
         first_seconds = query.watch_seconds - 2 if is_brief else bookmark_seconds
-        self._bookmark_at = self._loop.time() + first_seconds
+        self._bookmark_at = self._loop.time() + min(first_seconds, bookmark_seconds)
         self._waiter: asyncio.Future[None] | None = None
 
     def open(self, revision: int) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from controller.model.events.scale_up import ScaleUpDecided
+from controller.simulation.documents import dig
 from tests.seeded.checker import limits, writes
 from tests.seeded.checker.demand import Demand
 from tests.seeded.checker.effects import Act
@@ -73,6 +74,9 @@ class Checker:
         testimony = self._testimonies.get(write.client)
         kind = write.ref.resource.kind
         if kind == "Lease":
+            holders = {dig(each, "spec.holderIdentity") for each in (write.before, write.after)}
+            if testimony and len(holders) > 1:
+                testimony.leads_since = now()
             self.history.record(write)
             return
         if testimony is None:

@@ -77,7 +77,8 @@ class Demand:
 
     def promised(self, entry, testimony):
         """The group and the room of each node that the controller must know to be on its way."""
-        history, autoscaler, horizon = self._history, testimony.autoscaler, testimony.horizon()
+        history, autoscaler = self._history, testimony.autoscaler
+        horizon = max(testimony.horizon(), testimony.leads_since)
         patience = autoscaler.settings.max_node_provision_time.total_seconds()
         is_on_time = abs((entry.time - self._clock.now()).total_seconds()) < tolerances.RACE
         for group in history.groups():

@@ -45,6 +45,8 @@ class Testimony:
         self.frozen = (-math.inf, -math.inf)
         """The latest time in which the process did not run, from and to."""
         self.started_at = -math.inf
+        self.leads_since = -math.inf
+        """Then it listed the groups again, however its watches lagged."""
         self.lagged_until = math.inf
         """Whoever controls the watches can say when they were last made to lag."""
         self.entries = []
