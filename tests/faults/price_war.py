@@ -9,6 +9,7 @@ from controller.simulation.documents import dig, is_deleting
 from tests.acting.removal.rig import traces
 from tests.faults.ordeal import Witness, judge_log
 from tests.planning.disruption.consolidation.fleets import PRICE, priced
+from tests.testbed.waiting import eventually
 
 PODS = 2
 CONSOLIDATING = "--consolidate", "--consolidation-cooldown=0s", "--consolidation-budget=100%"
@@ -44,6 +45,7 @@ class PriceWar:
         nodes = await self.cluster.add_group(self._cheap, replicas=PODS, **priced(1))
         await self.cluster.add_group(self._dear, **priced(2))
         await self.cluster.add_workload("web", on=nodes, cpu="3")
+        await eventually(self.is_at_rest, "the pods to run")
 
     async def undercut(self):
         """Only from rest."""
@@ -57,7 +59,8 @@ class PriceWar:
         for group, wanted in ((self._cheap, PODS), (self._dear, 0)):
             if not wanted == len(await cluster.machines(group)) == await cluster.replicas(group):
                 return False
-        return len(await cluster.running_pods()) == PODS and not await traces(cluster)
+        is_clean = all(PRICE in each for each in await traces(cluster))
+        return is_clean and len(await cluster.running_pods()) == PODS
 
     async def judge(self, store) -> Counter:
         remaining = set(await self.cluster.machine_names(self._cheap))

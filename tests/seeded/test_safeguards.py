@@ -126,14 +126,14 @@ async def a_pod_goes_between_two_runs(world, autoscaler):
     await world.add_workload("web", cpu="3")
     await asyncio.sleep(10)
     with patch.object(resumption, "WORTH_RESUMING", 1):
-        await autoscaler.start()
+        await autoscaler.start(leader_elect=False)
         await autoscaler.run_for(minutes(1))
         await autoscaler.kill()
         await world.scale_workload("web", 0)
         await world.annotate(MACHINE_DEPLOYMENTS, "a", names.MAX_SIZE, "1")
         await asyncio.sleep(10)
         autoscaler.workload.lag("Pod", 2)
-        await autoscaler.start()
+        await autoscaler.start(leader_elect=False)
 
 
 async def the_last_leader_buys_unseen(world, autoscaler):
@@ -152,13 +152,13 @@ async def the_last_leader_buys_unseen(world, autoscaler):
 
 
 async def a_watch_dies_at_rest(world, autoscaler):
-    await world.add_group("a")
+    await world.add_group("a", replicas=1, minimum=1)
     await autoscaler.start(fleet=True)
     await autoscaler.run_for(minutes(2))
     autoscaler.workload.silence("Node")
-    await world.add_group("b", replicas=1, minimum=1, maximum=1)
+    await world.add_group("b", replicas=1, minimum=None, maximum=None)
     await asyncio.sleep(150)
-    await world.add_workload("web", replicas=3, cpu="3")
+    await world.add_workload("web", replicas=4, cpu="3")
 
 
 STORIES = {
