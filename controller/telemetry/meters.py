@@ -1,16 +1,14 @@
 """The metrics of one process, to which each of its controllers contributes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
-from opentelemetry.metrics import CallbackOptions, Observation
 from opentelemetry.sdk import metrics as sdk
 from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 
 from controller.telemetry.catalog import METRICS, Kind, Metric
 
@@ -22,7 +20,6 @@ _Update = Callable[[float, dict[str, str]], None]
 # The SDK's default of 2,000 label sets counts those of groups that are long gone, too.
 _MOST_SERIES = 100_000
 _INSTRUMENTS: tuple[type, ...] = (
-    sdk.ObservableGauge,
     sdk.Counter,
     sdk.UpDownCounter,
     sdk.Histogram,
@@ -46,7 +43,7 @@ class Meters:
         )
         self._meter = self._provider.get_meter("capstan")
         self._watched: list[tuple[MetricScope, Gauges]] = []
-        self._observations: defaultdict[str, list[Observation]] = defaultdict(list)
+        self.registry.register(self)
         self._updates: dict[str, _Update] = {}
         for metric in METRICS:
             self._create(metric)
@@ -55,18 +52,23 @@ class Meters:
         return MetricScope(self._updates, self._watched, constant_labels)
 
     def scrape(self) -> bytes:
-        self._observations.clear()
+        return generate_latest(self.registry)
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        """Gauges need no aggregation, and through the SDK a fleet's would cost twice as much."""
+        families: dict[str, GaugeMetricFamily] = {}
         for scope, gauges in self._watched:
             for metric, value, *labels in gauges():
-                observation = Observation(value, scope.attributes(metric, labels))
-                self._observations[metric.name].append(observation)
-        return generate_latest(self.registry)
+                if metric.name not in families:
+                    families[metric.name] = GaugeMetricFamily(metric.name, metric.description)
+                families[metric.name].add_sample(
+                    metric.name, scope.attributes(metric, labels), value
+                )
+        return families.values()
 
     def _create(self, metric: Metric) -> None:
         name, text, meter = metric.name, metric.description, self._meter
         match metric.kind:
-            case Kind.GAUGE:
-                meter.create_observable_gauge(name, [partial(self._observe, name)], "", text)
             case Kind.COUNTER:
                 self._updates[name] = meter.create_counter(name, "", text).add
             case Kind.BARE_COUNTER:
@@ -75,9 +77,6 @@ class Meters:
                 self._updates[name] = meter.create_histogram(
                     name, "", text, explicit_bucket_boundaries_advisory=metric.buckets
                 ).record
-
-    def _observe(self, name: str, options: CallbackOptions) -> list[Observation]:
-        return self._observations[name]
 
 
 @dataclass(eq=False)

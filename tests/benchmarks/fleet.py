@@ -17,6 +17,8 @@ import msgspec
 
 from controller.kube import reflector, resources
 from controller.kube.api import Query, Ref
+from controller.kube.client import WATCH_SECONDS
+from controller.runtime.controller import REST_AFTER_SECONDS
 from controller.simulation import kinds, names
 from controller.simulation.documents import merge
 from tests.benchmarks import blueprint
@@ -188,11 +190,11 @@ async def measure(rig):
     )
     async with asyncio.TaskGroup() as tasks:
         helpers = [tasks.create_task(rig.follow_groups())]
-        await asyncio.sleep(10)
+        await asyncio.sleep(REST_AFTER_SECONDS + 2 * WATCH_SECONDS + 10)
         helpers.append(tasks.create_task(rig.keep_scraping(scrapes)))
         before = cpu_seconds(pid)
         await asyncio.sleep(2 * SCRAPE_SECONDS)
-        row("CPU at rest, % of a core", f"{(cpu_seconds(pid) - before) * 50 / SCRAPE_SECONDS:.0f}")
+        row("CPU at rest, % of a core", f"{(cpu_seconds(pid) - before) * 50 / SCRAPE_SECONDS:.1f}")
         row("", "median", "95%", "worst")
         singly = []
         for namespace in rig.servers:

@@ -8,6 +8,8 @@ from controller.simulation.selectors import selects
 
 GPU = "nvidia.com/gpu"
 
+DEVICES = "devices"
+"""GPUs behind DRA count as these too. A claim can have no other."""
 _UNITS = {"m": 1e-3, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 _RULES = ("affinity", "topologySpreadConstraints", "runtimeClassName", "initContainers")
 
@@ -25,7 +27,7 @@ def amounts(quantities):
 
 def requests(pod):
     """Every claim in these tests is for one GPU."""
-    claimed = {GPU: 1} if dig(pod, "spec.resourceClaims") else {}
+    claimed = {GPU: 1, DEVICES: 1} if dig(pod, "spec.resourceClaims") else {}
     return amounts(
         {"pods": 1, **claimed, **dig(pod["spec"]["containers"][0], "resources.requests", {})}
     )
@@ -37,7 +39,7 @@ def is_plain(history, pod):
     containers = spec["containers"]
     is_sharing = any("resourceClaimName" in each for each in spec.get("resourceClaims", ()))
     simple = len(containers) == 1 and not is_sharing and not containers[0].get("ports")
-    known = requests(pod).keys() <= {"cpu", "memory", "pods", GPU}
+    known = requests(pod).keys() <= {"cpu", "memory", "pods", GPU, DEVICES}
     has_limits = spec.get("volumes") and history.all("CSINode")
     is_bound = all(volumes_of(history, pod)) and not has_limits
     return simple and known and is_bound and not any(map(spec.get, _RULES))
@@ -86,7 +88,7 @@ class Room:
         left = amounts(node["status"]["allocatable"])
         for found in history.all("ResourceSlice"):
             if dig(found, "spec.nodeName") == name_of(node):
-                left[GPU] += 1000 * len(dig(found, "spec.devices", ()))
+                left += amounts(dict.fromkeys((GPU, DEVICES), len(dig(found, "spec.devices", ()))))
         for pod in residents:
             left.subtract(requests(pod))
         return cls(history, name_of(node), labels_of(node), dig(node, "spec.taints", ()), left)
@@ -139,7 +141,7 @@ def new_room(history, group):
     """That of the group's next node, once it has started. None if its template is missing."""
     if (design := node_design_of(history, group)) is None:
         return None
-    devices = {GPU: sum(design["devices"].values())} if design["devices"] else {}
+    devices = {name: sum(found.values()) for name in (GPU, DEVICES) if (found := design["devices"])}
     node = {
         "metadata": {"name": f"a node of {name_of(group)}", "labels": design["labels"]},
         "spec": {"taints": [*design["taints"], *dig(group, "spec.template.spec.taints", ())]},
