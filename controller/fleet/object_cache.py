@@ -49,8 +49,8 @@ class ObjectCache(Generic[T]):
                 match notice:
                     case reflector.ListStarted():
                         listed = {}
-                    case reflector.Page(items):
-                        listed.update(map(self._entry, items))
+                    case reflector.Page():
+                        listed.update(map(self._entry, notice.items))
                     case reflector.ListFinished():
                         self.objects, self.has_listed, self.problem = listed, True, ""
                     case reflector.Changed(raw):

@@ -22,7 +22,7 @@ from store.locations import writer_at
 
 logger = logging.getLogger(__name__)
 
-_TLS_BUFFER_BYTES = 32 * 1024
+_TLS_BUFFER_BYTES = 16 * 1024
 
 
 @asynccontextmanager

@@ -145,8 +145,8 @@ class MultiLease:
                 match notification:
                     case reflector.ListStarted():
                         listed = []
-                    case reflector.Page(items):
-                        listed += map(msgspec.json.decode, items)
+                    case reflector.Page():
+                        listed += map(msgspec.json.decode, notification.items)
                     case reflector.ListFinished():
                         self._notice_all(listed)
                     case reflector.Changed(raw):

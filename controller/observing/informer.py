@@ -175,8 +175,9 @@ class Informer:
                         resumption.void()
                         self.queue.start_list()
                         self._objects = 0
-                    case reflector.Page(items):
-                        await self._take_page(items)
+                    case reflector.Page():
+                        # A name for the items would keep the last page in memory for good.
+                        await self._take_page(notification.items)
                     case reflector.ListFinished():
                         self.queue.finish_list()
                         self._objects_listed = self._objects

@@ -21,6 +21,7 @@ from tests.benchmarks import (
     process,
     questions,
     search,
+    sizes,
     takeover,
 )
 from tests.benchmarks.bill import command as bill
@@ -36,7 +37,7 @@ BENCHMARKS = {
     "search": lambda nodes, folder: search.run(nodes),
     "devices": lambda nodes, folder: devices.run(nodes // 5, folder, bill.gpu_pods()),
     "churn": process.run_churn,
-    "sizes": process.run_sizes,
+    "sizes": lambda nodes, folder: sizes.run(nodes, folder, bill.gpu_pods()),
     "month": lambda nodes, folder: month.run(folder),
     "log": lambda nodes, folder: log.run(folder, events=200 * nodes),
     "questions": lambda nodes, folder: questions.run(folder, events=2000 * nodes),
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "accounts": accounts.run,
     "fleet": lambda nodes, folder: fleet.run(nodes // 50, folder),
     "fleet-postgresql": lambda nodes, folder: fleet.run_on_postgres(nodes // 50, folder),
+    "fleet-replicas": lambda nodes, folder: fleet.run_replicas(nodes // 10, folder),
 }
 NAMES = (*BENCHMARKS, "bill")
 """The bill runs only when it is named, since it needs traces and takes hours."""

@@ -5,10 +5,12 @@ certificate of its own, in this process. The logs are SQLite files on disk, or i
 """
 
 import asyncio
+import re
 import resource
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
-from itertools import count
+from functools import partial
+from itertools import chain, count
 from random import Random
 from statistics import median, quantiles
 
@@ -35,7 +37,12 @@ from tests.testbed.process import free_port
 
 NODES, WORKLOADS, PODS_PER_NODE = 20, 30, 30
 SCRAPE_SECONDS = 15
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 600
+LONG_LEASES = (
+    "--leader-elect-lease-duration=150s",
+    "--leader-elect-renew-deadline=100s",
+    "--leader-elect-retry-period=20s",
+)
 DESIGN = DetailedGroupDesign(
     name="workers",
     cluster=m.CLUSTER,
@@ -87,9 +94,10 @@ async def register(api, namespace, kubeconfig):
 
 
 class Rig:
-    def __init__(self, api, servers, process, port):
+    def __init__(self, api, servers, processes, port):
         self.servers = servers
-        self.process = process
+        self.processes = processes
+        self.process = processes[0]
         self._api = api
         self._port = port
         self._giants = count()
@@ -129,7 +137,10 @@ class Rig:
 
     async def until_serving(self):
         def is_current():
-            return self.process.output.count("event=ViewSynced") >= len(self.servers)
+            found = (re.findall(r".*event=ViewSynced.*", each.output) for each in self.processes)
+            return len({re.search(r"tenant-\d+", line)[0] for line in chain(*found)}) == len(
+                self.servers
+            )
 
         await self.process.until(is_current, seconds=PATIENCE_SECONDS)
 
@@ -145,7 +156,7 @@ async def memory_alone(capstan, management, namespace, kubeconfig) -> float:
 
 
 @asynccontextmanager
-async def rigged(clusters, folder, store):
+async def rigged(clusters, folder, store, flags=(), replicas=1):
     plane = ControlPlane(
         folder / "plane", scheduler=False, controllers=False, definitions=definitions()
     )
@@ -168,15 +179,27 @@ async def rigged(clusters, folder, store):
         management = f"--cloud-config={plane.kubeconfig}"
         alone = await memory_alone(capstan, management, *next(iter(kubeconfigs.items())))
         row("A process for each would take, MiB", f"{clusters} x {alone:.0f}")
-        process = capstan.run("--fleet", management, f"--store={store}", port=port)
-        stack.callback(process.kill)
-        yield Rig(api, servers, process, port)
+        run = partial(capstan.run, "--fleet", management, f"--store={store}", *flags)
+        processes = [run(port=port), *(run() for _ in range(replicas - 1))]
+        for process in processes:
+            stack.callback(process.kill)
+        yield Rig(api, servers, processes, port)
 
 
 def spread(seconds):
     return (
         f"{value:.2f}" for value in (median(seconds), quantiles(seconds, n=20)[-1], max(seconds))
     )
+
+
+async def _at_rest(rig):
+    def used():
+        return sum(cpu_seconds(each.pid) for each in rig.processes)
+
+    await asyncio.sleep(REST_AFTER_SECONDS + 2 * WATCH_SECONDS + 10)
+    before = used()
+    await asyncio.sleep(2 * SCRAPE_SECONDS)
+    row("CPU at rest, % of a core", f"{(used() - before) * 50 / SCRAPE_SECONDS:.1f}")
 
 
 async def measure(rig):
@@ -190,11 +213,8 @@ async def measure(rig):
     )
     async with asyncio.TaskGroup() as tasks:
         helpers = [tasks.create_task(rig.follow_groups())]
-        await asyncio.sleep(REST_AFTER_SECONDS + 2 * WATCH_SECONDS + 10)
         helpers.append(tasks.create_task(rig.keep_scraping(scrapes)))
-        before = cpu_seconds(pid)
-        await asyncio.sleep(2 * SCRAPE_SECONDS)
-        row("CPU at rest, % of a core", f"{(cpu_seconds(pid) - before) * 50 / SCRAPE_SECONDS:.1f}")
+        await _at_rest(rig)
         row("", "median", "95%", "worst")
         singly = []
         for namespace in rig.servers:
@@ -219,16 +239,43 @@ async def _run(clusters, folder, store):
         await measure(rig)
 
 
+def _allow_many_files():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
 def run(clusters, folder, url=None):
     heading(
         f"{clusters} clusters of {NODES} nodes and {NODES * PODS_PER_NODE} pods in one process, "
         f"on {'PostgreSQL' if url else 'SQLite'}"
     )
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    _allow_many_files()
     asyncio.run(_run(clusters, folder, url or folder / "logs"))
 
 
 def run_on_postgres(clusters, folder):
     with running_postgres() as server:
         run(clusters, folder, server.new_database())
+
+
+async def _replicas(clusters, folder, url):
+    async with rigged(clusters, folder, url, LONG_LEASES, replicas=2) as rig:
+        with Stopwatch() as start:
+            await rig.until_serving()
+        row("Start until every view is current, s", f"{start.wall:.0f}")
+        following = asyncio.create_task(rig.follow_groups())
+        await _at_rest(rig)
+        reactions = [await rig.reaction(namespace) for namespace in [*rig.servers][::10]]
+        following.cancel()
+        row("Reaction in every tenth: median, 95%, worst, s", *spread(reactions))
+        peaks = [resident_mib(each.pid, peak=True) for each in rig.processes]
+        row("Resident memory at each one's peak, MiB", *(f"{each:.0f}" for each in peaks))
+        row("Warnings", sum(each.output.count(" WARNING ") for each in rig.processes))
+
+
+def run_replicas(clusters, folder):
+    """With longer Leases, since this machine also plays all the API servers."""
+    heading(f"{clusters} clusters on two replicas, with PostgreSQL")
+    _allow_many_files()
+    with running_postgres() as server:
+        asyncio.run(_replicas(clusters, folder, server.new_database()))

@@ -144,7 +144,7 @@ class LogSize(NamedTuple):
     checkpoint_bytes: int
 
 
-def _log_size(rig) -> LogSize:
+def log_size(rig) -> LogSize:
     with closing(sqlite3.connect(f"{rig.capstan.store.as_uri()}?mode=ro", uri=True)) as db:
         events, checkpoints = db.execute(
             "SELECT head_seq, (SELECT total(length(body)) FROM checkpoints) FROM log"
@@ -164,7 +164,7 @@ async def _keep_reacting(rig, reactions):
 
 
 async def _churn(rig, lines):
-    before, cpu = _log_size(rig), cpu_seconds(rig.process.pid)
+    before, cpu = log_size(rig), cpu_seconds(rig.process.pid)
     waits, reactions = [], []
     async with asyncio.TaskGroup() as tasks:
         probes = [
@@ -180,7 +180,7 @@ async def _churn(rig, lines):
     row("Reaction to a pod after the last change, s", f"{await rig.reaction():.2f}")
     row("Reaction to a pod meanwhile, median and worst, s", *_median_and_worst(reactions))
     row("Wait for the event loop, median and worst, s", *_median_and_worst(waits))
-    _, grown, checkpoints = map(operator.sub, _log_size(rig), before)
+    _, grown, checkpoints = map(operator.sub, log_size(rig), before)
     row("Growth of the log, bytes a change", f"{(grown - checkpoints) / len(lines):.0f}")
     row("  and checkpoints, which are thinned later, MiB", f"{checkpoints / MIB:.1f}")
     row("Resident memory, and its peak, MiB", *_memory(rig))
@@ -219,9 +219,9 @@ async def _under_load(nodes, folder, seconds):
     async with rigged(design, folder) as rig:
         await rig.start()
         await rig.until_idle()
-        began = _log_size(rig).events
+        began = log_size(rig).events
         await _churn(rig, lines)
-        ended = _log_size(rig).events
+        ended = log_size(rig).events
         await _overload(rig, flood)
         await rig.process.terminate()
     logged = _count(rig, began, ended, "Pod", "Gone")
@@ -234,37 +234,3 @@ async def _under_load(nodes, folder, seconds):
 def run_churn(nodes, folder, seconds=80):
     heading(f"{CHANGES_PER_SECOND:,} pod changes a second for {seconds} s, {nodes:,} nodes")
     asyncio.run(_under_load(nodes, folder / "churn", seconds))
-
-
-async def _sized(design, folder):
-    async with rigged(design, folder) as rig:
-        cold = await rig.start()
-        await rig.until_idle()
-        reaction, memory = await rig.reaction(), resident_mib(rig.process.pid)
-        size = _log_size(rig).bytes / MIB
-        await rig.process.terminate()
-        warm = await rig.start()
-        peak = resident_mib(rig.process.pid, peak=True)
-    return (
-        *(f"{s:.2f}" for s in (*cold, *warm, reaction)),
-        *(f"{n:.0f}" for n in (memory, peak, size)),
-    )
-
-
-def run_sizes(nodes, folder):
-    heading("Start, restart from a checkpoint, and growth with the cluster")
-    row(
-        "",
-        "cold, s",
-        "its CPU",
-        "restart, s",
-        "its CPU",
-        "reaction, s",
-        "cold, MiB",
-        "restart, peak",
-        "log, MiB",
-    )
-    for own_labels, title in ((False, "Deployments"), (True, "StatefulSets and one-pod Jobs")):
-        for size in sorted({max(nodes // 10, blueprint.NODES_PER_GROUP), nodes}):
-            design = Blueprint(size, own_labels=own_labels)
-            row(f"{size:,} nodes, {title}", *asyncio.run(_sized(design, folder / "sizes")))

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.benchmarks import __main__ as benchmarks
-from tests.benchmarks import accounts, burst, crowds, log, month, process
+from tests.benchmarks import accounts, crowds, log, month, process
 from tests.benchmarks.bill import days, traces
 from tests.benchmarks.bill.bound import bound
 from tests.benchmarks.bill.catalog import GENERAL, WITH_GPUS
@@ -21,11 +21,6 @@ def figures(output, title):
 
 def test_every_benchmark_can_be_imported():
     assert {"contest", "questions"} < benchmarks.BENCHMARKS.keys()
-
-
-def test_a_burst_costs_no_less_than_its_bound(capsys):
-    burst.run(100)
-    assert float(figures(capsys.readouterr().out, "No rules")[-1]) >= 1
 
 
 def test_crowds_are_measured(capsys):

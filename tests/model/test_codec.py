@@ -1,14 +1,20 @@
 import json
 from dataclasses import is_dataclass
+from datetime import UTC
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from controller.model.codec import EVENT_TYPES, UnreadableEvent, decode, encode
 from controller.model.events.groups import GroupAssessed
-from controller.model.facts.pods import Namespace
+from controller.model.facts.pods import Namespace, Pod
 from controller.model.reason import Reason
 from controller.model.reasons.limits import AtMaximum, ForGroup, Paused
 from controller.model.upgrades import EVENT_UPGRADES
+
+TIMES = st.datetimes(timezones=st.just(UTC))
 
 
 def test_nested_reasons_keep_their_types():
@@ -59,3 +65,17 @@ def test_two_reasons_cannot_share_a_code():
 
         class AtMaximum(Reason):
             pass
+
+
+@given(
+    st.builds(
+        Pod,
+        created=TIMES,
+        deleting=st.none() | TIMES,
+        protected_until=st.none() | TIMES,
+        **dict.fromkeys(("node", "unschedulable", "gated", "own_labels", "claims", "ailment"), ...),
+    )
+)
+def test_a_pod_is_encoded_as_any_other_fact_would_be(pod):
+    assert encode(pod) == TypeAdapter(Pod).dump_json(pod, exclude_defaults=True)
+    assert decode("Pod", Pod.version, encode(pod)) == pod

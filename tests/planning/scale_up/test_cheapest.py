@@ -6,8 +6,9 @@ from controller.kube.resources import CONFIG_MAPS
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.pods import Pod, PodController
 from controller.model.names import INSTANCE_TYPE_LABEL, INTERRUPTIBLE_LABEL, ZONE_LABEL
-from controller.planning.scale_up.mix import NodeType, Wanted, cheapest_mix
+from controller.planning.scale_up.mix import MANY_NODES, NodeType, Wanted, cheapest_mix
 from controller.status.cluster import cluster_status
+from tests.benchmarks import burst
 from tests.planning.disruption.consolidation.fleets import Fleet, priced
 from tests.planning.scale_up.test_choice import set_priorities
 from tests.world import minutes, name_of, sizes
@@ -150,3 +151,9 @@ async def test_the_first_pod_of_many_gets_the_node_that_suits_them_all(replicas,
     fleet.change(Pod, "ns/web-0", unschedulable="no room")
     [launch] = fleet.settle().decided(ScaleUpDecided)
     assert (name_of(launch.group), launch.replicas_after) == (group, 1)
+
+
+async def test_a_large_burst_is_bought_within_a_tenth_of_its_bound():
+    *_, nodes, ratio = burst.burst(burst.Priced(500, load=0.97))
+    assert int(nodes) > MANY_NODES
+    assert float(ratio) <= 1.10
