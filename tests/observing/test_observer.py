@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from random import Random
 
 import pytest
@@ -461,3 +462,38 @@ async def test_a_long_list_lets_other_tasks_run(world):
         world.drain()
 
     assert len(world.view.pods) < 450
+
+
+async def test_no_page_stays_in_memory_after_its_list(world, monkeypatch):
+    pages, list_of = [], world.api.list
+
+    async def noting(*arguments, **options):
+        pages.append(await list_of(*arguments, **options))
+        return pages[-1]
+
+    monkeypatch.setattr(world.api, "list", noting)
+    await world.add_pod("a")
+    await world.start()
+
+    pages.append(bytes(bytearray(100)))
+    *listed, unused = map(sys.getrefcount, pages)
+    assert set(listed) == {unused}
+
+
+async def test_after_a_rebase_only_the_differences_come(world):
+    for name in ("same", "resized", "gone"):
+        await world.add_pod(name)
+    await world.start()
+    leaders, world.view = world.view, View()
+    await world.delete_pod("gone")
+    await world.delete_pod("resized")
+    await world.add_pod("resized", cpu="2")
+    await world.add_group()
+    await world.start()
+
+    seen, world.view = world.view, leaders
+    world.observer.rebase(seen, leaders)
+
+    changed = {event.key for event in world.drain() if isinstance(event, Pod | Gone)}
+    assert changed == {"default/resized", "default/gone"}
+    assert {*map(repr, leaders.facts())} == {*map(repr, seen.facts())}
