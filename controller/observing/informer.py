@@ -84,7 +84,7 @@ class Informer:
         """The fact that tells the planner whether this kind is being read."""
         self._report_due = False
         self._has_listed = False
-        self._given_up = False
+        self.given_up = False
         self._failures = 0
         self._objects = 0
         self._objects_listed = math.inf
@@ -124,10 +124,10 @@ class Informer:
         """From now on it is drained into another view."""
         self.queue.rebase(old, new, now)
         self._resumption.log_anew()
-        self._report_due = self._has_listed or self._given_up or self._report is not None
+        self._report_due = self._has_listed or self.given_up or self._report is not None
 
     def rest(self) -> None:
-        if self._may_rest and self.is_small and not (self.problem or self._given_up):
+        if self._may_rest and self.is_small and not (self.problem or self.given_up):
             self.rests, self._position.watch_seconds = True, RESTING_WATCH_SECONDS
 
     async def run(self) -> None:
@@ -150,7 +150,7 @@ class Informer:
                 await self._follow(self.resource)
             except ApiError as error:
                 self._fail(error)
-                most = _MAX_OPTIONAL_RETRY_SECONDS if self._given_up else _MAX_RETRY_SECONDS
+                most = _MAX_OPTIONAL_RETRY_SECONDS if self.given_up else _MAX_RETRY_SECONDS
                 ceiling = exponential_backoff(_FIRST_RETRY_SECONDS, self._failures, most)
                 await asyncio.sleep(self._rng.uniform(ceiling / 2, ceiling))
 
@@ -164,13 +164,13 @@ class Informer:
             async for notification in notifications:
                 match notification:
                     case reflector.Changed() | reflector.Deleted():
-                        if self._given_up or len(resumption.missed or self.queue) >= WATCH_AHEAD:
+                        if self.given_up or len(resumption.missed or self.queue) >= WATCH_AHEAD:
                             resumption.void()
                             break
                         exists = isinstance(notification, reflector.Changed)
                         await self._take(notification.raw, exists=exists)
                     case reflector.ListStarted():
-                        self._given_up = False
+                        self.given_up = False
                         self._set_problem(None if self.rests else LISTING)
                         resumption.void()
                         self.queue.start_list()
@@ -184,7 +184,7 @@ class Informer:
                         await resumption.listed(self._objects)
                         self._recover()
                     case reflector.Resumed():
-                        if self._given_up:
+                        if self.given_up:
                             break
                         for name, facts in resumption.caught_up().items():
                             self._put(name, facts)
@@ -196,7 +196,7 @@ class Informer:
                     case reflector.Interrupted(error):
                         self._interrupted(error)
         self._end_rest()
-        self._set_problem(LISTING if self._given_up else BACKLOG)
+        self._set_problem(LISTING if self.given_up else BACKLOG)
 
     def _interrupted(self, error: ApiError) -> None:
         if isinstance(error, Forbidden) and (preferred := self.spec.preferred_namespace):
@@ -275,15 +275,15 @@ class Informer:
         )
         if self.spec.dependency is Dependency.OPTIONAL and lasting:
             self._give_up(text if isinstance(error, Forbidden) else "")
-        elif not self._given_up:
+        elif not self.given_up:
             self._set_problem(text)
             if self.spec.dependency is Dependency.TEMPLATES and (lasting or not self._has_listed):
                 self._set_report(text)
 
     def _give_up(self, error: str) -> None:
         """Facts that are no longer updated must not look current, so all of them are removed."""
-        if not self._given_up:
-            self._given_up = True
+        if not self.given_up:
+            self.given_up = True
             self._resumption.void()
             self.queue.start_list()
             self.queue.finish_list()

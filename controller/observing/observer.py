@@ -24,7 +24,7 @@ from controller.observing.watch_specs import Dependency, WatchSpec
 from controller.state.view import View
 
 MAX_BACKLOG_SECONDS = 10
-AWAITING_LEASE = ViewLost("Lease", "this replica waits for it")
+AWAITING_LEASE = ViewLost(ViewLost.LEASE, "this replica waits for it")
 
 # Facts whose watch may have ended because settings or groups changed, in the order of removal.
 _ORPHANABLE: tuple[type[Fact], ...] = (
@@ -133,14 +133,13 @@ class Observer:
             self._resting = [informer for informer in self._permanent if informer.rests]
 
     def wake(self) -> None:
-        if self._resting and not self.is_waking:
-            self.is_waking = True
-            self._list_again(self._resting)
+        self.is_waking = True
+        self._list_again(self._resting)
 
     def take_over(self) -> None:
         """The last leader's writes of replicas must be in the view, and a watch may lag."""
         self.awaits_lease = False
-        sized = [each for each in self._cluster_api if each.spec.kind != "Machine"]
+        sized = [e for e in self._cluster_api if e.spec.kind != "Machine" and not e.given_up]
         for informer in sized:
             informer.problem = informer.problem or LISTING
         # These may be backing off after the outage that cost the last leader its Lease.

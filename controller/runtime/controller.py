@@ -29,6 +29,7 @@ from controller.runtime.journal import Journal
 from controller.runtime.maintenance import LogMaintenance
 from controller.runtime.observations import ObservationRecorder
 from controller.runtime.pass_runner import PassRunner
+from controller.runtime.rest import Rest
 from controller.runtime.schedule import Schedule
 from controller.runtime.tasks import wait_at_most
 from controller.state.view import View
@@ -40,8 +41,6 @@ COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
 MAX_PASSES = 8
 """The most passes in a row that take in no new observations."""
-REST_AFTER_SECONDS = 15
-"""Without any decision, in a fleet. On its own, a Cluster would rather react a little sooner."""
 _ACTIVITIES = {Scope.GROWTH: "scaleUp", Scope.ALL: "scaleDown", Scope.SEARCH: "consolidation"}
 
 
@@ -78,11 +77,11 @@ class Controller:
         self._actors = Actors(self.context)
         self._observations = ObservationRecorder(self.observer, journal)
         self._schedule = Schedule(journal.state, settings.scan_interval)
+        self._rest = Rest(self.observer, clock)
         self._passes = PassRunner(
-            journal.state, settings, self._schedule, self.observer.has_demand, self._wake
+            journal.state, settings, self._schedule, self.observer.has_demand, self._rest.wake
         )
         self._clock = clock
-        self._busy_at = clock.monotonic()
         self._maintenance = LogMaintenance(journal, settings, clock)
         journal.subscribe(self._on_commit)
         warn = DeclaredWarning(journal.state, settings)
@@ -109,16 +108,12 @@ class Controller:
         self.health.started_at = self._clock.monotonic()
         self.observer.take_over()
 
-    def _wake(self) -> bool:
-        """Returns whether every watch is awake already."""
-        self._busy_at = self._clock.monotonic()
-        self.observer.wake()
-        return not self.observer.is_resting
-
     def _rest_if_idle(self) -> None:
-        is_quiet = self._clock.monotonic() - self._busy_at >= REST_AFTER_SECONDS
-        if self.settings.fleet and is_quiet and self._actors.are_idle and not self._trouble():
-            self.observer.rest()
+        """On its own, a Cluster would rather react a little sooner."""
+        if self.health.trouble or not self._actors.are_idle:
+            self._rest.wake()
+        elif self.settings.fleet:
+            self._rest.begin_if_due()
 
     def _trouble(self) -> str:
         if self.journal.failure:
@@ -171,6 +166,6 @@ class Controller:
         seconds = self._schedule.seconds_to_wait(self.journal.now())
         await wait_at_most(self.observer.changed, seconds)
         if self.observer.has_demand():
-            self._wake()
+            self._rest.wake()
         await asyncio.sleep(COALESCING_SECONDS)
         self.observer.changed.clear()

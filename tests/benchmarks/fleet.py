@@ -20,7 +20,7 @@ import msgspec
 from controller.kube import reflector, resources
 from controller.kube.api import Query, Ref
 from controller.kube.client import WATCH_SECONDS
-from controller.runtime.controller import REST_AFTER_SECONDS
+from controller.runtime.rest import REST_AFTER_SECONDS
 from controller.simulation import kinds, names
 from controller.simulation.documents import merge
 from tests.benchmarks import blueprint

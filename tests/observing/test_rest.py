@@ -59,3 +59,12 @@ async def test_a_load_balancer_that_cuts_idle_connections_costs_no_view(
     await autoscaler.run_for(minutes(1 / 60))
     assert node in autoscaler.state.view.nodes
     assert (made["list", "Node"], autoscaler.events(ViewLost)) == (0, [])
+
+
+async def test_a_cluster_that_keeps_deciding_stops_resting(world, autoscaler, api):
+    await autoscaler.start(fleet=True)
+    for number in range(15):
+        await world.add_workload(f"huge-{number}", cpu="100")
+        await autoscaler.run_for(minutes(1))
+
+    assert api.requests["list", "Node"] <= 4

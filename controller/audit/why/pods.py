@@ -195,7 +195,10 @@ def _explain_interruptions(answer: WhyAnswer, lookup: Lookup, history: PodHistor
     clauses = []
     if starts := sum(isinstance(entry.event, ControllerStarted) for entry in found):
         clauses.append(f"was started {counted(starts, 'time')}")
-    if losses := sum(isinstance(entry.event, ViewLost) for entry in found):
+    causes = [entry.event.source for entry in found if isinstance(entry.event, ViewLost)]
+    if ViewLost.LEASE in causes:
+        clauses.append("waited for the Lease")
+    if losses := len(causes) - causes.count(ViewLost.LEASE):
         clauses.append(f"lost sight of the cluster {counted(losses, 'time')}")
     if clauses:
         answer.say(f"Meanwhile Capstan {' and '.join(clauses)}.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import ClassVar
 
 from pydantic import AwareDatetime
 
@@ -43,10 +44,15 @@ class ViewSynced(Event):
 @dataclass(frozen=True, slots=True)
 class ViewLost(Event):
     history_kind = "controller"
+    LEASE: ClassVar[str] = "Lease"
+    """The source while a replica only watches, because another leads."""
+
     source: str
     error: str
 
     def describe(self) -> str:
+        if self.source == self.LEASE:
+            return "Waiting for the Lease, so nothing is written"
         return f"The view of {self.source} is stale, so nothing is written: {self.error}"
 
 
