@@ -54,6 +54,11 @@ class ChangeQueue:
         if self._listing is not None:
             self._listing.add(name)
 
+    def clear(self) -> None:
+        """A list must follow."""
+        self._waiting.clear()
+        self._listed = None
+
     def start_list(self) -> None:
         self._listing = set()
 

@@ -56,7 +56,7 @@ class Observer:
         build: str = "",
         positions: Mapping[str, WatchPosition] | None = None,
     ) -> None:
-        """Cluster API's kinds are always listed, so that our last writes are sure to be seen."""
+        """Cluster API's kinds are never resumed, so that our last writes are sure to be seen."""
         self.changed = asyncio.Event()
         """Set when there is something to drain or `stale` has changed. The caller clears it."""
         self._management = management
@@ -76,6 +76,7 @@ class Observer:
         self._running: dict[Informer, asyncio.Task[None]] = {}
         self._resting: list[Informer] = []
         self.is_waking = False
+        self._woken_at = 0.0
         self.awaits_lease = False
         self._knows_view = False
         self._orphans_due = True
@@ -104,12 +105,14 @@ class Observer:
     @property
     def stale(self) -> ViewLost | None:
         """Why nothing may be written now. The view is current if None and `drained`."""
-        if self.awaits_lease:
-            return AWAITING_LEASE
         troubled = [informer for informer in self._permanent if informer.problem]
+        if self.awaits_lease and all(informer.problem == LISTING for informer in troubled):
+            return AWAITING_LEASE
         if troubled:
             informer = min(troubled, key=lambda informer: informer.problem == LISTING)
             return ViewLost(informer.spec.name, informer.problem or "")
+        if self.is_waking and _now() - self._woken_at > MAX_BACKLOG_SECONDS:
+            return ViewLost(self._resting[0].spec.name, LISTING)
         for informer in self._permanent:
             oldest = informer.queue.oldest
             if oldest is not None and _now() - oldest > MAX_BACKLOG_SECONDS:
@@ -133,24 +136,32 @@ class Observer:
             self._resting = [informer for informer in self._permanent if informer.rests]
 
     def wake(self) -> None:
-        self.is_waking = True
+        self.is_waking, self._woken_at = True, _now()
         self._list_again(self._resting)
 
     def take_over(self) -> None:
         """The last leader's writes of replicas must be in the view, and a watch may lag."""
         self.awaits_lease = False
         sized = [e for e in self._cluster_api if e.spec.kind != "Machine" and not e.given_up]
-        for informer in sized:
-            informer.problem = informer.problem or LISTING
         # These may be backing off after the outage that cost the last leader its Lease.
         troubled = (each for each in self._permanent if each.problem and each.is_small)
-        self._list_again([*sized, *troubled])
+        self._distrust([*sized, *troubled])
 
     def rebase(self, old: View, new: View) -> None:
         """`changes` has kept `old` current so far, and is called with `new` from now on."""
         for informer in self._all:
             informer.rebase(old, new, _now())
         self._orphans_due = True
+        # The leader may have seen more, and a size that went back would look like a reverted write.
+        differing = [each for each in self._cluster_api if len(each.queue) and not each.given_up]
+        for informer in differing:
+            informer.queue.clear()
+        self._distrust(differing)
+
+    def _distrust(self, informers: list[Informer]) -> None:
+        for informer in informers:
+            informer.problem = informer.problem or LISTING
+        self._list_again(informers)
 
     def _list_again(self, informers: Iterable[Informer]) -> None:
         for informer in informers:

@@ -7,7 +7,7 @@ from controller.model.codec import UnreadableEvent
 from controller.runtime.journal import restore_checkpoint
 from controller.runtime.records import to_entry
 from controller.state.state import State
-from store.errors import StoreError
+from store.errors import LogMissingError, LogUnavailableError, StoreError
 from store.locations import logs_at
 from store.query import LogQuery
 from store.records import Checkpoint, Head, Record
@@ -15,6 +15,7 @@ from store.records import Checkpoint, Head, Record
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 2
+START_OVER_SECONDS = 60
 MOST_RECORDS = 10_000
 
 
@@ -30,17 +31,21 @@ class LogTail:
 
     async def run(self) -> None:
         while True:
-            await self.catch_up()
-            await asyncio.sleep(POLL_SECONDS)
+            is_sound = await self.catch_up()
+            await asyncio.sleep(POLL_SECONDS if is_sound else START_OVER_SECONDS)
 
-    async def catch_up(self) -> None:
-        """A failure is left for the opening of the log to report. Safe to cancel at any await."""
+    async def catch_up(self) -> bool:
+        """False if it has had to drop its state. Safe to cancel at any await."""
         try:
             while await self._read_on() == MOST_RECORDS:
                 pass
+        except (LogMissingError, LogUnavailableError):
+            pass  # The leader reports an outage, and creates the log.
         except (StoreError, UnreadableEvent) as error:
-            logger.debug("The leader's log cannot be followed: %s", error)
+            logger.warning("A takeover will be slow until the log can be followed: %s", error)
             self.state, self.checkpointed = State(), 0
+            return False
+        return True
 
     async def _read_on(self) -> int:
         checkpoint, records = await asyncio.to_thread(_read, self._store, self.head)
@@ -59,7 +64,9 @@ def _read(store: str, known: Head) -> tuple[Checkpoint | None, list[Record]]:
         after = checkpoint.seq if checkpoint else known.seq
         records = [*log.query(LogQuery(after=after, limit=MOST_RECORDS))]
         if known.seq and (log.get(known.seq) or log.head).time != known.time:
-            raise StoreError("the database was restored, or retention has passed this replica")
+            raise StoreError("the database was restored")
+        if log.state.complete_after > after:
+            raise StoreError("retention has dropped events that this replica had yet to read")
         if records and (damage := log.damage_in([(after, records[-1].seq)])):
             raise StoreError(damage.message)
         return checkpoint, records

@@ -12,7 +12,6 @@ from controller.kube.multi_lease import LeaderElector
 from controller.model.clock import Clock
 from controller.model.event import Entry, Fact, Gone
 from controller.observing.versions import version_warnings
-from controller.reporting.console import print_events
 from controller.reporting.event_recorder import EventRecorder, InvolvedObject
 from controller.reporting.notices import Target, notice_of, notices
 from controller.reporting.problem_reporter import ProblemReporter
@@ -144,10 +143,8 @@ class Reporting:
     def _notice(self, entries: Sequence[Entry]) -> None:
         """This runs inside the commit of an action, which an error in a report must not end."""
         about = f"the events up to #{entries[-1].seq}"
-        printing = partial(print_events, self._journal.log.log_id)
-        for listener in (self._current.notice, printing):
-            with reporting(about):
-                listener(entries)
+        with reporting(about):
+            self._current.notice(entries)
         for entry in entries:
             if not isinstance(entry.event, Fact | Gone):
                 with reporting(f"event #{entry.seq}"):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -11,7 +12,9 @@ from controller.kube.multi_lease import LeaderElector
 from controller.model.clock import Clock
 from controller.model.settings import Settings
 from controller.observing.observer import Observer
+from controller.reporting.console import print_events
 from controller.runtime.controller import Controller, new_observer
+from controller.runtime.exceptions import reporting
 from controller.runtime.journal import Journal
 from controller.runtime.shared_log import SharedLog
 from controller.state.view import View
@@ -102,6 +105,7 @@ class Warmup:
         self._tasks.append(tasks.create_task(work))
 
     def _new_controller(self, journal: Journal, observer: Observer | None = None) -> Controller:
+        journal.subscribe(reporting("the events")(partial(print_events, journal.log.log_id)))
         return Controller(
             self._apis.workload,
             self._apis.management,

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -495,5 +496,24 @@ async def test_after_a_rebase_only_the_differences_come(world):
     world.observer.rebase(seen, leaders)
 
     changed = {event.key for event in world.drain() if isinstance(event, Pod | Gone)}
+    await world.settle()
     assert changed == {"default/resized", "default/gone"}
     assert {*map(repr, leaders.facts())} == {*map(repr, seen.facts())}
+
+
+async def test_a_rebase_takes_no_group_back_to_what_a_lagging_watch_shows(world):
+    await world.add_group()
+    await world.start()
+    follower, seen = world.observer, world.view
+    world.api.lag("MachineDeployment", 60)
+    await world.patch_group({"spec": {"replicas": 4}})
+    world.view = View()
+    for fact in seen.facts():
+        world.view.put(replace(fact, replicas=4) if fact.key == GROUP else fact, 0)
+
+    follower.rebase(seen, world.view)
+
+    world.drain()
+    assert (world.view.groups[GROUP].replicas, follower.stale.source) == (4, "MachineDeployment")
+    await world.settle()
+    assert (world.view.groups[GROUP].replicas, follower.stale) == (4, None)

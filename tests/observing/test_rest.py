@@ -1,5 +1,7 @@
 """A fleet's idle Cluster has long watches, and lists before it decides."""
 
+import asyncio
+
 import pytest
 
 from controller.model.events.lifecycle import ViewLost
@@ -68,3 +70,14 @@ async def test_a_cluster_that_keeps_deciding_stops_resting(world, autoscaler, ap
         await autoscaler.run_for(minutes(1))
 
     assert api.requests["list", "Node"] <= 4
+
+
+async def test_a_list_that_hangs_on_waking_makes_the_view_stale(world, autoscaler, api):
+    await autoscaler.start(fleet=True)
+    await autoscaler.run_for(minutes(2))
+    api.before_write(lambda request: asyncio.sleep(60), verb="list", kind="Node")
+    await world.add_workload("web", cpu="3")
+
+    await autoscaler.run_for(minutes(0.25))
+    assert [each.source for each in autoscaler.events(ViewLost)] == ["Node"]
+    assert not autoscaler.events(ReplicasWritten)

@@ -1,7 +1,10 @@
 """A replica that waits holds the state of the leader's log, or none."""
 
+from datetime import timedelta
+
 import pytest
 
+from controller.model.events.lifecycle import ViewSynced
 from controller.model.facts.pods import Namespace
 from controller.runtime.journal import Journal
 from controller.runtime.log_tail import LogTail
@@ -9,6 +12,7 @@ from controller.runtime.system_clock import SystemClock
 from controller.state.checkpoint import dump_state
 from store.errors import DamageError
 from store.reader import LogReader
+from store.retention import RetentionPolicy
 from store.verification import Verifier
 from store.writer import LogWriter
 from tests.store.logs import tampering
@@ -73,3 +77,19 @@ async def test_a_writer_checks_only_what_the_tail_has_not(path, tail):
         Verifier(log._backend.read).check_tail(checked_through=4)
         with pytest.raises(DamageError):
             Verifier(log._backend.read).check_tail(checked_through=3)
+
+
+async def test_it_does_not_fold_across_what_retention_has_dropped(path):
+    async with LogWriter(path) as log:
+        journal = await Journal.restore(log, SystemClock())
+        await journal.record([ViewSynced()])
+        await (tail := LogTail(str(path))).catch_up()
+        await journal.record([Namespace("dropped")])
+        await journal.checkpoint()
+        policy = RetentionPolicy(timedelta(hours=1), timedelta(days=9), 0)
+        await log.retain(policy, journal.now() + timedelta(days=1))
+        await journal.record([Namespace("kept")])
+
+    assert not await tail.catch_up()
+    await tail.catch_up()
+    assert dump_state(tail.state) == dump_state(journal.state)

@@ -36,11 +36,6 @@ async def _version_zero(self):
     return 0
 
 
-def _trust_watches(observer, informers):
-    for informer in informers:
-        informer.problem = None
-
-
 def _patches():
     unawaited = replace(STEPS[Step.ACKNOWLEDGE], action=_skip)
     return {
@@ -57,7 +52,7 @@ def _patches():
         "quota": [patch.object(totals, "charges", lambda quotas, node: {})],
         "waves": [patch.object(order, "wave_room", lambda group, wanted: wanted)],
         "catch-up": [patch.object(reflector._Reflector, "_newest_version", _version_zero)],
-        "takeover": [patch.object(Observer, "_list_again", _trust_watches)],
+        "takeover": [patch.object(Observer, "_distrust", _nothing)],
         "waking": [
             patch.object(Observer, "is_resting", False),
             patch.object(Observer, "wake", _nothing),

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from controller.runtime import reporting
+from controller.runtime import warmup
 from tests.seeded import loop
 from tests.seeded.demands import DEMANDS
 from tests.seeded.faults import FAULTS
@@ -73,7 +73,7 @@ def test_a_log_must_hold_every_event_that_was_reported_committed(replayer, tmp_p
 
 
 def test_an_error_that_the_controller_outlives_fails_its_seed(replayer, monkeypatch):
-    monkeypatch.setattr(reporting, "print_events", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(warmup, "print_events", lambda *arguments: 1 / 0)
 
     assert "ZeroDivisionError" in try_seed(1, replayer).failures[0]
 
