@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.acting.guard import WritesSuspended
+from controller.acting.retry import sleep_at_least
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.kube.rate_limit import urgently
 from controller.model.event import Outcome
@@ -52,7 +53,7 @@ async def _settle(context: Context, launch: Launch) -> Outcome:
             too_late = WriteRejected(error.status, error.message)
             if not error.is_transient:
                 return ScaleUpAbandoned(launch.id, launch.intent.group, too_late)
-            await asyncio.sleep(error.retry_after_seconds or RETRY_SECONDS)
+            await sleep_at_least(error.retry_after_seconds or RETRY_SECONDS)
         except ApiError as error:
             was_suspended |= isinstance(error, WritesSuspended)
             await asyncio.sleep(RETRY_SECONDS)

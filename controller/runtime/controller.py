@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 
 COALESCING_SECONDS = 0.05
 """Changes come in bursts, and one pass over a burst decides better than several."""
+LULL_SECONDS = 0.01
 MAX_PASSES = 8
 """The most passes in a row that take in no new observations."""
 _ACTIVITIES = {Scope.GROWTH: "scaleUp", Scope.ALL: "scaleDown", Scope.SEARCH: "consolidation"}
@@ -167,5 +168,15 @@ class Controller:
         await wait_at_most(self.observer.changed, seconds)
         if self.observer.has_demand():
             self._rest.wake()
-        await asyncio.sleep(COALESCING_SECONDS)
+            await self._gather_demand()
+        else:
+            await asyncio.sleep(COALESCING_SECONDS)
         self.observer.changed.clear()
+
+    async def _gather_demand(self) -> None:
+        """A pod that comes alone need not wait out the whole window."""
+        for _ in range(round(COALESCING_SECONDS / LULL_SECONDS)):
+            self.observer.changed.clear()
+            await asyncio.sleep(LULL_SECONDS)
+            if not self.observer.changed.is_set():
+                return

@@ -20,12 +20,14 @@ from controller.kube.connections import Connections, connect_to
 from controller.model.settings import Settings
 from controller.runtime.build import release
 from controller.runtime.endpoints import serving
+from controller.runtime.heap import keep_trimming
 from controller.runtime.journal import Journal
 from controller.runtime.service import Service
 from controller.runtime.shared_log import SharedLog
 from controller.runtime.standby import STANDBY_MARK, Standby, heartbeats_on_lease
 from controller.runtime.supervisor import Runnable, Supervisor
 from controller.runtime.system_clock import SystemClock
+from controller.runtime.tasks import race
 from controller.telemetry.meters import Meters
 from controller.telemetry.tracing import SendSpan, tracing
 from store.locations import is_database, writer_at
@@ -104,7 +106,8 @@ async def run_process(settings: Settings, environ: Mapping[str, str], opener: Op
 
         # The port comes first, so that probes are answered while a long log is loaded.
         async with serving(settings.address, meters, alive=work.liveness_failure, ready=ready):
-            await work.run(stop)
+            working, _ = await race(work.run(stop), keep_trimming())
+            working.result()
 
 
 @contextmanager

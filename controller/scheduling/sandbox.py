@@ -160,6 +160,21 @@ class Sandbox:
         resources = self._prefilter.of(pod).resources
         return [info.name for info in resources.with_room(self.infos, names)]
 
+    def with_cpu_for_any(self, pods: Iterable[Pod], names: Iterable[str]) -> list[str]:
+        """Rules out most of a full cluster, without loading the nodes that nothing has touched."""
+        requests = (checked_requests(self.view.shapes[pod.shape]) for pod in pods)
+        least = min((each.get("cpu", 0) for each in requests), default=0)
+        if not least:
+            return [*names]
+        nodes, requested = self.view.nodes, self.view.requested
+        return [
+            name
+            for name in names
+            if name in self.infos
+            or name not in nodes
+            or nodes[name].allocatable.get("cpu", 0) - requested(name).get("cpu", 0) >= least
+        ]
+
     def prefilter(self, pod: Pod) -> PreFilterState:
         return self._prefilter.of(pod)
 

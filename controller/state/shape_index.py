@@ -85,6 +85,21 @@ class ShapeIndex:
             fewest = min(fewest, found, key=len)
         return fewest
 
+    def extended(self, shapes: Mapping[str, Shape], added: Collection[Shape]) -> "ShapeIndex":
+        """For `shapes`, which are ours and the `added`. It shares what those leave alone."""
+        index = ShapeIndex(shapes)
+        if any(shape.anti_affinity for shape in added):
+            added = shapes.values()
+        else:
+            index._holders, index.anti_affinities = self._holders, self.anti_affinities
+            index._priorities, index._key_uses = self._priorities.copy(), self._key_uses.copy()
+            for key, by_value in self._by_label.items():
+                values = (shape.labels[key] for shape in added if key in shape.labels)
+                index._by_label[key] = by_value | {v: set(by_value.get(v, ())) for v in values}
+        for shape in added:
+            index.add(shape)
+        return index
+
     def add(self, shape: Shape) -> None:
         self._priorities[shape.priority] += 1
         for key in selected_keys(shape):

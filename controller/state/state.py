@@ -1,5 +1,6 @@
 """The state: a fold over the log, and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -52,12 +53,21 @@ class State:
         self.last_error: Exception | None = None
         """Of the fold, for its traceback."""
         self._memos: dict[type, Any] = {}
+        self._derived: dict[object, tuple[list[int], Any]] = {}
 
     def memo(self, kind: type[T]) -> T:
         """A cache that lives as long as this state. It may save work, and change no answer."""
         if kind not in self._memos:
             self._memos[kind] = kind()
         return cast(T, self._memos[kind])
+
+    def derived(self, derive: Callable[[View], T], *sources: type[Fact]) -> T:
+        """Worked out again only once a fact has changed of the classes that it reads."""
+        revisions = [self.view.revisions[each] for each in sources]
+        known = self._derived.get(derive)
+        if known is None or known[0] != revisions:
+            known = self._derived[derive] = revisions, derive(self.view)
+        return cast(T, known[1])
 
     def apply(self, entry: Entry) -> None:
         """An event is in the log for good, so an error here would come back at every start.

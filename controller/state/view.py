@@ -27,6 +27,10 @@ from controller.state.shape_index import ShapeIndex
 F = TypeVar("F", bound=Fact)
 
 
+NODE_FACTS = (Node, ResourceSlice, DeviceClass)
+"""What `View.nodes` is made from."""
+
+
 class Index(Generic[F]):
     """Facts grouped by one of their fields."""
 
@@ -54,6 +58,8 @@ class View:
     def __init__(self) -> None:
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._indexes: defaultdict[type[Fact], Index[Any]] = defaultdict(Index)
+        self.revisions: defaultdict[type[Fact], int] = defaultdict(int)
+        """How often the facts of each class have changed in this process."""
         self.shapes = self.all(Shape)
         self.pods = self.all(Pod)
         self._nodes: dict[str, Node] = {}
@@ -115,9 +121,7 @@ class View:
             return self
         view = copy(self)
         view.shapes = {**self.shapes, **unknown}
-        view.shape_index = ShapeIndex(view.shapes)
-        for shape in view.shapes.values():
-            view.shape_index.add(shape)
+        view.shape_index = self.shape_index.extended(view.shapes, unknown.values())
         return view
 
     def is_new(self, fact: Group | Node) -> bool:
@@ -158,17 +162,19 @@ class View:
         if previous is not None:
             self._unindex(previous)
         facts[fact.key] = fact
+        self.revisions[type(fact)] += 1
         self._index(fact, seq)
         self._refresh_nodes(fact, previous)
 
     def remove(self, kind: str, key: str) -> None:
         previous = self._facts.get(kind, {}).pop(key, None)
         if previous is not None:
+            self.revisions[type(previous)] += 1
             self._unindex(previous)
             self._refresh_nodes(previous, None)
 
     def _refresh_nodes(self, fact: Fact, previous: Fact | None) -> None:
-        if not isinstance(fact, Node | ResourceSlice | DeviceClass):
+        if not isinstance(fact, NODE_FACTS):
             return
         nodes = self.all(Node)
         if isinstance(fact, Node):

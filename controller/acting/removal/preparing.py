@@ -1,6 +1,5 @@
 """The steps before the group is touched. All that they leave is on the victims' nodes."""
 
-import asyncio
 from collections.abc import Iterator
 
 from controller.acting import nodes
@@ -8,7 +7,7 @@ from controller.acting.live import Live
 from controller.acting.removal import inspection, references
 from controller.acting.removal.reading import GroupReading, read_group
 from controller.acting.removal.run import Halt, RemovalRun, Spare
-from controller.acting.retry import NotYet
+from controller.acting.retry import NotYet, sleep_at_least
 from controller.kube.api import Api, Forbidden, Resource
 from controller.kube.resources import ACCESS_REVIEWS, NODES, PODS
 from controller.model.events.removal import RemovalStepTaken, Step
@@ -41,7 +40,8 @@ async def fence(run: RemovalRun) -> None:
 
 async def inspect(run: RemovalRun) -> None:
     # A scheduler that has not seen the taint yet may still bind a pod.
-    await asyncio.sleep((run.configured_wait(Step.INSPECT) - run.elapsed).total_seconds())
+    left = (run.configured_wait(Step.INSPECT) - run.elapsed).total_seconds()
+    await sleep_at_least(left)
     reading = await read_group(run)
     for victim in run.with_nodes:
         machine = reading.untouched(victim)

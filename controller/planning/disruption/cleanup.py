@@ -10,6 +10,7 @@ from controller.model.names import CORDON, FENCE_TAINT, OUR_PAUSE, SOFT_TAINT
 from controller.model.settings import Settings
 from controller.planning.limits.group_blockers import write_blocker
 from controller.planning.snapshot.cluster import ClusterSnapshot
+from controller.state.view import View
 
 WATCH_LAG = timedelta(seconds=45)
 """For this long after we removed a trace, the view may still show it."""
@@ -31,17 +32,20 @@ def find_stale_traces(snapshot: ClusterSnapshot) -> list[Decision]:
     return found
 
 
-def _is_held(machine: Machine) -> bool:
-    return machine.hooked_by_us or (machine.marked_by_us and not machine.deleting)
+def _held_machines(view: View) -> list[Machine]:
+    machines = view.machines.values()
+    return [m for m in machines if m.hooked_by_us or (m.marked_by_us and not m.deleting)]
 
 
 def _on_groups(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     """Groups that are paused, set aside, or no longer node groups, are released like any other."""
     view, changes = snapshot.view, snapshot.ledger.changes
+    machines = snapshot.state.derived(_held_machines, Machine)
     for key, group in sorted(view.groups.items()):
         if changes.writer(key) or group.cluster != snapshot.pairing.cluster:
             continue
-        held = tuple(sorted(each.key for each in view.machines_in(key) if _is_held(each)))
+        owners = {key, *view.sets_by_group[key]}
+        held = tuple(sorted(each.key for each in machines if each.owner in owners))
         sets = view.sets_by_group[key].values()
         has_receipt = group.receipt or any(found.receipt for found in sets)
         if held or has_receipt or group.pause == OUR_PAUSE:
@@ -53,7 +57,7 @@ def _on_orphans(snapshot: ClusterSnapshot) -> Iterator[Decision]:
     view, cluster, changes = snapshot.view, snapshot.pairing.cluster, snapshot.ledger.changes
     if cluster is None or changes.writer(""):
         return
-    hooked = [m for m in view.machines.values() if m.hooks and m.cluster == cluster]
+    hooked = [m for m in snapshot.state.derived(_held_machines, Machine) if m.cluster == cluster]
     claimed = {v.machine for each in changes.removals.values() if each.step for v in each.victims}
     orphans = tuple(
         m.key

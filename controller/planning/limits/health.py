@@ -10,7 +10,8 @@ def ill_health(group: NodeGroup, *, excuse_unreachable: bool = False) -> GroupUn
     """An instance that the cloud has taken away, or cannot supply, says nothing about the rest."""
     lost = {member.key for member in group.having(MemberState.LOST)}
     if excuse_unreachable:
-        lost |= {member.key for member in group.members if taints.is_unreachable(member.node)}
+        unusable = (each for each in group.members if each.state is not MemberState.USABLE)
+        lost |= {member.key for member in unusable if taints.is_unreachable(member.node)}
     overdue = sum(
         promise.outstanding - len(lost.intersection(promise.machines))
         for promise in group.record.promises

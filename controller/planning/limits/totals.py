@@ -18,6 +18,7 @@ from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.members import MemberState
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.templates.template import Template, templates_of
+from controller.state.view import NODE_FACTS, View
 
 GIB = 2**30
 NODES, CORES, MEMORY = "max-nodes-total", "cores-total", "memory-total"
@@ -77,7 +78,8 @@ def footprint(node: Node, quotas: Iterable[CapacityQuota] = ()) -> dict[Limit, i
 
 def totals(snapshot: ClusterSnapshot) -> Counter[Limit]:
     """Every node that stays, plus every Machine and slot that may yet become one."""
-    used, quotas = Counter[Limit](), snapshot.view.all(CapacityQuota).values()
+    used = snapshot.state.derived(_of_all_nodes, CapacityQuota, *NODE_FACTS).copy()
+    quotas = snapshot.view.all(CapacityQuota).values()
     counted: set[str] = set()
     for group in snapshot.node_groups:
         template = templates_of(snapshot).of(group)
@@ -89,10 +91,15 @@ def totals(snapshot: ClusterSnapshot) -> Counter[Limit]:
         used.update({flag: amount * coming for flag, amount in each.items()})
         live = [item for item in group.record.promises if not item.broken and not item.held]
         used[BOOTING] += sum(promise.outstanding for promise in live)
-    for name, node in snapshot.view.nodes.items():
-        if name not in counted and not snapshot.is_leaving(name):
-            for flag, amount in footprint(node, quotas).items():
-                used[flag] += amount
+    for name in counted.union(snapshot.leaving):
+        used.subtract(footprint(snapshot.view.nodes[name], quotas))
+    return used
+
+
+def _of_all_nodes(view: View) -> Counter[Limit]:
+    used, quotas = Counter[Limit](), view.all(CapacityQuota).values()
+    for node in view.nodes.values():
+        used.update(footprint(node, quotas))
     return used
 
 

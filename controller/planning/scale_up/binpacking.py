@@ -58,7 +58,8 @@ def pack(
     sandbox: Sandbox, batches: Iterable[Batch], nodes: Sequence[str], placed: Placements
 ) -> list[Batch]:
     """First fit. Adds to `placed`, and returns the pods that found no room."""
-    search = FirstFit(sandbox, nodes)
+    batches = [*batches]
+    search = FirstFit(sandbox, sandbox.with_cpu_for_any((each[0] for each in batches), nodes))
     left = [pack_batch(search, batch, placed) for batch in batches]
     # One pod's place can make room for another: it evens out a spread, or is a wanted neighbour.
     progress = True

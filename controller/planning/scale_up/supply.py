@@ -25,6 +25,7 @@ from controller.planning.templates.template import Template, templates_of
 from controller.scheduling.node_rules import CORDON_TAINT
 from controller.scheduling.sandbox import Sandbox
 from controller.state.growth import Promise
+from controller.state.view import View
 
 DRAIN_PATIENCE = timedelta(minutes=2)
 """A slot behind a deleting Machine counts as on its way this long. A drain can last for ever."""
@@ -57,11 +58,7 @@ class Supply:
         shapes = [shape for each in self.placeholder_demand for shape in each.placeholder_shapes]
         self.sandbox = Sandbox(snapshot.view.with_shapes(shapes))
         self.promised: dict[str, UpcomingNode] = {}
-        self.leaving = dict.fromkeys(
-            name
-            for name, (_, member) in snapshot.membership.items()
-            if member.state is MemberState.LEAVING
-        )
+        self.leaving = dict.fromkeys(snapshot.leaving)
         """An ordered set. A node being drained stops being a spread domain only once it is gone."""
         self._pods_without_node = len(snapshot.view.unbound_pods)
         self._pods_without_node += sum(len(demand.pods) for demand in self.placeholder_demand)
@@ -75,12 +72,9 @@ class Supply:
             for promise in group.record.promises:
                 if not promise.broken and (template := _expected(snapshot, group)):
                     self._add(group, promise, template)
-        self.free = [
-            name
-            for name, node in snapshot.view.nodes.items()
-            if taints.is_ready(node) and name not in self.promised and name not in self.leaving
-            if not snapshot.ignores("node", name)
-        ]
+        ignored = (n for n in snapshot.ledger.set_aside.of("node") if snapshot.ignores("node", n))
+        absent = {*self.promised, *self.leaving, *ignored}
+        self.free = [name for name in snapshot.state.derived(_ready, Node) if name not in absent]
         self.reserved = reserve(snapshot, self.sandbox, self.leaving)
         """By pod: those that have no node yet, and are in the sandbox on the one held for them."""
 
@@ -183,6 +177,10 @@ class Supply:
             if member.machine and member.machine.deleting
         ]
         return bool(deletions) and not self._snapshot.clock.has_passed(max(deletions) + patience)
+
+
+def _ready(view: View) -> list[str]:
+    return [name for name, node in view.nodes.items() if taints.is_ready(node)]
 
 
 def _expected(snapshot: ClusterSnapshot, group: NodeGroup) -> Template | None:

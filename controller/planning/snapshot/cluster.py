@@ -6,6 +6,9 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from controller.model.events.faults import Culprit, SetAside
+from controller.model.facts.groups import Group
+from controller.model.facts.machines import Machine
+from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
 from controller.model.settings import Settings
@@ -14,6 +17,7 @@ from controller.planning.snapshot.members import Member, MemberState, NodeFinder
 from controller.planning.snapshot.node_group import NodeGroup
 from controller.planning.snapshot.pairing import Pairing, pair
 from controller.state.state import State
+from controller.state.view import NODE_FACTS
 
 T = TypeVar("T")
 
@@ -30,7 +34,7 @@ class ClusterSnapshot:
 
     @cached_property
     def pairing(self) -> Pairing:
-        return pair(self.view)
+        return self.state.derived(pair, Group, Machine, Node)
 
     def set_aside(self, kind: Culprit, key: str = "") -> SetAside | None:
         """Set while the object is left alone, because it has made us raise an error."""
@@ -54,7 +58,7 @@ class ClusterSnapshot:
 
         One that is set aside may be missing.
         """
-        nodes = NodeFinder(self.view)
+        nodes = self.state.derived(NodeFinder, Machine, *NODE_FACTS)
         return {
             key: NodeGroup(group, self.state, self.settings, self.clock, nodes)
             for key, group in sorted(self.view.groups.items())
@@ -74,6 +78,13 @@ class ClusterSnapshot:
             for member in group.members
             if member.node
         }
+
+    @cached_property
+    def leaving(self) -> list[str]:
+        """The names of the nodes that are on their way out."""
+        if not any(group.leaving for group in self.groups.values()):
+            return []
+        return [*filter(self.is_leaving, self.membership)]
 
     def is_leaving(self, node: str) -> bool:
         found = self.membership.get(node)

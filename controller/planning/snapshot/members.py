@@ -63,6 +63,8 @@ class NodeFinder:
 
     def __init__(self, view: View) -> None:
         self._view = view
+        self.settled: dict[str, tuple[object, tuple[Member, ...]]] = {}
+        """By group: members that neither the clock nor the ledger bears on, after what does."""
 
     @cached_property
     def _by_provider_id(self) -> dict[str, list[Node]]:

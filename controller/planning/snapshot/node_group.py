@@ -76,6 +76,11 @@ def _with_options(settings: Settings, group: Group) -> Settings:
     return settings.model_copy(update=overrides) if overrides else settings
 
 
+def _is_settled(member: Member) -> bool:
+    is_sound = member.state is MemberState.USABLE and not member.waiting_for
+    return is_sound and member.current and member.machine is not None
+
+
 class NodeGroup:
     def __init__(
         self, group: Group, state: State, settings: Settings, clock: PassClock, nodes: NodeFinder
@@ -162,8 +167,14 @@ class NodeGroup:
             birth=self._birth,
             clock=self.clock,
         )
-        found = [*self._machines(expected)] or [*self._bare_instances(expected)]
-        return tuple(sorted(found, key=attrgetter("created", "key")))
+        inputs = self.settings, expected.resources, self.spec, self.sets, self.current_set
+        known, members = self._nodes.settled.get(self.key, (None, ()))
+        if awaited or self._victim_uids or known != inputs:
+            found = [*self._machines(expected)] or [*self._bare_instances(expected)]
+            members = tuple(sorted(found, key=attrgetter("created", "key")))
+            if not awaited and members and all(map(_is_settled, members)):
+                self._nodes.settled[self.key] = inputs, members
+        return members
 
     @cached_property
     def by_key(self) -> dict[str, Member]:
@@ -315,9 +326,10 @@ class NodeGroup:
         return tuple(name for name in extended if name in declared or self._is_in_use(name))
 
     def _is_in_use(self, resource: str) -> bool:
-        shapes = self._view.shapes.values()
-        if resource in GPU_RESOURCES or any(resource in shape.requests for shape in shapes):
-            return True
+        requested = (resource in shape.requests for shape in self._view.shapes.values())
+        return resource in GPU_RESOURCES or self._is_claimed(resource) or any(requested)
+
+    def _is_claimed(self, resource: str) -> bool:
         if not (found := self._view.device_classes.get(resource)):
             return False
         templates, claims = self._view.all(ResourceClaimTemplate), self._view.all(ResourceClaim)
