@@ -17,7 +17,7 @@ from controller.simulation.rerun.designs import annotations_of
 from controller.simulation.virtual_time import EPOCH
 from tests.planning.disruption.consolidation import fleets
 from tests.planning.scale_up.outcomes import assessment, blockers_by_group, why_declined
-from tests.simulator.capacity import OURS, REQUESTS_ON, add_request
+from tests.simulator.capacity import BUFFERS_ON, OURS, REQUESTS_ON, add_buffer, add_request
 from tests.world import minutes, sizes
 
 pytestmark = pytest.mark.virtual_time
@@ -223,3 +223,27 @@ async def test_a_pause_of_everything_stops_growth_and_resuming_lifts_a_backoff(w
     await world.repair_group("a")
     await world.annotate(kinds.MACHINE_DEPLOYMENTS, "a", RESUMED, "2026-01-05T00:10:00Z")
     await world.until_running("web", 1, within=minutes(2))
+
+
+async def test_a_removal_down_to_the_minimum_moves_no_buffer_onto_the_headroom(world, autoscaler):
+    busy = await world.add_group("a", replicas=1, node_cpu="8")
+    await world.add_workload("web", on=busy, cpu="5")
+    await world.add_group("b", replicas=2, minimum=1, **noted(headroom="1"))
+    await add_buffer(world, "spare", 1, cpu="1")
+    await autoscaler.start(**BUFFERS_ON)
+    await autoscaler.run_for(minutes(45))
+
+    assert await sizes(world) == {"a": 1, "b": 1}
+    assert not autoscaler.events(ScaleUpDecided)
+
+
+async def test_nor_onto_the_room_of_another_buffer(world, autoscaler):
+    busy = await world.add_group("a", replicas=1, node_cpu="8")
+    await world.add_workload("web", on=busy, cpu="5")
+    await world.add_group("b", replicas=2, minimum=1, labels={"pool": "b"})
+    await add_buffer(world, "anywhere", 1, cpu="2")
+    await add_buffer(world, "in-b", 1, cpu="3", node_selector={"pool": "b"})
+    await autoscaler.start(**BUFFERS_ON)
+    await autoscaler.run_for(minutes(45))
+
+    assert not autoscaler.events(ScaleUpDecided)

@@ -179,7 +179,8 @@ async def test_a_fact_that_cannot_be_encoded_makes_only_its_object_unreadable(
     await world.add_group("workers")
     await autoscaler.start()
     name = f"unencodable-{kind.lower()}"
-    plant(codec._adapter(kind), "dump_json", lambda fact: name in repr(fact))
+    encoder = (codec, "_fields_of_pod") if kind == "Pod" else (codec._adapter(kind), "dump_json")
+    plant(*encoder, lambda fact: name in repr(fact))
     await world.add_pod(name)
     await world.add_workload("web", cpu="3")
     await autoscaler.run_for(minutes(2))

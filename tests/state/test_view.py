@@ -46,7 +46,7 @@ def test_the_indexes_hold_no_trace_of_facts_that_have_gone(seed):
         restored.put(fact, view.unbound_at.get(fact.key, 0))
 
     assert list(restored.facts()) == list(view.facts())
-    indexes = [name for name in vars(view) if name != "_facts"]
+    indexes = [name for name in vars(view) if name not in ("_facts", "revisions")]
     assert [contents(vars(restored)[i]) for i in indexes] == [
         contents(vars(view)[i]) for i in indexes
     ]

@@ -16,10 +16,13 @@ SOURCES: list[Source] = [
     edited_pool_demand,
     request_demand,
     foreseen_pod_demand,
-    buffer_demand,
     headroom_demand,
+    buffer_demand,
 ]
-"""In order of precedence. Pending pods stay first, so that no placeholder takes their room."""
+"""In order of precedence. Pending pods stay first, so that no placeholder takes their room.
+
+Headroom can be in one group only, so it goes before the buffers, which may fit elsewhere.
+"""
 
 
 def demand_of(snapshot: ClusterSnapshot) -> list[Demand]:

@@ -1,5 +1,6 @@
 """The cluster as it will be once what is under way has finished."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -14,7 +15,6 @@ from controller.model.reasons.limits import Paused
 from controller.model.reasons.promises import SlotBlocked, UpdatingInPlace
 from controller.planning.demand.sources import demand_of
 from controller.planning.demand.units import PodDemand
-from controller.planning.limits.sizes import at_minimum
 from controller.planning.scale_up.reservations import reserve
 from controller.planning.snapshot import taints
 from controller.planning.snapshot.cluster import ClusterSnapshot
@@ -95,19 +95,25 @@ class Supply:
 
         Scale-up and scale-down share this order. To remove a node without placeholders then leaves
         their packing as it is, so no node is removed by the one and bought again by the other.
+        That is why a group's minimum counts for its fullest nodes, whatever its present size.
         """
         snapshot, view = self._snapshot, self._snapshot.view
-        replaced = snapshot.ledger.changes.reserved_nodes()
+        replaced, counted = snapshot.ledger.changes.reserved_nodes(), Counter[str]()
 
-        def turn(name: str) -> tuple[bool, bool, float, str]:
-            group, node = snapshot.membership.get(name, (None,))[0], view.nodes[name]
-            stays = (
-                not group or group.spec.excluded or at_minimum(group) or node.scale_down_disabled
-            )
-            load = view.requested(name).get("cpu", 0) / max(1, node.allocatable.get("cpu", 0))
-            return name in replaced, not stays, -load, name
+        def load(name: str) -> float:
+            cpu = view.nodes[name].allocatable.get("cpu", 0)
+            return view.requested(name).get("cpu", 0) / max(1, cpu)
 
-        return sorted(self.free, key=turn)
+        def stays(name: str) -> bool:
+            group = snapshot.membership.get(name, (None,))[0]
+            if not group or group.spec.excluded:
+                return True
+            counted[group.key] += 1
+            return counted[group.key] <= group.minimum or view.nodes[name].scale_down_disabled
+
+        fullest_first = sorted(self.free, key=lambda name: (-load(name), name))
+        staying = {*filter(stays, fullest_first)}
+        return sorted(fullest_first, key=lambda name: (name in replaced, name not in staying))
 
     def unplace_expendable_pods(self) -> None:
         view = self._snapshot.view
