@@ -241,8 +241,8 @@ async def test_nor_onto_the_room_of_another_buffer(world, autoscaler):
     busy = await world.add_group("a", replicas=1, node_cpu="8")
     await world.add_workload("web", on=busy, cpu="5")
     await world.add_group("b", replicas=2, minimum=1, labels={"pool": "b"})
-    await add_buffer(world, "anywhere", 1, cpu="2")
-    await add_buffer(world, "in-b", 1, cpu="3", node_selector={"pool": "b"})
+    await add_buffer(world, "anywhere", 1, cpu="3")
+    await add_buffer(world, "in-b", 1, cpu="2", node_selector={"pool": "b"})
     await autoscaler.start(**BUFFERS_ON)
     await autoscaler.run_for(minutes(45))
 
