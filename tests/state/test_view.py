@@ -3,7 +3,8 @@ from random import Random
 
 import pytest
 
-from controller.model.facts.pods import Pod, Shape
+from controller.model.facts.pods import Namespace, Pod, PodController, Shape
+from controller.state.state import State
 from controller.state.view import View
 from tests.scheduling import manifests as m
 from tests.scheduling.differential.generator import generate
@@ -50,3 +51,37 @@ def test_the_indexes_hold_no_trace_of_facts_that_have_gone(seed):
     assert [contents(vars(restored)[i]) for i in indexes] == [
         contents(vars(view)[i]) for i in indexes
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_added_shapes_are_indexed_like_others_and_leave_the_view_alone(seed):
+    objects = (each for number in range(15) for each in generate(seed, number).objects())
+    known = [*m.view_of(*objects).shapes.values()]
+
+    def view_with(shapes):
+        view = View()
+        for shape in shapes:
+            view.put(shape, 0)
+        return view
+
+    for added in known:
+        others = [shape for shape in known if shape is not added]
+        view = view_with(others)
+        extended = view.with_shapes([added])
+        assert contents(extended.shape_index) == contents(view_with(known).shape_index)
+        assert contents(view.shape_index) == contents(view_with(others).shape_index)
+
+
+def test_what_is_derived_lasts_until_one_of_its_sources_changes():
+    state = State()
+
+    def derive(view):
+        return [*view.all(Namespace)]
+
+    first = state.derived(derive, Namespace)
+    state.view.put(PodController("Job/a/b"), 0)
+    assert state.derived(derive, Namespace) is first
+    state.view.put(Namespace("shop"), 0)
+    assert state.derived(derive, Namespace) == ["shop"]
+    state.view.remove("Namespace", "shop")
+    assert state.derived(derive, Namespace) == []
