@@ -1,22 +1,32 @@
 """A recorded group as a design: what it declares, and what its nodes really were."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Collection, Iterable
+from dataclasses import fields, replace
 from datetime import timedelta
 
 from controller.kube.api import Json
 from controller.model.durations import format_duration
+from controller.model.facts.devices import DevicePool
 from controller.model.facts.groups import Cluster, Declaration, Group, GroupOptions, InfraTemplate
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import Shape
 from controller.model.facts.selectors import Amounts, Labels, Taint
-from controller.model.names import ARCH_LABEL, HOSTNAME_LABEL, OS_LABEL, OUR_PAUSE, ZONE_LABEL
+from controller.model.names import (
+    ARCH_LABEL,
+    GPU_RESOURCES,
+    HOSTNAME_LABEL,
+    OS_LABEL,
+    OUR_PAUSE,
+    ZONE_LABEL,
+)
 from controller.observing.annotations.table import ANNOTATIONS, Category
 from controller.planning.snapshot.taints import lasting
 from controller.planning.templates.declared import DEFAULT_POD_LIMIT
+from controller.simulation.documents import merge
 from controller.simulation.rerun.manifests import quantities, taint_document
 from controller.simulation.rerun.recording import Recording, Revision
+from controller.state.devices import as_resources
 
 
 def annotations_of(group: Group) -> dict[str, str]:
@@ -102,7 +112,28 @@ class NodeSpecs:
     def was_seen(self, group: str) -> bool:
         return group in self._any_sample or any(key == group for key, _ in self._recording.learned)
 
+    def declaration(self, group: Group) -> Declaration:
+        declared = group.declaration
+        return replace(declared, capacity={**declared.capacity, **self._gpus(declared.pools)})
+
+    def template(self, group: Group) -> InfraTemplate | None:
+        template = self._recording.templates.get(group.infrastructure)
+        if template and group.declaration.pools:
+            others = {name: n for name, n in template.capacity.items() if name not in GPU_RESOURCES}
+            return replace(template, capacity=others)
+        return template
+
     def of_group(self, group: Group) -> Json:
+        learned = self._recording.learned.get((group.key, group.revision))
+        gpus = quantities(self._gpus(learned.pools if learned else group.declaration.pools))
+        return merge({"capacity": gpus, "allocatable": gpus}, self._without_devices(group))
+
+    def _gpus(self, pools: Collection[DevicePool]) -> Amounts:
+        """The simulator has no DRA, so a device plug-in offers them. They are most of the price."""
+        offered = as_resources(pools, self._recording.device_classes)
+        return {name: count for name, count in offered.items() if name in GPU_RESOURCES}
+
+    def _without_devices(self, group: Group) -> Json:
         revision = group.key, group.revision
         if shape := self._recording.learned.get(revision):
             allocatable = _without(shape.allocatable, shape.static_pods)
@@ -118,7 +149,7 @@ class NodeSpecs:
 
     def _as_declared(self, group: Group) -> Json:
         declared = group.declaration
-        template = self._recording.templates.get(group.infrastructure, InfraTemplate(""))
+        template = self.template(group) or InfraTemplate("")
         capacity = {"pods": DEFAULT_POD_LIMIT, **template.capacity, **declared.capacity}
         zone = {ZONE_LABEL: declared.failure_domain} if declared.failure_domain else {}
         labels = {

@@ -101,7 +101,7 @@ class SimulatedGroups:
     async def _write_template(self, group: Group, design: GroupDesign) -> None:
         document = design.infrastructure(self._node_specs.of_group(group))
         key = f"{design.namespace}/{design.infra_name}"
-        if template := self._recording.templates.get(group.infrastructure):
+        if template := self._node_specs.template(group):
             outer = document["spec"]["template"]
             outer.get("spec", outer).update(instance_fields(template))
         await self._applier.put(design.infra_resource, key, document)
@@ -114,7 +114,7 @@ class SimulatedGroups:
         if self.keys.setdefault(name, group.key) != group.key:
             name = f"{name}-{group.kind.lower()}"
             self.keys[name] = group.key
-        machines = self._recording.lives.machines
+        machines, declaration = self._recording.lives.machines, self._node_specs.declaration(group)
         return GroupDesign(
             name=name,
             cluster=self._world.cluster,
@@ -126,7 +126,7 @@ class SimulatedGroups:
             minimum=None,
             maximum=None,
             declares="nothing",
-            annotations=annotations_of(group),
+            annotations=annotations_of(replace(group, declaration=declaration)),
             zone=group.declaration.failure_domain,
             strategy="OnDelete" if group.on_delete else "RollingUpdate",
             max_surge=group.max_surge,

@@ -8,6 +8,7 @@ from controller.audit.states import Progress, SeqRange, covered_window, entries,
 from controller.model.event import Entry, Event, Fact, Gone
 from controller.model.events.groups import NodeShape, ShapeLearned
 from controller.model.events.lifecycle import ControllerStarted
+from controller.model.facts.devices import DeviceClass
 from controller.model.facts.groups import Cluster, Group, InfraTemplate, Priorities
 from controller.model.facts.machines import DrainRule
 from controller.model.facts.nodes import Node
@@ -56,6 +57,8 @@ class Recording:
     volumes: dict[str, Volume] = field(default_factory=dict)
     static_pods: dict[str, list[Shape]] = field(default_factory=dict)
     """For each of the first nodes."""
+    device_classes: dict[str, DeviceClass] = field(default_factory=dict)
+    """By resource, at the end."""
 
     def note(self, fact: Event) -> None:
         match fact:
@@ -94,6 +97,7 @@ def read_recording(log: LogReader, span: SeqRange, progress: Progress) -> Record
     for entry in stream:
         _follow(recording, state, entry)
     recording.meter.read(state)
+    recording.device_classes = state.view.device_classes
     recording.cluster = recording.cluster or _cluster_of(state)
     return recording
 

@@ -5,9 +5,10 @@ import pytest
 from controller.kube.resources import NODES, PODS
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.groups import Group
+from controller.model.money import ASSUMED_PER_GPU
 from controller.model.names import DO_NOT_DISRUPT
 from controller.observing.annotations.table import ANNOTATIONS
-from controller.simulation.kinds import MACHINE_DEPLOYMENTS
+from controller.simulation.kinds import INFRA_TEMPLATES, MACHINE_DEPLOYMENTS
 from tests.audit.consolidated import PRICED, PRICES, overpriced, record, wait
 from tests.audit.incident import flag
 from tests.world import minutes
@@ -288,3 +289,23 @@ def test_the_bill_follows_a_change_of_price_and_names_what_it_leaves_out(ask, tm
     rows = {line[:22].strip(): line[22:].split() for line in told.splitlines()}
     assert [*map(float, rows["Bill"])] == pytest.approx([3, 3], rel=0.01)
     assert rows["unpriced node-hours"] == ["1.00", "1.00"]
+
+
+@pytest.mark.parametrize("provider_names_them", [False, True])
+def test_gpus_through_dra_are_priced_in_the_simulation_too(provider_names_them, simulate, tmp_path):
+    async def story(world, start):
+        await world.add_device_class(driver)
+        await world.add_group("gpu", gpus=2, gpu_driver=driver, declares="driver", maximum=1)
+        if provider_names_them:
+            capacity = {"cpu": "4", "memory": "16Gi", "nvidia.com/gpu": "2"}
+            await world.patch(INFRA_TEMPLATES, "gpu-1", status={"capacity": capacity})
+        await start()
+        await world.add_workload("train", cpu="3")
+        await wait(60)
+
+    driver = "gpu.nvidia.com"
+    runs = simulate(store=record(tmp_path / "log.db", story))
+
+    check_close(runs)
+    assert runs["recorded"]["bill"] > 2 * ASSUMED_PER_GPU * 0.9
+    assert runs["unchanged"]["bill"] == pytest.approx(runs["recorded"]["bill"], rel=0.01)
