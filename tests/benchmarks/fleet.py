@@ -8,6 +8,7 @@ import asyncio
 import re
 import resource
 import time
+from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from itertools import chain, count
@@ -202,6 +203,13 @@ async def _at_rest(rig):
     row("CPU at rest, % of a core", f"{(used() - before) * 50 / SCRAPE_SECONDS:.1f}")
 
 
+def _show_warnings(rig):
+    found = [*chain(*(re.findall(r" WARNING +(.*)", each.output) for each in rig.processes))]
+    row("Warnings", len(found))
+    for text, times in Counter(re.sub(r"\d+", "N", each) for each in found).most_common(5):
+        print(f"    {times} times: {text}")
+
+
 async def measure(rig):
     pid, scrapes = rig.process.pid, []
     with Stopwatch() as start:
@@ -228,7 +236,7 @@ async def measure(rig):
             helper.cancel()
     memory = (f"{resident_mib(pid, peak=peak):.0f}" for peak in (False, True))
     row("Resident memory at the end and at its peak, MiB", *memory)
-    row("Warnings", rig.process.output.count(" WARNING "))
+    _show_warnings(rig)
     with Stopwatch() as stop:
         assert await rig.process.terminate() == 0
     row("Stop, s", f"{stop.wall:.1f}")
@@ -270,7 +278,7 @@ async def _replicas(clusters, folder, url):
         row("Reaction in every tenth: median, 95%, worst, s", *spread(reactions))
         peaks = [resident_mib(each.pid, peak=True) for each in rig.processes]
         row("Resident memory at each one's peak, MiB", *(f"{each:.0f}" for each in peaks))
-        row("Warnings", sum(each.output.count(" WARNING ") for each in rig.processes))
+        _show_warnings(rig)
 
 
 def run_replicas(clusters, folder):
