@@ -155,12 +155,17 @@ def _jobs(app, namespace, spec, homes):
         yield resources.PODS, pod_of(owner, index, node)
 
 
+def burst_size(number):
+    """In millicores and MiB: 1 to 6 cores, and 1 to 4 GiB for each core."""
+    cpu_millis = 1000 + number * 37 % 21 * 250
+    return cpu_millis, cpu_millis * (1 + number * 7 // 4 % 4) * 1024 // 1000
+
+
 def pending(workloads, replicas, *, rules):
-    """Workloads whose pods are all unschedulable: 1 to 6 cores, and 1 to 4 GiB for each core."""
+    """Workloads whose pods are all unschedulable."""
     for number in range(workloads):
-        app, cpu_millis = f"burst-{number}", 1000 + number * 37 % 21 * 250
-        memory_mib = cpu_millis * (1 + number * 7 // 4 % 4) * 1024 // 1000
-        spec = m.pod_spec(app, cpu_millis, memory_mib, rules_for(app, number) if rules else {})
+        app = f"burst-{number}"
+        spec = m.pod_spec(app, *burst_size(number), rules_for(app, number) if rules else {})
         owner = replica_set(app, team(number), spec, replicas)
         yield resources.REPLICA_SETS, owner
         for index in range(replicas):

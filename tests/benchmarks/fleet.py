@@ -206,7 +206,7 @@ async def _at_rest(rig):
 def _show_warnings(rig):
     found = [*chain(*(re.findall(r" WARNING +(.*)", each.output) for each in rig.processes))]
     row("Warnings", len(found))
-    for text, times in Counter(re.sub(r"\d+", "N", each) for each in found).most_common(5):
+    for text, times in Counter(re.sub(r"\S*\d\S*", "…", each) for each in found).most_common():
         print(f"    {times} times: {text}")
 
 
