@@ -227,6 +227,8 @@ async def test_a_boot_fault_shows_on_the_machine_until_repaired(
 
     await cluster.repair_group("a")
     await cluster.until_nodes("a", 1)
+    (machine,) = await cluster.machines("a")
+    assert dig(machine, "status.deprecated.v1beta1.failureMessage") == failure
 
 
 @pytest.mark.parametrize("ready", [False, None])

@@ -146,9 +146,10 @@ def _legacy_status(infra: Json | None, conditions: list[Json]) -> Json:
     }
     if any(each["reason"] == "NodeDeleted" for each in conditions):
         extras["NodeHealthy"] = {"reason": "NodeNotFound", "severity": "Error"}
+    failure = {name: dig(infra, f"status.{name}") for name in ("failureReason", "failureMessage")}
     return {
-        "failureReason": dig(infra, "status.failureReason"),
-        "failureMessage": dig(infra, "status.failureMessage"),
+        # Cluster API never clears them.
+        **{name: value for name, value in failure.items() if value},
         "conditions": [
             {k: v for k, v in (each | extras.get(each["type"], {})).items() if v}
             for each in conditions

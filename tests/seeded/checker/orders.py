@@ -31,8 +31,8 @@ class Orders:
         self._decided = {}
         self._served = set()
         """The names of the nodes that have been usable, which are those of their instances."""
-        self._refused = set()
-        """The names of the instances for which the provider has had no stock."""
+        self._failed = set()
+        """The names of the instances that have ever lacked stock, or reported a failure."""
         self.changed_at = defaultdict(lambda: -math.inf)
         """By group: when someone else last did what may cost it a node on its way."""
 
@@ -49,8 +49,9 @@ class Orders:
                 for group in history.groups():
                     self._count(group, write.client, is_ours=False)
         elif kind == "SimulatedMachine":
-            if dig(document, "spec.fault") == BootFault.OUT_OF_STOCK:
-                self._refused.add(name_of(document))
+            is_refused = dig(document, "spec.fault") == BootFault.OUT_OF_STOCK
+            if is_refused or dig(document, "status.failureMessage"):
+                self._failed.add(name_of(document))
         elif kind in ("Cluster", "DaemonSet") or kind.startswith("SimulatedMachineT"):
             if write.before is None or dig(write.before, "spec") != dig(write.after, "spec"):
                 self.changed_at.update(dict.fromkeys(map(key_of, history.groups()), now()))
@@ -111,14 +112,11 @@ class Orders:
     def _is_sound(self, name, member):
         history = self._history
         instance = history.get(f"SimulatedMachine/{member['metadata']['namespace']}/{name}")
-        has_failed = name in self._refused or dig(instance, "status.failureMessage")
-        has_failed = (
-            has_failed or dig(instance, "spec.reclaimed") or f"Node/{name}" in history.departed
-        )
+        is_lost = dig(instance, "spec.reclaimed") or f"Node/{name}" in history.departed
         is_in_use = any(
             dig(pod, "spec.nodeName") == name and not is_daemon(pod) for pod in history.all("Pod")
         )
-        return not (is_deleting(member) or has_failed or is_in_use)
+        return not (is_deleting(member) or name in self._failed or is_lost or is_in_use)
 
 
 def _terms(group):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from controller.simulation.documents import name_of
-from controller.simulation.kinds import MACHINES
+from controller.simulation.kinds import INFRA_MACHINES, MACHINES
 from controller.simulation.provider import BootFault
 from tests.seeded.checker.capacity import GPU
 from tests.seeded.checker.effects import GROUP_RECEIPT
@@ -41,6 +41,19 @@ async def test_a_node_that_its_provider_has_refused_is_not_promised(world, us):
     await order_a_node(us)
 
     await asyncio.sleep(20)
+    await us.buy_for_pending_pods()
+
+    assert us.findings(2) == []
+
+
+async def test_a_machine_that_has_failed_is_not_promised_even_if_its_instance_recovers(world, us):
+    await world.break_group("a", BootFault.FAILS)
+    await order_a_node(us)
+    await asyncio.sleep(20)
+    for instance in await world.find(INFRA_MACHINES):
+        await world.patch(INFRA_MACHINES, name_of(instance), spec={"fault": None})
+    await asyncio.sleep(20)
+
     await us.buy_for_pending_pods()
 
     assert us.findings(2) == []
