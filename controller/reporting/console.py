@@ -44,6 +44,8 @@ def _level(event: Event) -> int:
             return level_for(4)
         case DuplicateSuppressed() | MachineAwaited() | ShapeLearned() | NodeKept():
             return level_for(1)
+        case ViewLost(ViewLost.LEASE):
+            return logging.INFO
         case ViewLost() | PromiseBroken() | ScaleUpAbandoned() | NodeDidNotHelp():
             return logging.WARNING
         case RemovalAbandoned() | RemovalStuck() | DeletionStuck() | ReplacementUndone():

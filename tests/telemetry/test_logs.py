@@ -38,6 +38,11 @@ def test_an_object_that_cannot_be_read_is_a_warning(caplog):
     assert record.levelno == logging.WARNING
 
 
+def test_a_stale_view_is_a_warning_but_waiting_for_the_lease_is_not(caplog):
+    records = told(caplog, 0, ViewLost("Pod", "cut"), ViewLost(ViewLost.LEASE, "waiting"))
+    assert [record.levelno for record in records] == [logging.WARNING, logging.INFO]
+
+
 def test_a_line_of_json_holds_the_same_unharmed(caplog):
     [record] = told(caplog, 0, NodeArrived(7, "g", "m", HOSTILE))
     line = JsonFormatter().format(record)
