@@ -10,9 +10,9 @@ from datetime import timedelta
 
 from controller.acting.context import RETRY_SECONDS, Context
 from controller.acting.guard import WritesSuspended
-from controller.acting.retry import sleep_at_least
 from controller.kube.api import ApiError, Conflict, NotFound, Refused
 from controller.kube.rate_limit import urgently
+from controller.kube.waiting import sleep_at_least
 from controller.model.event import Outcome
 from controller.model.events.scale_up import ReplicasWritten, ScaleUpAbandoned, ScaleUpDecided
 from controller.model.facts.groups import Cluster, Group

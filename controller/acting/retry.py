@@ -52,12 +52,3 @@ class Retry:
         if isinstance(error, NotYet):
             return error.reason or WaitedInVain(str(error), seconds)
         return WaitedInVain(f"a request to succeed ({error})", seconds)
-
-
-async def sleep_at_least(seconds: float) -> None:
-    """A fleet's event loop brings long timers forward by up to a second."""
-    loop = asyncio.get_running_loop()
-    until = loop.time() + seconds
-    await asyncio.sleep(seconds)
-    if (left := until - loop.time()) > 0:
-        await asyncio.sleep(left)

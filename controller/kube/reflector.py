@@ -20,6 +20,7 @@ import msgspec
 
 from controller.kube.api import Api, ApiError, Expired, Query, Refused, Silent, Unreachable
 from controller.kube.responses import Garbled, decode, decode_event
+from controller.kube.waiting import sleep_at_least
 from controller.model.backoff import exponential_backoff
 
 # For every page, etcd counts all the keys that remain. So a long list is cheaper in few pages.
@@ -102,7 +103,7 @@ async def list_and_watch(
         except ApiError as error:
             reflector.interrupt(error)
             yield Interrupted(error)
-            await asyncio.sleep(_backoff_seconds(reflector.failures, error, rng))
+            await sleep_at_least(_backoff_seconds(reflector.failures, error, rng))
 
 
 async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[bytes, None]:

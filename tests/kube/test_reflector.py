@@ -221,6 +221,19 @@ async def test_retry_after_is_honoured():
     assert follower.times[1] >= 40
 
 
+async def test_retry_after_is_honoured_where_long_timers_fire_early(monkeypatch):
+    loop = asyncio.get_running_loop()
+    call_later = loop.call_later
+
+    def early(delay, *arguments):
+        return call_later(delay - 1 if delay > 2 else delay, *arguments)
+
+    monkeypatch.setattr(loop, "call_later", early)
+    follower = Follower(Scripted([status_error(429, "busy", 40), page(5)], [QUIET]))
+    await follower.after(42)
+    assert follower.times[1] >= 40
+
+
 @pytest.mark.parametrize(
     "steps", [[b""], [b"", Unreachable("cut")], [b"", Expired(410, "old")], [Forbidden(403, "no")]]
 )

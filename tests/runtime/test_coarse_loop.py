@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from controller.acting.retry import sleep_at_least
+from controller.kube.waiting import sleep_at_least
 from controller.runtime.coarse_loop import CoarseLoop
 
 

@@ -7,9 +7,10 @@ from controller.acting.live import Live
 from controller.acting.removal import inspection, references
 from controller.acting.removal.reading import GroupReading, read_group
 from controller.acting.removal.run import Halt, RemovalRun, Spare
-from controller.acting.retry import NotYet, sleep_at_least
+from controller.acting.retry import NotYet
 from controller.kube.api import Api, Forbidden, Resource
 from controller.kube.resources import ACCESS_REVIEWS, NODES, PODS
+from controller.kube.waiting import sleep_at_least
 from controller.model.events.removal import RemovalStepTaken, Step
 from controller.model.names import CORDON, FENCE_TAINT
 from controller.model.reasons.removal import PermissionMissing
