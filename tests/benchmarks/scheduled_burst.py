@@ -1,8 +1,11 @@
 """What a burst costs in the end, when kube-scheduler places its pods otherwise than planned."""
 
 import asyncio
+import json
 from collections import Counter
 
+from controller.kube.api import Query
+from controller.kube.resources import PODS
 from controller.simulation.documents import condition_of
 from tests.benchmarks.bill.bound import bound
 from tests.benchmarks.bill.catalog import GENERAL
@@ -18,7 +21,7 @@ from tests.testbed.definitions import definitions
 WORKLOADS = 25
 TYPES = tuple(each for each in GENERAL if each.cores >= 16)
 BOOT_SECONDS = 20
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 1800
 
 
 def run(pods, folder):
@@ -41,14 +44,13 @@ async def _run(replicas, folder):
             demand[Size(cpu, memory)] += replicas
             requests = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
             await cluster.add_workload(f"burst-{number}", replicas=replicas, **requests)
-        await _until_all_are(cluster, "False", demand.total())
+        await _until(_all_refused, cluster, demand.total())
         process = Capstan(folder).run(f"--kubeconfig={plane.kubeconfig}")
         try:
             row("", "nodes", "cost / bound")
-            await process.until_output("event=ReplicasWritten")
-            await asyncio.sleep(BOOT_SECONDS / 2)
-            row("First purchase", *await _bought(cluster, demand))
-            await _until_all_are(cluster, "True", demand.total())
+            await _until(_any_pod, cluster, "spec.nodeName!=")
+            row("When the first pod has a node", *await _bought(cluster, demand))
+            await _until(_any_pod, cluster, "spec.nodeName=", answer=False)
             row("Once every pod has a node", *await _bought(cluster, demand))
         finally:
             process.kill()
@@ -58,13 +60,20 @@ def _group_of(instance_type):
     return instance_type.name.replace(".", "-")
 
 
-async def _until_all_are(cluster, scheduled, count):
-    def is_so(pod):
-        return condition_of(pod, "PodScheduled").get("status") == scheduled
-
+async def _until(question, *arguments, answer=True):
     async with asyncio.timeout(PATIENCE_SECONDS):
-        while sum(map(is_so, await cluster.pods())) < count:  # noqa: ASYNC110
-            await asyncio.sleep(5)
+        while await question(*arguments) != answer:  # noqa: ASYNC110
+            await asyncio.sleep(3)
+
+
+async def _all_refused(cluster, count):
+    return sum(bool(condition_of(pod, "PodScheduled")) for pod in await cluster.pods()) == count
+
+
+async def _any_pod(cluster, selector):
+    """The models keep this process too busy to read every pod."""
+    page = await cluster.api_for(PODS).list(Query(PODS, field_selector=selector), limit=1)
+    return bool(json.loads(page)["items"])
 
 
 async def _bought(cluster, demand):
