@@ -18,7 +18,6 @@ MOST_WORK = 150_000
 WORK_PER_POD = 100
 """Counted in kinds of pod that are weighed against a node. A large order has more to save."""
 MANY_PODS = 500
-MANY_NODES = 100
 
 
 class Wanted(NamedTuple):
@@ -59,9 +58,6 @@ def is_better(
 
     That fills each node as it arrives, in the order of `wanted`. A pod that it leaves over needs
     another node, and has to wait for it. That counts as twice the price.
-
-    Many nodes arrive by the dozen, and then the scheduler's scoring sorts the pods onto the types
-    that suit them.
     """
 
     def price(nodes: list[Purchase]) -> int:
@@ -76,9 +72,7 @@ def is_better(
                 extra += price(_Packer(left, types).pack() or nodes)
         return price(nodes) + extra
 
-    return price(mix) < price(other) and (
-        len(mix) >= MANY_NODES or likely_price(mix) < likely_price(other)
-    )
+    return price(mix) < price(other) and likely_price(mix) < likely_price(other)
 
 
 def first_part(

@@ -6,7 +6,7 @@ from controller.kube.resources import CONFIG_MAPS
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.pods import Pod, PodController
 from controller.model.names import INSTANCE_TYPE_LABEL, INTERRUPTIBLE_LABEL, ZONE_LABEL
-from controller.planning.scale_up.mix import MANY_NODES, NodeType, Wanted, cheapest_mix
+from controller.planning.scale_up.mix import NodeType, Wanted, cheapest_mix, is_better
 from controller.status.cluster import cluster_status
 from tests.benchmarks import burst
 from tests.planning.disruption.consolidation.fleets import Fleet, priced
@@ -153,7 +153,16 @@ async def test_the_first_pod_of_many_gets_the_node_that_suits_them_all(replicas,
     assert (name_of(launch.group), launch.replicas_after) == (group, 1)
 
 
-async def test_a_large_burst_is_bought_within_a_tenth_of_its_bound():
-    *_, nodes, ratio = burst.burst(burst.Priced(500, load=0.97))
-    assert int(nodes) > MANY_NODES
+async def test_a_burst_of_10000_pods_is_bought_within_a_tenth_of_its_bound():
+    *_, ratio = burst.burst(burst.Priced(5000, load=0.97))
     assert float(ratio) <= 1.10
+
+
+@pytest.mark.parametrize("pods", [80, 8000])
+def test_a_mix_that_needs_the_scheduler_to_sort_its_pods_loses_at_any_size(pods):
+    wanted = [Wanted(needs, pods, {0, 1, 2}, 110) for needs in ((1, 7), (1, 1))]
+    types = [NodeType(price, (8, gib), 9999) for price, gib in ((80, 8), (100, 32), (110, 56))]
+    mix = cheapest_mix(wanted, types)
+    one_type = cheapest_mix([each._replace(types={1}) for each in wanted], types)
+    assert sum(types[n.type].price for n in mix) < sum(types[n.type].price for n in one_type)
+    assert not is_better(mix, one_type, wanted, types)
