@@ -118,7 +118,7 @@ class Exactness:
         if not is_at_rest or history.is_split(group) or history.paused_since(group) <= now():
             self._stirred[key] = now()
         elif now() - self._stirred[key] > SETTLING_SECONDS:
-            del self._others_took[key], self._slots_closed[key]
+            self._others_took[key], self._slots_closed[key] = 0, []
 
     def _is_surplus_deletion(self, write, group):
         history, machine = self._history, write.before
