@@ -2,12 +2,13 @@
 
 import pytest
 
-from controller.kube.resources import BUFFERS, QUOTAS, RESOURCE_QUOTAS
+from controller.kube.resources import BUFFERS, NODES, QUOTAS, RESOURCE_QUOTAS
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.simulation.documents import dig
 from tests.planning.disruption.consolidation import fleets
 from tests.planning.scale_up.outcomes import blockers_by_group
+from tests.seeded.setups import SETUPS
 from tests.simulator.capacity import (
     BUFFERS_ON,
     add_buffer,
@@ -72,6 +73,38 @@ async def test_consolidation_leaves_the_room_of_a_buffer(world, autoscaler):
     await autoscaler.start(**BUFFERS_ON, **fleets.EAGER, scale_down_utilization_threshold=0.1)
     await autoscaler.run_for(minutes(40))
     assert (await world.replicas("a"), autoscaler.events(ScaleUpDecided)) == (3, [])
+
+
+async def two_pods_beside_a_buffer(world, cpu, *, soft_taints):
+    """The pods can go to the buffer's empty node, or to two fuller ones."""
+    first, _ = await world.add_group("a", replicas=2)
+    await world.add_workload("web", on=[first, first], cpu="500m")
+    old = await world.add_group("old", replicas=2, minimum=2, maximum=2)
+    await world.add_workload("train", on=old, cpu="1200m")
+    for node in old if soft_taints else ():
+        outdated = {"key": "outdated", "effect": "PreferNoSchedule"}
+        await world.patch(NODES, node, spec={"taints": [outdated]})
+    await add_buffer(world, "spare", 1, cpu=cpu)
+
+
+@pytest.mark.parametrize(("cpu", "removals"), [("3200m", 0), ("3", 1)])
+async def test_soft_taints_send_no_evicted_pod_into_the_room(world, autoscaler, cpu, removals):
+    """Spreading would put one pod beside the buffer. The taints make it two."""
+    await two_pods_beside_a_buffer(world, cpu, soft_taints=True)
+    await autoscaler.start(**BUFFERS_ON)
+    await autoscaler.run_for(minutes(45))
+
+    assert not autoscaler.events(ScaleUpDecided)
+    assert len(autoscaler.events(RemovalDecided)) == removals
+
+
+@pytest.mark.parametrize("soft_taints", [False, True])
+async def test_a_scheduler_that_packs_is_trusted_to_spare_the_room(world, autoscaler, soft_taints):
+    await two_pods_beside_a_buffer(world, "3200m", soft_taints=soft_taints)
+    await autoscaler.start(**BUFFERS_ON, **SETUPS["a scheduler profile"])
+    await autoscaler.run_for(minutes(15))
+
+    assert bool(autoscaler.events(RemovalDecided)) != soft_taints
 
 
 @pytest.mark.parametrize(

@@ -50,23 +50,42 @@ class HeldRoom:
             if node in open_to_pods
             and any(admits(shapes[pod.shape], sandbox.infos[node].node) for pod in pods)
         )
-        displaced = [held for node in islice(tempting, len(pods)) for held in self.by_node[node]]
-        if not displaced:
+        if not (tempted := [*islice(tempting, len(pods))]):
             return None, 0
-        start = sandbox.mark()
-        for _, placeholders in displaced:
-            for placeholder in placeholders:
-                sandbox.unplace(placeholder)
+        displaced, start = [held for node in tempted for held in self.by_node[node]], sandbox.mark()
+        work = 2 * len(targets) * (1 + len(displaced))
+        for choice in (targets, self._favoured(pods, targets, tempted)):
+            for _, placeholders in displaced:
+                for placeholder in placeholders:
+                    sandbox.unplace(placeholder)
+            self._evict(name, pods, choice)
+            homeless = (d for d, held in displaced if self._has_no_room(d, held, open_to_pods))
+            demand = next(homeless, None)
+            sandbox.rollback(start)
+            if demand:
+                return WouldTakeHeldRoom(demand.motive), work
+        return None, work
+
+    def _favoured(self, pods: list[Pod], targets: Sequence[str], tempted: list[str]) -> list[str]:
+        """Scores that Capstan does not play, as for soft taints, may rule out the other nodes."""
+        shapes, infos = self._sandbox.view.shapes, self._sandbox.infos
+        if not all((scoring := shapes[pod.shape].rules.scoring) and scoring.packs for pod in pods):
+            return tempted
+        return [
+            name
+            for name in targets
+            if all(taint.effect != "PreferNoSchedule" for taint in infos[name].node.taints)
+        ]
+
+    def _evict(self, name: str, pods: list[Pod], targets: Sequence[str]) -> None:
+        sandbox, by_key = self._sandbox, {pod.key: pod for pod in pods}
         moves = likely_moves(sandbox, [pods], targets, TRIES)
         sandbox.remove_node(name)
-        by_key = {pod.key: pod for pod in pods}
-        for move in () if isinstance(moves, Reason) else moves:
-            sandbox.place(by_key[move.pod], move.node)
-        homeless = (d for d, held in displaced if self._has_no_room(d, held, open_to_pods))
-        demand = next(homeless, None)
-        sandbox.rollback(start)
-        work = len(targets) * (1 + len(displaced))
-        return WouldTakeHeldRoom(demand.motive) if demand else None, work
+        if isinstance(moves, Reason):
+            pack(sandbox, interchangeable(sandbox, pods), targets, {})
+        else:
+            for move in moves:
+                sandbox.place(by_key[move.pod], move.node)
 
     def _has_no_room(self, demand: PodDemand, pods: list[Pod], targets: set[str]) -> bool:
         supply, batches = self._supply, interchangeable(self._sandbox, pods)
