@@ -66,5 +66,7 @@ class PriceWar:
         remaining = set(await self.cluster.machine_names(self._cheap))
         counts = await judge_log(store, self._capstan.processes, self._witness, remaining)
         assert self._witness.fewest == PODS, "a node went before its replacement was there"
-        assert len(self._witness.seen) == PODS * (1 + self.rounds), "a node was bought in vain"
+        # A removal that is called off ends its replacement, whose spare nodes may then go.
+        in_vain = len(self._witness.seen) - PODS * (1 + self.rounds)
+        assert 0 <= in_vain <= PODS * counts["RemovalAbandoned"], "a node was bought in vain"
         return counts + Counter(replaced=PODS * self.rounds)

@@ -77,6 +77,17 @@ async def test_a_proxy_stalls_and_cuts_connections(war, capstan, proxy, via, run
     assert (await finish(process, war, capstan.store))["ControllerStarted"] == 1
 
 
+async def until_a_write_fails(war, process, times):
+    """SQLite uses its write-ahead log again, so a full volume may carry whole replacements."""
+
+    async def has_failed():
+        if await war.is_at_rest():
+            await war.undercut()
+        return process.output.count(FULL) == times
+
+    await process.until(has_failed, seconds=600)
+
+
 @LONGER
 async def test_the_volume_fills_up_and_is_freed(war, capstan, run, rng, tmp_path):
     async with Volume(tmp_path / "volume") as volume:
@@ -86,7 +97,7 @@ async def test_the_volume_fills_up_and_is_freed(war, capstan, run, rng, tmp_path
         for times in range(1, int(os.environ["CAPSTAN_TEST_CUTS"]) + 1):
             await amid_a_replacement(war, process, rng)
             volume.fill()
-            await at_once_when(lambda times=times: process.output.count(FULL) == times)
+            await until_a_write_fails(war, process, times)
             volume.free()
             await at_once_when(lambda times=times: process.output.count(FREED) == times)
         await process.until(war.is_at_rest)
