@@ -147,7 +147,10 @@ class SearchSchedule:
         if not self.cursor:
             self._wanted = None
         self.cursor, self._last = plan.next_cursor or 0, now
-        if plan.next_deadline:
+        if plan.decisions:
+            # The log may refuse them, and then no change would call for another search.
+            self.call_for(now)
+        elif plan.next_deadline:
             self.call_for(plan.next_deadline)
 
     def _pause(self) -> timedelta:

@@ -41,3 +41,17 @@ def test_only_new_demand_is_planned_at_once(known, change, wait):
     schedule.notice([entry])
 
     assert schedule.seconds_to_wait(EPOCH) == wait.total_seconds()
+
+
+@pytest.mark.parametrize("scope", [Scope.ALL, Scope.SEARCH])
+@pytest.mark.parametrize("decisions", [(), ("a decision",)])
+def test_a_pass_runs_again_if_its_decisions_never_reach_the_log(scope, decisions):
+    state = State()
+    state.apply(entry := Entry(1, EPOCH, ViewSynced()))
+    schedule = Schedule(state, SCAN_INTERVAL)
+    schedule.notice([entry])
+
+    for each in (Scope.ALL, Scope.SEARCH):
+        schedule.planned(each, EPOCH, Plan(decisions if each is scope else (), None, next_cursor=0))
+
+    assert schedule.due(EPOCH + timedelta(hours=1)) is (scope if decisions else None)
