@@ -11,6 +11,19 @@ class RoomBeingFreed(Reason):
         return f"it fits on node {self.node} once the pods that are terminating have stopped"
 
 
+class AwaitsRetry(Reason):
+    group: str
+
+    def explain(self) -> str:
+        return (
+            f"its spread or affinity needs other pods to run in {self.group} first, "
+            "whose last scale-up failed"
+        )
+
+    def remedy(self) -> str:
+        return "Wait for that group's new node, or repair the group."
+
+
 class WillPreempt(Reason):
     node: str
 

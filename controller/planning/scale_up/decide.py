@@ -22,6 +22,7 @@ from controller.planning.scale_up.grpc_expander import AwaitingExpander
 from controller.planning.scale_up.order import Order, candidate_groups
 from controller.planning.scale_up.planner import ScaleUpPlanner
 from controller.planning.scale_up.probes import answer_fitting_pods, probe
+from controller.planning.scale_up.retries import premature_nodes
 from controller.planning.scale_up.supply import Supply
 from controller.planning.scale_up.trim import drop_needless_nodes
 from controller.planning.scale_up.unmet import MakeWay, UnmetDemand
@@ -70,14 +71,18 @@ def _place_pods(
     if uncovered:
         planner = ScaleUpPlanner(snapshot, supply)
         left = _order_nodes(planner, supply, uncovered)
-        change = planner.order.change(demand.motive)
-        for pods, limit in planner.order.later_waves():
-            answers.decline(pods, limit)
+        order, premature = planner.order, premature_nodes(supply, planner.order)
+        unmet = UnmetDemand(snapshot, supply, batches, left)
+        if not order.nodes and (withdrawal := make_way(unmet)):
+            return withdrawal.decisions()
         # A blocker beside a purchase may be its side effect; the next pass sees what is left.
-        if not planner.order.nodes:
-            if withdrawal := make_way(UnmetDemand(snapshot, supply, batches, left)):
-                return withdrawal.decisions()
+        if len(order.nodes) == len(premature):
             planner.explain(left, answers)
+        for name, reason in premature.items():
+            answers.decline(order.drop(name), reason)
+        change = order.change(demand.motive)
+        for pods, limit in order.later_waves():
+            answers.decline(pods, limit)
     if not change:
         # Neither a probe nor a later unit may count on nodes that were not bought.
         sandbox.rollback(covered)
@@ -130,6 +135,8 @@ def _buy_room(
         left = planner.add_nodes(batches)
     if left and (demand.all_or_nothing or not order.nodes):
         return _Outcome("short", blocker=planner.blocker(left[0][0]))
+    for name in () if demand.all_or_nothing else premature_nodes(supply, order):
+        order.drop(name)
     waits = demand.all_or_nothing and order.awaits_a_write
     return _Outcome("coming", None if waits else order.change(demand.motive))
 

@@ -88,6 +88,11 @@ class Order:
         self.nodes[name] = candidate
         self.counts[candidate.key] += 1
 
+    def drop(self, name: str) -> list[Pod]:
+        """Returns the node's pods."""
+        self.counts[self.nodes.pop(name).key] -= 1
+        return self.placed.pop(name)
+
     @property
     def awaits_a_write(self) -> bool:
         """Whether `change` leaves out a group, because an earlier write to it is under way."""

@@ -45,8 +45,7 @@ def drop_needless_nodes(sandbox: Sandbox, order: Order, batches: list[Batch]) ->
                 # It had all the spare room to choose from, so others like it need not ask.
                 staying.add(sandbox.equivalence_key(pods[0]))
             continue
-        order.counts[order.nodes.pop(name).key] -= 1
-        del order.placed[name]
+        order.drop(name)
         for pod, target in moves:
             order.placed[target].append(pod)
 

@@ -11,9 +11,12 @@ from controller.model.events.scale_up import (
     DuplicateSuppressed,
     ScaleUpAbandoned,
     ScaleUpDecided,
+    ScaleUpDeclined,
 )
+from controller.model.names import ZONE_LABEL
 from controller.model.reasons.limits import GroupUnhealthy, Paused, ReplicasContested
 from controller.model.reasons.promises import HeldByPreflight, SlotBlocked, Superseded
+from controller.model.reasons.scale_up import AwaitsRetry
 from controller.simulation import kinds, names
 from controller.simulation.provider import BootFault
 from tests.planning.scale_up.outcomes import assessment, blockers_by_group
@@ -425,3 +428,24 @@ async def test_a_machine_that_comes_during_a_take_back_is_not_written_off_with_i
 
     assert grown(autoscaler) == ["a"]
     assert len(autoscaler.events(RemovalDecided)) == 1
+
+
+@pytest.mark.parametrize("fault", [BootFault.OUT_OF_STOCK, BootFault.NEVER_BOOTS])
+async def test_retries_in_one_zone_buy_no_empty_nodes_in_another(world, autoscaler, fault):
+    await world.add_group("east", zone="east", fault=fault)
+    await world.add_group("west", zone="west")
+    await world.add_node("full-east", node_cpu="1", zone="east")
+    await world.add_workload("web", replicas=6, cpu="3", spread_over=ZONE_LABEL)
+    await autoscaler.start(scale_down_enabled=True)
+    await autoscaler.run_for(minutes(180))
+
+    assert grown(autoscaler).count("east") > 3
+    assert grown(autoscaler).count("west") == 1
+    assert (await world.replicas("west"), len(await world.running_pods())) == (1, 1)
+    assert AwaitsRetry("MachineDeployment/default/east") in [
+        declined.reason for declined in autoscaler.events(ScaleUpDeclined)
+    ]
+
+    await world.repair_group("east")
+    await world.until_running("web", 6, within=minutes(50))
+    assert await sizes(world) == {"east": 3, "west": 3}
