@@ -92,10 +92,8 @@ class _Repacking:
             for name in self._loose
         ]
         found = self._with_foresight(kinds, wanted, types)
-        if found is None:
-            found = mix.cheapest_mix(wanted, types)
-            if found is None or not mix.is_better(found, first, wanted, types):
-                return None
+        if found is None and (found := mix.better_than(first, wanted, types)) is None:
+            return None
         if not all(self._buy(each, kinds, sellers[each.type]) for each in found):
             return None
         for name in self._loose:

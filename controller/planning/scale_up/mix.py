@@ -7,7 +7,7 @@ nodes then gain in value, and so get the first choice in the next round.
 """
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from controller.planning.scale_up.estimate import less
@@ -18,6 +18,8 @@ MOST_WORK = 150_000
 WORK_PER_POD = 100
 """Counted in kinds of pod that are weighed against a node. A large order has more to save."""
 MANY_PODS = 500
+MANY_NODES = 100
+ABOUT_AS_CHEAP = 1.01
 
 
 class Wanted(NamedTuple):
@@ -51,28 +53,50 @@ def cheapest_mix(wanted: Sequence[Wanted], types: Sequence[NodeType]) -> list[Pu
     return best
 
 
-def is_better(
-    mix: list[Purchase], other: list[Purchase], wanted: Sequence[Wanted], types: Sequence[NodeType]
-) -> bool:
-    """Cheaper as planned, and also once the scheduler has had its way.
+def better_than(
+    first: list[Purchase], wanted: Sequence[Wanted], types: Sequence[NodeType]
+) -> list[Purchase] | None:
+    """What costs less once the scheduler has had its way, or None if nothing does."""
+    mix, price = cheapest_mix(wanted, types), _price(first, types)
+    rivals = [mix] if mix and _price(mix, types) < price else []
+    if len(first) >= MANY_NODES:
+        larger = _on_larger_nodes(wanted, types, than=price // len(first))
+        rivals += (nodes for nodes in larger if _price(nodes, types) <= price * ABOUT_AS_CHEAP)
+    if not rivals:
+        return None
+    best = min(first, *rivals, key=lambda nodes: _likely_price(nodes, wanted, types))
+    return None if best is first else best
 
-    That fills each node as it arrives, in the order of `wanted`. A pod that it leaves over needs
-    another node, and has to wait for it. That counts as twice the price.
+
+def _on_larger_nodes(
+    wanted: Sequence[Wanted], types: Sequence[NodeType], than: int
+) -> Iterator[list[Purchase]]:
+    """Each of one size. The scheduler leaves a gap on every node, so fewer nodes waste less."""
+    for size in dict.fromkeys(each.free for each in types if each.price > than):
+        only = [each if each.free == size else each._replace(most=0) for each in types]
+        if nodes := _Packer(wanted, only).pack():
+            yield nodes
+
+
+def _price(nodes: list[Purchase], types: Sequence[NodeType]) -> int:
+    return sum(types[node.type].price for node in nodes)
+
+
+def _likely_price(
+    nodes: list[Purchase], wanted: Sequence[Wanted], types: Sequence[NodeType]
+) -> int:
+    """The scheduler fills each node as it arrives, in the order of `wanted`.
+
+    A pod that it leaves over needs another node, and has to wait for it. That counts as twice the
+    price.
     """
-
-    def price(nodes: list[Purchase]) -> int:
-        return sum(types[node.type].price for node in nodes)
-
-    def likely_price(nodes: list[Purchase]) -> int:
-        ascending = sorted((types[node.type].price, node.type) for node in nodes)
-        extra = 0
-        for arrivals in (ascending, ascending[::-1]):
-            _, left = _fill_in_turn(wanted, types, [index for _, index in arrivals])
-            if left:
-                extra += price(_Packer(left, types).pack() or nodes)
-        return price(nodes) + extra
-
-    return price(mix) < price(other) and likely_price(mix) < likely_price(other)
+    ascending = sorted((types[node.type].price, node.type) for node in nodes)
+    price = _price(nodes, types)
+    for arrivals in (ascending, ascending[::-1]):
+        _, left = _fill_in_turn(wanted, types, [index for _, index in arrivals])
+        if left:
+            price += _price(_Packer(left, types).pack() or nodes, types)
+    return price
 
 
 def first_part(
@@ -109,7 +133,7 @@ class _Packer:
         self._values = [self._cost_among_its_kind(each) for each in wanted]
 
     def rank(self, mix: list[Purchase]) -> tuple[int, int]:
-        return sum(self._types[each.type].price for each in mix), len(mix)
+        return _price(mix, self._types), len(mix)
 
     def pack(self) -> list[Purchase] | None:
         left = [each.pods for each in self._wanted]

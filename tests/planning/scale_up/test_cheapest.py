@@ -6,9 +6,10 @@ from controller.kube.resources import CONFIG_MAPS
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.facts.pods import Pod, PodController
 from controller.model.names import INSTANCE_TYPE_LABEL, INTERRUPTIBLE_LABEL, ZONE_LABEL
-from controller.planning.scale_up.mix import NodeType, Wanted, cheapest_mix, is_better
+from controller.planning.scale_up.mix import NodeType, Wanted, better_than, cheapest_mix
 from controller.status.cluster import cluster_status
 from tests.benchmarks import burst
+from tests.benchmarks.blueprint import burst_size
 from tests.planning.disruption.consolidation.fleets import Fleet, priced
 from tests.planning.scale_up.test_choice import set_priorities
 from tests.world import minutes, name_of, sizes
@@ -165,4 +166,13 @@ def test_a_mix_that_needs_the_scheduler_to_sort_its_pods_loses_at_any_size(pods)
     mix = cheapest_mix(wanted, types)
     one_type = cheapest_mix([each._replace(types={1}) for each in wanted], types)
     assert sum(types[n.type].price for n in mix) < sum(types[n.type].price for n in one_type)
-    assert not is_better(mix, one_type, wanted, types)
+    assert better_than(one_type, wanted, types) is None
+
+
+@pytest.mark.parametrize(("price", "larger"), [(2000, True), (2100, False)])
+def test_a_large_order_takes_larger_nodes_that_cost_about_the_same(price, larger):
+    wanted = [Wanted(burst_size(number), 40, {0, 1}, 110) for number in range(25)]
+    types = [NodeType(1000, (16000, 65536), 999), NodeType(price, (32000, 131072), 999)]
+    small = cheapest_mix([each._replace(types={0}) for each in wanted], types)
+    found = better_than(small, wanted, types) or small
+    assert {node.type for node in found} == {int(larger)}
