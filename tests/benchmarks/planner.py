@@ -1,5 +1,7 @@
 """What planning costs, in CPU time."""
 
+import gc
+
 from controller.kube import resources
 from controller.model.event import Entry
 from controller.model.events.lifecycle import Scope, ViewSynced
@@ -62,6 +64,8 @@ def run_scans(nodes):
         "The same, each with a pod that fits nowhere": Blueprint(nodes, load=0.3, host_ports=True),
     }.items():
         cluster = Folded(design.objects())
+        # Or else some slice would pay for the clusters before this one.
+        gc.collect()
         first, second = scan(cluster), scan(cluster, scanned=NOW)
         figures = sum(first), sum(second), max(first + second), one_pod(cluster)
         row(title, *(f"{seconds:.2f}" for seconds in figures))
