@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from controller.model.events.traces import SoftTaintsDecided
 from controller.model.names import SOFT_TAINT
+from controller.planning.disruption.blockers.nodes import paused_machine
+from controller.planning.limits.group_blockers import pause_of
 from controller.planning.snapshot.cluster import ClusterSnapshot
 from controller.planning.snapshot.taints import has_any
 
@@ -28,7 +30,8 @@ def soft_taints(
         for name, node in nodes.items()
         if SOFT_TAINT in node.our_traces and name in kept and not snapshot.is_leaving(name)
     )[:most]
-    add = [name for name in unneeded if not has_any(nodes[name], (SOFT_TAINT,))]
+    bare = (name for name in unneeded if not has_any(nodes[name], (SOFT_TAINT,)))
+    add = [name for name in bare if not _is_paused(snapshot, name)]
     intent = SoftTaintsDecided(tuple(add[: most - len(lift)]), tuple(lift))
     if not (intent.add or intent.lift):
         return None
@@ -37,3 +40,12 @@ def soft_taints(
         if not snapshot.clock.has_passed(last.decided + pause):
             return None
     return intent
+
+
+def _is_paused(snapshot: ClusterSnapshot, name: str) -> bool:
+    """A replacement outlasts a pause, and its old nodes still count as unneeded."""
+    if name not in snapshot.membership:
+        return False
+    group, member = snapshot.membership[name]
+    cluster = snapshot.view.clusters.get(group.spec.cluster)
+    return bool(pause_of(group.spec, cluster) or paused_machine(snapshot, group, member))

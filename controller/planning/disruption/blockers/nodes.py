@@ -34,7 +34,7 @@ def _ambiguous(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> R
     return IdentityInDoubt(member.key) if member.ambiguous else None
 
 
-def _paused(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
+def paused_machine(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> Reason | None:
     if member.machine and member.machine.paused:
         return PausedObject(f"Machine/{member.key}")
     owner = member.machine and snapshot.view.sets.get(member.machine.owner)
@@ -73,7 +73,7 @@ def _too_young(snapshot: ClusterSnapshot, group: NodeGroup, member: Member) -> R
     return None
 
 
-MACHINE_BLOCKERS = (_set_aside, _ambiguous, _paused, _opted_out, _unreadable_pod)
+MACHINE_BLOCKERS = (_set_aside, _ambiguous, paused_machine, _opted_out, _unreadable_pod)
 """These keep a Machine from every method, even if it has failed."""
 NODE_BLOCKERS = (*MACHINE_BLOCKERS, _new_in_rollout, _unready, _too_young, _protected)
 """These keep a node from being drained."""

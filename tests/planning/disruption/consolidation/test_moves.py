@@ -9,7 +9,9 @@ from controller.model.events.replacement import (
     ReplacementUndone,
     SavingsEstimated,
 )
-from controller.model.facts.groups import Group, GroupOptions, Priorities
+from controller.model.events.traces import SoftTaintsDecided
+from controller.model.facts.groups import Cluster, Group, GroupOptions, Priorities
+from controller.model.facts.machines import Machine, MachineSet
 from controller.model.facts.nodes import Node
 from controller.model.facts.pods import FOREVER, Pod, PodController, Shape
 from controller.model.facts.selectors import PodTerm
@@ -270,3 +272,24 @@ def test_a_dear_node_that_was_just_spared_takes_no_pods_from_a_cheap_one():
     fleet.watch(1)
     assert fleet.decided(ReplacementUndone)
     assert fleet.replacement() is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (Cluster, {"paused": True}),
+        (Group, {"pause": ""}),
+        (MachineSet, {"paused": True}),
+        (Machine, {"paused": True}),
+    ],
+)
+def test_a_node_that_is_being_replaced_gets_no_soft_taint_during_a_pause(kind, fields):
+    fleet = overpriced()
+    assert fleet.replacement()
+    before = [*fleet.state.view.all(kind).values()]
+    for fact in before:
+        fleet.change(kind, fact.key, **fields)
+    assert not fleet.settle().decided(SoftTaintsDecided)
+
+    fleet.log(*before)
+    assert [each.add for each in fleet.settle().decided(SoftTaintsDecided)] == [("a0",)]
