@@ -168,6 +168,10 @@ def time(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
                 yield PromiseHeld(promise.id, group.key, blocker)
         elif promise.held_since:
             deadline = promise.deadline + (snapshot.now - promise.held_since)
+            if promise.deadline < promise.held_since:
+                # It ran out while we were away, and the Machine that comes now has had no time.
+                trial = min(group.settings.max_node_provision_time, SHORTEST_TRIAL)
+                deadline = snapshot.now + trial
             yield PromiseResumed(promise.id, group.key, deadline)
         elif broken := _breach(snapshot, group, promise):
             yield broken

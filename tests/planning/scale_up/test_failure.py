@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from controller.model.events.promises import NodeArrived, PromiseBroken, PromiseHeld
+from controller.model.events.promises import MachineAwaited, NodeArrived, PromiseBroken, PromiseHeld
 from controller.model.events.removal import RemovalDecided
 from controller.model.events.scale_up import (
     DuplicateSuppressed,
@@ -449,3 +449,20 @@ async def test_retries_in_one_zone_buy_no_empty_nodes_in_another(world, autoscal
     await world.repair_group("east")
     await world.until_running("web", 6, within=minutes(50))
     assert await sizes(world) == {"east": 3, "west": 3}
+
+
+async def test_a_machine_gets_its_trial_if_the_deadline_passed_before_a_hold_was_seen(
+    world, autoscaler
+):
+    await world.add_group("a", maximum=1, shutdown_seconds=60)
+    await world.add_workload("web", cpu="3")
+    await autoscaler.start()
+    awaited = await autoscaler.until(MachineAwaited)
+    await autoscaler.kill()
+    await asyncio.sleep(minutes(20).total_seconds())
+    await world.delete(kinds.MACHINES, name_of(awaited.machine))
+    await autoscaler.start()
+    await autoscaler.until(NodeArrived)
+
+    assert isinstance(autoscaler.events(PromiseHeld)[0].reason, SlotBlocked)
+    assert not autoscaler.events(PromiseBroken)
