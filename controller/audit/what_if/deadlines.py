@@ -13,7 +13,7 @@ from controller.model.event import Entry, Fact, Gone
 from controller.model.events.promises import CapacityAdopted, PromiseResumed
 from controller.model.events.scale_up import ScaleUpDecided
 from controller.model.settings import Settings
-from controller.planning.scale_up.promises import SHORTEST_TRIAL
+from controller.planning.scale_up.promises import shortest_trial
 from controller.state import growth_fold
 from controller.state.growth import Growth
 from controller.state.state import State
@@ -48,7 +48,7 @@ class WhatIfDeadlines:
         if isinstance(event, ScaleUpDecided | CapacityAdopted | PromiseResumed):
             deadline = event.deadline + self._extension(event.group, settings)
             if isinstance(event, CapacityAdopted):
-                trial = min(settings.max_node_provision_time, SHORTEST_TRIAL)
+                trial = shortest_trial(settings)
                 deadline = max(deadline, min(entry.time + trial, event.deadline))
             entry = replace(entry, event=replace(event, deadline=deadline))
         growth_fold.conclude(growth, view, entry, settings, ledger.changes)

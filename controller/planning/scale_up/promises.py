@@ -32,6 +32,7 @@ from controller.model.reasons.promises import (
     TimedOut,
     UpdatingInPlace,
 )
+from controller.model.settings import Settings
 from controller.planning.limits.group_blockers import pause_of
 from controller.planning.snapshot import paused_rollout
 from controller.planning.snapshot.cluster import ClusterSnapshot
@@ -43,6 +44,10 @@ SHORTEST_TRIAL = timedelta(minutes=5)
 """A Machine's age comes from another clock than ours, so we see for ourselves that it is stuck."""
 REFUSAL_PATIENCE = timedelta(seconds=15)
 """A provider that was throttled, or lost a race, has tried again by then."""
+
+
+def shortest_trial(settings: Settings) -> timedelta:
+    return min(settings.max_node_provision_time, SHORTEST_TRIAL)
 
 
 def by_precedence(promises: list[Promise]) -> list[Promise]:
@@ -117,7 +122,7 @@ def _adopt(
         if isinstance(member.waiting_for, UpdatingInPlace):
             return snapshot.now + patience
         age = max(snapshot.now - member.created, timedelta(0))
-        return snapshot.now + max(patience - age, min(patience, SHORTEST_TRIAL))
+        return snapshot.now + max(patience - age, shortest_trial(group.settings))
 
     # Machines of one minute share a promise. An old one must not take a new one down with it.
     for _, batch in groupby(unclaimed, key=lambda member: deadline(member).timestamp() // 60):
@@ -170,8 +175,7 @@ def time(snapshot: ClusterSnapshot, group: NodeGroup) -> Iterator[Decision]:
             deadline = promise.deadline + (snapshot.now - promise.held_since)
             if promise.deadline < promise.held_since:
                 # It ran out while we were away, and the Machine that comes now has had no time.
-                trial = min(group.settings.max_node_provision_time, SHORTEST_TRIAL)
-                deadline = snapshot.now + trial
+                deadline = snapshot.now + shortest_trial(group.settings)
             yield PromiseResumed(promise.id, group.key, deadline)
         elif broken := _breach(snapshot, group, promise):
             yield broken
