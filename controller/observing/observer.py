@@ -222,8 +222,7 @@ class Observer:
             self._follow_templates(group for key, group in after.items() if key not in gone)
 
     def _follow_templates(self, known: Iterable[Group]) -> None:
-        used = (group.infrastructure for group in known if not group.excluded)
-        wanted = {key.rpartition("/")[0] for key in used if key}
+        wanted = {group.infrastructure_kind for group in known if not group.excluded} - {""}
         if wanted == self._templates.keys():
             return
         for name in self._templates.keys() - wanted:

@@ -141,6 +141,11 @@ class Group(Fact):
     def kind(self) -> str:
         return self.key.partition("/")[0]
 
+    @property
+    def infrastructure_kind(self) -> str:
+        """The key of its InfraKind."""
+        return self.infrastructure.rpartition("/")[0]
+
     def subjects(self) -> tuple[str, ...]:
         return (group_subject(self.key),)
 

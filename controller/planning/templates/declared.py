@@ -20,7 +20,7 @@ TOLERATED_SHORTFALL = 0.1
 
 def awaits_template(group: Group, view: View) -> bool:
     """The group's infrastructure template may exist, but has not been listed yet."""
-    kind = group.infrastructure.rpartition("/")[0]
+    kind = group.infrastructure_kind
     return bool(kind) and not group.excluded and kind not in view.all(InfraKind)
 
 

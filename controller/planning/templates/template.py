@@ -97,7 +97,7 @@ class Templates:
             if node.cordoned and not group.settings.scale_from_unschedulable:
                 return replace(template, node=replace(template.node, cordoned=True))
             return template
-        kind = view.all(InfraKind).get(group.spec.infrastructure.rpartition("/")[0])
+        kind = view.all(InfraKind).get(group.spec.infrastructure_kind)
         return NoTemplate(undeclared(group.spec, view), not uses_nodes, kind.error if kind else "")
 
     def _template(self, source: Reason, shape: NodeShape, group: NodeGroup) -> Template:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from controller.model.facts.groups import Group
+from controller.model.facts.groups import Group, InfraKind
 from controller.model.facts.pods import Pod, Shape
 from controller.model.money import figure
 from controller.model.names import ZONE_LABEL
 from controller.model.prose import counted, did_you_mean, listed
 from controller.model.reasons.discovery import InvertedBounds, NoBounds, ZeroMaximum
+from controller.planning.templates.declared import awaits_template
 from controller.simulation.forecast.applying import Applier
 from controller.simulation.forecast.errors import BadQuestion
 from controller.simulation.forecast.files import Manifest
@@ -54,6 +55,7 @@ class Premises:
             raise BadQuestion(f"that makes {total:,} pods. Ask about {MOST_PODS:,} at most.")
         for key in sorted({*question.minimums, *question.maximums, *question.prices}):
             self._change_group(key, question)
+        self._forgo_unread_templates()
         self._lose(question, machines)
         for workload in self.workloads.values():
             workload.begin(world)
@@ -108,6 +110,16 @@ class Premises:
             said += ", but is not raised to its minimum without --enforce-node-group-min-size"
         self.said.append(said)
         return replace(group, minimum=least, maximum=most, excluded=excluded)
+
+    def _forgo_unread_templates(self) -> None:
+        """No group grows while one waits for its template, and here no watch will bring that."""
+        view = self._world.view
+        if unread := [each for each in view.groups.values() if awaits_template(each, view)]:
+            self._world.emit(*(InfraKind(each.infrastructure_kind) for each in unread))
+            self.assumptions.append(
+                f"The infrastructure template of {listed(sorted(each.key for each in unread))} "
+                "declares nothing. Capstan had not read it."
+            )
 
     def _lose(self, question: Question, machines: Machines) -> None:
         nodes, lost = self._world.view.nodes, dict.fromkeys(question.lost_nodes)

@@ -1,5 +1,6 @@
 """Each test asks what would happen, does it to a simulated cluster, and compares."""
 
+import asyncio
 import json
 from collections import Counter
 
@@ -12,6 +13,7 @@ from controller.kube.resources import (
     DEPLOYMENTS,
     DEVICE_CLASSES,
 )
+from controller.model.events.lifecycle import ViewSynced
 from controller.model.events.promises import NodeArrived
 from controller.model.events.removal import RemovalDecided
 from controller.model.names import ZONE_LABEL
@@ -240,3 +242,32 @@ async def test_after_a_dry_run_it_says_what_capstan_would_really_do(world, autos
     answer = ask("what-if", "--scale=web=3", at, "-ojson", store=autoscaler.store).json
     assert [each["anyway"] for each in answer["bought"]] == [True, False]
     assert answer["assumptions"] == ["Capstan acts, although it was a dry run."]
+
+
+async def test_the_first_group_to_get_bounds_grows(world, autoscaler, foresee):
+    nodes = await world.add_group("fixed", replicas=1, minimum=None, maximum=None)
+    await world.add_workload("web", on=nodes, replicas=3, cpu="3")
+    await autoscaler.start()
+
+    async def happen():
+        await world.annotate(kinds.MACHINE_DEPLOYMENTS, "fixed", MIN_SIZE, "0")
+        await world.annotate(kinds.MACHINE_DEPLOYMENTS, "fixed", MAX_SIZE, "5")
+
+    answer = await foresee(["--max-size=fixed=5"], happen)
+    assert by_group(answer["bought"]) == {"fixed": 2}
+
+
+async def test_a_template_that_is_still_being_read_holds_nothing_up(world, autoscaler, ask):
+    nodes = await world.add_group("workers", replicas=1)
+    await world.add_workload("web", on=nodes, replicas=1, cpu="3")
+    never, kind = asyncio.Event(), kinds.INFRA_TEMPLATES.kind
+    autoscaler.management.before_write(lambda _: never.wait(), verb="list", kind=kind)
+    await autoscaler.start()
+    await autoscaler.until(ViewSynced)
+    at = f"--at={world.clock.now().isoformat()}"
+    answer = ask("what-if", "--scale=web=3", at, "-ojson", store=autoscaler.store).json
+    assert by_group(answer["bought"]) == {"workers": 2}
+    assert answer["assumptions"] == [
+        "The infrastructure template of MachineDeployment/default/workers declares nothing. "
+        "Capstan had not read it."
+    ]
