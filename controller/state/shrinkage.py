@@ -22,7 +22,8 @@ from controller.model.events.traces import ChoreFinished, NodeLeftoversFound, So
 from controller.model.facts.groups import Group
 from controller.model.facts.pods import Pod
 from controller.model.reason import Reason
-from controller.state.changes import Changes, Cleanup
+from controller.state.changes import Change, Changes, Cleanup
+from controller.state.growth import Growth
 from controller.state.view import View
 
 
@@ -77,7 +78,7 @@ class Shrinkage:
             case Gone("Machine", key):
                 self.spared.pop(key, None)
 
-    def conclude(self, entry: Entry, view: View, changes: Changes) -> None:
+    def conclude(self, entry: Entry, view: View, changes: Changes, growth: Growth) -> None:
         match event := entry.event:
             case ControllerStarted():
                 self.inherited = self.traces_cleared = None
@@ -87,7 +88,7 @@ class Shrinkage:
                 self._cleanup_finished(changes.cleanups[event.decision], event, entry.time)
             case ReplacementUndone() if change := changes.open.get(event.decision):
                 # Or the same replacement would be tried again at once.
-                for victim in change.waiting:
+                for victim in () if _awaits_backoff(change, growth, entry.time) else change.waiting:
                     if victim.machine in view.machines:
                         self.spared[victim.machine] = Spared(entry.time, event.reason)
             case Sequel() if event.decision in changes.removals:
@@ -119,3 +120,10 @@ class Shrinkage:
         if group not in view.groups:
             return ShrinkRecord()
         return self.groups.setdefault(group, ShrinkRecord())
+
+
+def _awaits_backoff(change: Change, growth: Growth, time: datetime) -> bool:
+    """No node came, and a backoff prevents a retry. Meanwhile the old nodes may go another way."""
+    backoffs = (growth.of(launch.intent.group).backoff for launch in change.launches)
+    has_nodes = any(launch.nodes for launch in change.launches)
+    return not has_nodes and any(each and time < each.until for each in backoffs)

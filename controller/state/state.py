@@ -126,7 +126,7 @@ def _conclude_growth(ledger: Ledger, view: View, entry: Entry) -> None:
 
 
 def _conclude_shrinkage(ledger: Ledger, view: View, entry: Entry) -> None:
-    ledger.shrinkage.conclude(entry, view, ledger.changes)
+    ledger.shrinkage.conclude(entry, view, ledger.changes, ledger.growth)
 
 
 def _conclude_changes(ledger: Ledger, view: View, entry: Entry) -> None:

@@ -143,6 +143,17 @@ async def test_pods_return_to_spot_once_it_is_in_stock(world, autoscaler, by_pri
     assert len(await world.running_pods("web")) == 2
 
 
+async def test_a_group_that_backs_off_holds_up_no_other_saving(world, autoscaler):
+    nodes = await world.add_group("old", replicas=2, **priced(1))
+    await world.add_group("spot", provider="aws", fault=BootFault.OUT_OF_STOCK, **priced(0.2))
+    await world.add_workload("web", on=nodes, cpu="1")
+    await autoscaler.start(**EAGER)
+    undone = await autoscaler.until(ReplacementUndone)
+    assert sorted(undone.nodes) == nodes
+    await autoscaler.run_for(minutes(4))
+    assert await sizes(world) == {"old": 1, "spot": 0}
+
+
 @pytest.mark.parametrize("by_flag", [False, True])
 async def test_no_drain_begins_once_consolidation_is_turned_off(world, autoscaler, old, by_flag):
     await autoscaler.start(**EAGER)
