@@ -130,8 +130,11 @@ async def proxy_cuts_idle_connections(world):
 
 
 async def lagging_cluster_api(world):
-    kinds = ("Machine", "MachineSet", "MachineDeployment")
-    await lag(world, [world.cluster.cluster_api_connection], kinds, (2, 10, 30))
+    kinds, choices = ("Machine", "MachineSet", "MachineDeployment"), (2, 10, 30)
+    lags = world.checker.history.cluster_api_lags
+    lags.append(max(choices))
+    await lag(world, [world.cluster.cluster_api_connection], kinds, choices)
+    lags.pop()
 
 
 async def lag(world, connections, kinds, choices):

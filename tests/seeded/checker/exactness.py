@@ -135,7 +135,8 @@ class Exactness:
         return True
 
     def _surely_counted(self, machine_set, group):
-        history, horizon = self._history, now() - tolerances.RACE
+        history = self._history
+        horizon = now() - tolerances.RACE - max(history.cluster_api_lags, default=0)
         own = (m for m in history.machines_of(group) if history.owner_of(m) is machine_set)
         born = (history.since(key_of(each), "exists") for each in own)
         return dig(machine_set, "status.replicas", 0) - sum(moment > horizon for moment in born)

@@ -48,6 +48,8 @@ class History:
         self._began = {}
         self.departed = {}
         """By key: when it went, and the object as it last was."""
+        self.cluster_api_lags = []
+        """The seconds by which each fault that is in force may hold up Cluster API's watches."""
 
     def record(self, write):
         document = write.after or write.before
