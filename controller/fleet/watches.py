@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from controller.kube.api import Api, ApiError, Json, Query, Refused, Unreachable, status_error
-from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, until_cut
+from controller.kube.reflector import ACCEPT_SECONDS, SILENCE_SECONDS, Watcher
 from controller.kube.responses import Garbled, decode, decode_event
 
 BOOKMARK = "BOOKMARK"
@@ -103,6 +103,7 @@ class _SharedWatch:
     def __init__(self, api: Api, query: Query) -> None:
         self.failure: ApiError | None = None
         self._api = api
+        self._watcher = Watcher(api)
         self._query = query
         self._version = self._complete_since = self._brief_watches = 0
         self._history: deque[WatchEvent] = deque()
@@ -157,7 +158,7 @@ class _SharedWatch:
         opened_at, opened_version = now(), self._version
         try:
             async with (
-                aclosing(until_cut(self._api, self._query, str(self._version))) as lines,
+                aclosing(self._watcher.until_cut(self._query, str(self._version))) as lines,
                 asyncio.timeout(ACCEPT_SECONDS) as deadline,
             ):
                 async for line in lines:

@@ -106,17 +106,30 @@ async def list_and_watch(
             await sleep_at_least(_backoff_seconds(reflector.failures, error, rng))
 
 
-async def until_cut(api: Api, query: Query, version: str) -> AsyncGenerator[bytes, None]:
-    """`Api.watch`, except that a watch which is cut after it was accepted simply ends."""
-    accepted = False
-    try:
-        async with aclosing(api.watch(query, version)) as lines:
-            async for line in lines:
-                accepted = True
-                yield line
-    except Unreachable as error:
-        if not accepted or isinstance(error, Silent | Garbled):
-            raise
+class Watcher:
+    """Opens one watch after another, and minds how long nothing has come through them."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._silent_seconds = 0.0
+
+    async def until_cut(self, query: Query, version: str) -> AsyncGenerator[bytes, None]:
+        """`Api.watch`, except that a watch which is cut after it was accepted simply ends."""
+        now, accepted = asyncio.get_running_loop().time, False
+        heard_at, self._silent_seconds = now() - self._silent_seconds, 0
+        try:
+            async with aclosing(self._api.watch(query, version)) as lines:
+                async for line in lines:
+                    accepted = True
+                    yield line
+                    heard_at = now() if line else heard_at
+        except Unreachable as error:
+            if not accepted or isinstance(error, Silent | Garbled):
+                raise
+            # A proxy that cuts idle connections early must not hide that nothing gets through.
+            if now() - heard_at > SILENCE_SECONDS and not query.watch_seconds:
+                raise Silent(f"the watch was silent for over {SILENCE_SECONDS} s") from None
+            self._silent_seconds = now() - heard_at
 
 
 def _backoff_seconds(failures: int, error: ApiError, rng: random.Random) -> float:
@@ -144,6 +157,7 @@ class _Reflector:
 
     def __init__(self, api: Api, query: Query, position: Position) -> None:
         self._api = api
+        self._watcher = Watcher(api)
         self._query = query
         self._at = position
         self._is_restart = bool(position.version)
@@ -200,7 +214,7 @@ class _Reflector:
         is_restart = self._is_restart and not self._fresh
         seconds = RESTART_SECONDS if is_restart else self._at.watch_seconds
         query = replace(self._query, watch_seconds=seconds) if seconds else self._query
-        async with aclosing(until_cut(self._api, query, self._at.version)) as lines:
+        async with aclosing(self._watcher.until_cut(query, self._at.version)) as lines:
             while (line := await self._next_line(lines, accepted=accepted)) is not None:
                 accepted = True
                 if line and (change := self._read(line)):

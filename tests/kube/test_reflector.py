@@ -116,6 +116,14 @@ async def test_a_cut_watch_that_cannot_be_opened_again_is_an_interruption_at_onc
     assert await follower.after(5.01) == [*LISTING, "Interrupted"]
 
 
+@pytest.mark.parametrize("how", ["close", "reset"])
+async def test_cuts_do_not_hide_that_a_watch_is_silent(how):
+    api = ApiServer(VirtualClock()).client("follower")
+    api.cut_idle(10, how)
+    api.silence()
+    assert (await Follower(api).after(71))[:4] == [*LISTING, "Interrupted"]
+
+
 async def behind_a_load_balancer(idle_seconds, how, *, bookmarks):
     """The notices of ten minutes in which other kinds change, and then one ConfigMap comes."""
     server = ApiServer(VirtualClock())
