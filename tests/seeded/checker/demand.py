@@ -14,6 +14,7 @@ from controller.simulation import names
 from controller.simulation.documents import annotations_of, dig, is_deleting, labels_of, name_of
 from tests.seeded.checker import tolerances
 from tests.seeded.checker.capacity import (
+    DEVICES,
     Room,
     infrastructure_of,
     is_pending,
@@ -85,6 +86,8 @@ class Demand:
             key, room = key_of(group), new_room(history, group)
             if not room or self.orders.changed_at[key] > horizon or not _is_known(history, group):
                 continue
+            if f"{names.CAPACITY_PREFIX}dra-driver" not in annotations_of(group):
+                room.left[DEVICES] = 0  # Nothing says that a claim can have its GPUs.
             removals = testimony.intents(RemovalDecided, key)
             given_up = sum(len(each.victims) + each.event.vacancies for each in removals)
             for order in self.orders.sure_to_come(group, given_up):

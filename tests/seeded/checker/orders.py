@@ -116,7 +116,12 @@ class Orders:
         is_in_use = any(
             dig(pod, "spec.nodeName") == name and not is_daemon(pod) for pod in history.all("Pod")
         )
-        return not (is_deleting(member) or name in self._failed or is_lost or is_in_use)
+        if is_deleting(member) or name in self._failed or is_lost or is_in_use:
+            return False
+        # No declaration says that a node of an earlier revision will get the GPUs that it lacks.
+        is_late = history.get(f"Node/{name}") and dig(instance, "spec.node.lateResources")
+        owner = history.owner_of(member)
+        return not (is_late and owner and history.is_outdated(owner))
 
 
 def _terms(group):

@@ -82,7 +82,8 @@ def _awaits_its_user(history, machine):
 
 def _new_rooms(history, groups, settings):
     on_the_way = sum(max(replicas_of(g), len(history.machines_of(g))) for g in history.groups())
-    if 0 < settings.max_nodes_total <= on_the_way:
+    # A Node can outlast its Machine, if that was deleted before Cluster API had seen the Node.
+    if 0 < settings.max_nodes_total <= max(on_the_way, len(history.all("Node"))):
         return []
     rooms = (new_room(history, g) for g in groups if replicas_of(g) < bounds_of(g)[1])
     return [*filter(None, rooms)]
